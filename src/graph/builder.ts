@@ -1,0 +1,387 @@
+/** Builds typed graphs. It checks each primitive, shares equal nodes, and drops those that nothing needs. */
+
+import { invariant, TensorkilnError } from "../error.ts";
+import { atLeast, type Condition, equal, negate } from "./condition.ts";
+import { type Scalar, scalarData, type TensorData } from "./data.ts";
+import type { DType } from "./dtype.ts";
+import { Facts } from "./facts.ts";
+import {
+  formatType,
+  type Graph,
+  type Node,
+  operandsOf,
+  type ResultType,
+  symbolsOf,
+  type TensorType,
+  uniformValue,
+  type Value,
+} from "./graph.ts";
+import { inferTypes } from "./infer.ts";
+import {
+  type BinaryFunction,
+  type Combiner,
+  type Comparison,
+  LoopOutput,
+  mapSizes,
+  type Op,
+  type PlainKind,
+  type UnaryFunction,
+} from "./primitives.ts";
+import type { Size } from "./size.ts";
+import * as sz from "./size.ts";
+
+export interface LoopSpec {
+  /** The most trips. Without it, the shortest scanned input or else the condition ends the loop. */
+  readonly limit?: Size;
+  /** A bool scalar: whether the first trip runs. */
+  readonly condition?: Value;
+  readonly state: readonly Value[];
+  readonly scanned?: readonly Value[];
+  /** For each state, the axes whose size may change from trip to trip. */
+  readonly resizing?: readonly (readonly number[])[];
+  /** How each emitted value is collected. Concatenate by default. */
+  readonly orders?: readonly LoopOutput[];
+}
+
+export type LoopBody = (
+  trip: Value,
+  state: readonly Value[],
+  slices: readonly Value[],
+) => { readonly proceed?: Value; readonly state: readonly Value[]; readonly emitted?: readonly Value[] };
+
+export interface LoopResult {
+  readonly tripCount: Size;
+  readonly final: readonly Value[];
+  readonly collected: readonly Value[];
+  readonly node: Node;
+}
+
+/** A graph or region that is still open. */
+interface Scope {
+  readonly inputs: Value[];
+  readonly nodes: Node[];
+  readonly ids: Map<Value, number>;
+  readonly shared: Map<string, Node>;
+}
+
+/** Constants up to this size are shared by content, and larger ones by identity. */
+const MAX_COMPARED_BYTES = 64;
+
+export class Builder {
+  readonly facts: Facts;
+  private readonly scopes: Scope[] = [openScope()];
+  private readonly constantIds: Map<TensorData, number> = new Map();
+  private valueCount = 0;
+
+  constructor(facts: Facts = new Facts()) {
+    this.facts = facts;
+  }
+
+  /** A new input of the graph. It may be added while a region is open, and is then captured by it. */
+  input({ dtype, shape }: TensorType): Value {
+    return this.addInput(this.scopes[0], { dtype, shape });
+  }
+
+  finish(outputs: readonly Value[]): Graph {
+    invariant(this.scopes.length === 1, "a region is still open");
+    return this.close(outputs);
+  }
+
+  /** Whether a value may be used here: it is of this graph, and its region is still open. */
+  sees(value: Value): boolean {
+    return this.scopes.some((scope) => scope.ids.has(value));
+  }
+
+  emit(op: Op<PlainKind>, inputs: readonly Value[]): readonly Value[] {
+    const key = `${this.keyOf(op)}(${inputs.map((input) => this.idOf(input))})`;
+    for (const scope of this.scopes) {
+      const node = scope.shared.get(key);
+      if (node) return node.outputs;
+    }
+    const types = inferTypes(op, inputs, (condition, message) => this.require(condition, message));
+    const node = this.append(op, inputs, types);
+    this.scope.shared.set(key, node);
+    return node.outputs;
+  }
+
+  /** Makes a condition hold: by proof, by a guard, or by a check during the run. Otherwise a `shape` error. */
+  require(condition: Condition, message: () => string): void {
+    const answer = this.facts.decide(condition);
+    if (answer === undefined) this.emit({ kind: "check", condition, message: message() }, []);
+    if (answer !== false) return;
+    const values = [...new Set(sz.namesOf(condition.size))].flatMap((name) => {
+      const hint = this.facts.hint(sz.symbol(name));
+      return hint === undefined ? [] : `${name} = ${hint}`;
+    });
+    throw new TensorkilnError("shape", values.length > 0 ? `${message()}, where ${values.join(", ")}` : message());
+  }
+
+  /** Answers a question about sizes. Where only the run will tell, the answer is `usual` and the run checks it. */
+  decide(condition: Condition, usual: boolean, message: () => string): boolean {
+    const answer = this.facts.decide(condition);
+    if (answer === undefined) this.require(usual ? condition : negate(condition), message);
+    return answer ?? usual;
+  }
+
+  /** Gives `x` a shape that must equal its own but may be spelt differently. */
+  conform(x: Value, shape: readonly Size[], message: () => string): Value {
+    if (sz.sameShape(x.shape, shape)) return x;
+    if (x.shape.length !== shape.length) throw new TensorkilnError("shape", message());
+    for (const [axis, size] of shape.entries()) this.require(equal(size, x.shape[axis]), message);
+    return this.slice(
+      x,
+      shape.map(() => 0),
+      shape,
+    );
+  }
+
+  constant(data: TensorData): Value {
+    return this.emit({ kind: "constant", data }, [])[0];
+  }
+
+  /** A tensor whose every element is `value`. */
+  full(dtype: DType, shape: readonly Size[], value: Scalar): Value {
+    return this.broadcast(this.constant({ ...scalarData(dtype, value), shape: shape.map(() => 1) }), shape);
+  }
+
+  /** A size as a scalar tensor. */
+  size(size: Size, dtype: DType): Value {
+    if (typeof size === "number") return this.full(dtype, [], size);
+    return this.emit({ kind: "sizes", dtype, shape: [], values: [size] }, [])[0];
+  }
+
+  /** An integer scalar tensor as a size. Negative values give 0. */
+  extent(x: Value): Size {
+    return this.emit({ kind: "extent" }, [x])[0].shape[0];
+  }
+
+  iota(dtype: DType, length: Size): Value {
+    return this.emit({ kind: "iota", dtype, length }, [])[0];
+  }
+
+  unary(fn: UnaryFunction, x: Value): Value {
+    return this.emit({ kind: "unary", fn }, [x])[0];
+  }
+
+  binary(fn: BinaryFunction, a: Value, b: Value): Value {
+    return this.emit({ kind: "binary", fn }, [a, b])[0];
+  }
+
+  compare(fn: Comparison, a: Value, b: Value): Value {
+    return this.emit({ kind: "compare", fn }, [a, b])[0];
+  }
+
+  select(condition: Value, whenTrue: Value, whenFalse: Value): Value {
+    return this.emit({ kind: "select" }, [condition, whenTrue, whenFalse])[0];
+  }
+
+  cast(x: Value, dtype: DType): Value {
+    return x.dtype === dtype ? x : this.emit({ kind: "cast", dtype }, [x])[0];
+  }
+
+  reduce(fn: Combiner, x: Value, axes: readonly number[]): Value {
+    return axes.length === 0 ? x : this.emit({ kind: "reduce", fn, axes }, [x])[0];
+  }
+
+  contract(a: Value, left: readonly number[], b: Value, right: readonly number[], rank: number): Value {
+    return this.emit({ kind: "contract", left, right, rank }, [a, b])[0];
+  }
+
+  broadcast(x: Value, shape: readonly Size[]): Value {
+    return sz.sameShape(x.shape, shape) ? x : this.emit({ kind: "broadcast", shape }, [x])[0];
+  }
+
+  reshape(x: Value, shape: readonly Size[]): Value {
+    return sz.sameShape(x.shape, shape) ? x : this.emit({ kind: "reshape", shape }, [x])[0];
+  }
+
+  transpose(x: Value, axes: readonly number[]): Value {
+    const unchanged = axes.length === x.shape.length && axes.every((axis, i) => axis === i);
+    return unchanged ? x : this.emit({ kind: "transpose", axes }, [x])[0];
+  }
+
+  slice(
+    x: Value,
+    starts: readonly Size[],
+    shape: readonly Size[],
+    steps: readonly number[] = shape.map(() => 1),
+  ): Value {
+    return this.emit({ kind: "slice", starts, steps, shape }, [x])[0];
+  }
+
+  /** The regions give results of equal dtypes and ranks. Where their sizes differ, the result has a new symbol. */
+  branch(condition: Value, whenTrue: () => readonly Value[], whenFalse: () => readonly Value[]): readonly Value[] {
+    requirePredicate("branch", condition);
+    this.idOf(condition);
+    const [first, second] = [this.region([], whenTrue), this.region([], whenFalse)];
+    requireAlike("the branches give", first.outputs, second.outputs);
+    const types = first.outputs.map(({ dtype, shape }, i) => ({
+      dtype,
+      // Each region's own symbols are unique to it, so a size that both spell alike is in scope outside.
+      shape: shape.map((size, axis) => (sz.same(size, second.outputs[i].shape[axis]) ? size : null)),
+    }));
+    return this.append({ kind: "branch", whenTrue: first, whenFalse: second }, [condition], types).outputs;
+  }
+
+  loop(spec: LoopSpec, buildBody: LoopBody): LoopResult {
+    const { state, scanned = [], resizing = [] } = spec;
+    const condition = spec.condition ?? this.full("bool", [], 1);
+    requirePredicate("loop", condition);
+    const limit = this.tripLimit(spec.limit, scanned);
+    const inputs = [condition, ...state, ...scanned];
+    for (const input of inputs) this.idOf(input);
+
+    const stateTypes: ResultType[] = state.map(({ dtype, shape }, i) => ({
+      dtype,
+      shape: shape.map((size, axis) => (resizing[i]?.includes(axis) ? null : size)),
+    }));
+    const sliceTypes = scanned.map(({ dtype, shape }) => ({ dtype, shape: shape.slice(1) }));
+    const body = this.region([{ dtype: "int32", shape: [] }, ...stateTypes, ...sliceTypes], ([trip, ...rest]) => {
+      const result = buildBody(trip, rest.slice(0, state.length), rest.slice(state.length));
+      const proceed = result.proceed ?? this.full("bool", [], 1);
+      requirePredicate("loop", proceed);
+      requireAlike("the state of a loop goes from", state, result.state);
+      const next = result.state.map((value, i) => {
+        const shape = stateTypes[i].shape.map((size, axis) => size ?? value.shape[axis]);
+        return this.conform(value, shape, () => `loop: state ${formatType(state[i])} became ${formatType(value)}`);
+      });
+      return [proceed, ...next, ...(result.emitted ?? [])];
+    });
+
+    const emitted = body.outputs.slice(1 + state.length);
+    requireInvariantShapes(body, state, emitted);
+    const counted = limit !== undefined && uniformValue(condition) === 1 && uniformValue(body.outputs[0]) === 1;
+    const tripCount = counted ? limit : this.facts.fresh();
+    const orders = emitted.map((_, i) => spec.orders?.[i] ?? LoopOutput.Concatenate);
+    const node = this.append(
+      { kind: "loop", body, limit, outputs: [...state.map(() => LoopOutput.LastValue), ...orders] },
+      inputs,
+      [
+        { dtype: "int32", shape: [tripCount] },
+        ...stateTypes,
+        ...emitted.map(({ dtype, shape }) => ({ dtype, shape: [tripCount, ...shape] })),
+      ],
+      counted ? [] : [sz.keyOf(tripCount)],
+    );
+    const results = node.outputs.slice(1);
+    return { tripCount, final: results.slice(0, state.length), collected: results.slice(state.length), node };
+  }
+
+  private tripLimit(given: Size | undefined, scanned: readonly Value[]): Size | undefined {
+    if (scanned.some(({ shape }) => shape.length === 0)) {
+      throw new TensorkilnError("shape", "loop: a scalar has no axis to go over");
+    }
+    if (given === undefined)
+      return scanned.length > 0 ? scanned.map(({ shape }) => shape[0]).reduce(sz.min) : undefined;
+    const limit = this.facts.decide(atLeast(given, 0)) ? given : sz.max(given, 0);
+    for (const x of scanned) {
+      this.require(atLeast(x.shape[0], limit), () => `loop: ${formatType(x)} is short of ${sz.keyOf(limit)} trips`);
+    }
+    return limit;
+  }
+
+  private get scope(): Scope {
+    return this.scopes[this.scopes.length - 1];
+  }
+
+  private region(types: readonly ResultType[], build: (inputs: readonly Value[]) => readonly Value[]): Graph {
+    const scope = openScope();
+    this.scopes.push(scope);
+    try {
+      return this.close(build(types.map((type) => this.addInput(scope, this.resolve(type, [])))));
+    } finally {
+      this.scopes.pop();
+    }
+  }
+
+  /** Keeps the nodes that the outputs need, the checks, and the nodes that bind the symbols of either. */
+  private close(outputs: readonly Value[]): Graph {
+    const { inputs, nodes, ids } = this.scope;
+    for (const output of outputs) this.idOf(output);
+    const binds = nodes.some((node) => node.binds.length > 0);
+    const values = new Set(outputs);
+    const symbols = new Set<string>();
+    const live: Node[] = [];
+    for (const node of nodes.toReversed()) {
+      const needed = node.outputs.some((output) => values.has(output)) || node.binds.some((name) => symbols.has(name));
+      if (!needed && node.op.kind !== "check") continue;
+      live.push(node);
+      for (const operand of operandsOf(node)) values.add(operand);
+      if (binds) for (const name of symbolsOf(node)) symbols.add(name);
+    }
+    return { inputs: [...inputs], nodes: live.reverse(), outputs, captures: [...values].filter((x) => !ids.has(x)) };
+  }
+
+  private addInput(scope: Scope, type: TensorType): Value {
+    const value = { ...type, node: undefined };
+    scope.inputs.push(value);
+    scope.ids.set(value, this.valueCount++);
+    return value;
+  }
+
+  private append(op: Op, inputs: readonly Value[], types: readonly ResultType[], binds: string[] = []): Node {
+    const outputs: Value[] = [];
+    const node: Node = { op, inputs, outputs, binds };
+    for (const type of types) {
+      const value = { ...this.resolve(type, binds), node };
+      outputs.push(value);
+      this.scope.ids.set(value, this.valueCount++);
+    }
+    this.scope.nodes.push(node);
+    return node;
+  }
+
+  /** Gives each unknown size a new symbol, and notes it in `binds`. */
+  private resolve({ dtype, shape }: ResultType, binds: string[]): TensorType {
+    const bind = (): Size => {
+      const symbol = this.facts.fresh();
+      binds.push(symbol.key);
+      return symbol;
+    };
+    return { dtype, shape: shape.map((size) => size ?? bind()) };
+  }
+
+  private idOf(value: Value): number {
+    for (const scope of this.scopes) {
+      const id = scope.ids.get(value);
+      if (id !== undefined) return id;
+    }
+    throw new TensorkilnError("argument", `a ${formatType(value)} is used outside the function or loop that made it`);
+  }
+
+  private keyOf(op: Op<PlainKind>): string {
+    if (op.kind === "constant") {
+      const { data } = op;
+      if (data.bytes.length <= MAX_COMPARED_BYTES) return `${formatType(data)}${data.bytes.join()}`;
+      if (!this.constantIds.has(data)) this.constantIds.set(data, this.constantIds.size);
+      return `constant ${this.constantIds.get(data)}`;
+    }
+    // JSON has no bigint, NaN, infinity or -0, all of which a pad's value can be.
+    const plain = op.kind === "pad" ? { ...op, value: Object.is(op.value, -0) ? "-0" : String(op.value) } : op;
+    const spell = (size: Size): Size => (typeof size === "number" ? size : { terms: [], key: size.key });
+    return JSON.stringify(mapSizes(plain as Op, spell));
+  }
+}
+
+const openScope = (): Scope => ({ inputs: [], nodes: [], ids: new Map(), shared: new Map() });
+
+function requirePredicate(operation: string, condition: Value): void {
+  if (condition.dtype === "bool" && condition.shape.length === 0) return;
+  const message = `${operation}: the condition must be a bool scalar, not ${formatType(condition)}`;
+  throw new TensorkilnError(condition.dtype === "bool" ? "shape" : "dtype", message);
+}
+
+function requireAlike(what: string, first: readonly Value[], second: readonly Value[]): void {
+  const sameRanks = first.length === second.length && first.every((x, i) => x.shape.length === second[i].shape.length);
+  if (sameRanks && first.every((x, i) => x.dtype === second[i].dtype)) return;
+  const [a, b] = [first, second].map((values) => `(${values.map(formatType).join(", ")})`);
+  throw new TensorkilnError(sameRanks ? "dtype" : "shape", `${what} ${a} and then ${b}`);
+}
+
+function requireInvariantShapes(body: Graph, initial: readonly Value[], emitted: readonly Value[]): void {
+  const resized = initial.flatMap(({ shape }, i) => body.inputs[1 + i].shape.filter((s, a) => !sz.same(s, shape[a])));
+  const varying = new Set([...resized.map(sz.keyOf), ...body.nodes.flatMap((node) => node.binds)]);
+  const culprit = emitted.find(({ shape }) => shape.flatMap(sz.namesOf).some((name) => varying.has(name)));
+  if (culprit)
+    throw new TensorkilnError("shape", `loop: the emitted ${formatType(culprit)} changes size between trips`);
+}

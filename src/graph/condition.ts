@@ -1,0 +1,34 @@
+/** Facts about sizes: what guards record and `check` nodes test. */
+
+import type { Bindings, Size } from "./size.ts";
+import * as sz from "./size.ts";
+
+/** `size` stands in this relation to zero. */
+export interface Condition {
+  readonly relation: "==" | "!=" | ">=";
+  readonly size: Size;
+}
+
+export const equal = (a: Size, b: Size): Condition => ({ relation: "==", size: sz.sub(a, b) });
+export const atLeast = (a: Size, b: Size): Condition => ({ relation: ">=", size: sz.sub(a, b) });
+export const atMost = (a: Size, b: Size): Condition => atLeast(b, a);
+export const less = (a: Size, b: Size): Condition => atLeast(b, sz.add(a, 1));
+
+export function negate({ relation, size }: Condition): Condition {
+  return relation === ">=" ? less(size, 0) : { relation: relation === "==" ? "!=" : "==", size };
+}
+
+export function holds({ relation, size }: Condition, bindings: Bindings): boolean {
+  const value = sz.evaluate(size, bindings);
+  return relation === ">=" ? value >= 0 : (value === 0) === (relation === "==");
+}
+
+/** The condition's value where it is the same for all values of the symbols, as far as that can be proved. */
+export function settle({ relation, size }: Condition): boolean | undefined {
+  const negative = sz.provesNonNegative(sz.sub(-1, size));
+  if (relation === ">=") return negative ? false : sz.provesNonNegative(size) || undefined;
+  if (size === 0) return relation === "==";
+  return negative || sz.provesNonNegative(sz.sub(size, 1)) ? relation === "!=" : undefined;
+}
+
+export const formatCondition = ({ relation, size }: Condition): string => `${sz.keyOf(size)} ${relation} 0`;

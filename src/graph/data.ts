@@ -1,0 +1,104 @@
+/** Concrete tensors in host memory, and the conversions between their bytes and JavaScript values. */
+
+import { getFloat16, setFloat16 } from "@petamoriken/float16";
+import { bytesOf, type DType, isBigInt, isHalf } from "./dtype.ts";
+
+/**
+ * Row-major, little-endian elements, never changed once made. The bytes may be unaligned, so that weights can stay
+ * where a model file has them. A boolean is a byte that is exactly 0 or 1.
+ */
+export interface TensorData {
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  readonly bytes: Uint8Array;
+}
+
+/** One element: a bigint for the 64-bit integers, 0 or 1 for a boolean, and otherwise a number. */
+export type Scalar = number | bigint;
+
+const STORAGE = {
+  bool: Uint8Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+  float16: Uint16Array,
+  bfloat16: Uint16Array,
+  float32: Float32Array,
+  float64: Float64Array,
+} as const;
+
+export type TypedArray =
+  | Int8Array
+  | Int16Array
+  | Int32Array
+  | BigInt64Array
+  | Uint8Array
+  | Uint16Array
+  | Uint32Array
+  | BigUint64Array
+  | Float32Array
+  | Float64Array;
+
+export const countOf = (shape: readonly number[]): number => shape.reduce((count, size) => count * size, 1);
+
+export function zeros(dtype: DType, shape: readonly number[]): TensorData {
+  return { dtype, shape, bytes: new Uint8Array(countOf(shape) * bytesOf(dtype)) };
+}
+
+/** Wraps an array of the dtype's storage type without a copy. */
+export function fromStorage(dtype: DType, shape: readonly number[], storage: ArrayBufferView): TensorData {
+  return { dtype, shape, bytes: new Uint8Array(storage.buffer, storage.byteOffset, storage.byteLength) };
+}
+
+/** The elements as they are stored, so 16-bit floats come as their bits. A view, unless the bytes are unaligned. */
+export function storageOf({ dtype, bytes }: TensorData): TypedArray {
+  const aligned = bytes.byteOffset % bytesOf(dtype) === 0 ? bytes : new Uint8Array(bytes);
+  return new STORAGE[dtype](aligned.buffer as ArrayBuffer, aligned.byteOffset, aligned.length / bytesOf(dtype));
+}
+
+/** The elements as values: like `storageOf`, but 16-bit floats are widened into a new `Float32Array`. */
+export function elementsOf(data: TensorData): TypedArray {
+  const storage = storageOf(data);
+  return isHalf(data.dtype) ? Float32Array.from(storage as Uint16Array, (bits) => widen(data.dtype, bits)) : storage;
+}
+
+/** Stores values, rounding floats to nearest and wrapping integers. Values for an integer dtype must be whole. */
+export function fromElements(dtype: DType, shape: readonly number[], elements: ArrayLike<Scalar>): TensorData {
+  const data = zeros(dtype, shape);
+  const storage = storageOf(data);
+  const store = storer(dtype);
+  for (let i = 0; i < storage.length; i++) storage[i] = store(elements[i]);
+  return data;
+}
+
+export const scalarData = (dtype: DType, value: Scalar): TensorData => fromElements(dtype, [], [value]);
+
+function storer(dtype: DType): (value: Scalar) => Scalar {
+  if (dtype === "bool") return (value) => (Number(value) === 0 ? 0 : 1);
+  if (isHalf(dtype)) return (value) => narrow(dtype, Number(value));
+  return isBigInt(dtype) ? BigInt : Number;
+}
+
+const scratch = new DataView(new ArrayBuffer(4));
+
+function widen(dtype: DType, bits: number): number {
+  scratch.setUint32(0, bits << 16);
+  return dtype === "float16" ? getFloat16(scratch, 0) : scratch.getFloat32(0);
+}
+
+/** Rounds through float32, as generated code and PyTorch do. */
+function narrow(dtype: DType, value: number): number {
+  if (dtype === "float16") {
+    setFloat16(scratch, 0, Math.fround(value));
+    return scratch.getUint16(0);
+  }
+  if (Number.isNaN(value)) return 0x7fc0;
+  scratch.setFloat32(0, value);
+  const bits = scratch.getUint32(0);
+  return (bits + 0x7fff + ((bits >>> 16) & 1)) >>> 16;
+}

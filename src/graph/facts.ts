@@ -1,0 +1,101 @@
+/** What a graph under construction may assume about its sizes and inputs, and the guards that make it so. */
+
+import { type Condition, formatCondition, holds, negate, settle } from "./condition.ts";
+import { elementsOf, type TensorData } from "./data.ts";
+import { isInteger } from "./dtype.ts";
+import type { Value } from "./graph.ts";
+import type { Size } from "./size.ts";
+import * as sz from "./size.ts";
+
+/** Where a call gives a symbol its value: an axis of an input, or an element of one. */
+export type Origin = { readonly input: number } & ({ readonly axis: number } | { readonly element: number });
+
+/** Inputs up to this many elements may steer compilation. Shapes, axes and flags are far smaller. */
+const MAX_STEERING_ELEMENTS = 64;
+
+/**
+ * While a program is specialised, `Facts` knows one real call. A question is answered for that call, and the answer
+ * becomes a guard that later calls must pass. With no call, as under `trace`, only what can be proved is known.
+ */
+export class Facts {
+  readonly origins: Map<string, Origin> = new Map();
+  readonly guards: Map<string, Condition> = new Map();
+  /** Inputs whose exact contents were used, by position. */
+  readonly pinned: Map<number, TensorData> = new Map();
+  private readonly hints: Map<string, number> = new Map();
+  private readonly arguments: Map<Value, { input: number; data: TensorData }> = new Map();
+  private freshCount = 0;
+
+  /** A symbol for a size that depends on data. */
+  fresh(): sz.Polynomial {
+    return sz.symbol(`_${this.freshCount++}`);
+  }
+
+  /** A symbol that each call binds, and whose value in this call is `hint`. */
+  declare(name: string, origin: Origin, hint: number, least: number): Size {
+    this.origins.set(name, origin);
+    this.hints.set(name, hint);
+    return sz.symbol(name, least);
+  }
+
+  /** Records that the call passes `data` for a graph input. */
+  pass(value: Value, input: number, data: TensorData): void {
+    this.arguments.set(value, { input, data });
+  }
+
+  /** The size's value in this call, if the inputs decide it. Adds no guard, so it is for messages. */
+  hint(size: Size): number | undefined {
+    return sz.namesOf(size).every((name) => this.hints.has(name)) ? sz.evaluate(size, this.hints) : undefined;
+  }
+
+  /** The condition's value, by proof or under a guard. Undefined when only the run will tell. */
+  decide(condition: Condition): boolean | undefined {
+    const settled = settle(condition);
+    if (settled !== undefined || this.hint(condition.size) === undefined) return settled;
+    const answer = holds(condition, this.hints);
+    const guard = answer ? condition : negate(condition);
+    this.guards.set(formatCondition(guard), guard);
+    return answer;
+  }
+
+  /** The size as a number, under a guard: each other value compiles again. */
+  concrete(size: Size): number | undefined {
+    const value = this.hint(size);
+    if (value !== undefined) this.decide({ relation: "==", size: sz.sub(size, value) });
+    return value;
+  }
+
+  /** The contents of a small graph input, under a guard: each other content compiles again. */
+  inputData(value: Value): TensorData | undefined {
+    const argument = this.steering(value);
+    if (argument === undefined) return undefined;
+    for (const size of value.shape) this.concrete(size);
+    const data = { ...argument.data, bytes: new Uint8Array(argument.data.bytes) };
+    this.pinned.set(argument.input, data);
+    return data;
+  }
+
+  /** The elements of a small integer graph input as sizes, so that other values need no new compilation. */
+  inputSizes(value: Value): Size[] | undefined {
+    const argument = this.steering(value);
+    if (argument === undefined || !isInteger(value.dtype)) return undefined;
+    const { input, data } = argument;
+    const elements = Array.from<number | bigint, number>(elementsOf(data), Number);
+    // Symbols are never negative and stay exact in a double. Flags such as -1 and INT64_MAX are pinned instead.
+    if (elements.some((element) => element < 0 || element > MAX_SYMBOL)) {
+      this.inputData(value);
+      return elements;
+    }
+    for (const size of value.shape) this.concrete(size);
+    return elements.map((hint, element) => this.declare(`_in${input}_${element}`, { input, element }, hint, 0));
+  }
+
+  private steering(value: Value): { input: number; data: TensorData } | undefined {
+    const argument = this.arguments.get(value);
+    const small = argument !== undefined && (sz.product(argument.data.shape) as number) <= MAX_STEERING_ELEMENTS;
+    return small ? argument : undefined;
+  }
+}
+
+/** The greatest value of a symbol: every back end can hold it in a signed index. */
+export const MAX_SYMBOL: number = 2 ** 31 - 1;

@@ -1,0 +1,122 @@
+/** The typed graph: immutable nodes in an order in which they can run. `Builder` makes one. */
+
+import { elementsOf, type Scalar } from "./data.ts";
+import { type DType, integerRange, isBigInt, isFloat } from "./dtype.ts";
+import { type Combiner, type Kind, LoopOutput, type Op, regionsOf, sizesOf } from "./primitives.ts";
+import type { Size } from "./size.ts";
+import * as sz from "./size.ts";
+
+export interface TensorType {
+  readonly dtype: DType;
+  readonly shape: readonly Size[];
+}
+
+/** A type in which `null` stands for a size that only the run will tell. */
+export interface ResultType {
+  readonly dtype: DType;
+  readonly shape: readonly (Size | null)[];
+}
+
+export interface Value extends TensorType {
+  /** Undefined for an input of a graph or region. */
+  readonly node: Node | undefined;
+}
+
+export interface Node<K extends Kind = Kind> {
+  readonly op: Op<K>;
+  readonly inputs: readonly Value[];
+  readonly outputs: readonly Value[];
+  /** The symbols that this node gives a value. Each is, by itself, the size of some axis of an output. */
+  readonly binds: readonly string[];
+}
+
+export interface Graph {
+  readonly inputs: readonly Value[];
+  readonly nodes: readonly Node[];
+  readonly outputs: readonly Value[];
+  /** The values of enclosing graphs that a region uses. Symbols of enclosing graphs are in scope too. */
+  readonly captures: readonly Value[];
+}
+
+export const isKind = <K extends Kind>(node: Node | undefined, kind: K): node is Node & Node<K> =>
+  node?.op.kind === kind;
+
+/** The node that makes a value, if it is of this kind. */
+export const producer = <K extends Kind>(value: Value, kind: K): Node<K> | undefined =>
+  isKind(value.node, kind) ? value.node : undefined;
+
+/** All that a node reads: its inputs, and what its regions capture. */
+export function operandsOf(node: Node): readonly Value[] {
+  const regions = regionsOf(node.op);
+  return regions.length === 0 ? node.inputs : [...node.inputs, ...regions.flatMap((region) => region.captures)];
+}
+
+/** The symbols that a node and its regions mention. */
+export function symbolsOf(node: Node): string[] {
+  const sizes = [...sizesOf(node.op), ...node.outputs.flatMap((output) => output.shape)];
+  return [...sizes.flatMap(sz.namesOf), ...regionsOf(node.op).flatMap((region) => region.nodes.flatMap(symbolsOf))];
+}
+
+/** The element of a constant that has only one, seen through any layout that repeats it. */
+export function uniformValue(value: Value): Scalar | undefined {
+  let { node } = value;
+  while (isKind(node, "broadcast") || isKind(node, "reshape")) node = node.inputs[0].node;
+  if (!isKind(node, "constant") || node.op.data.shape.some((size) => size !== 1)) return undefined;
+  return elementsOf(node.op.data)[0];
+}
+
+export function identityOf(fn: Combiner, dtype: DType): Scalar {
+  if (isFloat(dtype)) return { add: 0, mul: 1, max: -Infinity, min: Infinity }[fn];
+  const [least, greatest] = integerRange(dtype);
+  const identity = { add: 0n, mul: 1n, max: least, min: greatest }[fn];
+  return isBigInt(dtype) ? identity : Number(identity);
+}
+
+export const formatType = ({ dtype, shape }: TensorType): string => `${dtype}${sz.formatShape(shape)}`;
+
+/** The operands, parameters and results of a loop, by name. */
+export interface LoopParts {
+  readonly condition: Value;
+  readonly initial: readonly Value[];
+  readonly scanned: readonly Value[];
+  readonly trip: Value;
+  readonly state: readonly Value[];
+  readonly slices: readonly Value[];
+  readonly proceed: Value;
+  readonly next: readonly Value[];
+  readonly emitted: readonly Value[];
+  readonly tripCount: Size;
+  readonly final: readonly Value[];
+  readonly collected: readonly Value[];
+  /** How each emitted value is collected. */
+  readonly orders: readonly LoopOutput[];
+}
+
+export function loopParts({ op, inputs, outputs }: Node<"loop">): LoopParts {
+  const states = op.outputs.filter((output) => output === LoopOutput.LastValue).length;
+  const parts = (values: readonly Value[]): [Value, Value[], Value[]] => [
+    values[0],
+    values.slice(1, 1 + states),
+    values.slice(1 + states),
+  ];
+  const [condition, initial, scanned] = parts(inputs);
+  const [trip, state, slices] = parts(op.body.inputs);
+  const [proceed, next, emitted] = parts(op.body.outputs);
+  const [trips, final, collected] = parts(outputs);
+  const [tripCount, orders] = [trips.shape[0], op.outputs.slice(states)];
+  return {
+    condition,
+    initial,
+    scanned,
+    trip,
+    state,
+    slices,
+    proceed,
+    next,
+    emitted,
+    tripCount,
+    final,
+    collected,
+    orders,
+  };
+}

@@ -1,0 +1,100 @@
+/** Copies a graph into a builder, node by node. Inlining, rewriting and the transforms all stand on it. */
+
+import { present } from "../error.ts";
+import type { Builder } from "./builder.ts";
+import { formatType, type Graph, isKind, loopParts, type Node, type Value } from "./graph.ts";
+import { mapSizes, type Op, type PlainKind } from "./primitives.ts";
+import type { Size } from "./size.ts";
+import * as sz from "./size.ts";
+
+/** The copies of one graph's values and symbols. Subclasses override `copy` to change what a node becomes. */
+export class Replay {
+  protected readonly g: Builder;
+  private readonly values: Map<Value, Value> = new Map();
+  private readonly symbols: Map<string, Size>;
+
+  /** `symbols` replaces free symbols. Those that it lacks are read off the arguments' shapes, or else stay. */
+  constructor(g: Builder, symbols: ReadonlyMap<string, Size> = new Map()) {
+    this.g = g;
+    this.symbols = new Map(symbols);
+  }
+
+  /** Copies a whole graph, or a region whose captures have been copied or `set`, and gives its outputs. */
+  graph(graph: Graph, args: readonly Value[]): Value[] {
+    for (const [i, input] of graph.inputs.entries()) {
+      for (const [axis, size] of input.shape.entries()) {
+        const name = sz.nameOf(size);
+        if (name !== undefined && !this.symbols.has(name)) this.symbols.set(name, args[i].shape[axis] ?? size);
+      }
+    }
+    for (const [i, input] of graph.inputs.entries()) this.set(input, args[i]);
+    for (const node of graph.nodes) this.node(node);
+    return graph.outputs.map((output) => this.value(output));
+  }
+
+  value(original: Value): Value {
+    return present(this.values.get(original), "copy of a value");
+  }
+
+  size(original: Size): Size {
+    return sz.substitute(original, ({ key }) => this.symbols.get(key));
+  }
+
+  set(original: Value, copy: Value): void {
+    const shape = original.shape.map((size) => this.size(size));
+    const message = (): string => `expected ${formatType({ ...original, shape })}, got ${formatType(copy)}`;
+    this.values.set(original, this.g.conform(copy, shape, message));
+  }
+
+  node(node: Node): void {
+    const copies = this.copy(
+      node,
+      node.inputs.map((input) => this.value(input)),
+    );
+    for (const [i, output] of node.outputs.entries()) {
+      for (const [axis, size] of output.shape.entries()) {
+        if (node.binds.includes(sz.keyOf(size))) this.symbols.set(sz.keyOf(size), copies[i].shape[axis]);
+      }
+    }
+    for (const [i, output] of node.outputs.entries()) this.set(output, copies[i]);
+  }
+
+  protected copy(node: Node, inputs: readonly Value[]): readonly Value[] {
+    if (isKind(node, "loop")) return this.copyLoop(node);
+    if (isKind(node, "branch")) {
+      const { whenTrue, whenFalse } = node.op;
+      return this.g.branch(
+        inputs[0],
+        () => this.graph(whenTrue, []),
+        () => this.graph(whenFalse, []),
+      );
+    }
+    const op = mapSizes(node.op as Op<PlainKind>, (size) => this.size(size)) as Op<PlainKind>;
+    if (op.kind !== "check") return this.g.emit(op, inputs);
+    this.g.require(op.condition, () => op.message);
+    return [];
+  }
+
+  private copyLoop(node: Node<"loop">): readonly Value[] {
+    const { condition, initial, scanned, state, orders } = loopParts(node);
+    const { body, limit } = node.op;
+    const resizing = state.map(({ shape }, i) =>
+      [...shape.keys()].filter((axis) => !sz.same(shape[axis], initial[i].shape[axis])),
+    );
+    const spec = {
+      limit: limit === undefined ? undefined : this.size(limit),
+      condition: this.value(condition),
+      state: initial.map((value) => this.value(value)),
+      scanned: scanned.map((value) => this.value(value)),
+      resizing,
+      orders,
+    };
+    return this.g.loop(spec, (trip, current, slices) => {
+      for (const [i, axes] of resizing.entries()) {
+        for (const axis of axes) this.symbols.set(sz.keyOf(state[i].shape[axis]), current[i].shape[axis]);
+      }
+      const [proceed, ...rest] = this.graph(body, [trip, ...current, ...slices]);
+      return { proceed, state: rest.slice(0, state.length), emitted: rest.slice(state.length) };
+    }).node.outputs;
+  }
+}

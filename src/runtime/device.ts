@@ -1,0 +1,60 @@
+/** What every device offers: it compiles a typed graph, and runs it for any sizes. */
+
+import type { TensorData } from "../graph/data.ts";
+import type { Graph } from "../graph/graph.ts";
+import type { Bindings } from "../graph/size.ts";
+
+export interface Device {
+  /** `native`, `wasm` or `reference`. */
+  readonly name: string;
+  /** For people: the instruction set and its width. */
+  readonly description: string;
+  /** `donated` lists the inputs whose memory the results may take. */
+  compile(graph: Graph, donated: readonly number[]): Executable;
+}
+
+export interface Call {
+  readonly inputs: readonly TensorData[];
+  readonly bindings: Bindings;
+  /** The most threads that the run may use. */
+  readonly threads: number;
+}
+
+export interface Executable {
+  /** Results own their bytes: they share none with a constant, with each other, or with an input not donated. */
+  runSync(call: Call): TensorData[];
+  /**
+   * Never blocks the event loop for long. The inputs are read before it returns or else copied, so the caller may
+   * change them at once. Rejects with the signal's reason when aborted.
+   */
+  run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]>;
+  /** Runs once, and gives the milliseconds spent in each of `explain`'s kernels. */
+  profile(call: Call): number[];
+  explain(bindings: Bindings): Explanation;
+  /** The text of one stage of compilation. */
+  listing(stage: Stage): string;
+  /** Frees code and memory once the runs in flight have ended. */
+  dispose(): void;
+}
+
+export const STAGES = ["graph", "optimized", "plan", "kernels", "ssa", "code"] as const;
+export type Stage = (typeof STAGES)[number];
+
+export interface Explanation {
+  /** The kernel launches of one run, in order. A loop's body is listed once. */
+  readonly kernels: readonly KernelReport[];
+  /** The operations that run in TypeScript. */
+  readonly routines: readonly string[];
+  /** The memory that intermediate values share, without those whose size depends on data. */
+  readonly arenaBytes: number;
+}
+
+export interface KernelReport {
+  readonly name: string;
+  /** The sizes of the axes that it loops over. One that depends on data is given as its formula. */
+  readonly shape: readonly (number | string)[];
+  /** The multiplications and additions of its contraction, or 0. */
+  readonly flops: number;
+  /** The size of the buffers that it reads and writes. */
+  readonly bytes: number;
+}

@@ -1,0 +1,53 @@
+/** The devices by name, and the default one. */
+
+import { availableParallelism } from "node:os";
+import { TensorkilnError } from "../error.ts";
+import type { Device } from "./device.ts";
+import { referenceDevice } from "./reference/device.ts";
+
+/** Each opener gives its device, or throws a `device` error that says why it cannot be had. */
+const OPENERS: Readonly<Record<string, () => Device>> = {
+  reference: () => referenceDevice,
+};
+
+const opened = new Map<string, Device>();
+
+export interface DeviceStatus {
+  readonly name: string;
+  readonly available: boolean;
+  /** What the device is, or why it cannot be had. */
+  readonly detail: string;
+  /** Whether `cpu` means this one. */
+  readonly isCpu: boolean;
+}
+
+/** `cpu` is the fastest CPU device that works here. Any other name gives that device or an error. */
+export function openDevice(name: string): Device {
+  if (name === "cpu") return openDevice("reference");
+  if (!Object.hasOwn(OPENERS, name)) {
+    const known = ["cpu", ...Object.keys(OPENERS)].join(", ");
+    throw new TensorkilnError("device", `there is no device "${name}"; the devices are ${known}`);
+  }
+  const device = opened.get(name) ?? OPENERS[name]();
+  opened.set(name, device);
+  return device;
+}
+
+export function listDevices(): DeviceStatus[] {
+  return Object.keys(OPENERS).map((name) => {
+    try {
+      const device = openDevice(name);
+      return { name, available: true, detail: device.description, isCpu: device === openDevice("cpu") };
+    } catch (error) {
+      if (!(error instanceof TensorkilnError)) throw error;
+      return { name, available: false, detail: error.message, isCpu: false };
+    }
+  });
+}
+
+/** Checks a thread count from a user. With none, a run may use every core. */
+export function resolveThreads(threads: number | undefined): number {
+  if (threads === undefined) return availableParallelism();
+  if (Number.isInteger(threads) && threads >= 1) return threads;
+  throw new TensorkilnError("argument", `threads must be a whole number of at least 1, not ${threads}`);
+}
