@@ -1,0 +1,390 @@
+/**
+ * Builds SSA functions. It optimises as it goes: a pure operation is folded, shared with an equal one in scope, and
+ * hoisted out of every loop that does not change its operands. Nothing is hoisted out of an `if`.
+ */
+
+import { invariant, present } from "../error.ts";
+import { removeDeadCode } from "./dead-code.ts";
+import { fold } from "./fold.ts";
+import {
+  type Address,
+  type Arithmetic,
+  type Atomic,
+  type Block,
+  type Comparison,
+  type Constant,
+  constantOf,
+  type Element,
+  elementBytes,
+  type Instruction,
+  isFloat,
+  type Opcode,
+  type Operation,
+  type ScalarType,
+  type SsaFunction,
+  type Target,
+  type Value,
+} from "./ssa.ts";
+
+/** A literal takes the type of the operand beside it, and a scalar beside a vector is repeated in every lane. */
+export type Operand = Value | number | bigint;
+
+export interface Access {
+  readonly vector?: boolean;
+  readonly count?: Value;
+}
+
+interface OpenBlock {
+  readonly instructions: Instruction[];
+  readonly shared: Map<string, Value>;
+  /** The depth of the outermost block that pure operations may move to. */
+  readonly floor: number;
+}
+
+const COMMUTATIVE: ReadonlySet<Opcode> = new Set<Opcode>(["add", "mul", "and", "or", "xor", "eq", "ne"]);
+
+/** Builds a function of `arity` words that returns the word that `build` gives. */
+export function buildFunction(
+  name: string,
+  target: Target,
+  arity: number,
+  build: (b: SsaBuilder, parameters: readonly Value[]) => Operand,
+): SsaFunction {
+  const b = new SsaBuilder(target);
+  const parameters = Array.from({ length: arity }, () => b.newValue(target.word, false));
+  b.return(build(b, parameters));
+  return b.finish(name, parameters);
+}
+
+export class SsaBuilder {
+  readonly target: Target;
+  private readonly blocks: OpenBlock[] = [{ instructions: [], shared: new Map(), floor: 0 }];
+  private valueCount = 0;
+
+  constructor(target: Target) {
+    this.target = target;
+  }
+
+  finish(name: string, parameters: readonly Value[]): SsaFunction {
+    const useCounts = new Uint32Array(this.valueCount);
+    const body = removeDeadCode({ instructions: this.blocks[0].instructions, yields: [] }, useCounts);
+    return { name, parameters, body, useCounts };
+  }
+
+  newValue(type: ScalarType, vector: boolean, depth: number = this.blocks.length - 1): Value {
+    invariant(!vector || (type !== "i64" && type !== "f64"), "vectors have 32-bit lanes");
+    return { id: this.valueCount++, type, vector, depth };
+  }
+
+  // Pure operations.
+
+  constant(type: ScalarType, literal: number | bigint, vector = false): Value {
+    const value = normalize(type, literal);
+    const key = `${type}${vector ? "x" : " "}${Object.is(value, -0) ? "-0" : value}`;
+    return this.blocks[0].shared.get(key) ?? this.define(key, type, vector, 0, { kind: "constant", value });
+  }
+
+  /** An address, a size or a count. */
+  word(operand: Operand): Value {
+    return typeof operand === "object"
+      ? this.convert(operand, this.target.word)
+      : this.constant(this.target.word, operand);
+  }
+
+  arithmetic(opcode: Arithmetic, a: Operand, b: Operand): Value {
+    const operands = this.unify(a, b);
+    const [x, y] = operands;
+    if ((opcode === "min" || opcode === "max") && !isFloat(x.type) && !x.vector) {
+      return opcode === "min" ? this.select(this.lt(y, x), y, x) : this.select(this.lt(x, y), y, x);
+    }
+    return this.operation(opcode, x.type, x.vector, operands);
+  }
+
+  readonly add = (a: Operand, b: Operand): Value => this.arithmetic("add", a, b);
+  readonly sub = (a: Operand, b: Operand): Value => this.arithmetic("sub", a, b);
+  readonly mul = (a: Operand, b: Operand): Value => this.arithmetic("mul", a, b);
+  readonly div = (a: Operand, b: Operand): Value => this.arithmetic("div", a, b);
+  readonly min = (a: Operand, b: Operand): Value => this.arithmetic("min", a, b);
+  readonly max = (a: Operand, b: Operand): Value => this.arithmetic("max", a, b);
+  readonly and = (a: Operand, b: Operand): Value => this.arithmetic("and", a, b);
+  readonly or = (a: Operand, b: Operand): Value => this.arithmetic("or", a, b);
+  readonly xor = (a: Operand, b: Operand): Value => this.arithmetic("xor", a, b);
+  readonly shl = (a: Operand, b: Operand): Value => this.arithmetic("shl", a, b);
+  readonly shr = (a: Operand, b: Operand): Value => this.arithmetic("shr", a, b);
+  readonly ushr = (a: Operand, b: Operand): Value => this.arithmetic("ushr", a, b);
+
+  compare(opcode: Comparison, a: Operand, b: Operand): Value {
+    const [x, y] = this.unify(a, b);
+    if (x.vector && (opcode === "ult" || opcode === "ule")) {
+      // AVX2 compares only signed lanes, and flipping the top bit maps one order onto the other.
+      return this.compare(opcode === "ult" ? "lt" : "le", this.xor(x, 1 << 31), this.xor(y, 1 << 31));
+    }
+    invariant(x.type !== "bool", "booleans are compared with xor");
+    return this.operation(opcode, "bool", x.vector, [x, y]);
+  }
+
+  readonly eq = (a: Operand, b: Operand): Value => this.compare("eq", a, b);
+  /** True where either is NaN. */
+  readonly ne = (a: Operand, b: Operand): Value => this.compare("ne", a, b);
+  readonly lt = (a: Operand, b: Operand): Value => this.compare("lt", a, b);
+  readonly le = (a: Operand, b: Operand): Value => this.compare("le", a, b);
+
+  not(x: Value): Value {
+    return this.xor(x, x.type === "bool" ? 1 : -1);
+  }
+
+  unary(opcode: "neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "round", x: Value): Value {
+    if (isFloat(x.type)) return this.operation(opcode, x.type, x.vector, [x]);
+    invariant(opcode === "neg" || opcode === "abs", `${opcode} of an integer`);
+    return opcode === "neg" ? this.sub(0, x) : this.max(x, this.sub(0, x));
+  }
+
+  /** `a·b + c`. */
+  fma(a: Operand, b: Operand, c: Operand): Value {
+    const operands = this.unify(a, b, c);
+    const [{ type, vector }] = operands;
+    if (isFloat(type)) return this.operation("fma", type, vector, operands);
+    return this.add(this.mul(operands[0], operands[1]), operands[2]);
+  }
+
+  /** At least one of the choices is a value. */
+  select(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
+    const choices = this.unify(whenTrue, whenFalse);
+    const vector = condition.vector || choices[0].vector;
+    const operands = [condition, ...choices].map((value) => (vector ? this.splat(value) : value));
+    return this.operation("select", choices[0].type, vector, operands);
+  }
+
+  /** Between any two of the number types, as signed values. */
+  convert(x: Value, type: ScalarType): Value {
+    if (x.type === type) return x;
+    invariant(x.type !== "bool" && type !== "bool", "booleans are converted with select and ne");
+    const known = constantOf(x);
+    if (known !== undefined && !isFloat(x.type) && !isFloat(type)) return this.constant(type, known, x.vector);
+    return this.operation("convert", type, x.vector, [x]);
+  }
+
+  /** From `i32` to `i64`, as an unsigned value. */
+  extendUnsigned(x: Value): Value {
+    return this.operation("uconvert", "i64", false, [x]);
+  }
+
+  /** Between the integer and the float of one width. */
+  bitcast(x: Value, type: ScalarType): Value {
+    return x.type === type ? x : this.operation("bitcast", type, x.vector, [x]);
+  }
+
+  splat(x: Value): Value {
+    if (x.vector) return x;
+    const known = constantOf(x);
+    return known === undefined ? this.operation("splat", x.type, true, [x]) : this.constant(x.type, known, true);
+  }
+
+  /** The `i32` vector 0, 1, 2, … */
+  laneNumbers(): Value {
+    return this.operation("laneNumbers", "i32", true, []);
+  }
+
+  /** Whether any lane is true. A scalar is its own answer. */
+  any(mask: Value): Value {
+    return mask.vector ? this.operation("any", "bool", false, [mask]) : mask;
+  }
+
+  /** Combines the lanes of a vector into a scalar, pairwise. */
+  reduceLanes(x: Value, combine: (a: Value, b: Value) => Value): Value {
+    let partial = x;
+    for (let distance = this.target.lanes / 2; distance >= 1; distance /= 2) {
+      partial = combine(partial, this.operation("swap", x.type, true, [partial, this.constant("i32", distance)]));
+    }
+    return this.operation("firstLane", x.type, false, [partial]);
+  }
+
+  // Memory.
+
+  load(element: Element, address: Address, { vector = false, count }: Access = {}): Value {
+    const result = this.newValue(elementBytes(element) < 4 ? "i32" : (element as ScalarType), vector);
+    this.append({ kind: "load", result, element, address: this.encodable(address), splat: false, count });
+    return result;
+  }
+
+  loadSplat(element: "i32" | "f32", address: Address): Value {
+    const result = this.newValue(element, true);
+    this.append({ kind: "load", result, element, address: this.encodable(address), splat: true });
+    return result;
+  }
+
+  store(element: Element, address: Address, value: Value, count?: Value): void {
+    invariant(value.type === (elementBytes(element) < 4 ? "i32" : element), `a ${value.type} stored as ${element}`);
+    this.append({ kind: "store", value, element, address: this.encodable(address), count });
+  }
+
+  atomic(action: "load" | "add" | "compareExchange", type: "i32" | "i64", at: Address, ...operands: Operand[]): Value;
+  atomic(action: "store" | "wait" | "notify", type: "i32" | "i64", at: Address, ...operands: Operand[]): undefined;
+  atomic(action: Atomic["action"], type: "i32" | "i64", address: Address, ...given: Operand[]): Value | undefined {
+    const operands = given.map((operand) => (typeof operand === "object" ? operand : this.constant(type, operand)));
+    const result = ["load", "add", "compareExchange"].includes(action) ? this.newValue(type, false) : undefined;
+    this.append({ kind: "atomic", action, address, operands, result });
+    return result;
+  }
+
+  pause(): void {
+    this.append({ kind: "pause" });
+  }
+
+  prefetch(address: Address): void {
+    this.append({ kind: "prefetch", address: this.encodable(address) });
+  }
+
+  // Control flow.
+
+  /** Both arms yield values of the same types, unless one ends with `return`. */
+  if(
+    condition: Value,
+    buildTrue: () => readonly Value[] | void,
+    buildFalse: () => readonly Value[] | void = () => [],
+  ): readonly Value[] {
+    const known = constantOf(condition);
+    if (known !== undefined) return (known ? buildTrue() : buildFalse()) ?? [];
+    const [whenTrue, whenFalse] = [buildTrue, buildFalse].map((build) => this.block(this.blocks.length, build));
+    const model = whenTrue.yields.length > 0 ? whenTrue : whenFalse;
+    const results = model.yields.map(({ type, vector }) => this.newValue(type, vector));
+    this.append({ kind: "if", condition, whenTrue, whenFalse, results });
+    return results;
+  }
+
+  /** A loop that tests at the bottom. With `enter`, it is skipped where that is false. */
+  loop(
+    initial: readonly Value[],
+    build: (parameters: readonly Value[]) => { next: readonly Value[]; repeat: Value },
+    enter?: Value,
+  ): readonly Value[] {
+    const entered = enter && constantOf(enter);
+    if (entered === 0) return initial;
+    const parameters = initial.map(({ type, vector }) => this.newValue(type, vector, this.blocks.length));
+    let repeat: Value | undefined;
+    const body = this.block(this.open.floor, () => {
+      const built = build(parameters);
+      repeat = built.repeat;
+      return built.next;
+    });
+    const results = initial.map(({ type, vector }) => this.newValue(type, vector));
+    this.append({
+      kind: "loop",
+      enter: entered === undefined ? enter : undefined,
+      initial,
+      parameters,
+      body,
+      repeat: present(repeat, "loop condition"),
+      results,
+    });
+    return results;
+  }
+
+  /** Counts a word from `start` up to `end` by a positive `step`, carrying values from trip to trip. */
+  for(
+    start: Operand,
+    end: Operand,
+    step: number,
+    initial: readonly Value[],
+    build: (counter: Value, carried: readonly Value[]) => readonly Value[] | void,
+  ): readonly Value[] {
+    const [first, limit] = [this.word(start), this.word(end)];
+    const span = Number(constantOf(limit)) - Number(constantOf(first));
+    if (span > 0 && span <= step) return build(first, initial) ?? [];
+    const trip = ([counter, ...carried]: readonly Value[]): { next: Value[]; repeat: Value } => {
+      const yields = build(counter, carried) ?? [];
+      const following = this.add(counter, step);
+      return { next: [following, ...yields], repeat: this.lt(following, limit) };
+    };
+    return this.loop([first, ...initial], trip, this.lt(first, limit)).slice(1);
+  }
+
+  call(callee: SsaFunction | Value, ...operands: Operand[]): Value {
+    const result = this.newValue(this.target.word, false);
+    this.append({ kind: "call", callee, operands: operands.map((operand) => this.word(operand)), result });
+    return result;
+  }
+
+  functionAddress(callee: SsaFunction): Value {
+    const result = this.newValue(this.target.word, false);
+    this.append({ kind: "functionAddress", callee, result });
+    return result;
+  }
+
+  return(value: Operand): void {
+    this.append({ kind: "return", value: this.word(value) });
+  }
+
+  private get open(): OpenBlock {
+    return this.blocks[this.blocks.length - 1];
+  }
+
+  private append(instruction: Instruction): void {
+    this.open.instructions.push(instruction);
+  }
+
+  private block(floor: number, build: () => readonly Value[] | void): Block {
+    const instructions: Instruction[] = [];
+    this.blocks.push({ instructions, shared: new Map(), floor });
+    const yields = build() ?? [];
+    this.blocks.pop();
+    return { instructions, yields };
+  }
+
+  /** Every target takes an offset from 0 to 2³¹. Any other joins the base. */
+  private encodable({ base, offset }: Address): Address {
+    return offset >= 0 && offset < 2 ** 31 ? { base, offset } : { base: this.add(base, offset), offset: 0 };
+  }
+
+  private unify(...operands: Operand[]): Value[] {
+    const values = operands.filter((operand) => typeof operand === "object");
+    const { type } = present(values[0], "typed operand");
+    const vector = values.some((value) => value.vector);
+    return operands.map((operand) => {
+      if (typeof operand !== "object") return this.constant(type, operand, vector);
+      if (operand.type !== type) invariant(false, `${operand.type} beside ${type}`);
+      return vector ? this.splat(operand) : operand;
+    });
+  }
+
+  private operation(opcode: Opcode, type: ScalarType, vector: boolean, given: readonly Value[]): Value {
+    // A constant goes on the right, where folding and immediates expect it.
+    const operands = COMMUTATIVE.has(opcode) && constantOf(given[0]) !== undefined ? given.toReversed() : given;
+    const folded = fold(opcode, operands);
+    if (folded !== undefined) return typeof folded === "bigint" ? this.constant(type, folded, vector) : folded;
+
+    let key = `${opcode} ${type}`;
+    let depth = 0;
+    for (const operand of operands) {
+      key += ` ${operand.id}`;
+      depth = Math.max(depth, operand.depth);
+    }
+    for (let level = depth; level < this.blocks.length; level++) {
+      const equal = this.blocks[level].shared.get(key);
+      if (equal) return equal;
+    }
+    return this.define(key, type, vector, Math.max(depth, this.open.floor), { kind: "operation", opcode, operands });
+  }
+
+  private define(
+    key: string,
+    type: ScalarType,
+    vector: boolean,
+    depth: number,
+    partial: Omit<Constant, "result"> | Omit<Operation, "result">,
+  ): Value {
+    // A pure value and its definition point at each other.
+    const result: { -readonly [K in keyof Value]: Value[K] } = this.newValue(type, vector, depth);
+    result.definition = Object.assign(partial, { result });
+    this.blocks[depth].instructions.push(result.definition);
+    this.blocks[depth].shared.set(key, result);
+    return result;
+  }
+}
+
+function normalize(type: ScalarType, literal: number | bigint): number | bigint {
+  if (type === "i64") return BigInt.asIntN(64, BigInt(literal));
+  if (type === "i32") return typeof literal === "bigint" ? Number(BigInt.asIntN(32, literal)) : literal | 0;
+  if (type === "bool") return Number(literal) & 1;
+  return type === "f32" ? Math.fround(Number(literal)) : Number(literal);
+}

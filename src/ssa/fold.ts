@@ -1,0 +1,47 @@
+/** Folds integer operations as they are built, so that lowering can write address arithmetic without special cases. */
+
+import { constantOf, isFloat, type Opcode, type Value } from "./ssa.ts";
+
+const EVALUATE: Partial<Record<Opcode, (a: bigint, b: bigint) => bigint | boolean>> = {
+  add: (a, b) => a + b,
+  sub: (a, b) => a - b,
+  mul: (a, b) => a * b,
+  div: (a, b) => (b === 0n ? 0n : a / b),
+  min: (a, b) => (b < a ? b : a),
+  max: (a, b) => (a < b ? b : a),
+  and: (a, b) => a & b,
+  or: (a, b) => a | b,
+  xor: (a, b) => a ^ b,
+  shl: (a, b) => a << (b & 63n),
+  shr: (a, b) => a >> (b & 63n),
+  eq: (a, b) => a === b,
+  ne: (a, b) => a !== b,
+  lt: (a, b) => a < b,
+  le: (a, b) => a <= b,
+};
+
+const RIGHT_IDENTITY: Partial<Record<Opcode, number>> = {
+  add: 0,
+  sub: 0,
+  or: 0,
+  xor: 0,
+  shl: 0,
+  shr: 0,
+  mul: 1,
+  div: 1,
+};
+
+/** An operand that the operation equals, or its constant value, or undefined if it must be computed. */
+export function fold(opcode: Opcode, operands: readonly Value[]): Value | bigint | undefined {
+  if (opcode === "select") {
+    const condition = constantOf(operands[0]);
+    return condition === undefined ? undefined : operands[condition ? 1 : 2];
+  }
+  if (operands.length !== 2 || isFloat(operands[0].type)) return undefined;
+  const [a, b] = operands.map(constantOf);
+  if (b === undefined) return undefined;
+  const evaluate = EVALUATE[opcode];
+  if (a !== undefined && evaluate) return BigInt(evaluate(BigInt(a), BigInt(b)));
+  if (Number(b) === RIGHT_IDENTITY[opcode]) return operands[0];
+  return Number(b) === 0 && (opcode === "mul" || opcode === "and") ? 0n : undefined;
+}

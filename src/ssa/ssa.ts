@@ -1,0 +1,218 @@
+/** Typed vector SSA with structured control flow. It knows of addresses and lanes, and nothing of tensors. */
+
+export type ScalarType = "bool" | "i32" | "i64" | "f32" | "f64";
+
+/** What lowering needs to know of a machine. A vector holds `lanes` values of `bool`, `i32` or `f32`. */
+export interface Target {
+  readonly lanes: number;
+  /** The vector registers that an inner loop can count on. */
+  readonly registers: number;
+  /** The type of addresses and sizes, and of every function's parameters and result. */
+  readonly word: "i32" | "i64";
+  /** Whether 8-bit and 16-bit elements can be loaded and stored with a `count`. */
+  readonly partialNarrowAccess: boolean;
+}
+
+export interface Value {
+  readonly id: number;
+  readonly type: ScalarType;
+  readonly vector: boolean;
+  /** How many blocks enclose its definition. */
+  readonly depth: number;
+  /** The operation that makes it, if it is pure. */
+  readonly definition?: Constant | Operation;
+}
+
+/**
+ * Integers are signed unless the name starts with `u`.
+ * - `min(a, b)` is `b < a ? b : a` and `max(a, b)` is `a < b ? b : a`, so a NaN in `a` comes through and one in `b` not.
+ * - `fma` rounds once or twice, as the target likes. `round` takes ties to even.
+ * - Integer division is for scalars, and is never given a divisor of 0, or of -1 if signed.
+ * - A shift count is below the type's width. For a vector it is a constant.
+ * - `convert` changes the type and keeps the signed value. A float out of the integer's range gives any value.
+ * - `swap(v, d)` exchanges each lane `i` with lane `i ^ d`, for a constant power of two `d`.
+ */
+export type Opcode =
+  | Arithmetic
+  | Comparison
+  | ("neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "round")
+  | ("fma" | "select" | "convert" | "uconvert" | "bitcast")
+  | ("splat" | "laneNumbers" | "swap" | "firstLane" | "any");
+
+export type Arithmetic =
+  | ("add" | "sub" | "mul" | "div" | "udiv" | "rem" | "urem" | "min" | "max")
+  | ("and" | "or" | "xor" | "shl" | "shr" | "ushr");
+
+export type Comparison = "eq" | "ne" | "lt" | "le" | "ult" | "ule";
+
+export const COMPARISONS: ReadonlySet<Opcode> = new Set<Comparison>(["eq", "ne", "lt", "le", "ult", "ule"]);
+
+/** What memory holds. The narrow ones widen to `i32` on a load, and are cut down on a store. */
+export type Element = "i8" | "u8" | "i16" | "u16" | "i32" | "i64" | "f32" | "f64";
+
+export const elementBytes = (element: Element): number => Number(element.slice(1)) / 8;
+
+export interface Address {
+  readonly base: Value;
+  /** In bytes. */
+  readonly offset: number;
+}
+
+/** An `i64` is a bigint, a `bool` is 0 or 1, and a vector has the value in every lane. */
+export interface Constant {
+  readonly kind: "constant";
+  readonly result: Value;
+  readonly value: number | bigint;
+}
+
+export interface Operation {
+  readonly kind: "operation";
+  readonly result: Value;
+  readonly opcode: Opcode;
+  readonly operands: readonly Value[];
+}
+
+/** With a `count`, a word from 1 to `lanes`, only the first lanes are accessed. The others load as anything. */
+export interface Load {
+  readonly kind: "load";
+  readonly result: Value;
+  readonly element: Element;
+  readonly address: Address;
+  /** Reads one 32-bit element into every lane. */
+  readonly splat: boolean;
+  readonly count?: Value;
+}
+
+export interface Store {
+  readonly kind: "store";
+  readonly value: Value;
+  readonly element: Element;
+  readonly address: Address;
+  readonly count?: Value;
+}
+
+/**
+ * Sequentially consistent operations on an aligned integer. `add` and `compareExchange(expected, replacement)` give the
+ * old value. `wait(expected)` may sleep while an `i32` holds that value, until a `notify`.
+ */
+export interface Atomic {
+  readonly kind: "atomic";
+  readonly action: "load" | "store" | "add" | "compareExchange" | "wait" | "notify";
+  readonly address: Address;
+  readonly operands: readonly Value[];
+  readonly result?: Value;
+}
+
+/** Advice that changes no result: `pause` in a spin loop, or `prefetch` of an address that need not be valid. */
+export type Hint = { readonly kind: "pause" } | { readonly kind: "prefetch"; readonly address: Address };
+
+export interface If {
+  readonly kind: "if";
+  readonly condition: Value;
+  readonly whenTrue: Block;
+  readonly whenFalse: Block;
+  readonly results: readonly Value[];
+}
+
+/**
+ * Unless `enter` is false, runs the body, and again while `repeat` is true. The parameters start as `initial` and then
+ * take what the body yields. The results are their last values.
+ */
+export interface Loop {
+  readonly kind: "loop";
+  readonly enter?: Value;
+  readonly initial: readonly Value[];
+  readonly parameters: readonly Value[];
+  readonly body: Block;
+  readonly repeat: Value;
+  readonly results: readonly Value[];
+}
+
+export interface Call {
+  readonly kind: "call";
+  /** A function, or a word from `functionAddress`. */
+  readonly callee: SsaFunction | Value;
+  readonly operands: readonly Value[];
+  readonly result: Value;
+}
+
+export interface FunctionAddress {
+  readonly kind: "functionAddress";
+  readonly callee: SsaFunction;
+  readonly result: Value;
+}
+
+export interface Return {
+  readonly kind: "return";
+  readonly value: Value;
+}
+
+export type Instruction =
+  Constant | Operation | Load | Store | Atomic | Hint | If | Loop | Call | FunctionAddress | Return;
+
+export interface Block {
+  readonly instructions: readonly Instruction[];
+  readonly yields: readonly Value[];
+}
+
+export interface SsaFunction {
+  readonly name: string;
+  readonly parameters: readonly Value[];
+  /** Ends with a `return`. */
+  readonly body: Block;
+  /** How often each value is used, by id. */
+  readonly useCounts: Uint32Array;
+}
+
+export interface Module {
+  readonly functions: readonly SsaFunction[];
+  /** The functions that the host calls. Each takes one parameter. */
+  readonly exports: readonly SsaFunction[];
+}
+
+export const isFloat = (type: ScalarType): boolean => type === "f32" || type === "f64";
+
+export function constantOf({ definition }: Value): number | bigint | undefined {
+  return definition?.kind === "constant" ? definition.value : undefined;
+}
+
+/** The values that an instruction reads itself, which for control flow includes what its blocks yield. */
+export function operandsOf(instruction: Instruction): readonly Value[] {
+  const optional = (value: Value | undefined): Value[] => (value ? [value] : []);
+  switch (instruction.kind) {
+    case "constant":
+    case "pause":
+    case "functionAddress":
+      return [];
+    case "operation":
+      return instruction.operands;
+    case "load":
+      return [instruction.address.base, ...optional(instruction.count)];
+    case "store":
+      return [instruction.address.base, instruction.value, ...optional(instruction.count)];
+    case "atomic":
+      return [instruction.address.base, ...instruction.operands];
+    case "prefetch":
+      return [instruction.address.base];
+    case "if":
+      return [instruction.condition, ...instruction.whenTrue.yields, ...instruction.whenFalse.yields];
+    case "loop":
+      return [...optional(instruction.enter), ...instruction.initial, ...instruction.body.yields, instruction.repeat];
+    case "call":
+      return "id" in instruction.callee ? [instruction.callee, ...instruction.operands] : instruction.operands;
+    case "return":
+      return [instruction.value];
+  }
+}
+
+export function blocksOf(instruction: Instruction): readonly Block[] {
+  if (instruction.kind === "loop") return [instruction.body];
+  return instruction.kind === "if" ? [instruction.whenTrue, instruction.whenFalse] : [];
+}
+
+export function resultsOf(instruction: Instruction): readonly Value[] {
+  if ("results" in instruction) return instruction.results;
+  return "result" in instruction && instruction.result ? [instruction.result] : [];
+}
+
+export const returns = (block: Block): boolean => block.instructions.at(-1)?.kind === "return";
