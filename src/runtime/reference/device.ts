@@ -1,0 +1,97 @@
+/** The reference interpreter as a device: nothing is optimised, and each node counts as a kernel. */
+
+import { interpret, interpretInSteps } from "../../backends/reference/interpret.ts";
+import { copyOf } from "../../backends/reference/moves.ts";
+import { TensorkilnError } from "../../error.ts";
+import type { TensorData } from "../../graph/data.ts";
+import { bytesOf } from "../../graph/dtype.ts";
+import { type Graph, isKind, type Node } from "../../graph/graph.ts";
+import { regionsOf } from "../../graph/primitives.ts";
+import { nameOfOp, printGraph } from "../../graph/print.ts";
+import type { Bindings, Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import type { Call, Device, Executable, Explanation, KernelReport, Stage } from "../device.ts";
+
+/** How long a run keeps the event loop before it pauses at the end of a node or trip: less than one frame. */
+const TURN_MILLISECONDS = 10;
+
+export const referenceDevice: Device = {
+  name: "reference",
+  description: "a plain interpreter that defines the right answer",
+  compile: (graph) => new Interpreted(graph),
+};
+
+class Interpreted implements Executable {
+  private readonly graph: Graph;
+
+  constructor(graph: Graph) {
+    this.graph = graph;
+  }
+
+  runSync({ inputs, bindings }: Call): TensorData[] {
+    return interpret(this.graph, inputs, bindings).map(copyOf);
+  }
+
+  async run({ inputs, bindings }: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
+    const steps = interpretInSteps(this.graph, inputs.map(copyOf), bindings);
+    for (;;) {
+      signal?.throwIfAborted();
+      const end = performance.now() + TURN_MILLISECONDS;
+      do {
+        const step = steps.next();
+        if (step.done) return step.value.map(copyOf);
+      } while (performance.now() < end);
+      await new Promise((resume) => setTimeout(resume));
+    }
+  }
+
+  profile({ inputs, bindings }: Call): number[] {
+    const spent = new Map<Node, number>();
+    let start = performance.now();
+    for (const node of interpretInSteps(this.graph, inputs, bindings)) {
+      const now = performance.now();
+      spent.set(node, (spent.get(node) ?? 0) + now - start);
+      start = now;
+    }
+    return leavesOf(this.graph)
+      .filter(isKernel)
+      .map((node) => spent.get(node) ?? 0);
+  }
+
+  explain(bindings: Bindings): Explanation {
+    const leaves = leavesOf(this.graph);
+    return {
+      kernels: leaves.filter(isKernel).map((node) => report(node, bindings)),
+      routines: leaves.flatMap((node) => (isKind(node, "routine") ? node.op.routine.name : [])),
+      arenaBytes: 0,
+    };
+  }
+
+  listing(stage: Stage): string {
+    if (stage === "graph") return printGraph(this.graph);
+    throw new TensorkilnError("unsupported", `the reference device compiles nothing, so it has no "${stage}" stage`);
+  }
+
+  dispose(): void {}
+}
+
+/** The nodes in order, with each loop and branch replaced by the nodes of its regions. */
+const leavesOf = (graph: Graph): Node[] =>
+  graph.nodes.flatMap((node) => (regionsOf(node.op).length > 0 ? regionsOf(node.op).flatMap(leavesOf) : node));
+
+const isKernel = ({ op }: Node): boolean => !["constant", "check", "routine"].includes(op.kind);
+
+function report(node: Node, bindings: Bindings): KernelReport {
+  const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
+  const known = (size: Size): number => (typeof size === "number" ? size : 0);
+  const [a] = node.inputs;
+  const summed = isKind(node, "contract") ? a.shape.filter((_, axis) => node.op.left[axis] >= node.op.rank) : [];
+  const shape = [...(isKind(node, "reduce") ? a : node.outputs[0]).shape, ...summed].map(resolve);
+  const buffers = [...node.inputs, ...node.outputs].map((x) => sz.product([bytesOf(x.dtype), ...x.shape]));
+  return {
+    name: nameOfOp(node.op),
+    shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
+    flops: isKind(node, "contract") ? 2 * known(sz.product(shape)) : 0,
+    bytes: buffers.reduce<number>((total, bytes) => total + known(resolve(bytes)), 0),
+  };
+}
