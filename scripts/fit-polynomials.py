@@ -80,7 +80,7 @@ def polynomials(single):
             lambda a: a * mp.erfc(a) / mp.erf(a),
             0,
             pick(4, 6),
-            pick(8, 21),
+            pick(7, 24),
         ),
     }
 

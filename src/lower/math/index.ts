@@ -1,6 +1,6 @@
 /**
- * The math functions, written once over the SSA builder for every CPU target. Each is within 3 ulps over its whole
- * range, whether or not `fma` is fused, and keeps NaN, infinities, signed zeros and subnormals.
+ * The math functions, written once over the SSA builder for every CPU target. Each is within 3 ulps (sigmoid 4) over
+ * its whole range, whether or not `fma` is fused, and keeps NaN, infinities, signed zeros and subnormals.
  */
 
 import type { SsaBuilder } from "../../ssa/builder.ts";
