@@ -120,3 +120,9 @@ export function loopParts({ op, inputs, outputs }: Node<"loop">): LoopParts {
     orders,
   };
 }
+
+/** The symbols of a loop's body that each trip binds anew: the sizes of the state's axes that may change. */
+export function resizedSymbols(node: Node<"loop">): string[] {
+  const { initial, state } = loopParts(node);
+  return state.flatMap(({ shape }, i) => shape.filter((s, axis) => !sz.same(s, initial[i].shape[axis])).map(sz.keyOf));
+}

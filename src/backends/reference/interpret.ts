@@ -2,7 +2,16 @@
 
 import { invariant, present } from "../../error.ts";
 import { scalarData, type TensorData, zeros } from "../../graph/data.ts";
-import { formatType, type Graph, isKind, loopParts, type Node, operandsOf, type Value } from "../../graph/graph.ts";
+import {
+  formatType,
+  type Graph,
+  isKind,
+  loopParts,
+  type Node,
+  operandsOf,
+  resizedSymbols,
+  type Value,
+} from "../../graph/graph.ts";
 import { LoopOutput, type Op, type PlainKind } from "../../graph/primitives.ts";
 import type { Bindings } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
@@ -55,9 +64,7 @@ class Interpreter {
   private *loop(node: Node<"loop">): Steps {
     const parts = loopParts(node);
     const limit = node.op.limit === undefined ? Infinity : sz.evaluate(node.op.limit, this.bindings);
-    const resized = parts.state.flatMap(({ shape }, i) =>
-      shape.filter((size, axis) => !sz.same(size, parts.initial[i].shape[axis])).map(sz.keyOf),
-    );
+    const resized = resizedSymbols(node);
     const scanned = this.read(parts.scanned);
     let [condition, ...state] = this.read([parts.condition, ...parts.initial]);
     const trips: TensorData[][] = [];
