@@ -31,6 +31,12 @@ export class Facts {
     return sz.symbol(`_${this.freshCount++}`);
   }
 
+  /** Gives a test of whether a size mentions a symbol that `fresh` makes from now on. */
+  watchFresh(): (size: Size) => boolean {
+    const first = this.freshCount;
+    return (size) => sz.namesOf(size).some((name) => /^_\d+$/.test(name) && Number(name.slice(1)) >= first);
+  }
+
   /** A symbol that each call binds, and whose value in this call is `hint`. */
   declare(name: string, origin: Origin, hint: number, least: number): Size {
     this.origins.set(name, origin);

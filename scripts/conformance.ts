@@ -1,0 +1,119 @@
+/**
+ * Runs a folder of cases in ONNX's test layout: CASE/model.onnx and CASE/test_data_set_N/{input,output}_I.pb.
+ *
+ *   npm run conformance -- DIR [--device NAME] [--only PATTERN] [--verbose]
+ *
+ * It fails if a case fails that expected-failures.json does not list, or if one that it lists passes.
+ */
+
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { TensorkilnError } from "../src/error.ts";
+import { elementsOf, type TensorData } from "../src/graph/data.ts";
+import { isFloat } from "../src/graph/dtype.ts";
+import { formatType } from "../src/graph/graph.ts";
+import { expandOnnx } from "../src/onnx/expand.ts";
+import { externalDataIn } from "../src/onnx/external-node.ts";
+import { parseOnnx } from "../src/onnx/model.ts";
+import { requireSupported } from "../src/onnx/support.ts";
+import { parseTensorProto } from "../src/onnx/tensor.ts";
+import { Compiled } from "../src/runtime/compiled.ts";
+import type { Device } from "../src/runtime/device.ts";
+import { openDevice, resolveThreads } from "../src/runtime/devices.ts";
+import EXPECTED_FAILURES from "./expected-failures.json" with { type: "json" };
+
+/** The tolerances of ONNX's own test runner. */
+const [RELATIVE, ABSOLUTE] = [1e-3, 1e-7];
+
+interface Outcome {
+  /** A crash is an error that is no TensorkilnError, and no list excuses it. */
+  readonly status: "passed" | "refused" | "failed" | "crashed";
+  readonly detail?: string;
+}
+
+function difference(actual: TensorData, expected: TensorData): string | undefined {
+  if (formatType(actual) !== formatType(expected)) return `is ${formatType(actual)}, not ${formatType(expected)}`;
+  const [got, wanted] = [elementsOf(actual), elementsOf(expected)];
+  const close = (a: number, b: number): boolean =>
+    Number.isFinite(b) ? Math.abs(a - b) <= ABSOLUTE + RELATIVE * Math.abs(b) : Object.is(a, b);
+  const wrong = wanted.findIndex((b: number | bigint, i: number) =>
+    isFloat(expected.dtype) ? !close(Number(got[i]), Number(b)) : got[i] !== b,
+  );
+  return wrong < 0 ? undefined : `has ${got[wrong]} at ${wrong}, not ${wanted[wrong]}`;
+}
+
+function readTensors(folder: string, prefix: string): TensorData[] {
+  const count = readdirSync(folder).filter((name) => name.startsWith(prefix)).length;
+  return Array.from(
+    { length: count },
+    (_, i) => parseTensorProto(readFileSync(join(folder, `${prefix}_${i}.pb`))).data,
+  );
+}
+
+function runCase(folder: string, device: Device): Outcome {
+  let compiled: Compiled | undefined;
+  try {
+    const model = parseOnnx(readFileSync(join(folder, "model.onnx")), externalDataIn(folder));
+    requireSupported(model);
+    compiled = new Compiled(
+      { declared: model.inputs.map(({ shape }) => shape), expand: (g, inputs) => expandOnnx(g, model, inputs) },
+      device,
+    );
+    const sets = readdirSync(folder).filter((name) => name.startsWith("test_data_set"));
+    if (sets.length === 0) return { status: "failed", detail: "it has no test data" };
+    for (const set of sets) {
+      const outputs = compiled.runSync(readTensors(join(folder, set), "input"), { threads: resolveThreads(undefined) });
+      for (const [i, expected] of readTensors(join(folder, set), "output").entries()) {
+        const detail = difference(outputs[i], expected);
+        if (detail !== undefined) return { status: "failed", detail: `output ${i} ${detail}` };
+      }
+    }
+    return { status: "passed" };
+  } catch (error) {
+    if (!(error instanceof TensorkilnError)) return { status: "crashed", detail: (error as Error).stack };
+    return { status: error.code === "unsupported" ? "refused" : "failed", detail: error.message };
+  } finally {
+    compiled?.dispose();
+  }
+}
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    device: { type: "string", default: "cpu" },
+    only: { type: "string", default: "" },
+    verbose: { type: "boolean", default: false },
+  },
+});
+const [root = ""] = positionals;
+const names = (existsSync(root) ? readdirSync(root) : []).filter(
+  (name) => new RegExp(values.only).test(name) && existsSync(join(root, name, "model.onnx")),
+);
+if (names.length === 0) {
+  console.error(
+    `No cases in "${root}".\nUsage: npm run conformance -- DIR [--device NAME] [--only PATTERN] [--verbose]`,
+  );
+  process.exit(2);
+}
+
+const device = openDevice(values.device);
+const reasons = new Map(
+  Object.entries<string[]>(EXPECTED_FAILURES).flatMap(([reason, cases]) =>
+    cases.map((name) => [name, reason] as const),
+  ),
+);
+const counts = { passed: 0, refused: 0, failed: 0, crashed: 0 };
+let surprises = 0;
+for (const name of names) {
+  const { status, detail = "it is listed as an expected failure" } = runCase(join(root, name), device);
+  const surprising = status === "crashed" || (status === "passed") === reasons.has(name);
+  counts[status]++;
+  surprises += Number(surprising);
+  if (surprising) console.log(`UNEXPECTED ${name} ${status}: ${detail}`);
+  else if (values.verbose && status !== "passed")
+    console.log(`expected ${name} ${status}: ${detail} (${reasons.get(name)})`);
+}
+const summary = Object.entries(counts).map(([status, count]) => `${count} ${status}`);
+console.log(`${names.length} cases on ${device.name}: ${summary.join(", ")}; ${surprises} unexpected`);
+process.exitCode = surprises === 0 ? 0 : 1;

@@ -1,0 +1,110 @@
+/** Expands a source graph of ONNX operators into primitives. */
+
+import { TensorkilnError } from "../error.ts";
+import type { Builder } from "../graph/builder.ts";
+import type { Value } from "../graph/graph.ts";
+import {
+  type Attribute,
+  isReference,
+  type SourceFunction,
+  type SourceGraph,
+  type SourceNode,
+} from "../graph/source.ts";
+import { Folder } from "./fold.ts";
+import { describeNode, type Expansion, OnnxNode, type Surroundings } from "./node.ts";
+import { asValue, isValue, type Operand } from "./operand.ts";
+import { findOperator } from "./operators/index.ts";
+import { liveNodes } from "./order.ts";
+import { findFunction } from "./support.ts";
+
+/** `inputs` are in the order of `source.inputs`. */
+export function expandOnnx(g: Builder, source: SourceGraph, inputs: readonly Value[]): Value[] {
+  const expansion = { g, folder: new Folder(g), packedBits: new Map(), trips: [], draws: 0 };
+  const results = new Scope(expansion, source, undefined, []).expand(source, inputs);
+  return results.map((result, i) => asValue(result, `the output "${source.outputs[i].name}"`));
+}
+
+/** A function that is being expanded, and the node that called it. */
+interface Frame {
+  readonly callee: SourceFunction;
+  readonly caller: OnnxNode;
+}
+
+/** The names of one graph. */
+class Scope implements Surroundings {
+  readonly expansion: Expansion;
+  private readonly model: SourceGraph;
+  private readonly outer: Scope | undefined;
+  /** Innermost first. */
+  private readonly frames: readonly Frame[];
+  private readonly names: Map<string, Operand> = new Map();
+
+  constructor(expansion: Expansion, model: SourceGraph, outer: Scope | undefined, frames: readonly Frame[]) {
+    this.expansion = expansion;
+    this.model = model;
+    this.outer = outer;
+    this.frames = frames;
+  }
+
+  expand(graph: SourceGraph, args: readonly Operand[]): Operand[] {
+    for (const [name, data] of graph.constants) this.names.set(name, this.expansion.g.constant(data));
+    for (const [i, { name }] of graph.inputs.entries()) {
+      if (i < args.length || !graph.constants.has(name)) this.names.set(name, args[i]);
+    }
+    for (const node of liveNodes(graph)) {
+      try {
+        this.expandNode(node);
+      } catch (error) {
+        throw blame(error, node);
+      }
+    }
+    return graph.outputs.map(({ name }) => this.lookUp(name));
+  }
+
+  run(graph: SourceGraph, args: readonly Operand[]): Operand[] {
+    return new Scope(this.expansion, this.model, this, this.frames).expand(graph, args);
+  }
+
+  attribute(node: SourceNode, name: string): Attribute | undefined {
+    const attribute = node.attributes.get(name) ?? undefined;
+    if (attribute === undefined || !isReference(attribute)) return attribute;
+    const frame = this.frames.at(0);
+    return frame?.caller.attribute(attribute.reference) ?? frame?.callee.defaults.get(attribute.reference);
+  }
+
+  private expandNode(source: SourceNode): void {
+    const operands = source.inputs.map((name) => (name === "" ? undefined : this.lookUp(name)));
+    const results = [this.apply(new OnnxNode(source, operands, this))].flat();
+    const kinds = new Set(operands.map((operand) => (isValue(operand) ? operand.node?.op.kind : "constant")));
+    const onShapes = kinds.delete("sizes") && [...kinds].every((kind) => kind === "constant");
+    for (const [i, name] of source.outputs.entries()) {
+      if (name === "") continue;
+      if (i >= results.length) throw new TensorkilnError("unsupported", `its output ${i} is not supported`);
+      const result = results[i];
+      this.names.set(name, onShapes && isValue(result) ? this.expansion.folder.collapse(result) : result);
+    }
+  }
+
+  private apply(node: OnnxNode): Operand | readonly Operand[] {
+    const callee = findFunction(this.model, node.source);
+    if (callee === undefined) {
+      return (findOperator(node.source) ?? node.fail("the operator is not supported", "unsupported"))(node);
+    }
+    if (this.frames.some((frame) => frame.callee === callee)) node.fail("the function calls itself");
+    const scope = new Scope(this.expansion, this.model, undefined, [{ callee, caller: node }, ...this.frames]);
+    return scope.expand(callee.body, node.operands);
+  }
+
+  private lookUp(name: string): Operand {
+    if (this.names.has(name)) return this.names.get(name);
+    if (this.outer !== undefined) return this.outer.lookUp(name);
+    throw new TensorkilnError("model", `nothing in the model defines "${name}"`);
+  }
+}
+
+/** An error inside a nested graph gets the name of each node on the way to it. */
+function blame(error: unknown, node: SourceNode): unknown {
+  const name = describeNode(node);
+  if (!(error instanceof TensorkilnError) || error.message.startsWith(name)) return error;
+  return new TensorkilnError(error.code, `${name}: ${error.message}`, { cause: error });
+}

@@ -1,0 +1,229 @@
+/** Decodes an ONNX file into a source graph. The field numbers are those of `onnx.proto`. */
+
+import { TensorkilnError } from "../error.ts";
+import type { TensorData } from "../graph/data.ts";
+import { MAX_SYMBOL } from "../graph/facts.ts";
+import type { Attribute, SourceFunction, SourceGraph, SourceNode, SourceValue } from "../graph/source.ts";
+import { elementTypeName, findDType } from "./element-types.ts";
+import { identifyImpostor } from "./impostors.ts";
+import { inRunningOrder } from "./order.ts";
+import { type ExternalReader, type ForeignTensor, readSparseTensor, readTensor } from "./tensor.ts";
+import { Message, WireError } from "./wire.ts";
+
+const MODEL = { graph: 7, opsets: 8, functions: 25 } as const;
+const OPSET = { domain: 1, version: 2 } as const;
+const GRAPH = { nodes: 1, initializers: 5, inputs: 11, outputs: 12, sparseInitializers: 15 } as const;
+const NODE = { inputs: 1, outputs: 2, name: 3, operator: 4, attributes: 5, domain: 7, overload: 8 } as const;
+const FUNCTION = {
+  name: 1,
+  inputs: 4,
+  outputs: 5,
+  nodes: 7,
+  opsets: 9,
+  domain: 10,
+  defaults: 11,
+  overload: 13,
+} as const;
+const VALUE = { name: 1, type: 2 } as const;
+const TYPE = { tensor: 1, sequence: 4, map: 5, sparse: 8, optional: 9 } as const;
+const TENSOR_TYPE = { elementType: 1, shape: 2 } as const;
+const SHAPE = { axes: 1 } as const;
+const AXIS = { size: 1, name: 2 } as const;
+const ATTRIBUTE = {
+  ...({ name: 1, type: 20, reference: 21, float: 2, int: 3, string: 4, tensor: 5, graph: 6 } as const),
+  ...({ floats: 7, ints: 8, strings: 9, tensors: 10, graphs: 11, sparse: 22 } as const),
+};
+
+/** The field that holds an attribute's value, by `AttributeProto.AttributeType` from 1. */
+const ATTRIBUTE_KINDS = [
+  ...(["float", "int", "string", "tensor", "graph"] as const),
+  ...(["floats", "ints", "strings", "tensors", "graphs", "sparse"] as const),
+];
+
+/** Real models nest five or six graphs. The limit keeps a crafted file from overflowing the stack. */
+const MAX_NESTING = 64;
+
+interface Context {
+  readonly versions: ReadonlyMap<string, number>;
+  readonly readExternal: ExternalReader | undefined;
+  readonly depth: number;
+}
+
+/** The constants are views of `bytes`, which must not change afterwards. */
+export function parseOnnx(bytes: Uint8Array, readExternal?: ExternalReader): SourceGraph {
+  const model = openModel(bytes);
+  const context = { versions: readVersions(model.messages(MODEL.opsets)), readExternal, depth: 0 };
+  const functions = model.messages(MODEL.functions).map((message) => readFunction(message, context));
+  const graph = readGraph(model.messages(MODEL.graph)[0], context);
+  // Old exporters list every weight as an input too.
+  const weights = new Set([...graph.constants.keys(), ...graph.nodes.flatMap((node) => node.outputs)]);
+  return { ...graph, inputs: graph.inputs.filter(({ name }) => !weights.has(name)), functions };
+}
+
+/** The files that hold a model's external data, relative to it. */
+export function externalFiles(bytes: Uint8Array): string[] {
+  const locations = new Set<string>();
+  let blank = new Uint8Array(0);
+  parseOnnx(bytes, (location, _, length) => {
+    locations.add(location);
+    // Pages that nothing touches cost no memory.
+    if (blank.length < length) blank = new Uint8Array(length);
+    return blank;
+  });
+  return [...locations];
+}
+
+function openModel(bytes: Uint8Array): Message {
+  const refuse = (cause: string): never => {
+    throw new TensorkilnError("model", `the file is not an ONNX model: ${cause}`);
+  };
+  // Every writer starts with field 1, the IR version.
+  const startsLikeModel = bytes[0] === 0x08;
+  const cutOff = (how: string): never => {
+    throw new TensorkilnError("model", `the model file is cut off: ${how}. Download or copy it again`);
+  };
+  try {
+    const model = Message.of(bytes);
+    if (model.has(MODEL.graph) && model.has(MODEL.opsets)) return model;
+  } catch (error) {
+    if (!(error instanceof WireError)) throw error;
+    const impostor = identifyImpostor(bytes);
+    if (impostor !== undefined || !startsLikeModel) refuse(impostor ?? "its format is unknown");
+    if (error.missing === 0) throw error;
+    cutOff(`it has ${bytes.length} bytes, and should have at least ${bytes.length + error.missing}`);
+  }
+  if (startsLikeModel) cutOff("it ends before its graph or its operator sets, unless it is another kind of message");
+  return refuse(identifyImpostor(bytes) ?? "it has no graph");
+}
+
+const domainOf = (name: string): string => (name === "ai.onnx" ? "" : name);
+
+/** Functions of one name differ by their overload. */
+const overloaded = (name: string, overload: string): string => (overload === "" ? name : `${name}:${overload}`);
+
+const readVersions = (opsets: readonly Message[]): Map<string, number> =>
+  new Map(opsets.map((opset) => [domainOf(opset.string(OPSET.domain)), Number(opset.integer(OPSET.version))]));
+
+function readFunction(message: Message, outer: Context): SourceFunction {
+  const versions = new Map([...outer.versions, ...readVersions(message.messages(FUNCTION.opsets))]);
+  const context = { ...outer, versions };
+  const untyped = (field: number): SourceValue[] =>
+    message.strings(field).map((name) => ({ name, dtype: undefined, shape: undefined }));
+  return {
+    domain: domainOf(message.string(FUNCTION.domain)),
+    operator: overloaded(message.string(FUNCTION.name), message.string(FUNCTION.overload)),
+    defaults: readAttributes(message.messages(FUNCTION.defaults), context),
+    body: {
+      inputs: untyped(FUNCTION.inputs),
+      outputs: untyped(FUNCTION.outputs),
+      constants: new Map(),
+      nodes: inRunningOrder(message.messages(FUNCTION.nodes).map((node) => readNode(node, context))),
+      functions: [],
+    },
+  };
+}
+
+function readGraph(message: Message, outer: Context): SourceGraph {
+  if (outer.depth > MAX_NESTING) throw new TensorkilnError("limit", `the model nests over ${MAX_NESTING} graphs`);
+  const context = { ...outer, depth: outer.depth + 1 };
+  const constants = new Map<string, TensorData>();
+  const nodes: SourceNode[] = [];
+  for (const { name, data } of [
+    ...message.messages(GRAPH.initializers).map((tensor) => readTensor(tensor, context.readExternal)),
+    ...message.messages(GRAPH.sparseInitializers).map((tensor) => readSparseTensor(tensor, context.readExternal)),
+  ]) {
+    if ("dtype" in data) constants.set(name, data);
+    else nodes.push(foreignConstant(name, data, context));
+  }
+  for (const node of message.messages(GRAPH.nodes)) nodes.push(readNode(node, context));
+  const [inputs, outputs] = [GRAPH.inputs, GRAPH.outputs].map((field) => message.messages(field).map(readValue));
+  return { inputs, outputs, constants, nodes: inRunningOrder(nodes), functions: [] };
+}
+
+/** A source graph has no type for these tensors, so it spells one as the list [element type, shape, packed bytes]. */
+const tensorAttribute = (data: TensorData | ForeignTensor): Attribute =>
+  "dtype" in data ? data : [BigInt(data.elementType), data.shape.map(BigInt), data.packed];
+
+const foreignConstant = (name: string, data: ForeignTensor, { versions }: Context): SourceNode => ({
+  domain: "",
+  operator: "Constant",
+  version: versions.get("") ?? 1,
+  label: name,
+  inputs: [],
+  outputs: [name],
+  attributes: new Map([["value", tensorAttribute(data)]]),
+});
+
+function readNode(message: Message, context: Context): SourceNode {
+  const domain = domainOf(message.string(NODE.domain));
+  return {
+    domain,
+    operator: overloaded(message.string(NODE.operator), message.string(NODE.overload)),
+    version: context.versions.get(domain) ?? 1,
+    label: message.string(NODE.name),
+    inputs: message.strings(NODE.inputs),
+    outputs: message.strings(NODE.outputs),
+    attributes: readAttributes(message.messages(NODE.attributes), context),
+  };
+}
+
+const readAttributes = (messages: readonly Message[], context: Context): Map<string, Attribute> =>
+  new Map(messages.map((message) => [message.string(ATTRIBUTE.name), readAttribute(message, context)]));
+
+function readAttribute(message: Message, context: Context): Attribute {
+  if (message.has(ATTRIBUTE.reference)) return { reference: message.string(ATTRIBUTE.reference) };
+  const kind: (typeof ATTRIBUTE_KINDS)[number] | undefined =
+    ATTRIBUTE_KINDS[Number(message.integer(ATTRIBUTE.type)) - 1] ??
+    ATTRIBUTE_KINDS.find((candidate) => message.has(ATTRIBUTE[candidate]));
+  // A type, as `Optional` takes, says nothing that we use.
+  if (kind === undefined) return null;
+  const field = ATTRIBUTE[kind];
+  const tensors = (read: typeof readTensor): Attribute[] =>
+    message.messages(field).map((tensor) => tensorAttribute(read(tensor, context.readExternal).data));
+  const graphs = (): Attribute[] => message.messages(field).map((graph) => readGraph(graph, context));
+  switch (kind) {
+    case "float":
+      return message.floats(field).at(-1) ?? 0;
+    case "int":
+      return message.integer(field);
+    case "string":
+      return message.string(field);
+    case "tensor":
+      return tensors(readTensor).at(-1) ?? null;
+    case "sparse":
+      return tensors(readSparseTensor).at(-1) ?? null;
+    case "graph":
+      return graphs().at(-1) ?? null;
+    case "floats":
+      return message.floats(field);
+    case "ints":
+      return message.integers(field);
+    case "strings":
+      return message.strings(field);
+    case "tensors":
+      return tensors(readTensor);
+    case "graphs":
+      return graphs();
+  }
+}
+
+function readValue(message: Message): SourceValue {
+  const unknown = { name: message.string(VALUE.name), dtype: undefined, shape: undefined };
+  const type = message.message(VALUE.type);
+  const tensor = type?.message(TYPE.tensor);
+  if (tensor === undefined) {
+    const foreign = (["sequence", "map", "sparse", "optional"] as const).find((kind) => type?.has(TYPE[kind]));
+    return foreign === undefined ? unknown : { ...unknown, foreign };
+  }
+  const code = Number(tensor.integer(TENSOR_TYPE.elementType));
+  const shape = tensor.message(TENSOR_TYPE.shape)?.messages(SHAPE.axes).map(readAxis);
+  const value = { ...unknown, dtype: findDType(code), shape };
+  return value.dtype !== undefined || code === 0 ? value : { ...value, foreign: `${elementTypeName(code)} tensor` };
+}
+
+function readAxis(message: Message): number | string | null {
+  if (!message.has(AXIS.size)) return message.string(AXIS.name) || null;
+  // Paddle and Keras write -1 for a free axis.
+  const size = Number(message.integer(AXIS.size));
+  return size >= 0 && size <= MAX_SYMBOL ? size : null;
+}

@@ -1,0 +1,33 @@
+/** What an ONNX name can stand for while a model is expanded. */
+
+import { TensorkilnError } from "../error.ts";
+import type { DType } from "../graph/dtype.ts";
+import type { Value } from "../graph/graph.ts";
+
+/** A sequence whose length is known while compiling. */
+export interface Listed {
+  readonly dtype: DType;
+  readonly items: readonly Value[];
+}
+
+/**
+ * A sequence whose length only the run will tell. Its items are joined along `axis`, and `lengths` holds the int32 size
+ * of each along it. With no `lengths` the items are stacked, and lack that axis.
+ */
+export interface Joined {
+  readonly joined: Value;
+  readonly axis: number;
+  readonly lengths: Value | undefined;
+}
+
+export type Sequence = Listed | Joined;
+
+/** An optional is its content, or undefined when it has none, as is an input that is left out. */
+export type Operand = Value | Sequence | undefined;
+
+export const isValue = (operand: Operand): operand is Value => operand !== undefined && "shape" in operand;
+
+export function asValue(operand: Operand, what: string): Value {
+  if (isValue(operand)) return operand;
+  throw new TensorkilnError("model", `${what} is ${operand === undefined ? "missing" : "a sequence, not a tensor"}`);
+}

@@ -1,0 +1,56 @@
+/** Activation functions, and the softmax family. */
+
+import type { Value } from "../../graph/graph.ts";
+import * as sz from "../../graph/size.ts";
+import * as ops from "../../ops/index.ts";
+import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+
+export const softsign: ops.UnaryOperation = (g, x) => ops.div(g, x, ops.add(g, g.unary("abs", x), 1));
+
+export const swish = ({ g }: OnnxNode, x: Value, alpha: number): Value =>
+  alpha === 1 ? ops.silu(g, x) : ops.mul(g, x, g.unary("sigmoid", ops.mul(g, x, alpha)));
+
+/** Before opset 13, these treat all the axes from `axis` on as one. */
+const alongRows =
+  (formula: (n: OnnxNode, x: Value, axis: number) => Value): Operator =>
+  (n) => {
+    const x = n.input(0);
+    const axis = n.axis(x.shape.length, n.version < 13 ? 1 : -1);
+    if (n.version >= 13) return formula(n, x, axis);
+    const rows = n.g.reshape(x, [...x.shape.slice(0, axis), sz.product(x.shape.slice(axis))]);
+    return n.g.reshape(formula(n, rows, axis), x.shape);
+  };
+
+export const ACTIVATIONS: OperatorTable = {
+  Celu: widened((n) => {
+    const [{ g }, x, alpha] = [n, n.input(0), n.float("alpha", 1)];
+    return ops.add(g, ops.relu(g, x), ops.minimum(g, ops.mul(g, g.unary("expm1", ops.div(g, x, alpha)), alpha), 0));
+  }),
+  Elu: (n) => ops.elu(n.g, n.input(0), n.float("alpha", 1)),
+  Gelu: (n) => (n.choice("approximate", "none", "tanh") === "tanh" ? ops.geluTanh : ops.gelu)(n.g, n.input(0)),
+  HardSigmoid: (n) => ops.hardSigmoid(n.g, n.input(0), n.float("alpha", 0.2), n.float("beta", 0.5)),
+  HardSwish: (n) => ops.hardSwish(n.g, n.input(0)),
+  LeakyRelu: widened((n) => ops.leakyRelu(n.g, n.input(0), n.float("alpha", 0.01))),
+  Mish: (n) => ops.mish(n.g, n.input(0)),
+  PRelu: (n) => ops.leakyRelu(n.g, n.input(0), n.input(1)),
+  Relu: (n) => ops.relu(n.g, n.input(0)),
+  Selu: (n) => ops.selu(n.g, n.input(0), n.float("alpha", 1.67326319), n.float("gamma", 1.05070102)),
+  Shrink: (n) => {
+    const [{ g }, bias, threshold] = [n, n.float("bias", 0), n.float("lambd", 0.5)];
+    const input = n.input(0);
+    const x = g.cast(input, input.dtype === "float32" ? "float32" : "float64");
+    const above = ops.where(g, ops.greater(g, x, threshold), ops.sub(g, x, bias), 0);
+    return g.cast(ops.where(g, ops.less(g, x, -threshold), ops.add(g, x, bias), above), input.dtype);
+  },
+  Softplus: (n) => ops.softplus(n.g, n.input(0)),
+  Softsign: widened((n) => softsign(n.g, n.input(0))),
+  Swish: widened((n) => swish(n, n.input(0), n.float("alpha", 1))),
+  ThresholdedRelu: widened((n) => ops.where(n.g, ops.greater(n.g, n.input(0), n.float("alpha", 1)), n.input(0), 0)),
+
+  Hardmax: alongRows(({ g }, x, axis) => {
+    const winner = ops.argmax(g, x, axis, { keepdims: true });
+    return g.cast(ops.equal(g, ops.positions(g, x.shape, axis), winner), x.dtype);
+  }),
+  LogSoftmax: alongRows(({ g }, x, axis) => ops.logSoftmax(g, x, axis)),
+  Softmax: alongRows(({ g }, x, axis) => ops.softmax(g, x, axis)),
+};

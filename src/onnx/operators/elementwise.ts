@@ -1,0 +1,109 @@
+/** Arithmetic, comparison, logic and casts. */
+
+import type { Builder } from "../../graph/builder.ts";
+import { isFloat } from "../../graph/dtype.ts";
+import type { Value } from "../../graph/graph.ts";
+import type { BinaryFunction, UnaryFunction } from "../../graph/primitives.ts";
+import * as ops from "../../ops/index.ts";
+import { family, type Operator, type OperatorTable, widened } from "../node.ts";
+
+const UNARY_PRIMITIVES: Readonly<Record<string, UnaryFunction>> = {
+  Abs: "abs",
+  Atan: "atan",
+  BitwiseNot: "not",
+  Ceil: "ceil",
+  Cos: "cos",
+  Erf: "erf",
+  Exp: "exp",
+  Floor: "floor",
+  Log: "log",
+  Neg: "neg",
+  Not: "not",
+  Round: "round",
+  Sigmoid: "sigmoid",
+  Sin: "sin",
+  Sqrt: "sqrt",
+  Tanh: "tanh",
+};
+
+const UNARY_FORMULAS: Readonly<Record<string, ops.UnaryOperation>> = {
+  Acos: ops.acos,
+  Acosh: ops.acosh,
+  Asin: ops.asin,
+  Asinh: ops.asinh,
+  Atanh: ops.atanh,
+  Cosh: ops.cosh,
+  IsNaN: ops.isNan,
+  Reciprocal: ops.reciprocal,
+  Sign: ops.sign,
+  Sinh: ops.sinh,
+  Tan: ops.tan,
+};
+
+/** Each takes any number of inputs, and combines them from the left. */
+const COMBINING_PRIMITIVES: Readonly<Record<string, BinaryFunction>> = {
+  Add: "add",
+  And: "and",
+  BitwiseAnd: "and",
+  BitwiseOr: "or",
+  BitwiseXor: "xor",
+  Div: "div",
+  Max: "max",
+  Min: "min",
+  Mul: "mul",
+  Or: "or",
+  Sub: "sub",
+  Xor: "xor",
+};
+
+const COMPARISONS: Readonly<Record<string, ops.BinaryOperation>> = {
+  Equal: ops.equal,
+  Greater: ops.greater,
+  GreaterOrEqual: ops.greaterEqual,
+  Less: ops.less,
+  LessOrEqual: ops.lessEqual,
+};
+
+const combine =
+  (fn: BinaryFunction): Operator =>
+  (n) =>
+    n.inputs().reduce((a, b) => ops.binary(n.g, fn, a, b));
+
+/** The exponent may have any dtype, and the result has that of the base. */
+function power(g: Builder, base: Value, exponent: Value): Value {
+  const wide = isFloat(base.dtype) ? ops.widen(g, base) : g.cast(base, isFloat(exponent.dtype) ? "float64" : "int64");
+  const x = base.dtype === exponent.dtype ? base : wide;
+  return g.cast(ops.binary(g, "pow", x, g.cast(exponent, x.dtype)), base.dtype);
+}
+
+export const ELEMENTWISE: OperatorTable = {
+  ...family(UNARY_PRIMITIVES, (fn) => (n) => n.g.unary(fn, n.input(0))),
+  ...family(UNARY_FORMULAS, (formula) => (n) => formula(n.g, n.input(0))),
+  ...family(COMBINING_PRIMITIVES, combine),
+  ...family(COMPARISONS, (compare) => (n) => compare(n.g, n.input(0), n.input(1))),
+
+  BitCast: (n) => {
+    const [x, dtype] = [n.input(0), n.dtype("to")];
+    // A bool is the byte 0 or 1, so its bits are its value.
+    return [x.dtype, dtype].includes("bool") ? n.g.cast(x, dtype) : ops.bitcast(n.g, x, dtype);
+  },
+  BitShift: (n) => combine(n.choice("direction", "LEFT", "RIGHT") === "LEFT" ? "shiftLeft" : "shiftRight")(n),
+  Cast: (n) => n.g.cast(n.input(0), n.dtype("to")),
+  CastLike: (n) => n.g.cast(n.input(0), n.input(1).dtype),
+  Clip: (n) => {
+    const [low, high] = ["min", "max"].map((name, i) =>
+      n.has(name) ? n.float(name) : n.optional(1 + i) && n.scalar(1 + i),
+    );
+    return ops.clip(n.g, n.input(0), low, high);
+  },
+  IsInf: (n) => {
+    const [x, positive, negative] = [n.input(0), n.flag("detect_positive", true), n.flag("detect_negative", true)];
+    if (positive !== negative) return ops.equal(n.g, x, positive ? Infinity : -Infinity);
+    return positive ? ops.isInf(n.g, x) : n.g.full("bool", x.shape, 0);
+  },
+  Mean: widened((n) => ops.div(n.g, combine("add")(n) as Value, n.operands.length)),
+  Mod: (n) => (n.flag("fmod") ? combine("rem")(n) : ops.floorMod(n.g, n.input(0), n.input(1))),
+  Pow: (n) => power(n.g, n.input(0), n.input(1)),
+  Sum: widened(combine("add")),
+  Where: (n) => ops.where(n.g, n.input(0), n.input(1), n.input(2)),
+};

@@ -1,0 +1,55 @@
+/** Every operator that we import, by domain and name. */
+
+import type { SourceNode } from "../../graph/source.ts";
+import type { Operator, OperatorTable } from "../node.ts";
+import { ACTIVATIONS } from "./activations.ts";
+import { CONTROL } from "./control.ts";
+import { CONVOLUTION } from "./convolution.ts";
+import { ELEMENTWISE } from "./elementwise.ts";
+import { GENERATORS } from "./generators.ts";
+import { INDEXING } from "./indexing.ts";
+import { LAYOUT } from "./layout.ts";
+import { NORMALIZATION } from "./normalization.ts";
+import { POOLING } from "./pooling.ts";
+import { PRODUCTS } from "./products.ts";
+import { QUANTIZATION } from "./quantization.ts";
+import { RECURRENT } from "./recurrent.ts";
+import { REDUCTIONS } from "./reductions.ts";
+import { RESIZE } from "./resize.ts";
+import { SEQUENCES } from "./sequences.ts";
+import { SLICING } from "./slicing.ts";
+
+export const OLDEST_OPSET = 7;
+export const NEWEST_OPSET = 27;
+
+export interface Family {
+  readonly title: string;
+  readonly domain: string;
+  readonly operators: OperatorTable;
+}
+
+/** In the order of the table in the documentation. */
+export const FAMILIES: readonly Family[] = [
+  { title: "Elementwise", domain: "", operators: ELEMENTWISE },
+  { title: "Activations", domain: "", operators: ACTIVATIONS },
+  { title: "Constants and shapes", domain: "", operators: GENERATORS },
+  { title: "Layout", domain: "", operators: { ...LAYOUT, ...SLICING } },
+  { title: "Indexing", domain: "", operators: INDEXING },
+  { title: "Reductions and sorting", domain: "", operators: REDUCTIONS },
+  { title: "Products", domain: "", operators: PRODUCTS },
+  { title: "Convolution and pooling", domain: "", operators: { ...CONVOLUTION, ...POOLING } },
+  { title: "Normalisation", domain: "", operators: NORMALIZATION },
+  { title: "Resampling", domain: "", operators: RESIZE },
+  { title: "Control flow and recurrence", domain: "", operators: { ...CONTROL, ...RECURRENT } },
+  { title: "Sequences and optionals", domain: "", operators: SEQUENCES },
+  { title: "Quantisation", domain: "", operators: QUANTIZATION },
+];
+
+const OPERATORS: ReadonlyMap<string, Operator> = new Map(
+  FAMILIES.flatMap(({ domain, operators }) =>
+    Object.entries(operators).map(([name, operator]) => [`${domain} ${name}`, operator]),
+  ),
+);
+
+export const findOperator = ({ domain, operator }: SourceNode): Operator | undefined =>
+  OPERATORS.get(`${domain} ${operator}`);
