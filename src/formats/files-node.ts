@@ -1,0 +1,73 @@
+/** Files on disk: reading by range, and writing that never leaves half a file. */
+
+import { type FileHandle, open, rename, rm } from "node:fs/promises";
+import { fileURLToPath } from "node:url";
+import { getSystemErrorMap } from "node:util";
+import { TensorkilnError } from "../error.ts";
+import { allocate, type ByteSource, inMemory } from "./bytes.ts";
+
+/** One system call moves less than 2 GiB. */
+const MAX_TRANSFER_BYTES = 2 ** 30;
+
+export const toPath = (location: string | URL): string =>
+  location instanceof URL || location.startsWith("file://") ? fileURLToPath(location) : location;
+
+export async function withFile<T>(path: string, use: (source: ByteSource) => Promise<T>): Promise<T> {
+  let handle: FileHandle | undefined;
+  try {
+    handle = await open(path, "r");
+    return await use(await sourceOf(handle));
+  } catch (error) {
+    throw describeFailure(error, "cannot read the file");
+  } finally {
+    await handle?.close();
+  }
+}
+
+async function sourceOf(handle: FileHandle): Promise<ByteSource> {
+  const status = await handle.stat();
+  // A pipe has no size, and can be read only in order.
+  if (!status.isFile()) return inMemory(new Uint8Array(await handle.readFile()));
+  const read = async (offset: number, length: number): Promise<Uint8Array> => {
+    const bytes = allocate(length);
+    for (let done = 0; done < length; ) {
+      const part = bytes.subarray(done, done + MAX_TRANSFER_BYTES);
+      const { bytesRead } = await handle.read(part, 0, part.length, offset + done);
+      if (bytesRead === 0) throw new TensorkilnError("io", "the file became shorter while it was read");
+      done += bytesRead;
+    }
+    return bytes;
+  };
+  return { size: status.size, read };
+}
+
+/** Writes beside the destination and then renames, so a reader or a crash sees the old file or the whole new one. */
+export async function writeAtomically(location: string | URL, chunks: readonly Uint8Array[]): Promise<void> {
+  if (typeof location !== "string" && !(location instanceof URL)) {
+    throw new TensorkilnError("argument", `a file is named by a path or a file URL, not by ${typeof location}`);
+  }
+  const path = toPath(location);
+  const partial = `${path}.${crypto.randomUUID().slice(0, 8)}.partial`;
+  let handle: FileHandle | undefined;
+  try {
+    handle = await open(partial, "wx");
+    for (const chunk of chunks) {
+      for (let done = 0; done < chunk.length; ) {
+        done += (await handle.write(chunk.subarray(done, done + MAX_TRANSFER_BYTES))).bytesWritten;
+      }
+    }
+    await handle.sync();
+    await handle.close();
+    await rename(partial, path);
+  } catch (error) {
+    await handle?.close();
+    if (handle) await rm(partial, { force: true });
+    throw describeFailure(error, `cannot write ${path}`);
+  }
+}
+
+/** Turns a failed system call into an `io` error, and leaves any other error as it is. */
+function describeFailure(cause: unknown, what: string): unknown {
+  const reason = getSystemErrorMap().get((cause as NodeJS.ErrnoException).errno ?? 0)?.[1];
+  return reason === undefined ? cause : new TensorkilnError("io", `${what}: ${reason}`, { cause });
+}

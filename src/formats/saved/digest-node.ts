@@ -1,0 +1,34 @@
+/** Checksums, hashes and base64, from the host. */
+
+import { createHash } from "node:crypto";
+import { crc32 as zlibCrc32 } from "node:zlib";
+
+/** Both functions take less than 2 GiB in a call. */
+const MAX_PIECE_BYTES = 2 ** 30;
+
+function* piecesOf(chunks: readonly Uint8Array[]): Generator<Uint8Array> {
+  for (const chunk of chunks) {
+    for (let start = 0; start < chunk.length; start += MAX_PIECE_BYTES) {
+      yield chunk.subarray(start, start + MAX_PIECE_BYTES);
+    }
+  }
+}
+
+export function crc32(chunks: readonly Uint8Array[]): number {
+  let checksum = 0;
+  for (const piece of piecesOf(chunks)) checksum = zlibCrc32(piece, checksum);
+  return checksum;
+}
+
+/** In hexadecimal. */
+export function sha256(bytes: Uint8Array): string {
+  const hash = createHash("sha256");
+  for (const piece of piecesOf([bytes])) hash.update(piece);
+  return hash.digest("hex");
+}
+
+export const toBase64 = (bytes: Uint8Array): string =>
+  Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("base64");
+
+/** A copy, since small buffers share a pool. */
+export const fromBase64 = (text: string): Uint8Array => new Uint8Array(Buffer.from(text, "base64"));
