@@ -7,8 +7,6 @@ const EVALUATE: Partial<Record<Opcode, (a: bigint, b: bigint) => bigint | boolea
   sub: (a, b) => a - b,
   mul: (a, b) => a * b,
   div: (a, b) => (b === 0n ? 0n : a / b),
-  min: (a, b) => (b < a ? b : a),
-  max: (a, b) => (a < b ? b : a),
   and: (a, b) => a & b,
   or: (a, b) => a | b,
   xor: (a, b) => a ^ b,

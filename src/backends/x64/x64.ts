@@ -1,0 +1,52 @@
+/** The x86-64 back end: a module of SSA functions becomes position-independent code for AVX2 or AVX-512. */
+
+import { present } from "../../error.ts";
+import type { Module, SsaFunction, Target } from "../../ssa/ssa.ts";
+import { entryPoint, runtimeRoutines } from "./abi.ts";
+import { allocateRegisters } from "./allocate.ts";
+import { type Label, type Line, label, printLine, RAX, RDX, RSP } from "./assembly.ts";
+import { assemble } from "./encode.ts";
+import { writeFunction } from "./frame.ts";
+import { ConstantPool } from "./pool.ts";
+import { type Linkage, selectInstructions } from "./select.ts";
+
+/** With FMA and BMI2. */
+export const AVX2: Target = { lanes: 8, registers: 16, word: "i64", partialNarrowAccess: false };
+/** The F, DQ, BW and VL subsets. */
+export const AVX512: Target = { lanes: 16, registers: 32, word: "i64", partialNarrowAccess: true };
+
+export interface NativeCode {
+  readonly bytes: Uint8Array;
+  /** Where each of the module's exports starts. */
+  readonly entries: readonly number[];
+}
+
+const FUNCTION_ALIGNMENT = 16;
+const GENERAL_REGISTERS: readonly number[] = [...Array(16).keys()].filter((n) => ![RAX, RDX, RSP].includes(n));
+
+export function compileX64(module: Module, target: Target): NativeCode {
+  const { lines, entries } = translate(module, target);
+  const { bytes, offsets } = assemble(lines);
+  return { bytes, entries: entries.map((entry) => present(offsets.get(entry), "entry point")) };
+}
+
+export const listX64 = (module: Module, target: Target): string =>
+  translate(module, target).lines.map(printLine).join("\n");
+
+function translate({ functions, exports }: Module, target: Target): { lines: Line[]; entries: Label[] } {
+  const labels = new Map<SsaFunction, Label>(functions.map((fn) => [fn, label(fn.name)]));
+  const linkage: Linkage = {
+    pool: new ConstantPool(),
+    runtime: runtimeRoutines(),
+    labelOf: (fn) => present(labels.get(fn), `function ${fn.name}`),
+  };
+  const usable = { general: GENERAL_REGISTERS, vector: [...Array(target.registers).keys()] };
+  const bodies = functions.flatMap((fn): Line[] => [
+    { kind: "align", bytes: FUNCTION_ALIGNMENT },
+    linkage.labelOf(fn),
+    ...writeFunction(allocateRegisters(selectInstructions(fn, 32 * target.lanes, linkage), usable)),
+  ]);
+  const entries = exports.map((fn) => label(`${fn.name}_entry`));
+  const stubs = exports.flatMap((fn, i) => entryPoint(entries[i], linkage.labelOf(fn)));
+  return { lines: [...bodies, ...stubs, ...linkage.runtime.lines, ...linkage.pool.lines()], entries };
+}
