@@ -1,7 +1,7 @@
 /** Copies a graph into a builder, node by node. Inlining, rewriting and the transforms all stand on it. */
 
 import { present } from "../error.ts";
-import type { Builder } from "./builder.ts";
+import type { Builder, LoopSpec } from "./builder.ts";
 import { formatType, type Graph, isKind, loopParts, type Node, type Value } from "./graph.ts";
 import { mapSizes, type Op, type PlainKind } from "./primitives.ts";
 import type { Size } from "./size.ts";
@@ -24,7 +24,7 @@ export class Replay {
     for (const [i, input] of graph.inputs.entries()) {
       for (const [axis, size] of input.shape.entries()) {
         const name = sz.nameOf(size);
-        if (name !== undefined && !this.symbols.has(name)) this.symbols.set(name, args[i].shape[axis] ?? size);
+        if (name !== undefined && !this.symbols.has(name)) this.symbols.set(name, sizeOfCopy(input, args[i], axis));
       }
     }
     for (const [i, input] of graph.inputs.entries()) this.set(input, args[i]);
@@ -41,7 +41,7 @@ export class Replay {
   }
 
   set(original: Value, copy: Value): void {
-    const shape = original.shape.map((size) => this.size(size));
+    const shape = this.shapeOf(original);
     const message = (): string => `expected ${formatType({ ...original, shape })}, got ${formatType(copy)}`;
     this.values.set(original, this.g.conform(copy, shape, message));
   }
@@ -53,7 +53,7 @@ export class Replay {
     );
     for (const [i, output] of node.outputs.entries()) {
       for (const [axis, size] of output.shape.entries()) {
-        if (node.binds.includes(sz.keyOf(size))) this.symbols.set(sz.keyOf(size), copies[i].shape[axis]);
+        if (node.binds.includes(sz.keyOf(size))) this.symbols.set(sz.keyOf(size), sizeOfCopy(output, copies[i], axis));
       }
     }
     for (const [i, output] of node.outputs.entries()) this.set(output, copies[i]);
@@ -75,26 +75,50 @@ export class Replay {
     return [];
   }
 
-  private copyLoop(node: Node<"loop">): readonly Value[] {
+  /** The shape that the copy of a value has. A subclass may put axes before the original's. */
+  protected shapeOf(original: Value): Size[] {
+    return original.shape.map((size) => this.size(size));
+  }
+
+  /** What `Builder.loop` needs to copy a loop. */
+  protected loopSpec(node: Node<"loop">): LoopSpec & Required<Omit<LoopSpec, "limit">> {
     const { condition, initial, scanned, state, orders } = loopParts(node);
-    const { body, limit } = node.op;
-    const resizing = state.map(({ shape }, i) =>
-      [...shape.keys()].filter((axis) => !sz.same(shape[axis], initial[i].shape[axis])),
-    );
-    const spec = {
+    const { limit } = node.op;
+    return {
       limit: limit === undefined ? undefined : this.size(limit),
       condition: this.value(condition),
       state: initial.map((value) => this.value(value)),
       scanned: scanned.map((value) => this.value(value)),
-      resizing,
+      resizing: state.map((value, i) => resizingAxes(value, initial[i])),
       orders,
     };
-    return this.g.loop(spec, (trip, current, slices) => {
-      for (const [i, axes] of resizing.entries()) {
-        for (const axis of axes) this.symbols.set(sz.keyOf(state[i].shape[axis]), current[i].shape[axis]);
+  }
+
+  /** Copies a loop's body, whose resizing state takes its sizes from `current`. */
+  protected trip(
+    node: Node<"loop">,
+    trip: Value,
+    current: readonly Value[],
+    slices: readonly Value[],
+  ): { proceed: Value; state: Value[]; emitted: Value[] } {
+    const { initial, state } = loopParts(node);
+    for (const [i, value] of state.entries()) {
+      for (const axis of resizingAxes(value, initial[i])) {
+        this.symbols.set(sz.keyOf(value.shape[axis]), sizeOfCopy(value, current[i], axis));
       }
-      const [proceed, ...rest] = this.graph(body, [trip, ...current, ...slices]);
-      return { proceed, state: rest.slice(0, state.length), emitted: rest.slice(state.length) };
-    }).node.outputs;
+    }
+    const [proceed, ...rest] = this.graph(node.op.body, [trip, ...current, ...slices]);
+    return { proceed, state: rest.slice(0, state.length), emitted: rest.slice(state.length) };
+  }
+
+  private copyLoop(node: Node<"loop">): readonly Value[] {
+    return this.g.loop(this.loopSpec(node), (...parameters) => this.trip(node, ...parameters)).node.outputs;
   }
 }
+
+const resizingAxes = (state: Value, initial: Value): number[] =>
+  [...state.shape.keys()].filter((axis) => !sz.same(state.shape[axis], initial.shape[axis]));
+
+/** Axes are matched from the end, since a copy may have more before them. */
+const sizeOfCopy = (original: Value, copy: Value, axis: number): Size =>
+  copy.shape.at(axis - original.shape.length) ?? original.shape[axis];

@@ -66,7 +66,8 @@ export class Compiled {
     for (const { executable } of this.variants.splice(0)) executable.dispose();
   }
 
-  private prepare(inputs: readonly TensorData[], { threads, donated = [] }: RunOptions): [Executable, Call] {
+  /** The variant that serves a call, compiled now if there is none. It is valid until the next call. */
+  prepare(inputs: readonly TensorData[], { threads, donated = [] }: RunOptions): [Executable, Call] {
     const [variant, bindings] = this.find(inputs, donated.join()) ?? this.compile(inputs, donated);
     if (this.variants[0] !== variant) {
       this.variants.splice(this.variants.indexOf(variant), 1);
