@@ -1,8 +1,9 @@
 /**
  * Runs a folder of cases in ONNX's test layout: CASE/model.onnx and CASE/test_data_set_N/{input,output}_I.pb.
  *
- *   npm run conformance -- DIR [--device NAME] [--only PATTERN] [--verbose]
+ *   npm run conformance -- DIR [--device NAME] [--only PATTERN] [--symbolic] [--verbose]
  *
+ * `--symbolic` ignores the sizes that a model declares, and compiles it for any.
  * It fails if a case fails that expected-failures.json does not list, or if one that it lists passes.
  */
 
@@ -51,13 +52,16 @@ function readTensors(folder: string, prefix: string): TensorData[] {
   );
 }
 
-function runCase(folder: string, device: Device): Outcome {
+function runCase(folder: string, device: Device, symbolic: boolean): Outcome {
   let compiled: Compiled | undefined;
   try {
     const model = parseOnnx(readFileSync(join(folder, "model.onnx")), externalDataIn(folder));
     requireSupported(model);
     compiled = new Compiled(
-      { declared: model.inputs.map(({ shape }) => shape), expand: (g, inputs) => expandOnnx(g, model, inputs) },
+      {
+        declared: model.inputs.map(({ shape }) => (symbolic ? undefined : shape)),
+        expand: (g, inputs) => expandOnnx(g, model, inputs),
+      },
       device,
     );
     const sets = readdirSync(folder).filter((name) => name.startsWith("test_data_set"));
@@ -83,6 +87,7 @@ const { values, positionals } = parseArgs({
   options: {
     device: { type: "string", default: "cpu" },
     only: { type: "string", default: "" },
+    symbolic: { type: "boolean", default: false },
     verbose: { type: "boolean", default: false },
   },
 });
@@ -92,7 +97,7 @@ const names = (existsSync(root) ? readdirSync(root) : []).filter(
 );
 if (names.length === 0) {
   console.error(
-    `No cases in "${root}".\nUsage: npm run conformance -- DIR [--device NAME] [--only PATTERN] [--verbose]`,
+    `No cases in "${root}".\nUsage: npm run conformance -- DIR [--device NAME] [--only PATTERN] [--symbolic] [--verbose]`,
   );
   process.exit(2);
 }
@@ -106,7 +111,7 @@ const reasons = new Map(
 const counts = { passed: 0, refused: 0, failed: 0, crashed: 0 };
 let surprises = 0;
 for (const name of names) {
-  const { status, detail = "it is listed as an expected failure" } = runCase(join(root, name), device);
+  const { status, detail = "it is listed as an expected failure" } = runCase(join(root, name), device, values.symbolic);
   const surprising = status === "crashed" || (status === "passed") === reasons.has(name);
   counts[status]++;
   surprises += Number(surprising);

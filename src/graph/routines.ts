@@ -10,6 +10,8 @@ export type Routine =
    * are int32. The distinct rows are in lexical order if `sorted`, and otherwise in the order of their first copies.
    */
   | { readonly name: "uniqueRows"; readonly sorted: boolean }
+  /** (complex numbers, as [..., length, 2]) to the discrete Fourier transform of each row, or its inverse. */
+  | { readonly name: "fourier"; readonly inverse: boolean }
   /** (square matrices on the last two axes) to their determinants. */
   | { readonly name: "determinant" }
   /**
@@ -27,6 +29,8 @@ export function routineTypes(routine: Routine, operands: readonly TensorType[]):
         { dtype: "int32", shape: [null] },
         { dtype: "int32", shape: [operands[0].shape[0]] },
       ];
+    case "fourier":
+      return [{ dtype: operands[0].dtype, shape: operands[0].shape }];
     case "determinant":
       return [{ dtype: operands[0].dtype, shape: operands[0].shape.slice(0, -2) }];
     case "nonMaxSuppression":

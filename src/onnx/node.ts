@@ -207,6 +207,14 @@ export class OnnxNode {
     return new Set(counted).size === axes.length ? counted : this.fail(`[${axes.join(", ")}] repeats an axis`, "shape");
   }
 
+  /** Fails if the node has any of these inputs, or sets any of these flags. */
+  refuse(positions: readonly number[], flags: readonly string[]): void {
+    const position = positions.find((candidate) => this.operands[candidate] !== undefined);
+    if (position !== undefined) this.fail(`its input ${position} is not supported`, "unsupported");
+    const flag = flags.find((name) => this.flag(name));
+    if (flag !== undefined) this.fail(`the attribute ${flag} is not supported`, "unsupported");
+  }
+
   missing(name: string): never {
     return this.fail(`the attribute ${name} is missing`);
   }

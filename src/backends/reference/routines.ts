@@ -2,6 +2,7 @@
 
 import { countOf, elementsOf, fromElements, fromStorage, type Scalar, type TensorData } from "../../graph/data.ts";
 import type { Routine } from "../../graph/routines.ts";
+import { fourier } from "./fourier.ts";
 
 export function runRoutine(routine: Routine, inputs: readonly TensorData[]): TensorData[] {
   switch (routine.name) {
@@ -9,6 +10,8 @@ export function runRoutine(routine: Routine, inputs: readonly TensorData[]): Ten
       return [argsort(inputs[0], routine.descending)];
     case "uniqueRows":
       return uniqueRows(inputs[0], routine.sorted);
+    case "fourier":
+      return [fourier(inputs[0], routine.inverse)];
     case "determinant":
       return [determinants(inputs[0])];
     case "nonMaxSuppression":

@@ -1,14 +1,41 @@
 /** Activation functions, and the softmax family. */
 
+import type { Builder } from "../../graph/builder.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
 
-export const softsign: ops.UnaryOperation = (g, x) => ops.div(g, x, ops.add(g, g.unary("abs", x), 1));
+const softsign: ops.UnaryOperation = (g, x) => ops.div(g, x, ops.add(g, g.unary("abs", x), 1));
 
 export const swish = ({ g }: OnnxNode, x: Value, alpha: number): Value =>
   alpha === 1 ? ops.silu(g, x) : ops.mul(g, x, g.unary("sigmoid", ops.mul(g, x, alpha)));
+
+export type Activation = (x: Value) => Value;
+
+/** The defaults of the alpha and beta that each function takes, and its formula. */
+const BY_NAME: Readonly<Record<string, readonly [number[], (g: Builder, x: Value, ...parameters: number[]) => Value]>> =
+  {
+    relu: [[], ops.relu],
+    tanh: [[], (g, x) => g.unary("tanh", x)],
+    sigmoid: [[], (g, x) => g.unary("sigmoid", x)],
+    affine: [[1, 0], (g, x, alpha, beta) => ops.add(g, ops.mul(g, x, alpha), beta)],
+    leakyrelu: [[0.01], ops.leakyRelu],
+    thresholdedrelu: [[1], (g, x, alpha) => ops.where(g, ops.greater(g, x, alpha), x, 0)],
+    scaledtanh: [[1, 1], (g, x, alpha, beta) => ops.mul(g, g.unary("tanh", ops.mul(g, x, beta)), alpha)],
+    hardsigmoid: [[0.2, 0.5], ops.hardSigmoid],
+    elu: [[1], ops.elu],
+    softsign: [[], softsign],
+    softplus: [[], ops.softplus],
+  };
+
+/** A function that an attribute names. `parameter` gives its alpha for 0, and its beta for 1. */
+export function namedActivation(n: OnnxNode, name: string, parameter: (i: number) => number | undefined): Activation {
+  if (!Object.hasOwn(BY_NAME, name.toLowerCase())) n.fail(`the activation ${name} is not supported`, "unsupported");
+  const [defaults, formula] = BY_NAME[name.toLowerCase()];
+  const parameters = defaults.map((fallback, i) => parameter(i) ?? fallback);
+  return (x) => formula(n.g, x, ...parameters);
+}
 
 /** Before opset 13, these treat all the axes from `axis` on as one. */
 const alongRows =

@@ -112,7 +112,7 @@ function scan(n: OnnxNode, inputs: readonly Value[]): Operand[] {
 
 /** In opset 8, every input and output has a batch axis in front. */
 function batchedScan(n: OnnxNode): Operand[] {
-  if (n.optional(0) !== undefined) n.fail("sequence_lens is not supported", "unsupported");
+  n.refuse([0], []);
   return loop(n, { state: [], scanned: n.inputs(1) }, (_trip, _state, slices) => ({
     state: [],
     emitted: scan(n, slices).map((result) => asValue(result, "a result")),

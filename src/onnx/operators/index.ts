@@ -3,20 +3,30 @@
 import type { SourceNode } from "../../graph/source.ts";
 import type { Operator, OperatorTable } from "../node.ts";
 import { ACTIVATIONS } from "./activations.ts";
+import { ATTENTION, PREVIEW } from "./attention.ts";
 import { CONTROL } from "./control.ts";
 import { CONVOLUTION } from "./convolution.ts";
+import { COUNTING } from "./counting.ts";
+import { DETECTION } from "./detection.ts";
 import { ELEMENTWISE } from "./elementwise.ts";
 import { GENERATORS } from "./generators.ts";
 import { INDEXING } from "./indexing.ts";
 import { LAYOUT } from "./layout.ts";
+import { LOSSES } from "./losses.ts";
+import { MICROSOFT_ATTENTION } from "./microsoft-attention.ts";
+import { MICROSOFT_FUSIONS } from "./microsoft-fusions.ts";
+import { MICROSOFT_QUANTIZATION } from "./microsoft-quantization.ts";
 import { NORMALIZATION } from "./normalization.ts";
 import { POOLING } from "./pooling.ts";
 import { PRODUCTS } from "./products.ts";
 import { QUANTIZATION } from "./quantization.ts";
+import { RANDOM } from "./random.ts";
 import { RECURRENT } from "./recurrent.ts";
 import { REDUCTIONS } from "./reductions.ts";
 import { RESIZE } from "./resize.ts";
+import { SAMPLING } from "./sampling.ts";
 import { SEQUENCES } from "./sequences.ts";
+import { SIGNAL } from "./signal.ts";
 import { SLICING } from "./slicing.ts";
 
 export const OLDEST_OPSET = 7;
@@ -39,10 +49,19 @@ export const FAMILIES: readonly Family[] = [
   { title: "Products", domain: "", operators: PRODUCTS },
   { title: "Convolution and pooling", domain: "", operators: { ...CONVOLUTION, ...POOLING } },
   { title: "Normalisation", domain: "", operators: NORMALIZATION },
-  { title: "Resampling", domain: "", operators: RESIZE },
+  { title: "Resampling", domain: "", operators: { ...RESIZE, ...SAMPLING } },
+  { title: "Detection", domain: "", operators: DETECTION },
+  { title: "Attention", domain: "", operators: ATTENTION },
   { title: "Control flow and recurrence", domain: "", operators: { ...CONTROL, ...RECURRENT } },
   { title: "Sequences and optionals", domain: "", operators: SEQUENCES },
   { title: "Quantisation", domain: "", operators: QUANTIZATION },
+  { title: "Signals", domain: "", operators: SIGNAL },
+  { title: "Random numbers", domain: "", operators: RANDOM },
+  { title: "Losses and text", domain: "", operators: { ...LOSSES, ...COUNTING } },
+  { title: "Attention", domain: "ai.onnx.preview", operators: PREVIEW },
+  { title: "Attention", domain: "com.microsoft", operators: MICROSOFT_ATTENTION },
+  { title: "Fusions", domain: "com.microsoft", operators: MICROSOFT_FUSIONS },
+  { title: "Quantisation", domain: "com.microsoft", operators: MICROSOFT_QUANTIZATION },
 ];
 
 const OPERATORS: ReadonlyMap<string, Operator> = new Map(

@@ -5,27 +5,9 @@ import type { Value } from "../../graph/graph.ts";
 import { LoopOutput } from "../../graph/primitives.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
+import { dequantize } from "../../ops/quantization.ts";
 import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
-import { softsign } from "./activations.ts";
-
-type Activation = (x: Value) => Value;
-
-/** The defaults of the alpha and beta that each function takes, and its formula. */
-const ACTIVATIONS: Readonly<
-  Record<string, readonly [number[], (g: Builder, x: Value, ...parameters: number[]) => Value]>
-> = {
-  relu: [[], ops.relu],
-  tanh: [[], (g, x) => g.unary("tanh", x)],
-  sigmoid: [[], (g, x) => g.unary("sigmoid", x)],
-  affine: [[1, 0], (g, x, alpha, beta) => ops.add(g, ops.mul(g, x, alpha), beta)],
-  leakyrelu: [[0.01], ops.leakyRelu],
-  thresholdedrelu: [[1], (g, x, alpha) => ops.where(g, ops.greater(g, x, alpha), x, 0)],
-  scaledtanh: [[1, 1], (g, x, alpha, beta) => ops.mul(g, g.unary("tanh", ops.mul(g, x, beta)), alpha)],
-  hardsigmoid: [[0.2, 0.5], ops.hardSigmoid],
-  elu: [[1], ops.elu],
-  softsign: [[], softsign],
-  softplus: [[], ops.softplus],
-};
+import { type Activation, namedActivation } from "./activations.ts";
 
 /** The weights of one direction. */
 interface Weights {
@@ -112,13 +94,7 @@ function activationsOf(n: OnnxNode, cell: Cell, directions: number): Activation[
   const names = n.strings("activations") ?? new Array<readonly string[]>(directions).fill(cell.activations).flat();
   if (names.length < directions * cell.activations.length) n.fail("it has too few activations");
   const lists = ["activation_alpha", "activation_beta"].map((name) => n.floats(name) ?? []);
-  return names.map((name) => {
-    if (!Object.hasOwn(ACTIVATIONS, name.toLowerCase()))
-      n.fail(`the activation ${name} is not supported`, "unsupported");
-    const [defaults, formula] = ACTIVATIONS[name.toLowerCase()];
-    const parameters = defaults.map((fallback, i) => lists[i].shift() ?? fallback);
-    return (x) => formula(n.g, x, ...parameters);
-  });
+  return names.map((name) => namedActivation(n, name, (i) => lists[i].shift()));
 }
 
 /** Gives the output of every step, and then the final state. */
@@ -156,12 +132,13 @@ function runDirection(
   return [collected[0], ...final];
 }
 
-const recurrent = (cell: Cell): Operator =>
+/** `weightsOf` gives the input's weights and the recurrence's, as [directions, gates · hidden, size]. */
+const recurrent = (cell: Cell, weightsOf: (n: OnnxNode) => Value[] = (n) => [n.input(1, 3), n.input(2, 3)]): Operator =>
   widened((n) => {
     const { g } = n;
     const batchFirst = n.flag("layout");
     const reorder = (x: Value): Value => (batchFirst ? ops.swapAxes(g, x, 0, 1) : x);
-    const [x, recurrences] = [reorder(n.input(0, 3)), n.input(2, 3)];
+    const [x, projections, recurrences] = [reorder(n.input(0, 3)), ...weightsOf(n)];
     const backwards = { forward: [false], reverse: [true], bidirectional: [false, true] }[
       n.choice("direction", "forward", "reverse", "bidirectional")
     ];
@@ -194,7 +171,7 @@ const recurrent = (cell: Cell): Operator =>
         peepholes,
         activations: activations.slice(direction * cell.activations.length),
       };
-      return runDirection(n, cell, weights, ops.add(g, project(g, x, own(n.input(1, 3))), bias), initial, backward);
+      return runDirection(n, cell, weights, ops.add(g, project(g, x, own(projections)), bias), initial, backward);
     });
     const [outputs, ...states] = results[0].map((_, i) => results.map((result) => result[i]));
     const y = ops.stack(g, outputs, 1);
@@ -206,3 +183,14 @@ export const RECURRENT: OperatorTable = {
   LSTM: recurrent(LONG_SHORT_TERM),
   RNN: recurrent(SIMPLE),
 };
+
+/** ONNX Runtime's LSTM with 8-bit weights, which are transposed. The activations stay in floating point here. */
+export const quantizedLstm: Operator = recurrent(LONG_SHORT_TERM, (n) =>
+  [0, 1].map((i) => {
+    const [scale, zero] = [8, 9].map((position) => {
+      const parameter = n.input(position + 2 * i, 1, 2);
+      return n.g.reshape(parameter, [parameter.shape[0], 1, parameter.shape[1] ?? 1]);
+    });
+    return ops.swapAxes(n.g, dequantize(n.g, n.input(1 + i, 3), scale, zero), 1, 2);
+  }),
+);

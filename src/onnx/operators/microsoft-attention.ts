@@ -1,0 +1,159 @@
+/** ONNX Runtime's fused attention operators. */
+
+import { equal } from "../../graph/condition.ts";
+import type { Value } from "../../graph/graph.ts";
+import * as sz from "../../graph/size.ts";
+import * as ops from "../../ops/index.ts";
+import { type OnnxNode, type OperatorTable, widened } from "../node.ts";
+import { rotaryEmbedding } from "./attention.ts";
+import {
+  afterPast,
+  byHead,
+  mergeHeads,
+  perBatch,
+  queryAndKeyPositions,
+  rotate,
+  scoresOf,
+  softcapped,
+  splitHeads,
+} from "./heads.ts";
+import { writeAt } from "./indexing.ts";
+
+/** Which keys take part. A vector holds each batch entry's length, and perhaps after them all its start. */
+function visibleKeys(n: OnnxNode, mask: Value, scores: Value, key: Value): Value {
+  const { g } = n;
+  if (mask.shape.length > 1) return ops.unsqueeze(g, ops.greater(g, mask, 0), mask.shape.length === 2 ? [1, 2] : 1);
+  const batch = scores.shape[0];
+  const bound = (i: number): Value => perBatch(g, ops.narrow(g, mask, 0, sz.mul(batch, i), batch));
+  const before = ops.less(g, key, bound(0));
+  return g.facts.decide(equal(mask.shape[0], sz.mul(batch, 2)))
+    ? ops.and(g, before, ops.lessEqual(g, bound(1), key))
+    : before;
+}
+
+/** `Attention` and `MultiHeadAttention` once their heads are ready. The keys and values include the past. */
+function attend(n: OnnxNode, [query, key, value]: readonly Value[], past: sz.Size, mask: Value | undefined): Value {
+  const { g } = n;
+  let scores = scoresOf(n, query, key);
+  const [row, column] = queryAndKeyPositions(g, scores, g.size(past, "int32"));
+  const bias = n.optional(5, 4);
+  if (bias) scores = ops.add(g, scores, bias);
+  if (mask) {
+    const penalty = g.full(scores.dtype, [], n.float("mask_filter_value", -10000));
+    scores = ops.add(g, scores, ops.where(g, visibleKeys(n, mask, scores, column), 0, penalty));
+  }
+  if (n.flag("unidirectional") && query.shape[2] !== 1)
+    scores = ops.where(g, ops.lessEqual(g, column, row), scores, -Infinity);
+  return mergeHeads(g, byHead(g, ops.softmax(g, scores, -1), value, false));
+}
+
+function attention(n: OnnxNode): Value[] {
+  const { g } = n;
+  n.refuse([6], ["do_rotary", "past_present_share_buffer"]);
+  const [weights, bias, past] = [n.input(1, 2), n.optional(2), n.optional(4, 5)];
+  const product = ops.matmul(g, n.input(0, 3), weights);
+  const sizes = n.ints("qkv_hidden_sizes") ?? new Array(3).fill(sz.floorDiv(weights.shape[1], 3));
+  if (sizes.length !== 3) n.fail("qkv_hidden_sizes must have three entries");
+  const [query, ...fresh] = ops
+    .split(g, bias ? ops.add(g, product, bias) : product, sizes, 2)
+    .map((x) => splitHeads(g, x, n.positive("num_heads")));
+  const present = fresh.map((x, i) => afterPast(g, past && ops.squeeze(g, ops.narrow(g, past, 0, i, 1), 0), x));
+  const y = attend(n, [query, ...present], past?.shape[3] ?? 0, n.optional(3, 1, 2, 3));
+  return n.wants(1) ? [y, ops.stack(g, present, 0)] : [y];
+}
+
+function multiHeadAttention(n: OnnxNode): Value[] {
+  const { g } = n;
+  n.refuse([8, 9], []);
+  const [bias, width] = [n.optional(3, 1), n.input(0, 3).shape[2]];
+  const [query, ...fresh] = [0, 1, 2].map((i) => {
+    // Keys and values that come in heads are a cache for cross attention, and have had their bias.
+    const x = n.input(i, 3, 4);
+    if (x.shape.length === 4) return x;
+    return splitHeads(
+      g,
+      bias ? ops.add(g, x, ops.narrow(g, bias, 0, sz.mul(width, i), x.shape[2])) : x,
+      n.positive("num_heads"),
+    );
+  });
+  const present = fresh.map((x, i) => afterPast(g, n.optional(6 + i, 4), x));
+  return [attend(n, [query, ...present], n.optional(6)?.shape[2] ?? 0, n.optional(4, 1, 2, 3)), ...present];
+}
+
+/** Each batch entry has its own length, and its new keys and values go into the cache after its old ones. */
+function groupQueryAttention(n: OnnxNode): Value[] {
+  const { g } = n;
+  n.refuse([12, 13, 14, 15, 16], ["sliding_window_cache", "kv_cache_bit_width", "qk_output"]);
+  const counts = ["num_heads", "kv_num_heads", "kv_num_heads"].map((name) => n.positive(name));
+  const inputs = n.optional(1)
+    ? counts.map((count, i) => splitHeads(g, n.input(i, 3), count))
+    : ops.split(g, splitHeads(g, n.input(0, 3), counts[0] + 2 * counts[1]), counts, 1);
+  const queries = inputs[0].shape[2];
+  const lengths = ops.add(g, perBatch(g, n.input(5)), 1);
+  // A first prompt may be padded, and is then longer than its length.
+  const starts = ops.maximum(g, ops.sub(g, lengths, g.size(queries, "int32")), 0);
+
+  const turn = (x: Value): Value => {
+    if (!n.flag("do_rotary")) return x;
+    const positions = n.optional(9, 2) ?? ops.add(g, ops.flatten(g, starts, 1), g.iota("int32", queries));
+    const [cosines, sines] = [7, 8].map((i) => ops.take(g, n.input(i, 2), 0, positions, n.name));
+    return rotate(g, x, cosines, sines, n.flag("rotary_interleaved"));
+  };
+  const [key, value] = [turn(inputs[1]), inputs[2]].map((fresh, i) => {
+    const past = n.optional(3 + i, 4) ?? g.full(fresh.dtype, fresh.shape.with(2, 0), 0);
+    const room = sz.sub(ops.greaterSize(g, n.size(6), past.shape[2]), past.shape[2]);
+    const cache = ops.pad(g, past, [
+      [0, 0],
+      [0, 0],
+      [0, room],
+      [0, 0],
+    ]);
+    return writeAt(n, cache, fresh, 2, ops.flatten(g, starts), false);
+  });
+
+  let scores = softcapped(n, scoresOf(n, turn(inputs[0]), key));
+  const [bias, sinks, window] = [n.optional(10, 4), n.optional(11, 1), n.int("local_window_size", -1)];
+  if (bias)
+    scores = ops.add(
+      g,
+      scores,
+      ops.pad(g, bias, [
+        [0, 0],
+        [0, 0],
+        [0, 0],
+        [0, sz.sub(key.shape[2], bias.shape[3])],
+      ]),
+    );
+  const [row, column] = queryAndKeyPositions(g, scores, starts);
+  let visible = n.flag("causal", true) ? ops.lessEqual(g, column, row) : ops.less(g, column, lengths);
+  if (window >= 0) visible = ops.and(g, visible, ops.less(g, ops.sub(g, row, column), window));
+  scores = ops.where(g, visible, scores, -Infinity);
+
+  let y = byHead(g, ops.softmax(g, scores, -1), value, false);
+  if (sinks || n.int("smooth_softmax", 0) === 1) {
+    // A sink is one more score, whose share of the weight is thrown away.
+    const total = ops.logSumExp(g, scores, -1, { keepdims: true });
+    y = ops.mul(g, y, g.unary("sigmoid", sinks ? ops.sub(g, total, ops.unsqueeze(g, sinks, [1, 2])) : total));
+  }
+  return [mergeHeads(g, y), key, value];
+}
+
+function rotary(n: OnnxNode): Value {
+  const [{ g }, x, given] = [n, n.input(0, 3, 4), n.input(1)];
+  // One position is that of the first token.
+  const positions =
+    given.shape.length === 2
+      ? given
+      : ops.add(g, n.scalar(1), ops.unsqueeze(g, g.iota(given.dtype, x.shape[x.shape.length - 2]), 0));
+  const tables = [2, 3].map((i) => ops.take(g, n.input(i, 2), 0, positions, n.name));
+  const implied = (): number =>
+    g.facts.concrete(sz.floorDiv(x.shape[2], sz.mul(tables[0].shape[2], 2))) ?? n.missing("num_heads");
+  return rotaryEmbedding(n, tables, () => n.int("num_heads", 0) || implied());
+}
+
+export const MICROSOFT_ATTENTION: OperatorTable = {
+  Attention: widened(attention),
+  GroupQueryAttention: widened(groupQueryAttention),
+  MultiHeadAttention: widened(multiHeadAttention),
+  RotaryEmbedding: widened(rotary),
+};

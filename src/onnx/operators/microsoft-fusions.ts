@@ -1,0 +1,71 @@
+/** The operators into which ONNX Runtime's optimiser fuses floating-point graphs. We take them apart again. */
+
+import type { Value } from "../../graph/graph.ts";
+import * as ops from "../../ops/index.ts";
+import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import { namedActivation, swish } from "./activations.ts";
+import { convolve } from "./convolution.ts";
+import { gemm, scaledBy, transposition } from "./products.ts";
+
+/** `x` plus an optional input. */
+export function plus(n: OnnxNode, x: Value, position: number): Value {
+  const term = n.optional(position);
+  return term ? ops.add(n.g, x, term) : x;
+}
+
+function activated(n: OnnxNode, x: Value, parameters: readonly (number | undefined)[]): Value {
+  const name = n.string("activation", "");
+  if (name === "Clip") return ops.clip(n.g, x, parameters[0], parameters[1]);
+  return name === "" ? x : namedActivation(n, name, (i) => parameters[i])(x);
+}
+
+const epsilonOf = (n: OnnxNode): number => n.float("epsilon", 1e-12);
+
+/** Normalises the sum of an input, a residual and the bias at `biasPosition`. The fourth output is that sum. */
+const skipNormalization = (norm: typeof ops.layerNorm, biasPosition: number): Operator =>
+  widened((n) => {
+    if (n.wants(1) || n.wants(2)) n.fail("its statistics are for training, and are not supported", "unsupported");
+    const total = plus(n, plus(n, n.input(0), 1), biasPosition);
+    const bias = biasPosition > 3 ? n.optional(3) : undefined;
+    return [norm(n.g, total, -1, { weight: n.input(2), bias, epsilon: epsilonOf(n) }), undefined, undefined, total];
+  });
+
+function embedLayerNormalization(n: OnnxNode): Value[] {
+  const [{ g }, tokens, mask] = [n, n.input(0, 2), n.optional(7, 2)];
+  const rows = (table: number, indices: Value): Value => ops.take(g, n.input(table, 2), 0, indices, n.name);
+  const placed = ops.add(g, rows(2, tokens), rows(3, n.optional(8, 2) ?? g.iota("int32", tokens.shape[1])));
+  const total = n.optional(1) ? ops.add(g, placed, rows(4, n.input(1, 2))) : placed;
+  const lengths = mask ? ops.sum(g, g.cast(ops.equal(g, mask, 1), "int32"), 1) : g.full("int32", [tokens.shape[0]], 0);
+  return [ops.layerNorm(g, total, -1, { weight: n.input(5), bias: n.input(6), epsilon: epsilonOf(n) }), lengths, total];
+}
+
+export const MICROSOFT_FUSIONS: OperatorTable = {
+  BiasGelu: widened((n) => ops.gelu(n.g, plus(n, n.input(0), 1))),
+  EmbedLayerNormalization: widened(embedLayerNormalization),
+  FastGelu: widened((n) => ops.geluTanh(n.g, plus(n, n.input(0), 1))),
+  FusedConv: widened((n) =>
+    activated(
+      n,
+      plus(n, convolve(n, n.batched(0, 3), n.input(1), n.optional(2)), 3),
+      n.floats("activation_params") ?? [],
+    ),
+  ),
+  FusedGemm: widened((n) =>
+    activated(
+      n,
+      gemm(n),
+      ["activation_alpha", "activation_beta"].map((name) => (n.has(name) ? n.float(name) : undefined)),
+    ),
+  ),
+  FusedMatMul: widened((n) => {
+    // With these flags the rows of a matrix are the first axis, and the batch follows them.
+    const [a, b] = ["transBatchA", "transBatchB"].map((flag, i) =>
+      n.flag(flag) ? ops.moveAxis(n.g, n.input(i), 0, -2) : n.input(i),
+    );
+    return scaledBy(n, "alpha", ops.matmul(n.g, a, b, transposition(n)));
+  }),
+  Gelu: (n) => ops.gelu(n.g, n.input(0)),
+  QuickGelu: widened((n) => swish(n, n.input(0), n.float("alpha", 1.702))),
+  SkipLayerNormalization: skipNormalization(ops.layerNorm, 4),
+  SkipSimplifiedLayerNormalization: skipNormalization(ops.rmsNorm, 3),
+};
