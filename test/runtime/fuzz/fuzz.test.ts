@@ -1,0 +1,25 @@
+/** A short, seeded run of the fuzzer. `npm run fuzz` makes long ones. */
+
+import { expect, test } from "vitest";
+import { CPU_DEVICES } from "../../devices.ts";
+import { check, shrink } from "./check.ts";
+import { generate, type Sample } from "./generate.ts";
+
+test.each([
+  { capacity: 100, count: 20 },
+  { capacity: 1500, count: 16 },
+  { capacity: 30_000, count: 3 },
+])("$count random graphs of up to $capacity elements agree with the interpreter", ({ capacity, count }) => {
+  for (let seed = capacity; seed < capacity + count; seed++) {
+    expect(check(generate(seed, capacity), CPU_DEVICES).join("\n"), `--seed ${seed} --capacity ${capacity}`).toBe("");
+  }
+});
+
+test("shrinking leaves only the node that a fault needs", () => {
+  const contracts = ({ graph }: Sample) => graph.nodes.some(({ op }) => op.kind === "contract");
+  let seed = 0;
+  while (!contracts(generate(seed, 100))) seed++;
+  const { graph, calls } = shrink(generate(seed, 100), contracts);
+  expect(graph.nodes.map(({ op }) => op.kind).filter((kind) => kind !== "constant")).toEqual(["contract"]);
+  expect(calls).toHaveLength(1);
+});
