@@ -15,7 +15,7 @@ import { elementsOf, type TensorData } from "../src/graph/data.ts";
 import { isFloat } from "../src/graph/dtype.ts";
 import { formatType } from "../src/graph/graph.ts";
 import { expandOnnx } from "../src/onnx/expand.ts";
-import { externalDataIn } from "../src/onnx/external-node.ts";
+import { externalDataBeside } from "../src/onnx/external-node.ts";
 import { parseOnnx } from "../src/onnx/model.ts";
 import { requireSupported } from "../src/onnx/support.ts";
 import { parseTensorProto } from "../src/onnx/tensor.ts";
@@ -55,7 +55,7 @@ function readTensors(folder: string, prefix: string): TensorData[] {
 function runCase(folder: string, device: Device, symbolic: boolean): Outcome {
   let compiled: Compiled | undefined;
   try {
-    const model = parseOnnx(readFileSync(join(folder, "model.onnx")), externalDataIn(folder));
+    const model = parseOnnx(readFileSync(join(folder, "model.onnx")), externalDataBeside(join(folder, "model.onnx")));
     requireSupported(model);
     compiled = new Compiled(
       {

@@ -1,0 +1,2 @@
+export * from "tensorkiln/ort";
+export { default } from "tensorkiln/ort";

@@ -1,0 +1,123 @@
+/** `tensorkiln bench`. */
+
+import type { KernelReport } from "../runtime/device.ts";
+import { peakMemoryBytes, quantile } from "./measuring.ts";
+import { counted, formatBytes, formatMs, type Report, section, table } from "./report.ts";
+import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
+
+/** V8 optimises JavaScript and Wasm in the background, so the first runs are slow. */
+const WARM_UP_MS = 1000;
+const MEASURING_MS = 2000;
+const LEAST_RUNS = 3;
+/** A kernel's time is the median of this many runs. */
+const PROFILED_RUNS = 5;
+/** Below these, the kernels of a large model are a long tail. `--json` gives them all. */
+const MAX_SHOWN_KERNELS = 20;
+
+interface TimedKernel extends KernelReport {
+  readonly ms: number;
+}
+
+export async function bench(model: string, options: Setup & { readonly runs?: number }): Promise<Report> {
+  const start = performance.now();
+  const runner = await openRunner(model, options);
+  const loadMs = performance.now() - start;
+  const { inputs } = runner.graph;
+  const args = await sampleArguments(inputs, options);
+
+  /** Times runs until there are `least` of them and `ms` have passed. */
+  const timeRuns = async (least: number, ms: number): Promise<number[]> => {
+    const times: number[] = [];
+    for (const end = performance.now() + ms; times.length < least || performance.now() < end; ) {
+      const before = performance.now();
+      await runner.run(args);
+      times.push(performance.now() - before);
+    }
+    return times;
+  };
+  const [firstRunMs] = await trying(inputs, args, () => timeRuns(1, 0));
+  await timeRuns(0, options.runs === undefined ? WARM_UP_MS : Math.min(WARM_UP_MS, options.runs * firstRunMs));
+  const times = await timeRuns(options.runs ?? LEAST_RUNS, options.runs === undefined ? MEASURING_MS : 0);
+  const latencyMs = { min: quantile(times, 0), median: quantile(times, 0.5), p90: quantile(times, 0.9) };
+
+  const { kernels: launches, arenaBytes } = runner.explain(args);
+  const profiles = Array.from({ length: PROFILED_RUNS }, () => runner.profile(args));
+  const kernels = launches.map((kernel, i) => ({
+    ...kernel,
+    ms: quantile(
+      profiles.map((profile) => profile[i]),
+      0.5,
+    ),
+  }));
+  const peakBytes = peakMemoryBytes();
+  runner.dispose();
+
+  const {
+    threads,
+    compiled: { device },
+  } = runner;
+  const summary = [
+    ["Device", `${device.name} (${device.description}), ${counted(threads, "thread")}`],
+    ["Load", formatMs(loadMs)],
+    ["First run", `${formatMs(firstRunMs)}, with compilation`],
+    [
+      "Latency",
+      `median ${formatMs(latencyMs.median)}, least ${formatMs(latencyMs.min)}, 90% under ${formatMs(latencyMs.p90)}, in ${counted(times.length, "run")}`,
+    ],
+    ["Memory", `${formatBytes(peakBytes)} at the process's peak, ${formatBytes(arenaBytes)} of intermediate values`],
+  ];
+  return {
+    json: () => ({
+      device: device.name,
+      threads,
+      inputs: argumentsToJson(inputs, args),
+      loadMs,
+      firstRunMs,
+      runs: times.length,
+      latencyMs,
+      peakBytes,
+      arenaBytes,
+      kernels,
+    }),
+    text: () =>
+      [
+        section("Inputs", describeArguments(inputs, args)),
+        table(summary),
+        section("Kernels", kernelTable(kernels)),
+      ].join("\n\n"),
+  };
+}
+
+/** The launches of one kernel at one shape make one row, and the slowest rows come first. */
+function kernelTable(kernels: readonly TimedKernel[]): string {
+  const groups = new Map<string, TimedKernel[]>();
+  for (const kernel of kernels) {
+    const key = `${kernel.name} ${kernel.shape}`;
+    groups.set(key, [...(groups.get(key) ?? []), kernel]);
+  }
+  const sum = (group: readonly TimedKernel[], field: "ms" | "flops" | "bytes"): number =>
+    group.reduce((total, kernel) => total + kernel[field], 0);
+  const totalMs = sum(kernels, "ms");
+  const sorted = [...groups.values()].sort((a, b) => sum(b, "ms") - sum(a, "ms"));
+  const row = (name: string, shape: string, group: readonly TimedKernel[]): string[] => {
+    const ms = sum(group, "ms");
+    const rate = (amount: number): string => (amount > 0 && ms > 0 ? (amount / ms / 1e6).toFixed(1) : "");
+    const share = `${totalMs > 0 ? Math.round((100 * ms) / totalMs) : 0}%`;
+    return [
+      name,
+      shape,
+      String(group.length),
+      formatMs(ms),
+      share,
+      rate(sum(group, "flops")),
+      rate(sum(group, "bytes")),
+    ];
+  };
+  const rest = sorted.slice(MAX_SHOWN_KERNELS);
+  const rows = [
+    ["kernel", "shape", "launches", "time", "share", "GFLOP/s", "GB/s"],
+    ...sorted.slice(0, MAX_SHOWN_KERNELS).map((group) => row(group[0].name, group[0].shape.join("x"), group)),
+    ...(rest.length > 0 ? [row(`(${rest.length} more)`, "", rest.flat())] : []),
+  ];
+  return table(rows, [2, 3, 4, 5, 6]);
+}

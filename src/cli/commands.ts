@@ -1,0 +1,90 @@
+/** The grammar of the command line. Each command gives a `Report`, which is printed here as text or as JSON. */
+
+import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { TensorkilnError } from "../error.ts";
+import { STAGES } from "../runtime/device.ts";
+import { bench } from "./bench.ts";
+import { convert } from "./convert.ts";
+import { devices } from "./devices.ts";
+import { explain } from "./explain.ts";
+import { inspect } from "./inspect.ts";
+import { printable, type Report } from "./report.ts";
+import { run } from "./run.ts";
+
+export interface Output {
+  write(text: string): unknown;
+}
+
+const MODEL = "an ONNX model or a saved program: a path or a URL";
+
+/** Gives the exit status. */
+export async function execute(args: readonly string[], out: Output, err: Output): Promise<number> {
+  const root = new Command("tensorkiln")
+    .description("Compiles tensor programs to machine code, and runs them.")
+    .version(manifest.version)
+    .configureOutput({ writeOut: (text) => out.write(text), writeErr: (text) => err.write(text) })
+    .exitOverride();
+  const define = (command: Command, options: readonly Option[], act: (...args: never[]) => Promise<Report>): void => {
+    for (const option of options) command.addOption(option);
+    command.option("--json", "print JSON").action(async (...actual) => {
+      const report = await act(...(actual as never[]));
+      out.write(`${command.opts().json ? JSON.stringify(report.json()) : printable(report.text())}\n`);
+    });
+  };
+  const onModel = (name: string, description: string): Command =>
+    root.command(name).description(description).argument("<model>", MODEL);
+
+  const device = new Option("--device <name>", "cpu, native, wasm or reference").default("cpu");
+  const threads = new Option("--threads <count>", "the most threads to use (default: every core)").argParser(count);
+  const input = new Option(
+    "--input <name=file...>",
+    "a .npy, .safetensors, .json or .pb file for an input; without a name, a file of named tensors",
+  );
+  const output = new Option(
+    "--output <file...>",
+    "a .safetensors or .json file for all outputs, or name=file for one in any format",
+  );
+  const shape = new Option("--shape <name=1x128...>", "the shape of a generated input; axes left open have size 1");
+  const runs = new Option(
+    "--runs <count>",
+    "the number of timed runs (default: as many as fill two seconds)",
+  ).argParser(count);
+  const stage = new Option("--stage <name>", "print one stage of compilation, and not the summary").choices([
+    "source",
+    ...STAGES,
+  ]);
+
+  define(onModel("run", "run a model on tensors from files"), [input, output, device, threads], run);
+  define(onModel("inspect", "list inputs, outputs, operators, weights, and all that is unsupported"), [], inspect);
+  define(
+    onModel("bench", "measure load time, latency, memory, and the time of each kernel"),
+    [shape, input, runs, device, threads],
+    bench,
+  );
+  define(
+    onModel("explain", "show the kernels that a model becomes, or one stage of compilation"),
+    [shape, input, stage, device],
+    explain,
+  );
+  define(onModel("convert", "save a model as a program").argument("<output>", "a .tkp or .json file"), [], convert);
+  define(root.command("devices").description("list the devices, and why any cannot be used"), [], devices);
+
+  try {
+    await root.parseAsync(args, { from: "user" });
+    return 0;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode;
+    const message = error instanceof Error ? error.message : String(error);
+    const code = error instanceof TensorkilnError ? error.code : "internal";
+    err.write(
+      `${args.includes("--json") ? JSON.stringify({ error: { code, message } }) : `error: ${printable(message)}`}\n`,
+    );
+    return 1;
+  }
+}
+
+function count(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number of at least 1.");
+  return Number(text);
+}

@@ -1,0 +1,18 @@
+/** `tensorkiln devices`. */
+
+import { listDevices, resolveThreads } from "../runtime/devices.ts";
+import { counted, type Report, table } from "./report.ts";
+
+export async function devices(): Promise<Report> {
+  const [statuses, threads] = [listDevices(), resolveThreads(undefined)];
+  const rows = statuses.map(({ name, available, detail }) => [name, available ? "available" : "unavailable", detail]);
+  const cpu = statuses.find(({ isCpu }) => isCpu)?.name;
+  return {
+    json: () => ({
+      cpu,
+      threads,
+      devices: statuses.map(({ name, available, detail }) => ({ name, available, detail })),
+    }),
+    text: () => `${table(rows)}\n\nThe default, "cpu", is ${cpu} with ${counted(threads, "thread")}.`,
+  };
+}

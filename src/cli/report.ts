@@ -1,0 +1,30 @@
+/** What a command has to say, and the means of laying it out as text. */
+
+/** Both forms are made on demand, since either may be large. */
+export interface Report {
+  json(): unknown;
+  text(): string;
+}
+
+/** Names come from files, so control characters are spelt out and never reach the terminal. */
+export const printable = (text: string): string =>
+  text.replace(/[^\P{Cc}\n]/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
+
+/** Aligns the columns: those in `rightAligned` to the right, and the rest to the left. */
+export function table(rows: readonly (readonly string[])[], rightAligned: readonly number[] = []): string {
+  const widths = rows.reduce<number[]>((most, row) => row.map((cell, i) => Math.max(cell.length, most[i] ?? 0)), []);
+  const align = (cell: string, i: number): string =>
+    rightAligned.includes(i) ? cell.padStart(widths[i]) : cell.padEnd(widths[i]);
+  return rows.map((row) => row.map(align).join("  ").trimEnd()).join("\n");
+}
+
+export const section = (title: string, body: string): string => `${title}\n${(body || "none").replace(/^/gm, "  ")}`;
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
+  return power === 0 ? `${bytes} B` : `${(bytes / 1000 ** power).toFixed(1)} ${["kB", "MB", "GB"][power - 1]}`;
+}
+
+export const formatMs = (ms: number): string => `${ms >= 100 ? ms.toFixed(0) : ms.toPrecision(3)} ms`;
+
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,0 +1,39 @@
+/** `tensorkiln run`. */
+
+import { formatDeclared } from "../formats/source-text.ts";
+import { countOf, elementsOf, type Scalar, type TensorData } from "../graph/data.ts";
+import { bytesOf, isFloat } from "../graph/dtype.ts";
+import { inOrder } from "../program/signature.ts";
+import { type Report, table } from "./report.ts";
+import { openRunner, type Setup } from "./setup.ts";
+import { planOutputs, readInputs, tensorsToJson } from "./tensor-files.ts";
+
+/** About a line's worth. `--json` and `--output` give every element. */
+const MAX_SHOWN_ELEMENTS = 8;
+
+export async function run(model: string, options: Setup & { readonly output?: readonly string[] }): Promise<Report> {
+  const runner = await openRunner(model, options);
+  const { inputs, outputs } = runner.graph;
+  const write = planOutputs(options.output ?? [], outputs);
+  const feeds = await readInputs(options.input ?? [], inputs);
+  const values = await runner.run(inOrder(inputs, Object.fromEntries(feeds)));
+  runner.dispose();
+  const results = new Map(outputs.map(({ name }, i) => [name, values[i]]));
+  await write(results);
+  const types = (): unknown =>
+    Object.fromEntries([...results].map(([name, { dtype, shape }]) => [name, { dtype, shape }]));
+  return {
+    json: () => ({ device: runner.compiled.device.name, outputs: options.output ? types() : tensorsToJson(results) }),
+    text: () => table([...results].map(([name, data]) => [name, formatDeclared(data), preview(data)])),
+  };
+}
+
+function preview({ dtype, shape, bytes }: TensorData): string {
+  const count = Math.min(countOf(shape), MAX_SHOWN_ELEMENTS);
+  const first = elementsOf({ dtype, shape: [count], bytes: bytes.subarray(0, count * bytesOf(dtype)) });
+  const spell = (element: Scalar): string => {
+    if (dtype === "bool") return String(element === 1);
+    return String(isFloat(dtype) ? Number(Number(element).toPrecision(6)) : element);
+  };
+  return [...Array.from(first as ArrayLike<Scalar>, spell), ...(count < countOf(shape) ? ["..."] : [])].join(", ");
+}

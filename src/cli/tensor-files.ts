@@ -1,0 +1,138 @@
+/** The files behind `--input` and `--output`. The extension gives the format. */
+
+import { extname } from "node:path";
+import { TensorkilnError } from "../error.ts";
+import { type ByteSource, isRecord, parseJson } from "../formats/bytes.ts";
+import { writeAtomically } from "../formats/files-node.ts";
+import { tensorFromJson, tensorToJson } from "../formats/json-tensor.ts";
+import { decodeNpy, encodeNpy } from "../formats/npy.ts";
+import { readAll, withResource } from "../formats/resource.ts";
+import { decodeSafetensors, encodeSafetensors } from "../formats/safetensors.ts";
+import { encodeTensorProto } from "../formats/tensor-proto.ts";
+import type { TensorData } from "../graph/data.ts";
+import type { DType } from "../graph/dtype.ts";
+import type { SourceValue } from "../graph/source.ts";
+import { parseTensorProto } from "../onnx/tensor.ts";
+import { misnamed } from "../program/signature.ts";
+
+export type Tensors = ReadonlyMap<string, TensorData>;
+
+interface Format {
+  readonly holdsMany: boolean;
+  /** A tensor that the file does not name has the name "". `dtypeOf` serves a format that need not state dtypes. */
+  read(file: ByteSource, dtypeOf: (name: string) => DType | undefined): Promise<Tensors>;
+  write(tensors: Tensors): Uint8Array[];
+}
+
+const FORMATS: Readonly<Record<string, Format>> = {
+  ".npy": {
+    holdsMany: false,
+    read: async (file) => new Map([["", decodeNpy(await readAll(file))]]),
+    write: (tensors) => [...tensors.values()].flatMap(encodeNpy),
+  },
+  ".safetensors": { holdsMany: true, read: decodeSafetensors, write: encodeSafetensors },
+  ".json": {
+    holdsMany: true,
+    read: async (file, dtypeOf) => readJson(await readAll(file), dtypeOf),
+    write: (tensors) => [new TextEncoder().encode(`${JSON.stringify(tensorsToJson(tensors))}\n`)],
+  },
+  ".pb": {
+    holdsMany: false,
+    read: async (file) => {
+      const { name, data } = parseTensorProto(await readAll(file));
+      return new Map([[name, data]]);
+    },
+    write: (tensors) => [...tensors].map(([name, data]) => encodeTensorProto(name, data)),
+  },
+};
+
+function formatOf(path: string): Format {
+  const format = FORMATS[extname(path).toLowerCase()];
+  if (format) return format;
+  throw new TensorkilnError("argument", `${path}: a tensor file must end in ${Object.keys(FORMATS).join(", ")}`);
+}
+
+export const tensorsToJson = (tensors: Tensors): unknown =>
+  Object.fromEntries([...tensors].map(([name, data]) => [name, tensorToJson(data)]));
+
+function readJson(bytes: Uint8Array, dtypeOf: (name: string) => DType | undefined): Tensors {
+  let json: unknown;
+  try {
+    json = parseJson(bytes);
+  } catch (cause) {
+    throw new TensorkilnError("io", `not valid JSON: ${(cause as Error).message}`, { cause });
+  }
+  // Many models call an input "data", so that key alone makes no tensor.
+  const isTensor =
+    isRecord(json) && (typeof json.dtype === "string" || ("data" in json && dtypeOf("data") === undefined));
+  const entries = isRecord(json) && !isTensor ? Object.entries(json) : [["", json] as const];
+  return new Map(entries.map(([name, value]) => [name, tensorFromJson(value, dtypeOf(name))]));
+}
+
+/** Splits `name=value`. Names and paths may both contain "=", so a known name is tried first. */
+export function splitAssignment(
+  argument: string,
+  known: readonly SourceValue[],
+): [name: string | undefined, value: string] {
+  const name = known.find((value) => argument.startsWith(`${value.name}=`))?.name ?? /^([^=/\\]*)=/.exec(argument)?.[1];
+  return name === undefined ? [undefined, argument] : [name, argument.slice(name.length + 1)];
+}
+
+export async function readInputs(args: readonly string[], inputs: readonly SourceValue[]): Promise<Tensors> {
+  const find = (name: string | undefined): SourceValue | undefined => inputs.find((input) => input.name === name);
+  const feeds = new Map<string, TensorData>();
+  for (const argument of args) {
+    const [given, path] = splitAssignment(argument, inputs);
+    if (given !== undefined && !find(given)) throw misnamed(inputs, [given]);
+    // The input that a tensor with no fitting name is for.
+    const target = given ?? (inputs.length === 1 ? inputs[0].name : undefined);
+    const format = formatOf(path);
+    const tensors = await withResource(path, (file) => format.read(file, (name) => find(name || target)?.dtype));
+    for (const [name, data] of choose(tensors, given, target, path)) {
+      if (feeds.has(name)) throw new TensorkilnError("argument", `input "${name}" is given twice`);
+      feeds.set(name, data);
+    }
+  }
+  return feeds;
+}
+
+function choose(tensors: Tensors, given: string | undefined, target: string | undefined, path: string): Tensors {
+  if (tensors.has("") && target === undefined) {
+    throw new TensorkilnError("argument", `say which input ${path} is for: --input name=${path}`);
+  }
+  if (target === undefined || (given === undefined && tensors.size !== 1)) return tensors;
+  const data = tensors.size === 1 ? [...tensors.values()][0] : tensors.get(target);
+  if (data) return new Map([[target, data]]);
+  const held = [...tensors.keys()].map((name) => `"${name}"`).join(", ") || "nothing";
+  throw new TensorkilnError("argument", `${path} has no tensor named "${target}"; it holds ${held}`);
+}
+
+/** Checks the arguments, so that a mistake is found before the model runs, and gives the function that writes. */
+export function planOutputs(
+  args: readonly string[],
+  outputs: readonly SourceValue[],
+): (results: Tensors) => Promise<void> {
+  const all = outputs.map(({ name }) => name);
+  const files = args.map((argument) => {
+    const [given, path] = splitAssignment(argument, outputs);
+    if (given !== undefined && !all.includes(given)) {
+      throw new TensorkilnError(
+        "argument",
+        `there is no output named "${given}"; the outputs are "${all.join('", "')}"`,
+      );
+    }
+    const [format, names] = [formatOf(path), given === undefined ? all : [given]];
+    if (names.length > 1 && !format.holdsMany) {
+      const problem = `${path} can hold one tensor, and the model has ${all.length} outputs`;
+      throw new TensorkilnError("argument", `${problem}; name one (--output ${all[0]}=${path}), or use .safetensors`);
+    }
+    return { path, format, names };
+  });
+  const repeated = files.find(({ path }, i) => files.findIndex((file) => file.path === path) !== i);
+  if (repeated) throw new TensorkilnError("argument", `${repeated.path} is given twice as an output`);
+  return async (results) => {
+    for (const { path, format, names } of files) {
+      await writeAtomically(path, format.write(new Map([...results].filter(([name]) => names.includes(name)))));
+    }
+  };
+}

@@ -1,0 +1,36 @@
+/** `tensorkiln/ort`: the API of onnxruntime-node. */
+
+import * as common from "onnxruntime-common";
+import { listDevices } from "../runtime/devices.ts";
+import { Session } from "./session.ts";
+
+export type { Env, InferenceSessionFactory, OnnxValue, TensorConstructor, TypedTensor } from "onnxruntime-common";
+export { env, Tensor } from "onnxruntime-common";
+
+export const InferenceSession: common.InferenceSessionFactory = Session;
+export type InferenceSession = common.InferenceSession;
+
+export declare namespace InferenceSession {
+  type ExecutionProviderConfig = common.InferenceSession.ExecutionProviderConfig;
+  type ExecutionProviderName = common.InferenceSession.ExecutionProviderName;
+  type ExecutionProviderOption = common.InferenceSession.ExecutionProviderOption;
+  type FeedsType = common.InferenceSession.FeedsType;
+  type FetchesType = common.InferenceSession.FetchesType;
+  type NonTensorValueMetadata = common.InferenceSession.NonTensorValueMetadata;
+  type NullableOnnxValueMapType = common.InferenceSession.NullableOnnxValueMapType;
+  type OnnxValueMapType = common.InferenceSession.OnnxValueMapType;
+  type ReturnType = common.InferenceSession.ReturnType;
+  type RunOptions = common.InferenceSession.RunOptions;
+  type SessionOptions = common.InferenceSession.SessionOptions;
+  type TensorValueMetadata = common.InferenceSession.TensorValueMetadata;
+  type ValueMetadata = common.InferenceSession.ValueMetadata;
+}
+
+/** The names that `executionProviders` can take on this machine. */
+export function listSupportedBackends(): { name: string; bundled: boolean }[] {
+  const available = listDevices().flatMap(({ name, available }) => (available ? name : []));
+  return ["cpu", ...available].map((name) => ({ name, bundled: true }));
+}
+
+/** onnxruntime-node is a CommonJS module, so many of its clients import it by default. */
+export default { InferenceSession, Tensor: common.Tensor, env: common.env, listSupportedBackends };

@@ -1,0 +1,53 @@
+/** What ONNX Runtime's session options mean here. Those that only tune ONNX Runtime have no effect. */
+
+import type { InferenceSession } from "onnxruntime-common";
+import { TensorkilnError } from "../error.ts";
+import type { Resource } from "../formats/resource.ts";
+import type { SourceGraph, SourceValue } from "../graph/source.ts";
+import type { ExternalData } from "../program/read.ts";
+import type { Device } from "../runtime/device.ts";
+import { openDevice, resolveThreads } from "../runtime/devices.ts";
+
+type Options = InferenceSession.SessionOptions;
+
+/** The providers are in order of preference. Passing over one is said aloud, as ONNX Runtime says it. */
+export function chooseDevice({ executionProviders = [] }: Options): Device {
+  if (!Array.isArray(executionProviders)) throw new TensorkilnError("argument", "executionProviders must be an array");
+  const names = executionProviders.map((provider) => (typeof provider === "string" ? provider : provider?.name));
+  const refusals: string[] = [];
+  for (const name of names.length === 0 ? ["cpu"] : names) {
+    try {
+      const device = openDevice(name);
+      for (const refusal of refusals) console.warn(`tensorkiln: using "${name}", because ${refusal}`);
+      return device;
+    } catch (error) {
+      if (!(error instanceof TensorkilnError)) throw error;
+      refusals.push(error.message);
+    }
+  }
+  throw new TensorkilnError("device", refusals.join("\n"));
+}
+
+/** 0 asks for the default. */
+export const chooseThreads = ({ intraOpNumThreads }: Options): number =>
+  resolveThreads(intraOpNumThreads === 0 ? undefined : intraOpNumThreads);
+
+export function externalDataOf({ externalData = [] }: Options): ExternalData {
+  const entry = (file: (typeof externalData)[number]): [string, Resource] =>
+    typeof file === "string" ? [file.replace(/^.*[/\\]/, ""), file] : [file.path, file.data];
+  return Object.fromEntries(externalData.map(entry));
+}
+
+/** Fixes the named axes that `freeDimensionOverrides` lists. */
+export function overrideSizes(graph: SourceGraph, { freeDimensionOverrides = {} }: Options): SourceGraph {
+  const sizes = new Map<unknown, number>(Object.entries(freeDimensionOverrides));
+  for (const [name, size] of sizes) {
+    if (Number.isSafeInteger(size) && size >= 0) continue;
+    throw new TensorkilnError("argument", `freeDimensionOverrides: "${name}" must be a whole number, not ${size}`);
+  }
+  const fix = (value: SourceValue): SourceValue => ({
+    ...value,
+    shape: value.shape?.map((size) => sizes.get(size) ?? size),
+  });
+  return { ...graph, inputs: graph.inputs.map(fix), outputs: graph.outputs.map(fix) };
+}

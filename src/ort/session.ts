@@ -1,0 +1,116 @@
+/**
+ * ONNX Runtime's `InferenceSession`. It is a class of its own, and no back end registered with onnxruntime-common,
+ * because that registry is global: "cpu" would be taken from a real ONNX Runtime in the same process.
+ */
+
+import type { InferenceSession, Tensor } from "onnxruntime-common";
+import { TensorkilnError } from "../error.ts";
+import { isRecord } from "../formats/bytes.ts";
+import { readSource } from "../program/read.ts";
+import { Runner } from "../program/runner.ts";
+import { inOrder } from "../program/signature.ts";
+import { chooseDevice, chooseThreads, externalDataOf, overrideSizes } from "./options.ts";
+import { borrow, copyInto, isTensorLike, toMetadata, toOrtTensor } from "./values.ts";
+
+type SessionOptions = InferenceSession.SessionOptions;
+type RunOptions = InferenceSession.RunOptions;
+type Fetches = InferenceSession.FetchesType;
+
+/** An output that the caller asks for: its position, and perhaps a tensor to put it in. */
+type Wanted = readonly [position: number, target?: Tensor];
+
+export class Session implements InferenceSession {
+  readonly inputNames: readonly string[];
+  readonly outputNames: readonly string[];
+  readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
+  readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
+  readonly #everyOutput: readonly Wanted[];
+  #runner: Runner | undefined;
+
+  private constructor(runner: Runner) {
+    const { inputs, outputs } = runner.graph;
+    this.inputNames = inputs.map(({ name }) => name);
+    this.outputNames = outputs.map(({ name }) => name);
+    this.inputMetadata = inputs.map(toMetadata);
+    this.outputMetadata = outputs.map(toMetadata);
+    this.#everyOutput = outputs.map((_, position) => [position]);
+    this.#runner = runner;
+  }
+
+  /** Takes `(model, options?)` or `(buffer, byteOffset, byteLength?, options?)`. */
+  static async create(
+    model: string | Uint8Array | ArrayBufferLike,
+    second?: SessionOptions | number,
+    byteLength?: number,
+    fourth?: SessionOptions,
+  ): Promise<InferenceSession> {
+    const sliced = typeof second === "number";
+    const options = checkOptions(sliced ? fourth : second);
+    const [device, threads] = [chooseDevice(options), chooseThreads(options)];
+    const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
+    const graph = await readSource(resource, externalDataOf(options));
+    return new Session(new Runner(overrideSizes(graph, options), device, threads));
+  }
+
+  async run(
+    feeds: InferenceSession.FeedsType,
+    second?: Fetches | RunOptions,
+    third?: RunOptions,
+  ): Promise<InferenceSession.ReturnType> {
+    const runner = this.#runner;
+    if (runner === undefined) throw new TensorkilnError("disposed", "the session has been released");
+    const fetched = second === undefined ? undefined : this.#fetched(second);
+    const options = fetched === undefined && second !== undefined ? (second as RunOptions) : third;
+    if (options !== undefined) checkRunOptions(options);
+
+    const args = inOrder(runner.graph.inputs, feeds, true).map((feed, i) => borrow(feed, "input", this.inputNames[i]));
+    const results = await runner.run(args);
+    const outputs: Record<string, Tensor> = {};
+    for (const [position, target] of fetched ?? this.#everyOutput) {
+      const name = this.outputNames[position];
+      outputs[name] = target ? copyInto(target, results[position], name) : toOrtTensor(results[position], name);
+    }
+    return outputs;
+  }
+
+  /** Runs in flight still finish. */
+  async release(): Promise<void> {
+    this.#runner?.dispose();
+    this.#runner = undefined;
+  }
+
+  /** Has no effect, as in onnxruntime-node. `tensorkiln bench` gives the time of each kernel. */
+  startProfiling(): void {}
+
+  /** Has no effect, since no profile is recorded. */
+  endProfiling(): void {}
+
+  /** Undefined when `run`'s second argument is its options: an object that maps no output to a tensor or to null. */
+  #fetched(second: Fetches | RunOptions): Wanted[] | undefined {
+    if (Array.isArray(second)) {
+      if (second.length === 0) throw new TensorkilnError("argument", "the list of outputs to fetch is empty");
+      return second.map((name) => {
+        if (this.outputNames.includes(name)) return [this.outputNames.indexOf(name)];
+        const known = this.outputNames.map((output) => `"${output}"`).join(", ");
+        throw new TensorkilnError("argument", `there is no output named "${name}"; the outputs are ${known}`);
+      });
+    }
+    const entries = checkOptions(second as Record<string, unknown>);
+    const wanted = this.outputNames.flatMap((name, position): Wanted[] => {
+      const target = entries[name];
+      return target === null || isTensorLike(target) ? [[position, target ?? undefined]] : [];
+    });
+    return wanted.length > 0 ? wanted : undefined;
+  }
+}
+
+function checkOptions<T extends object>(options: T | undefined): Partial<T> {
+  if (options === undefined || isRecord(options)) return options ?? {};
+  throw new TensorkilnError("argument", `options must be an object, not ${options}`);
+}
+
+function checkRunOptions(options: RunOptions): void {
+  const { activeLoraAdapters = [], terminate = false } = checkOptions(options);
+  if (activeLoraAdapters.length > 0) throw new TensorkilnError("unsupported", "LoRA adapters are not supported");
+  if (terminate) throw new TensorkilnError("argument", "the run was not started, because its terminate option is set");
+}

@@ -1,0 +1,59 @@
+/** Converts between ONNX Runtime's tensors and ours. */
+
+import { type InferenceSession, Tensor } from "onnxruntime-common";
+import { TensorkilnError } from "../error.ts";
+import { byteLengthOf, fromForeignBytes, isShape } from "../formats/bytes.ts";
+import { formatDeclared } from "../formats/source-text.ts";
+import { storageOf, type TensorData } from "../graph/data.ts";
+import { DTYPES, type DType } from "../graph/dtype.ts";
+import type { SourceValue } from "../graph/source.ts";
+
+/** ONNX Runtime's `Tensor` has no bfloat16. */
+const SHARED_DTYPES: ReadonlySet<unknown> = new Set(DTYPES.filter((dtype) => dtype !== "bfloat16"));
+
+/** By form and not by class, since a client often has its own copy of onnxruntime-common. */
+export const isTensorLike = (value: unknown): value is Tensor =>
+  typeof value === "object" && value !== null && "type" in value && "dims" in value;
+
+/** A view of the tensor's elements. `role` and `name` are for messages. */
+export function borrow(tensor: unknown, role: "input" | "output", name: string): TensorData {
+  if (!isTensorLike(tensor)) throw new TensorkilnError("argument", `${role} "${name}" is not an ONNX Runtime Tensor`);
+  if (tensor.location === "none") throw new TensorkilnError("disposed", `${role} "${name}" has been disposed`);
+  const { type, dims, data } = tensor;
+  if (!SHARED_DTYPES.has(type)) {
+    throw new TensorkilnError("dtype", `${role} "${name}" has the dtype ${type}, which is not supported`);
+  }
+  // Clients assign to `dims`, and a buffer can be transferred away, so the constructor's own check is not enough.
+  if (!ArrayBuffer.isView(data) || !isShape(dims) || data.byteLength !== byteLengthOf(type as DType, dims)) {
+    throw new TensorkilnError("shape", `${role} "${name}" has dims [${dims}], but ${data?.length} elements of data`);
+  }
+  return fromForeignBytes(type as DType, dims.slice(), new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+}
+
+export function toOrtTensor(result: TensorData, name: string): Tensor {
+  const { dtype, shape, bytes } = result;
+  if (dtype === "bfloat16") {
+    throw new TensorkilnError("dtype", `output "${name}" is bfloat16, which only the main tensorkiln API can return`);
+  }
+  // Clients reach for `data.buffer`, and expect it to hold that tensor alone.
+  const alone = bytes.length === bytes.buffer.byteLength ? result : { dtype, shape, bytes: bytes.slice() };
+  return new Tensor(dtype, storageOf(alone), shape.slice());
+}
+
+/** Fills a tensor that the caller made ready for an output. */
+export function copyInto(target: Tensor, result: TensorData, name: string): Tensor {
+  const ready = borrow(target, "output", name);
+  if (formatDeclared(ready) !== formatDeclared(result)) {
+    const message = `output "${name}" is ${formatDeclared(result)}, but the tensor given for it is ${formatDeclared(ready)}`;
+    throw new TensorkilnError(ready.dtype === result.dtype ? "shape" : "dtype", message);
+  }
+  const { buffer, byteOffset } = target.data as Uint8Array;
+  new Uint8Array(buffer, byteOffset).set(result.bytes);
+  return target;
+}
+
+/** As in onnxruntime-node, a free axis has an empty name, and an unknown rank an empty shape. */
+export function toMetadata({ name, dtype, shape = [] }: SourceValue): InferenceSession.ValueMetadata {
+  if (dtype === undefined) return { name, isTensor: false };
+  return { name, isTensor: true, type: dtype as Tensor.Type, shape: shape.map((size) => size ?? "") };
+}

@@ -1,0 +1,64 @@
+/** Reads a model or a saved program into a source graph. The contents decide the format, and never the name. */
+
+import { TensorkilnError } from "../error.ts";
+import { localPath, type Resource, readAll, remoteUrl, withResource } from "../formats/resource.ts";
+import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/signature.ts";
+import type { SourceGraph } from "../graph/source.ts";
+import { externalDataBeside } from "../onnx/external-node.ts";
+import { externalFiles, parseOnnx } from "../onnx/model.ts";
+import type { ExternalReader } from "../onnx/tensor.ts";
+
+/** An ONNX model's external data files, by the names that the model gives them. */
+export type ExternalData = Readonly<Record<string, Resource>>;
+
+export async function readSource(model: Resource, externalData: ExternalData = {}): Promise<SourceGraph> {
+  const resource = typeof model === "string" && isJsonText(model) ? new TextEncoder().encode(model) : model;
+  // Every resource is opened before the first `await`, so bytes are copied before the caller can change them.
+  const given = Promise.all(Object.entries(externalData).map(([name, file]) => readNamed(name, file)));
+  const source = withResource(resource, async (file) => {
+    const opening = await file.read(0, Math.min(file.size, OPENING_BYTES));
+    // Loaded on demand, so that a process that runs only ONNX models starts sooner.
+    if (isBinaryProgram(opening)) return (await import("../formats/saved/binary.ts")).decodeProgram(file);
+    const bytes = await readAll(file);
+    if (isJsonText(new TextDecoder().decode(opening))) {
+      return (await import("../formats/saved/json.ts")).programFromJson(bytes);
+    }
+    return parseOnnx(bytes, await externalReader(resource, bytes, new Map(await given)));
+  });
+  return (await Promise.all([source, given]))[0];
+}
+
+const readNamed = async (name: string, file: Resource): Promise<[string, Uint8Array]> => [
+  normalize(name),
+  await withResource(file, readAll),
+];
+
+const normalize = (location: string): string => location.replace(/^(\.\/)+/, "");
+
+/** Looks among the files that the caller gave, and then beside the model. */
+async function externalReader(
+  model: Resource,
+  bytes: Uint8Array,
+  files: Map<string, Uint8Array>,
+): Promise<ExternalReader> {
+  const url = remoteUrl(model);
+  for (const location of url ? externalFiles(bytes) : []) {
+    if (files.has(normalize(location))) continue;
+    // Escaped, so that a location can only be a path below the model's and never another address.
+    const path = location.split("/").map(encodeURIComponent).join("/");
+    files.set(...(await readNamed(location, new URL(`./${path}`, url)).catch(missing(location))));
+  }
+  const path = localPath(model);
+  return (location, offset, length) => {
+    const file = files.get(normalize(location));
+    if (file) return file.subarray(offset, offset + length);
+    if (path !== undefined) return externalDataBeside(path)(location, offset, length);
+    return missing(location)(new Error("load the model by its path, or pass the file in the externalData option"));
+  };
+}
+
+const missing =
+  (location: string) =>
+  (cause: Error): never => {
+    throw new TensorkilnError("io", `the model's external data file ${location} is missing: ${cause.message}`);
+  };

@@ -1,0 +1,76 @@
+/** A source graph on a device, run on plain data. `Program`, the ONNX Runtime API and the command line stand on it. */
+
+import type { TensorData } from "../graph/data.ts";
+import type { SourceGraph } from "../graph/source.ts";
+import { expandOnnx } from "../onnx/expand.ts";
+import { requireSupported } from "../onnx/support.ts";
+import type { Source } from "../optimize/specialize.ts";
+import { Compiled } from "../runtime/compiled.ts";
+import type { Device, Explanation, Stage } from "../runtime/device.ts";
+import { checkArgument } from "./signature.ts";
+
+/** Short runs are done inline, so a loop that awaits one after another would never let a timer fire. */
+const MAX_MS_WITHOUT_YIELDING = 5;
+
+let lastYield = 0;
+
+/** Arguments are in the order of the graph's inputs, and results in that of its outputs. */
+export class Runner {
+  readonly graph: SourceGraph;
+  readonly source: Source;
+  readonly threads: number;
+  readonly compiled: Compiled;
+
+  /** Refuses a graph that has anything unsupported. Nothing is compiled until the first call gives sizes. */
+  constructor(graph: SourceGraph, device: Device, threads: number) {
+    requireSupported(graph);
+    this.graph = graph;
+    this.threads = threads;
+    this.source = {
+      declared: graph.inputs.map(({ shape }) => shape),
+      expand: (g, inputs) => expandOnnx(g, graph, inputs),
+    };
+    this.compiled = new Compiled(this.source, device);
+  }
+
+  runSync(args: readonly TensorData[], donated?: readonly number[]): TensorData[] {
+    return this.compiled.runSync(this.checked(args), { threads: this.threads, donated });
+  }
+
+  /** Throws at once, with the arguments untouched, if they are wrong. The caller may change them as soon as it returns. */
+  run(args: readonly TensorData[], donated?: readonly number[], signal?: AbortSignal): Promise<TensorData[]> {
+    return this.compiled.run(this.checked(args), { threads: this.threads, donated, signal }).then(yieldIfDue);
+  }
+
+  profile(args: readonly TensorData[]): number[] {
+    return this.compiled.profile(this.checked(args), { threads: this.threads });
+  }
+
+  explain(args: readonly TensorData[], donated?: readonly number[]): Explanation {
+    return this.compiled.explain(this.checked(args), donated);
+  }
+
+  listing(args: readonly TensorData[], stage: Stage): string {
+    return this.compiled.listing(this.checked(args), stage);
+  }
+
+  /** Frees the generated code. An owner then drops the runner, so that the weights can be collected. */
+  dispose(): void {
+    this.compiled.dispose();
+  }
+
+  private checked(args: readonly TensorData[]): readonly TensorData[] {
+    for (let i = 0; i < args.length; i++) checkArgument(this.graph.inputs[i], args[i].dtype, args[i].shape);
+    return args;
+  }
+}
+
+function yieldIfDue<T>(results: T): T | Promise<T> {
+  if (performance.now() - lastYield < MAX_MS_WITHOUT_YIELDING) return results;
+  return new Promise((resolve) =>
+    setImmediate(() => {
+      lastYield = performance.now();
+      resolve(results);
+    }),
+  );
+}
