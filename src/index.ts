@@ -1,0 +1,47 @@
+/** The `tensorkiln` entry. */
+
+import "./tensor/methods.ts";
+
+export { type ErrorCode, TensorkilnError } from "./error.ts";
+export type { TypedArray } from "./graph/data.ts";
+export type { DType } from "./graph/dtype.ts";
+export { LoopOutput } from "./graph/primitives.ts";
+export * from "./program/index.ts";
+export {
+  type Collect,
+  cond,
+  type LoopIterator,
+  type LoopOptions,
+  type LoopResults,
+  loop,
+  scan,
+  whileLoop,
+} from "./tensor/control.ts";
+export { useDevice } from "./tensor/defaults.ts";
+export * from "./tensor/functions/index.ts";
+export { type JitOptions, type Jitted, jit } from "./tensor/jit.ts";
+export type { Element, Literal, NestedArray } from "./tensor/literal.ts";
+export type { TensorLike } from "./tensor/operands.ts";
+export {
+  type AdamWOptions,
+  adamW,
+  type LearningRate,
+  type Optimizer,
+  type OptimizerState,
+  type SgdOptions,
+  sgd,
+} from "./tensor/optimizers.ts";
+export * as random from "./tensor/random.ts";
+export type { SizeLike, SymbolicSize } from "./tensor/size.ts";
+export { mapTensors } from "./tensor/structures.ts";
+export { Tensor } from "./tensor/tensor.ts";
+export {
+  type AxisTree,
+  type GradOptions,
+  grad,
+  jvp,
+  type VmapOptions,
+  valueAndGrad,
+  vjp,
+  vmap,
+} from "./tensor/transforms.ts";

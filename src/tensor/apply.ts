@@ -1,0 +1,80 @@
+/** Applies a step to expressions. The step is checked at once, and runs when a result is needed. */
+
+import { TensorkilnError } from "../error.ts";
+import { Builder } from "../graph/builder.ts";
+import { Facts } from "../graph/facts.ts";
+import type { TensorType } from "../graph/graph.ts";
+import * as sz from "../graph/size.ts";
+import type { Device } from "../runtime/device.ts";
+import { computeEarly, limitChain, weightOf } from "./evaluate.ts";
+import { Expression, isStatic, type Step } from "./expression.ts";
+import { Recent } from "./recent.ts";
+import { currentDevice, currentScope, requireOpen, type Scope } from "./scope.ts";
+import { measured, type Tensor, wrap } from "./tensor.ts";
+
+/** Enough for the distinct calls in a step of a large model. A miss costs only the check. */
+const MAX_REMEMBERED_TYPES = 4096;
+
+const rememberedTypes = new Recent<readonly TensorType[]>(MAX_REMEMBERED_TYPES);
+
+/**
+ * Outside a trace, a `prompt` step runs at once and its operands are kept. That suits whole functions, such as a
+ * gradient: their results are read one by one, and each read would run all of the function again.
+ */
+export function apply(step: Step, operands: readonly Expression[], prompt = false): Tensor[] {
+  const around = currentScope();
+  let scope: Scope | undefined;
+  let weight = 1;
+  for (const operand of operands) {
+    if (operand.scope) requireOpen(step.name, operand.scope);
+    // Its symbols would be those of a trace that has ended.
+    else if (around === undefined || operand.serial < around.outermostStart) measured(operand);
+    if ((operand.scope?.depth ?? -1) > (scope?.depth ?? -1)) scope = operand.scope;
+    weight += weightOf(operand);
+    operand.shared = true;
+  }
+  const device = commonDevice(step.name, operands);
+  const types = resultTypes(step, operands, around?.facts ?? new Facts());
+  const application = { step, operands, resultCount: types.length, weight, hasRun: false };
+  const results = types.map(
+    (type, index) => new Expression(type, device, { kind: "pending", application, index }, scope),
+  );
+  if (around === undefined) {
+    if (prompt || !types.every(isStatic)) computeEarly(results, prompt ? operands : []);
+    else limitChain(results);
+  }
+  return results.map(wrap);
+}
+
+export function commonDevice(operation: string, operands: readonly Expression[]): Device {
+  const device = operands[0]?.device ?? currentDevice();
+  const stranger = operands.find((operand) => operand.device !== device);
+  const around = currentScope();
+  if (stranger === undefined || (around && !around.device)) return device;
+  const problem = `one tensor is on ${device.name} and another on ${stranger.device.name}`;
+  throw new TensorkilnError("device", `${operation}: ${problem}. Move one with await t.to(device)`);
+}
+
+/** Builds the step into a graph that is thrown away. */
+function resultTypes(step: Step, operands: readonly Expression[], facts: Facts): readonly TensorType[] {
+  const key = operands.every(isStatic) && `${operands.map(({ dtype, shape }) => `${dtype}[${shape}]`)} ${step.key}`;
+  const remembered = key && rememberedTypes.get(key);
+  if (remembered) return remembered;
+  const g = new Builder(facts);
+  try {
+    const inputs = operands.map((operand) => g.input(operand));
+    const types = step.build(g, inputs).map(({ dtype, shape }) => ({ dtype, shape }));
+    return key && types.every(isStatic) ? rememberedTypes.add(key, types) : types;
+  } catch (error) {
+    throw error instanceof TensorkilnError ? inUsersTerms(error, step.name, facts) : error;
+  }
+}
+
+/** Names the function that the user called, and gives the sizes of `jit`'s arguments as the numbers that they are. */
+function inUsersTerms(error: TensorkilnError, operation: string, facts: Facts): TensorkilnError {
+  const message = error.message
+    .replace(/, where _in\w+ = .*$/, "")
+    .replace(/\b_in\w+/g, (name) => String(facts.hint(sz.symbol(name)) ?? name));
+  const named = message.startsWith(operation) && !/\w/.test(message[operation.length]);
+  return new TensorkilnError(error.code, named ? message : `${operation}: ${message}`);
+}

@@ -1,0 +1,313 @@
+/** Loops and branches that are traced once and run as generated code. */
+
+import { TensorkilnError } from "../error.ts";
+import type { Builder } from "../graph/builder.ts";
+import { atMost } from "../graph/condition.ts";
+import { isFloat } from "../graph/dtype.ts";
+import { MAX_SYMBOL } from "../graph/facts.ts";
+import { formatType, type TensorType, type Value } from "../graph/graph.ts";
+import { type Kind, LoopOutput } from "../graph/primitives.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import * as ops from "../ops/index.ts";
+import { type Closure, requireFunction, traceLambda } from "./lambda.ts";
+import { liftMany } from "./lift.ts";
+import { isElement } from "./literal.ts";
+import { deviceAmong, toTensor } from "./operands.ts";
+import { type SizeLike, toSize } from "./size.ts";
+import { tensorsLike } from "./structures.ts";
+import { isTensor, type Tensor, typeOf } from "./tensor.ts";
+import { isPlainObject, mapLeaves, spell, takeApart } from "./tree.ts";
+
+/** A tensor whose slices the trips take in turn. A bare tensor is gone over along its first axis. */
+export type LoopIterator = Tensor | { readonly tensor: Tensor; readonly axis?: number; readonly reverse?: boolean };
+
+export interface Collect {
+  /** First trip first, by default, or last trip first. */
+  readonly order?: "concatenate" | "reverse" | LoopOutput.Concatenate | LoopOutput.Reverse;
+  /** Where the new axis goes. 0 by default. */
+  readonly axis?: number;
+  /** Fixes the size of the new axis. Zeros follow the emitted values. */
+  readonly length?: SizeLike;
+}
+
+export interface LoopOptions<State, Over extends string, Emit extends string> {
+  /** A tensor, or arrays and objects of tensors. */
+  readonly init: State;
+  readonly count?: SizeLike | Tensor;
+  /** Tested before each trip. */
+  readonly while?: (state: State, trip: Tensor) => Tensor | boolean;
+  readonly over?: Readonly<Record<Over, LoopIterator>>;
+  readonly body: (
+    state: State,
+    slices: Record<Over, Tensor>,
+    trip: Tensor,
+  ) => { readonly state: State; readonly emit?: Readonly<Record<Emit, Tensor>> };
+  readonly collect?: Readonly<Partial<Record<NoInfer<Emit>, Collect>>>;
+}
+
+export interface LoopResults<State, Emit extends string> {
+  readonly state: State;
+  readonly outputs: Record<Emit, Tensor>;
+  /** How many trips ran, as an int32 scalar. */
+  readonly trips: Tensor;
+}
+
+/** A loop's options, once its functions are traced. The body maps (trip, ...state, ...slices) to (...state, ...emitted). */
+interface LoopPlan {
+  readonly state: Value[];
+  readonly count: Value | Size | undefined;
+  readonly test: Closure | undefined;
+  readonly iterators: { tensor: Value; axis: number; reverse: boolean }[];
+  readonly body: Closure;
+  readonly collect: { name: string; order: LoopOutput; axis: number; length: Size | undefined }[];
+}
+
+const TRIP: TensorType = { dtype: "int32", shape: [] };
+
+/** The first of `count`, `while` and `over` to run out stops the loop. */
+export function loop<State, Over extends string = never, Emit extends string = never>(
+  options: LoopOptions<State, Over, Emit>,
+): LoopResults<State, Emit> {
+  const { count, while: test, over = {}, body, collect = {} } = options ?? {};
+  requireFunction("loop", "body", body);
+  const iterators = Object.entries<LoopIterator>(over).map(([name, iterator]) => readIterator(name, iterator));
+  if (count === undefined && test === undefined && iterators.length === 0) {
+    throw new TensorkilnError("argument", "loop: give at least one of count, while and over, or it would never stop");
+  }
+  const given = [...takeApart(options.init, isTensor)[0], ...iterators.map(({ tensor }) => tensor), count];
+  const device = deviceAmong("loop", given);
+  const [state, skeleton] = takeApart(scalarsAsTensors(options.init, given), isTensor);
+  const parameters = [TRIP, ...state.map((tensor) => typeOf("loop", tensor))];
+  const slices = iterators.map(({ tensor, axis }) => {
+    const { dtype, shape } = typeOf("loop", tensor);
+    return { dtype, shape: shape.toSpliced(axis, 1) };
+  });
+
+  let names: string[] = [];
+  const traced = traceLambda(
+    { operation: "loop", device, parameters: [...parameters, ...slices] },
+    ([trip, ...rest]) => {
+      const named = Object.fromEntries(Object.keys(over).map((name, i) => [name, rest[state.length + i]]));
+      const result = body(skeleton.fill(rest), named as Record<Over, Tensor>, trip);
+      const emit = readEmitted(result);
+      names = Object.keys(emit);
+      return [...tensorsLike("loop: state", scalarsAsTensors(result.state, []), skeleton), ...Object.values(emit)];
+    },
+  );
+  const unknown = Object.keys(collect).find((name) => !names.includes(name));
+  if (unknown)
+    throw new TensorkilnError("argument", `loop: collect has "${unknown}", but the body emits ${spell(names)}`);
+
+  if (test !== undefined) requireFunction("loop", "while", test);
+  const tracedTest =
+    test &&
+    traceLambda({ operation: "loop", device, parameters }, ([trip, ...rest]) =>
+      toTensor("loop: while", test(skeleton.fill(rest), trip)),
+    );
+  const [trips, ...results] = loopStep({
+    state,
+    count: count === undefined || isTensor(count) ? count : toSize("loop", clampCount(count)),
+    test: tracedTest?.lambda,
+    iterators,
+    body: traced.lambda,
+    collect: names.map((name) => readCollect(name, Object.hasOwn(collect, name) ? collect[name as never] : undefined)),
+  });
+  const outputs = Object.fromEntries(names.map((name, i) => [name, results[state.length + i]]));
+  return { state: skeleton.fill(results), outputs: outputs as Record<Emit, Tensor>, trips };
+}
+
+const scalarsAsTensors = <Tree>(tree: Tree, partners: readonly unknown[]): Tree =>
+  mapLeaves(tree, (leaf) =>
+    isElement(leaf) ? toTensor("loop", leaf, undefined, deviceAmong("loop", partners)) : leaf,
+  ) as Tree;
+
+/** The trip number is an int32. */
+const clampCount = (count: SizeLike): SizeLike =>
+  typeof count === "number" ? Math.max(0, Math.min(count, MAX_SYMBOL)) : count;
+
+function readIterator(name: string, iterator: LoopIterator): { tensor: Tensor; axis: number; reverse: boolean } {
+  const { tensor, axis = 0, reverse = false } = isTensor(iterator) ? { tensor: iterator } : { ...iterator };
+  if (isTensor(tensor)) return { tensor, axis: ops.axisOf("loop", typeOf("loop", tensor), axis), reverse };
+  throw new TensorkilnError("argument", `loop: over.${name} must be a tensor or { tensor, axis, reverse }`);
+}
+
+function readEmitted(result: unknown): Record<string, Tensor> {
+  if (isPlainObject(result) && Object.keys(result).every((name) => name === "state" || name === "emit")) {
+    const { emit = {} } = result;
+    if (isPlainObject(emit) && Object.values(emit).every(isTensor)) return emit as Record<string, Tensor>;
+  }
+  const problem = `the body must return { state, emit: { name: tensor } }, not ${takeApart(result, isTensor)[1]}`;
+  throw new TensorkilnError("argument", `loop: ${problem}`);
+}
+
+const ORDERS: ReadonlyMap<unknown, LoopOutput> = new Map<unknown, LoopOutput>([
+  ["concatenate", LoopOutput.Concatenate],
+  ["reverse", LoopOutput.Reverse],
+  [LoopOutput.Concatenate, LoopOutput.Concatenate],
+  [LoopOutput.Reverse, LoopOutput.Reverse],
+]);
+
+function readCollect(
+  name: string,
+  { order: asked = "concatenate", axis = 0, length }: Collect = {},
+): { name: string; order: LoopOutput; axis: number; length: SizeLike | undefined } {
+  const order = ORDERS.get(asked);
+  const size = length === undefined ? length : toSize("loop", length);
+  // A number is compiled in, so that the run's error can quote it.
+  if (order !== undefined) return { name, order, axis, length: typeof length === "number" ? length : size };
+  throw new TensorkilnError(
+    "argument",
+    `loop: the order of ${name} must be "concatenate" or "reverse", not ${spell(asked)}`,
+  );
+}
+
+const loopStep = liftMany("loop", (g: Builder, plan: LoopPlan) => {
+  const scanned = plan.iterators.map(({ tensor, axis, reverse }) =>
+    ops.moveAxis(g, reverse ? ops.flip(g, tensor, axis) : tensor, axis, 0),
+  );
+  const bounds = [...countBound(g, plan.count), ...scanned.map(({ shape }) => shape[0])];
+  const limit = bounds.length > 0 ? bounds.reduce((a, b) => ops.lesserSize(g, a, b)) : undefined;
+  const test = plan.test && tester(g, plan.test, plan.state, limit);
+  const orders = plan.collect.map(({ order }) => order);
+  const spec = { limit, condition: test?.(g.full("int32", [], 0), plan.state), state: plan.state, scanned, orders };
+
+  const { tripCount, final, collected } = g.loop(spec, (trip, current, slices) => {
+    const results = plan.body.call(g, [trip, ...current, ...slices]);
+    const state = current.map((before, i) => keepType(g, "loop: the state goes from", before, results[i]));
+    return { proceed: test?.(ops.add(g, trip, 1), state), state, emitted: results.slice(state.length) };
+  });
+  const outputs = plan.collect.map(({ name, axis, length }, i) => {
+    const rows = length === undefined ? collected[i] : padRows(g, name, collected[i], length);
+    return ops.moveAxis(g, rows, 0, ops.axisOf("loop", rows, axis));
+  });
+  return [g.size(tripCount, "int32"), ...final, ...outputs];
+});
+
+function countBound(g: Builder, count: Value | Size | undefined): Size[] {
+  if (count === undefined) return [];
+  if (typeof count === "number" || !("dtype" in count)) return [ops.greaterSize(g, count, 0)];
+  ops.requireRank("loop", "count", count, 0);
+  ops.requireDomain("loop: count", count, "number");
+  // The way through a float saturates, where a wide integer would wrap.
+  return [
+    g.extent(
+      count.dtype === "int32" ? count : g.cast(isFloat(count.dtype) ? count : g.cast(count, "float64"), "int32"),
+    ),
+  ];
+}
+
+const FALLIBLE: ReadonlySet<Kind> = new Set<Kind>(["gather", "scatter", "check", "loop", "branch"]);
+
+/** A test that could fail, as one that indexes by the trip number could, is not made for a trip beyond the limit. */
+function tester(
+  g: Builder,
+  test: Closure,
+  initial: readonly Value[],
+  limit: Size | undefined,
+): (trip: Value, state: readonly Value[]) => Value {
+  const { nodes, outputs } = test.graph(g.facts, [TRIP, ...initial]);
+  requirePredicate("loop: while", outputs[0]);
+  const guarded = limit !== undefined && nodes.some(({ op }) => FALLIBLE.has(op.kind));
+  return (trip, state) => {
+    const ask = (): Value[] => test.call(g, [trip, ...state]);
+    if (!guarded) return ask()[0];
+    return g.branch(ops.less(g, trip, g.size(limit, "int32")), ask, () => [g.full("bool", [], 0)])[0];
+  };
+}
+
+function requirePredicate(operation: string, predicate: TensorType): void {
+  if (predicate.dtype === "bool" && predicate.shape.length === 0) return;
+  const message = `${operation}: the condition must be a bool scalar, not ${formatType(predicate)}`;
+  throw new TensorkilnError(predicate.shape.length > 0 ? "shape" : "dtype", message);
+}
+
+function keepType(g: Builder, what: string, wanted: TensorType, value: Value): Value {
+  const message = (): string => `${what} ${formatType(wanted)} to ${formatType(value)}`;
+  if (value.dtype !== wanted.dtype) throw new TensorkilnError("dtype", message());
+  return g.conform(value, wanted.shape, message);
+}
+
+function padRows(g: Builder, name: string, rows: Value, length: Size): Value {
+  const [trips] = rows.shape;
+  const made = sz.namesOf(trips).some((name) => /^_\d/.test(name)) ? "more trips" : `${sz.keyOf(trips)} trips, more`;
+  const message = (): string =>
+    `loop: it makes ${made} than the length ${sz.keyOf(length)} that "${name}" is collected to`;
+  g.require(atMost(trips, length), message);
+  const before = rows.shape.map((): Size => 0);
+  return g.emit({ kind: "pad", before, after: before.with(0, sz.sub(length, trips)), value: 0 }, [rows])[0];
+}
+
+const branchStep = liftMany("cond", (g: Builder, predicate: Value, whenTrue: Closure, whenFalse: Closure) => {
+  const outside = new Set(whenTrue.captures.flatMap(({ shape }) => shape.flatMap(sz.namesOf)));
+  let first: readonly Value[] = [];
+  const agree = (value: Value, i: number): Value => {
+    // A size that the first branch computes from data is not there in the second, and either may be the result's.
+    const shape = first[i].shape.map((size, axis) =>
+      sz.namesOf(size).every((name) => outside.has(name)) ? size : (value.shape[axis] ?? size),
+    );
+    return keepType(g, "cond: the branches differ, from", { dtype: first[i].dtype, shape }, value);
+  };
+  return g.branch(
+    predicate,
+    () => {
+      first = whenTrue.call(g, []);
+      return first;
+    },
+    () => whenFalse.call(g, []).map(agree),
+  );
+});
+
+/** Runs only the chosen branch. Both give the same structure, dtypes and shapes. */
+export function cond<Result>(predicate: Tensor | boolean, whenTrue: () => Result, whenFalse: () => Result): Result {
+  const chooser = toTensor("cond", predicate);
+  requirePredicate("cond", typeOf("cond", chooser));
+  for (const branch of [whenTrue, whenFalse]) requireFunction("cond", "a branch", branch);
+  const tracing = { operation: "cond", device: deviceAmong("cond", [chooser]), parameters: [] };
+  const first = traceLambda(tracing, () => scalarsAsTensors(whenTrue(), []));
+  const second = traceLambda(tracing, () => tensorsLike("cond", scalarsAsTensors(whenFalse(), []), first.skeleton));
+  return first.skeleton.fill(branchStep(chooser, first.lambda, second.lambda));
+}
+
+/** Repeats `body` while `test` holds, and gives the last state. */
+export const whileLoop = <State>(
+  test: (state: State, trip: Tensor) => Tensor,
+  body: (state: State, trip: Tensor) => State,
+  init: State,
+): State => loop({ init, while: test, body: (state, _, trip) => ({ state: body(state, trip) }) }).state;
+
+/**
+ * Carries a state along the first axis of `xs`, a tensor or a tree of them. `body` gives `[state, y]`, and the result is
+ * `[state, ys]`. With `reverse` it starts from the end, and each y still lies where its x does.
+ */
+export function scan<State, Xs, Ys>(
+  body: (state: State, x: Xs, trip: Tensor) => readonly [State, Ys],
+  init: State,
+  xs: Xs,
+  { reverse = false }: { readonly reverse?: boolean } = {},
+): [State, Ys] {
+  requireFunction("scan", "the first argument", body);
+  const [tensors, inputs] = takeApart(xs, isTensor);
+  if (tensors.length === 0) throw new TensorkilnError("argument", `scan: there is no tensor to go over in ${inputs}`);
+  let outputs = takeApart(undefined as Ys, isTensor)[1];
+  const collect: Record<string, Collect> = {};
+  const result = loop<State, string, string>({
+    init,
+    over: { ...tensors.map((tensor) => ({ tensor, reverse })) } as Record<number, LoopIterator>,
+    collect,
+    body: (current, slices, trip) => {
+      const pair = body(current, inputs.fill(Object.values(slices)), trip);
+      if (!Array.isArray(pair) || pair.length !== 2) {
+        throw new TensorkilnError(
+          "argument",
+          `scan: the body must return [state, y], not ${takeApart(pair, isTensor)[1]}`,
+        );
+      }
+      const [emitted, skeleton] = takeApart(pair[1] as Ys, isTensor);
+      outputs = skeleton;
+      for (const i of emitted.keys()) collect[i] = { order: reverse ? "reverse" : "concatenate" };
+      return { state: pair[0], emit: Object.fromEntries(emitted.entries()) };
+    },
+  });
+  return [result.state, outputs.fill(Object.values(result.outputs))];
+}

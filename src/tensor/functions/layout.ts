@@ -1,0 +1,232 @@
+/** Reshaping, slicing, joining and padding. None of them copies anything until a result is read. */
+
+import { TensorkilnError } from "../../error.ts";
+import type { Builder } from "../../graph/builder.ts";
+import { atLeast, atMost, type Condition, less } from "../../graph/condition.ts";
+import { elementsOf } from "../../graph/data.ts";
+import { formatType, type Value } from "../../graph/graph.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import * as ops from "../../ops/index.ts";
+import { lift } from "../lift.ts";
+import { type Element, parseLiteral } from "../literal.ts";
+import { promote, type TensorLike, toTensor } from "../operands.ts";
+import { type SizeLike, type SymbolicSize, toShape, toSize } from "../size.ts";
+import { type Tensor, typeOf } from "../tensor.ts";
+import { spell } from "../tree.ts";
+
+type AxisList = number | readonly number[];
+
+/** Defines a function whose arguments after the tensor are compiled in. */
+function withAxes<Rest extends (AxisList | undefined)[]>(
+  name: string,
+  build: (g: Builder, x: Value, ...rest: Rest) => Value,
+): (x: TensorLike, ...rest: Rest) => Tensor {
+  const step = lift(name, (g: Builder, x: Value, rest: (AxisList | undefined)[]) => build(g, x, ...(rest as Rest)));
+  return (x, ...rest) => step(toTensor(name, x), rest);
+}
+
+const reshapeStep = lift("reshape", ops.reshape);
+
+/** One size may be -1, which stands for what the others leave. */
+export const reshape = (x: TensorLike, shape: SizeLike | readonly SizeLike[]): Tensor =>
+  reshapeStep(toTensor("reshape", x), toShape("reshape", shape));
+
+const broadcastStep = lift("broadcastTo", (g: Builder, x: Value, shape: Size[]) => ops.broadcastTo(g, x, shape));
+
+export const broadcastTo = (x: TensorLike, shape: SizeLike | readonly SizeLike[]): Tensor =>
+  broadcastStep(toTensor("broadcastTo", x), toShape("broadcastTo", shape));
+
+/** Merges the axes from `first` to `last`, inclusive: by default all. */
+export const flatten: (x: TensorLike, first?: number, last?: number) => Tensor = withAxes("flatten", ops.flatten);
+/** Removes axes of size 1: those given, or else all. */
+export const squeeze: (x: TensorLike, axis?: AxisList) => Tensor = withAxes("squeeze", ops.squeeze);
+export const expandDims: (x: TensorLike, axis?: AxisList) => Tensor = withAxes("expandDims", (g, x, axis?: AxisList) =>
+  ops.unsqueeze(g, x, axis ?? 0),
+);
+export const flip: (x: TensorLike, axis?: AxisList) => Tensor = withAxes("flip", ops.flip);
+export const permuteDims: (x: TensorLike, axes: readonly number[]) => Tensor = withAxes("permuteDims", ops.transpose);
+export const swapaxes: (x: TensorLike, first: number, second: number) => Tensor = withAxes("swapaxes", ops.swapAxes);
+export const moveaxis: (x: TensorLike, source: number, destination: number) => Tensor = withAxes(
+  "moveaxis",
+  ops.moveAxis,
+);
+export const matrixTranspose: (x: TensorLike) => Tensor = withAxes("matrixTranspose", (g, x) =>
+  ops.swapAxes(g, x, -2, -1),
+);
+export { expandDims as unsqueeze, permuteDims as permute };
+
+/** Reverses the axes, or puts them in the order of a list, or swaps two. */
+export const transpose: (x: TensorLike, axes?: AxisList, other?: number) => Tensor = withAxes(
+  "transpose",
+  (g, x, axes?: AxisList, other?: number) =>
+    typeof axes === "number" ? ops.swapAxes(g, x, axes, other as number) : ops.transpose(g, x, axes),
+);
+
+/** The diagonal of the last two axes, which are of one size. */
+export const diagonal: (x: TensorLike) => Tensor = withAxes("diagonal", (g, x) => ops.diagonal(g, x, -2, -1));
+
+function triangle(name: string, keep: "lower" | "upper"): (x: TensorLike, offset?: SizeLike) => Tensor {
+  const step = lift(name, (g: Builder, x: Value, offset: Size) => ops.triangle(g, x, keep, g.size(offset, "int32")));
+  return (x, offset = 0) => step(toTensor(name, x), toSize(name, offset));
+}
+
+/** Zeroes each matrix above the diagonal that is `offset` right of the main one. */
+export const tril: (x: TensorLike, offset?: SizeLike) => Tensor = triangle("tril", "lower");
+export const triu: (x: TensorLike, offset?: SizeLike) => Tensor = triangle("triu", "upper");
+
+/** For one axis: Python's `start:stop:step`, or one position, which drops the axis, or `null` for all of it. */
+export type Slice = SizeLike | null | readonly [start?: SizeLike | null, stop?: SizeLike | null, step?: number];
+
+/** A position that cannot be on the axis is an `index` error. One that only the run will tell is checked then. */
+function requirePosition(g: Builder, conditions: readonly Condition[], message: () => string): void {
+  if (conditions.some((condition) => g.facts.decide(condition) === false))
+    throw new TensorkilnError("index", message());
+  for (const condition of conditions) g.require(condition, message);
+}
+
+const sliceStep = lift("slice", (g: Builder, x: Value, slices: (ops.Range & { at?: Size })[]) => {
+  const sliced = ops.slice(g, x, slices);
+  return slices.reduceRight((value, { at }, axis) => {
+    if (at === undefined) return value;
+    const size = x.shape[axis];
+    const position = ops.fromEnd(g, at, size);
+    const message = (): string => `slice: index ${sz.keyOf(at)} is out of range for an axis of size ${sz.keyOf(size)}`;
+    requirePosition(g, [atLeast(position, 0), less(position, size)], message);
+    return ops.squeeze(g, ops.narrow(g, value, axis, position, 1), axis);
+  }, sliced);
+});
+
+/** Takes one slice for each leading axis: `x.slice([1, 3], null, -1)` is NumPy's `x[1:3, :, -1]`. */
+export function slice(x: TensorLike, ...slices: Slice[]): Tensor {
+  const bound = (size: SizeLike | null | undefined): SymbolicSize | undefined =>
+    size === undefined || size === null ? undefined : toSize("slice", size);
+  const ranges = slices.map((item) => {
+    if (!Array.isArray(item)) return { at: bound(item as SizeLike | null) };
+    if (item.length > 3) throw new TensorkilnError("argument", `slice: ${spell(item)} is not [start, stop, step]`);
+    return { start: bound(item[0]), stop: bound(item[1]), step: item[2] ?? 1 };
+  });
+  return sliceStep(toTensor("slice", x), ranges);
+}
+
+const narrowStep = lift("narrow", (g: Builder, x: Value, axis: number, start: Size, length: Size) => {
+  const size = x.shape[ops.axisOf("narrow", x, axis)];
+  const first = ops.fromEnd(g, start, size);
+  const message = (): string =>
+    `narrow: ${sz.keyOf(length)} elements from ${sz.keyOf(start)} do not lie on axis ${axis} of ${formatType(x)}`;
+  for (const condition of [atLeast(first, 0), atLeast(length, 0), atMost(sz.add(first, length), size)]) {
+    g.require(condition, message);
+  }
+  return ops.narrow(g, x, axis, first, length);
+});
+
+/** `length` elements of an axis, from `start`. */
+export const narrow = (x: TensorLike, axis: number, start: SizeLike, length: SizeLike): Tensor =>
+  narrowStep(toTensor("narrow", x), axis, toSize("narrow", start), toSize("narrow", length));
+
+const partStep = lift("split", (g: Builder, x: Value, sizes: Size[], axis: number, part: number) => {
+  return ops.split(g, x, sizes, axis)[part];
+});
+
+/** Cuts an axis into parts of the given sizes, or, as PyTorch does, into parts of one size and a shorter last one. */
+export function split(x: TensorLike, sizes: number | readonly SizeLike[], axis = 0): Tensor[] {
+  const whole = toTensor("split", x);
+  if (typeof sizes !== "number") {
+    const shape = toShape("split", sizes);
+    return shape.map((_, part) => partStep(whole, shape, axis, part));
+  }
+  ops.requireWhole("split", "the size", sizes, 1);
+  const total = whole.shape[ops.axisOf("split", typeOf("split", whole), axis)];
+  const starts = Array.from({ length: Math.max(1, Math.ceil(total / sizes)) }, (_, part) => part * sizes);
+  return starts.map((start) => narrow(whole, axis, start, Math.min(sizes, total - start)));
+}
+
+/** Cuts an axis into `count` parts. If they cannot be equal, the last ones are shorter. */
+export function chunk(x: TensorLike, count: number, axis = 0): Tensor[] {
+  ops.requireWhole("chunk", "the count", count, 1);
+  const whole = toTensor("chunk", x);
+  return Array.from({ length: count }, (_, part) => chunkStep(whole, count, axis, part));
+}
+
+const chunkStep = lift("chunk", (g: Builder, x: Value, count: number, axis: number, part: number) => {
+  const size = x.shape[ops.axisOf("chunk", x, axis)];
+  const each = sz.ceilDiv(size, count);
+  const [start, stop] = [part, part + 1].map((cut) => ops.lesserSize(g, sz.mul(each, cut), size));
+  // Where the parts are equal, spelling the last one as the others are lets them be combined without a check.
+  const even = g.facts.decide(atMost(sz.mul(each, count), size));
+  return ops.narrow(g, x, axis, start, even ? each : sz.sub(stop, start));
+});
+
+/** The slices of an axis, each without it. */
+export function unstack(x: TensorLike, axis = 0): Tensor[] {
+  const whole = toTensor("unstack", x);
+  const along = ops.axisOf("unstack", typeOf("unstack", whole), axis);
+  return Array.from({ length: whole.shape[along] }, (_, i) => slice(whole, ...Array(along).fill(null), i));
+}
+
+function joining(
+  name: string,
+  build: (g: Builder, values: Value[], axis: number) => Value,
+): (tensors: readonly TensorLike[], axis?: number) => Tensor {
+  const step = lift(name, build);
+  return (tensors, axis = 0) => {
+    if (Array.isArray(tensors)) return step(promote(name, tensors), axis);
+    throw new TensorkilnError("argument", `${name}: the first argument must be an array of tensors`);
+  };
+}
+
+export const concat: (tensors: readonly TensorLike[], axis?: number) => Tensor = joining("concat", ops.concat);
+/** Joins tensors of one shape along a new axis. */
+export const stack: (tensors: readonly TensorLike[], axis?: number) => Tensor = joining("stack", ops.stack);
+
+const tileStep = lift("tile", ops.tile);
+
+/** Repeats the whole tensor along each axis. */
+export const tile = (x: TensorLike, repeats: SizeLike | readonly SizeLike[]): Tensor =>
+  tileStep(toTensor("tile", x), toShape("tile", repeats));
+
+const repeatStep = lift("repeat", ops.repeat);
+
+/** Repeats each element next to itself. With no axis, in the flattened tensor. */
+export const repeat = (x: TensorLike, times: SizeLike, axis?: number): Tensor =>
+  repeatStep(axis === undefined ? flatten(x) : toTensor("repeat", x), toSize("repeat", times), axis ?? 0);
+
+const rollStep = lift("roll", (g: Builder, input: Value, shift: Size, axis: number | undefined) => {
+  const x = axis === undefined ? ops.flatten(g, input) : input;
+  const along = ops.axisOf("roll", x, axis ?? 0);
+  const length = g.size(x.shape[along], "int32");
+  const sources = ops.floorMod(g, ops.sub(g, g.iota("int32", x.shape[along]), g.size(shift, "int32")), length);
+  return g.reshape(ops.indexSelect(g, x, along, sources, "roll"), input.shape);
+});
+
+/** Moves elements toward the end of an axis, and round to its start. With no axis, in the flattened tensor. */
+export const roll = (x: TensorLike, shift: SizeLike, axis?: number): Tensor =>
+  rollStep(toTensor("roll", x), toSize("roll", shift), axis);
+
+export interface PadOptions {
+  readonly mode?: "constant" | "edge" | "reflect" | "wrap";
+  /** For the constant mode, which is the default. */
+  readonly value?: Element;
+}
+
+const padStep = lift("pad", ops.pad);
+
+/** One `[before, after]` for each axis. A negative amount crops. */
+export function pad(
+  x: TensorLike,
+  margins: readonly (readonly [before: SizeLike, after: SizeLike])[],
+  { mode = "constant", value = false }: PadOptions = {},
+): Tensor {
+  if (!ops.PAD_MODES.includes(mode)) {
+    throw new TensorkilnError(
+      "argument",
+      `pad: the mode must be one of ${ops.PAD_MODES.join(", ")}, not ${spell(mode)}`,
+    );
+  }
+  if (!Array.isArray(margins) || !margins.every((margin) => margin?.length === 2)) {
+    throw new TensorkilnError("argument", `pad: ${spell(margins)} is not one [before, after] for each axis`);
+  }
+  const [padded] = promote("pad", [x, value]);
+  const sizes = margins.map(([before, after]) => [toSize("pad", before), toSize("pad", after)] as const);
+  return padStep(padded, sizes, { mode, value: elementsOf(parseLiteral("pad", value, padded.dtype))[0] });
+}

@@ -1,0 +1,155 @@
+/** Activations, normalisations, attention and losses. */
+
+import type { Builder } from "../../graph/builder.ts";
+import { formatType, type Value } from "../../graph/graph.ts";
+import * as ops from "../../ops/index.ts";
+import { lift } from "../lift.ts";
+import { asFloat, deviceAmong, promote, promoteOptional, type TensorLike, toIndices, toTensor } from "../operands.ts";
+import { type SizeLike, toSize } from "../size.ts";
+import type { Tensor } from "../tensor.ts";
+
+type Activation = (x: TensorLike) => Tensor;
+
+/** Defines a function of floats whose other arguments are compiled in. */
+function ofFloats<Rest extends unknown[]>(
+  name: string,
+  build: (g: Builder, x: Value, ...rest: Rest) => Value,
+): (x: TensorLike, ...rest: Rest) => Tensor {
+  const step = lift(name, (g: Builder, x: Value, rest: unknown[]) => build(g, x, ...(rest as Rest)));
+  return (x, ...rest) => step(promote(name, [x], asFloat)[0], rest);
+}
+
+// A maximum would give 0 half the gradient, as a tie. Everyone expects it to get none.
+const reluStep = lift("relu", (g: Builder, x: Value) => ops.where(g, ops.lessEqual(g, x, 0), 0, x));
+
+export const relu: Activation = (x) => reluStep(toTensor("relu", x));
+export const silu: Activation = ofFloats("silu", ops.silu);
+export const mish: Activation = ofFloats("mish", ops.mish);
+export const softplus: Activation = ofFloats("softplus", ops.softplus);
+export const logSigmoid: Activation = ofFloats("logSigmoid", ops.logSigmoid);
+export const selu: Activation = ofFloats("selu", (g, x) => ops.selu(g, x));
+export const hardSigmoid: Activation = ofFloats("hardSigmoid", (g, x) => ops.hardSigmoid(g, x));
+export const hardSwish: Activation = ofFloats("hardSwish", ops.hardSwish);
+
+export const leakyRelu: (x: TensorLike, slope?: number) => Tensor = ofFloats("leakyRelu", (g, x, slope?: number) =>
+  ops.leakyRelu(g, x, slope ?? 0.01),
+);
+
+export const elu: (x: TensorLike, alpha?: number) => Tensor = ofFloats("elu", (g, x, alpha?: number) =>
+  ops.elu(g, x, alpha ?? 1),
+);
+
+interface GeluOptions {
+  readonly approximate?: "none" | "tanh";
+}
+
+export const gelu: (x: TensorLike, options?: GeluOptions) => Tensor = ofFloats("gelu", (g, x, options?: GeluOptions) =>
+  (options?.approximate === "tanh" ? ops.geluTanh : ops.gelu)(g, x),
+);
+
+type AxisList = number | readonly number[];
+
+/** Along the last axis by default. */
+export const softmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats("softmax", (g, x, axis?: AxisList) =>
+  ops.softmax(g, x, axis ?? -1),
+);
+
+export const logSoftmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats("logSoftmax", (g, x, axis?: AxisList) =>
+  ops.logSoftmax(g, x, axis ?? -1),
+);
+
+export interface NormOptions {
+  readonly weight?: TensorLike;
+  readonly bias?: TensorLike;
+  /** Added to the variance. 1e-5 by default. */
+  readonly eps?: number;
+}
+
+export interface LayerNormOptions extends NormOptions {
+  /** The axes to normalise over: the last by default. */
+  readonly axis?: AxisList;
+}
+
+function normOperands(
+  name: string,
+  operands: readonly TensorLike[],
+  { weight, bias, eps = 1e-5 }: NormOptions,
+): [Tensor[], { weight?: Tensor; bias?: Tensor; epsilon: number }] {
+  const [tensors, [scale, shift]] = promoteOptional(name, operands, [weight, bias], asFloat);
+  return [tensors, { weight: scale, bias: shift, epsilon: eps }];
+}
+
+function axisNorm(name: string, build: typeof ops.layerNorm): (x: TensorLike, options?: LayerNormOptions) => Tensor {
+  const step = lift(name, build);
+  return (x, options = {}) => {
+    const [[input], parameters] = normOperands(name, [x], options);
+    return step(input, options.axis ?? -1, parameters);
+  };
+}
+
+export const layerNorm: (x: TensorLike, options?: LayerNormOptions) => Tensor = axisNorm("layerNorm", ops.layerNorm);
+export const rmsNorm: (x: TensorLike, options?: LayerNormOptions) => Tensor = axisNorm("rmsNorm", ops.rmsNorm);
+
+const groupNormStep = lift("groupNorm", ops.groupNorm);
+
+/** For `[batch, channels, ...]`, with a weight and bias for each channel. */
+export function groupNorm(x: TensorLike, groups: number, options: NormOptions = {}): Tensor {
+  const [[input], parameters] = normOperands("groupNorm", [x], options);
+  return groupNormStep(input, groups, parameters);
+}
+
+const batchNormStep = lift("batchNorm", ops.batchNorm);
+
+/** For `[batch, channels, ...]`, with each channel's mean and variance: running ones, or the batch's own in training. */
+export function batchNorm(x: TensorLike, mean: TensorLike, variance: TensorLike, options: NormOptions = {}): Tensor {
+  const [[input, center, spread], parameters] = normOperands("batchNorm", [x, mean, variance], options);
+  return batchNormStep(input, center, spread, parameters);
+}
+
+export interface AttentionOptions {
+  /** Broadcasts to `[..., heads, queries, keys]`. A bool says which keys take part, and a float is added to the scores. */
+  readonly mask?: TensorLike;
+  /** Query i sees keys 0 to i + `causalOffset`. */
+  readonly causal?: boolean;
+  /** How many keys come before the first query, as in a cache. 0 by default. */
+  readonly causalOffset?: SizeLike;
+  /** 1/√depth by default. */
+  readonly scale?: number;
+}
+
+const attentionStep = lift("attention", ops.attention);
+
+/** Operands are `[..., heads, positions, depth]`. With fewer key heads, each serves a run of query heads. */
+export function scaledDotProductAttention(
+  query: TensorLike,
+  key: TensorLike,
+  value: TensorLike,
+  { mask, causal, causalOffset = 0, scale }: AttentionOptions = {},
+): Tensor {
+  const [queries, keys, values] = promote("attention", [query, key, value], asFloat);
+  return attentionStep(queries, keys, values, {
+    mask: mask === undefined ? mask : toTensor("attention", mask, undefined, deviceAmong("attention", [queries])),
+    causal,
+    causalOffset: toSize("attention", causalOffset),
+    scale,
+  });
+}
+
+export { scaledDotProductAttention as attention };
+
+const crossEntropyStep = lift("crossEntropy", (g: Builder, logits: Value, labels: Value) => {
+  ops.requireRank("crossEntropy", "the logits", logits, 1, Infinity);
+  const message = (): string =>
+    `crossEntropy: ${formatType(logits)} needs a label for each row, not ${formatType(labels)}`;
+  const column = ops.unsqueeze(g, g.conform(labels, logits.shape.slice(0, -1), message), -1);
+  return g.unary(
+    "neg",
+    ops.mean(g, ops.gather(g, ops.logSoftmax(g, logits, -1), -1, column, "crossEntropy"), undefined),
+  );
+});
+
+/** The mean negative log-likelihood of integer `labels` `[...]` under `logits` `[..., classes]`. */
+export function crossEntropy(logits: TensorLike, labels: TensorLike): Tensor {
+  const [scores] = promote("crossEntropy", [logits], asFloat);
+  return crossEntropyStep(scores, toIndices("crossEntropy", labels, scores));
+}

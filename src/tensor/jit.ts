@@ -1,0 +1,155 @@
+/** `jit`: a function traced once for each kind of call, and then run as one compiled program. */
+
+import { present, TensorkilnError } from "../error.ts";
+import type { Builder } from "../graph/builder.ts";
+import type { TensorData } from "../graph/data.ts";
+import type { TensorType, Value } from "../graph/graph.ts";
+import * as sz from "../graph/size.ts";
+import type { Source } from "../optimize/specialize.ts";
+import { Compiled } from "../runtime/compiled.ts";
+import type { Call, Device, Executable, Explanation } from "../runtime/device.ts";
+import { commonDevice } from "./apply.ts";
+import { defaultThreads } from "./defaults.ts";
+import { compute, dataIn, isIndexError } from "./evaluate.ts";
+import { Expression } from "./expression.ts";
+import { requireFunction, traceLambda } from "./lambda.ts";
+import { Recent } from "./recent.ts";
+import { currentScope } from "./scope.ts";
+import { dataOf, donatableData, expressionOf, fromData, isTensor, markDonated, type Tensor, wrap } from "./tensor.ts";
+import { type Skeleton, spell, takeApart } from "./tree.ts";
+
+export interface JitOptions {
+  /** The positions of arguments whose memory the results may take. Their tensors cannot be used afterwards. */
+  readonly donate?: readonly number[];
+}
+
+export interface Jitted<Args extends unknown[], Result> {
+  (...args: Args): Result;
+  /** The kernels that a call with these arguments would run. Nothing is donated. */
+  explain(...args: Args): Explanation;
+  /** Frees the compiled code and its constants now. A later call compiles again. */
+  dispose(): void;
+}
+
+/** Static arguments are flags and settings. One that changes on every call must not hoard code. */
+const MAX_STATIC_VARIANTS = 32;
+
+/**
+ * Arguments that are no tensors are static, and tensors that `f` captures are constants. Inside another traced function
+ * it is simply called.
+ */
+export function jit<Args extends unknown[], Result>(
+  f: (...args: Args) => Result,
+  options: JitOptions = {},
+): Jitted<Args, Result> {
+  requireFunction("jit", "the first argument", f);
+  const donate = [options.donate ?? []].flat();
+  const programs = new Recent<Specialization<Args, Result>>(MAX_STATIC_VARIANTS, ({ compiled }) => compiled.dispose());
+
+  const bind = (args: Args): { program: Specialization<Args, Result>; tensors: Tensor[]; donated: number[] } => {
+    const [tensors, skeleton] = takeApart(args, isTensor);
+    const expressions = tensors.map((tensor) => expressionOf(tensor, "jit"));
+    const device = commonDevice("jit", expressions);
+    const key = `${device.name} ${skeleton}`;
+    const program = programs.get(key) ?? programs.add(key, new Specialization(f, skeleton, device));
+    return { program, tensors, donated: donatedPositions(args, donate) };
+  };
+
+  const call = (...args: Args): Result => {
+    if (currentScope()) return f(...args);
+    const { program, tensors, donated } = bind(args);
+    // Lazily, an argument's index error reaches only the results that depend on it.
+    return computes(tensors) ? program.run(tensors, donated) : f(...args);
+  };
+  const explain = (...args: Args): Explanation => {
+    const { program, tensors, donated } = bind(args);
+    const [executable, { bindings }] = program.prepare(tensors.map(dataOf), donated);
+    return executable.explain(bindings);
+  };
+  return Object.assign(call, { explain, dispose: () => programs.trim(0) });
+}
+
+/** Computes the tensors together, and says whether that went without an index error. */
+function computes(tensors: readonly Tensor[]): boolean {
+  const expressions = tensors.map((tensor) => expressionOf(tensor));
+  try {
+    compute(expressions);
+  } catch (error) {
+    if (isIndexError(error)) return false;
+    throw error;
+  }
+  return expressions.every(({ state }) => state.kind === "data");
+}
+
+/** Where the tensors of the donated arguments are among those of all the arguments. */
+function donatedPositions(args: readonly unknown[], donate: readonly number[]): number[] {
+  if (donate.length === 0) return [];
+  const missing = donate.find((position) => !Object.hasOwn(args, position));
+  if (missing !== undefined) {
+    throw new TensorkilnError("argument", `jit: cannot donate argument ${spell(missing)} of ${args.length}`);
+  }
+  const owners = args.flatMap((arg, position) => takeApart(arg, isTensor)[0].map(() => position));
+  return [...owners.keys()].filter((i) => donate.includes(owners[i]));
+}
+
+/** What one trace of the function returned. */
+interface Results<Result> {
+  readonly skeleton: Skeleton<Result>;
+  readonly types: readonly TensorType[];
+}
+
+/** The function for one choice of static arguments. Its variants may each return another structure. */
+class Specialization<Args extends unknown[], Result> implements Source {
+  readonly declared: Source["declared"] = [];
+  readonly compiled: Compiled;
+  private readonly f: (...args: Args) => Result;
+  private readonly args: Skeleton<Args>;
+  private readonly results: WeakMap<Executable, Results<Result>> = new WeakMap();
+  private latest: Results<Result> | undefined;
+
+  constructor(f: (...args: Args) => Result, args: Skeleton<Args>, device: Device) {
+    this.f = f;
+    this.args = args;
+    this.compiled = new Compiled(this, device);
+  }
+
+  expand(g: Builder, inputs: readonly Value[]): readonly Value[] {
+    const { facts } = g;
+    const reveal = (i: number): TensorData | undefined => facts.inputData(inputs[i]);
+    const tracing = { operation: "jit", device: this.compiled.device, facts, parameters: inputs, reveal };
+    const { lambda, skeleton, types } = traceLambda(tracing, (parameters) => this.f(...this.args.fill(parameters)));
+    this.latest = { skeleton, types };
+    return lambda.inline(g, inputs);
+  }
+
+  prepare(inputs: readonly TensorData[], donated: readonly number[]): [Executable, Call, Results<Result>] {
+    const [executable, call] = this.compiled.prepare(inputs, { threads: defaultThreads(), donated });
+    if (!this.results.has(executable)) this.results.set(executable, present(this.latest, "trace"));
+    return [executable, call, present(this.results.get(executable), "trace")];
+  }
+
+  run(tensors: readonly Tensor[], donated: readonly number[]): Result {
+    const { device } = this.compiled;
+    const given = new Set(donated);
+    // Memory that is passed twice is still read as the other argument.
+    const seen = new Set<Expression>();
+    for (const tensor of given.size > 0 ? tensors : []) {
+      const expression = expressionOf(tensor);
+      expression.shared ||= seen.has(expression);
+      seen.add(expression);
+    }
+    const inputs = tensors.map((tensor, i) => (given.has(i) ? donatableData(tensor) : dataIn(expressionOf(tensor))));
+    const [executable, call, { skeleton, types }] = this.prepare(inputs, donated);
+    for (const i of donated) markDonated(tensors[i]);
+    try {
+      return skeleton.fill(executable.runSync(call).map((data) => fromData(data, device)));
+    } catch (error) {
+      if (!isIndexError(error)) throw error;
+      const failed = types.map(({ dtype, shape }) => {
+        const sizes = shape.map((size) => sz.substitute(size, ({ key }) => call.bindings.get(key)));
+        return wrap(new Expression({ dtype, shape: sizes }, device, { kind: "failed", error }));
+      });
+      return skeleton.fill(failed);
+    }
+  }
+}

@@ -1,0 +1,105 @@
+/** Traced functions: what `jit`, the transforms and control flow make of the JavaScript functions that they are given. */
+
+import { TensorkilnError } from "../error.ts";
+import { Builder } from "../graph/builder.ts";
+import type { TensorData } from "../graph/data.ts";
+import type { Facts } from "../graph/facts.ts";
+import type { Graph, TensorType, Value } from "../graph/graph.ts";
+import type { Device } from "../runtime/device.ts";
+import { compute, dataIn } from "./evaluate.ts";
+import { Expression } from "./expression.ts";
+import { currentDevice, inScope, requireOpen } from "./scope.ts";
+import { ancestryOf, play, record, type Tape } from "./tape.ts";
+import { expressionOf, isTensor, type Tensor, wrap } from "./tensor.ts";
+import { type Skeleton, spell, takeApart } from "./tree.ts";
+
+/** A function's steps. The tape's inputs are its parameters, and then the tensors from outside that it uses. */
+export class Lambda {
+  readonly tape: Tape;
+  readonly captures: readonly Expression[];
+
+  constructor(tape: Tape, captures: readonly Expression[]) {
+    this.tape = tape;
+    this.captures = captures;
+  }
+
+  /** Writes the function into a graph, with its captures as constants. */
+  inline(g: Builder, args: readonly Value[]): Value[] {
+    const constants = this.captures.map((capture) => {
+      capture.shared = true;
+      compute([capture]);
+      return g.constant(dataIn(capture));
+    });
+    return play(g, this.tape, [...args, ...constants]);
+  }
+}
+
+/** A lambda in a graph under construction, where its captures are values. */
+export class Closure {
+  readonly captures: readonly Value[];
+  private readonly tape: Tape;
+
+  constructor(tape: Tape, captures: readonly Value[]) {
+    this.tape = tape;
+    this.captures = captures;
+  }
+
+  call(g: Builder, args: readonly Value[]): Value[] {
+    return play(g, this.tape, [...args, ...this.captures]);
+  }
+
+  /** The function as a graph of its own, whose inputs are the parameters and then the captures. */
+  graph(facts: Facts, parameters: readonly TensorType[]): Graph {
+    const g = new Builder(facts);
+    const inputs = [...parameters, ...this.captures].map((type) => g.input(type));
+    return g.finish(play(g, this.tape, inputs));
+  }
+}
+
+export interface Tracing {
+  readonly operation: string;
+  readonly device: Device | undefined;
+  /** Given by those that start a graph, with the symbols of its parameters. */
+  readonly facts?: Facts;
+  readonly parameters: readonly TensorType[];
+  /** The contents of a parameter, where they can be had at the price of a guard. */
+  readonly reveal?: (parameter: number) => TensorData | undefined;
+}
+
+export interface Traced<Result> {
+  readonly lambda: Lambda;
+  /** The function's result, with a hole for each of the lambda's. */
+  readonly skeleton: Skeleton<Result>;
+  readonly types: readonly TensorType[];
+}
+
+/** Calls `body` once, on tensors that have types and no values. */
+export function traceLambda<Result>(tracing: Tracing, body: (parameters: Tensor[]) => Result): Traced<Result> {
+  const { operation, reveal } = tracing;
+  return inScope(tracing, (scope) => {
+    const parameters = tracing.parameters.map(
+      (type, i) => new Expression(type, currentDevice(), { kind: "parameter", reveal: () => reveal?.(i) }, scope),
+    );
+    const result = body(parameters.map(wrap));
+    if (result instanceof Promise) {
+      // Whatever it goes on to do with its tensors will fail, and this error already says why.
+      result.catch(() => {});
+      throw new TensorkilnError("argument", `${operation}: the function must not be async`);
+    }
+    const [tensors, skeleton] = takeApart(result, isTensor);
+    const outputs = tensors.map((tensor) => expressionOf(tensor, operation));
+    for (const output of outputs) if (output.scope) requireOpen(operation, output.scope);
+    const { applications, leaves } = ancestryOf(outputs, scope.start);
+    const captures = leaves.filter((leaf) => leaf.scope !== scope);
+    return {
+      lambda: new Lambda(record([...parameters, ...captures], applications, outputs), captures),
+      skeleton,
+      types: outputs.map(({ dtype, shape }) => ({ dtype, shape })),
+    };
+  });
+}
+
+export function requireFunction(operation: string, role: string, value: unknown): void {
+  if (typeof value === "function") return;
+  throw new TensorkilnError("argument", `${operation}: ${role} must be a function, not ${spell(value)}`);
+}

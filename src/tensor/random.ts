@@ -1,0 +1,227 @@
+/**
+ * Random numbers as a pure function of a key, so they can be traced, mapped and saved, and are the same on every device.
+ *
+ * The bits are Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3".
+ */
+
+import { TensorkilnError } from "../error.ts";
+import type { Builder } from "../graph/builder.ts";
+import { type DType, isFloat, isInteger } from "../graph/dtype.ts";
+import { formatType, type Value } from "../graph/graph.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import * as ops from "../ops/index.ts";
+import { type ShapeLike, tensor } from "./functions/creation.ts";
+import { unstack } from "./functions/layout.ts";
+import { lift } from "./lift.ts";
+import { checkDType } from "./literal.ts";
+import { asFloat, cast, deviceAmong, promote, type TensorLike, toTensor } from "./operands.ts";
+import { type SizeLike, toShape, toSize } from "./size.ts";
+import type { Tensor } from "./tensor.ts";
+import { spell } from "./tree.ts";
+
+const ROTATIONS = [13, 15, 26, 6, 17, 29, 16, 24];
+const ROUNDS = 20;
+const KEY_PARITY = 0x1bd11bda;
+
+/** The second word of the counter. It keeps the keys and the values that one key gives apart. */
+const STREAMS = { values: 0, split: 1, foldIn: 2 } as const;
+
+function threefry(g: Builder, key: Value, counter: Value, stream: number): [Value, Value] {
+  if (key.dtype !== "uint32") throw new TensorkilnError("dtype", `a key is a uint32[2], not ${formatType(key)}`);
+  const pair = g.conform(key, [2], () => `a key is a uint32[2], not ${formatType(key)}`);
+  const words = [0, 1].map((i) => g.reshape(ops.narrow(g, pair, 0, i, 1), []));
+  const schedule = [...words, ops.binary(g, "xor", g.binary("xor", words[0], words[1]), KEY_PARITY)];
+  let a = ops.add(g, counter, schedule[0]);
+  let b = ops.broadcastTo(g, ops.add(g, schedule[1], stream), counter.shape);
+  for (let round = 0; round < ROUNDS; round++) {
+    const rotation = ROTATIONS[round % ROTATIONS.length];
+    const rotated = ops.or(g, ops.binary(g, "shiftLeft", b, rotation), ops.binary(g, "shiftRight", b, 32 - rotation));
+    a = ops.add(g, a, b);
+    b = g.binary("xor", rotated, a);
+    if (round % 4 !== 3) continue;
+    const injection = (round + 1) / 4;
+    a = ops.add(g, a, schedule[injection % 3]);
+    b = ops.add(g, b, ops.add(g, schedule[(injection + 1) % 3], injection));
+  }
+  return [a, b];
+}
+
+/** Two random words for each element of a shape. */
+const randomWords = (g: Builder, key: Value, shape: readonly Size[]): [Value, Value] =>
+  threefry(g, key, g.reshape(g.iota("uint32", sz.product(shape)), shape), STREAMS.values);
+
+const joinWords = (g: Builder, [high, low]: readonly Value[]): Value =>
+  ops.or(g, ops.binary(g, "shiftLeft", g.cast(high, "uint64"), 32), g.cast(low, "uint64"));
+
+const SIGNIFICANT_BITS: Partial<Record<DType, number>> = { bfloat16: 8, float16: 11, float32: 24, float64: 53 };
+
+/** A multiple of 2⁻ᵖ in [0, 1), for a dtype of p bits, so that none rounds up to 1. */
+function unitInterval(g: Builder, words: readonly Value[], dtype: DType): Value {
+  const precision = SIGNIFICANT_BITS[dtype];
+  if (precision === undefined) throw new TensorkilnError("dtype", `the dtype must be a float, not ${dtype}`);
+  const whole =
+    dtype === "float64"
+      ? g.cast(ops.binary(g, "shiftRight", joinWords(g, words), 64 - precision), "int64")
+      : g.cast(ops.binary(g, "shiftRight", words[0], 32 - precision), "int32");
+  return ops.mul(g, g.cast(whole, dtype), 2 ** -precision);
+}
+
+/** A key for an integer seed of up to 64 bits. One key always gives the same numbers: `split` it for more. */
+export function key(seed: number | bigint, options: { readonly device?: string } = {}): Tensor {
+  if (typeof seed !== "bigint" && !Number.isInteger(seed)) {
+    throw new TensorkilnError("argument", `random.key: the seed must be an integer, not ${spell(seed)}`);
+  }
+  const words = [32n, 0n].map((shift) => Number(BigInt.asUintN(32, BigInt(seed) >> shift)));
+  return tensor(Uint32Array.from(words), { device: options.device });
+}
+
+const keysStep = lift("random.keys", (g: Builder, parent: Value, count: Size) =>
+  ops.stack(g, threefry(g, parent, g.iota("uint32", count), STREAMS.split), 1),
+);
+
+/** Independent keys as the rows of one tensor, for `vmap` or a loop to go over. */
+export const keys = (parent: Tensor, count: SizeLike): Tensor =>
+  keysStep(toTensor("random.keys", parent), toSize("random.keys", count));
+
+export const split = (parent: Tensor, count = 2): Tensor[] => unstack(keys(parent, count));
+
+const foldInStep = lift("random.foldIn", (g: Builder, parent: Value, data: Value) => {
+  ops.requireRank("random.foldIn", "the number", data, 0);
+  ops.requireDomain("random.foldIn", data, "integer");
+  return ops.stack(g, threefry(g, parent, g.cast(data, "uint32"), STREAMS.foldIn), 0);
+});
+
+/** A key for each value of a 32-bit integer, such as a step or trip number. */
+export const foldIn = (parent: Tensor, data: number | Tensor): Tensor =>
+  foldInStep(
+    toTensor("random.foldIn", parent),
+    toTensor("random.foldIn", data, "int64", deviceAmong("random.foldIn", [parent])),
+  );
+
+/** Parameters of a distribution, in its dtype and on the key's device. */
+const parameters = (name: string, parent: Tensor, dtype: DType, values: readonly TensorLike[]): Tensor[] =>
+  values.map((value) => cast(toTensor(name, value, checkDType(name, dtype), deviceAmong(name, [parent])), dtype));
+
+const uniformStep = lift("random.uniform", (g: Builder, parent: Value, shape: Size[], [low, high]: Value[]) => {
+  const unit = unitInterval(g, randomWords(g, parent, shape), low.dtype);
+  return ops.add(g, ops.mul(g, unit, ops.sub(g, high, low)), low);
+});
+
+/** From `low`, 0 by default, to `high`, 1 by default. */
+export function uniform(
+  parent: Tensor,
+  shape: ShapeLike = [],
+  { low = 0, high = 1, dtype = "float32" }: { low?: TensorLike; high?: TensorLike; dtype?: DType } = {},
+): Tensor {
+  const name = "random.uniform";
+  return uniformStep(toTensor(name, parent), toShape(name, shape), parameters(name, parent, dtype, [low, high]));
+}
+
+/** Box and Muller's transform. A float64 takes both words of a draw, so its angle comes from a second one. */
+const normalStep = lift("random.normal", (g: Builder, parent: Value, shape: Size[], [mean, std]: Value[]) => {
+  if (!isFloat(mean.dtype)) throw new TensorkilnError("dtype", `the dtype must be a float, not ${mean.dtype}`);
+  const precise = mean.dtype === "float64";
+  const words = randomWords(g, parent, precise ? [2, ...shape] : shape);
+  const [first, second] = [0, 1].map((i) =>
+    precise
+      ? g.reshape(ops.narrow(g, unitInterval(g, words, "float64"), 0, i, 1), shape)
+      : unitInterval(g, [words[i]], "float32"),
+  );
+  const radius = g.unary("sqrt", ops.mul(g, g.unary("log", ops.sub(g, 1, first)), -2));
+  const standard = g.cast(ops.mul(g, radius, g.unary("cos", ops.mul(g, second, 2 * Math.PI))), mean.dtype);
+  return ops.add(g, ops.mul(g, standard, std), mean);
+});
+
+export function normal(
+  parent: Tensor,
+  shape: ShapeLike = [],
+  { mean = 0, std = 1, dtype = "float32" }: { mean?: TensorLike; std?: TensorLike; dtype?: DType } = {},
+): Tensor {
+  const name = "random.normal";
+  return normalStep(toTensor(name, parent), toShape(name, shape), parameters(name, parent, dtype, [mean, std]));
+}
+
+const coinFlips = (g: Builder, parent: Value, shape: readonly Size[], chance: Value): Value =>
+  ops.less(g, unitInterval(g, randomWords(g, parent, shape), "float32"), chance);
+
+const bernoulliStep = lift("random.bernoulli", coinFlips);
+
+/** Bools that are true with probability `p`. */
+export function bernoulli(parent: Tensor, shape: ShapeLike = [], p: TensorLike = 0.5): Tensor {
+  const name = "random.bernoulli";
+  return bernoulliStep(toTensor(name, parent), toShape(name, shape), parameters(name, parent, "float32", [p])[0]);
+}
+
+const randintStep = lift(
+  "random.randint",
+  (g: Builder, parent: Value, shape: Size[], [low, high]: Value[], dtype: DType) => {
+    // The remainder of 64 bits favours small values by at most range / 2⁶⁴.
+    const offset = ops.binary(
+      g,
+      "rem",
+      joinWords(g, randomWords(g, parent, shape)),
+      g.cast(ops.sub(g, high, low), "uint64"),
+    );
+    return g.cast(ops.add(g, g.cast(offset, "int64"), low), dtype);
+  },
+);
+
+/** Integers from `low`, up to but without `high`. They are int32 by default. */
+export function randint(
+  parent: Tensor,
+  shape: ShapeLike,
+  low: TensorLike,
+  high: TensorLike,
+  { dtype = "int32" }: { dtype?: DType } = {},
+): Tensor {
+  const name = "random.randint";
+  if (!isInteger(checkDType(name, dtype)))
+    throw new TensorkilnError("dtype", `${name}: ${dtype} is not an integer dtype`);
+  if (typeof low === "number" && typeof high === "number" && !(low < high)) {
+    throw new TensorkilnError("argument", `${name}: there is no integer from ${low} up to ${high}`);
+  }
+  return randintStep(
+    toTensor(name, parent),
+    toShape(name, shape),
+    parameters(name, parent, "int64", [low, high]),
+    dtype,
+  );
+}
+
+/** The greatest logit, once Gumbel noise is added, is a draw from their softmax. */
+const categoricalStep = lift("random.categorical", (g: Builder, parent: Value, logits: Value, axis: number) => {
+  const scores = ops.widen(g, logits);
+  const unit = ops.maximum(g, unitInterval(g, randomWords(g, parent, scores.shape), scores.dtype), 2 ** -64);
+  return ops.argmax(g, ops.sub(g, scores, g.unary("log", g.unary("neg", g.unary("log", unit)))), axis);
+});
+
+/** One int32 class for each row of unnormalised log-probabilities. */
+export const categorical = (parent: Tensor, logits: TensorLike, axis = -1): Tensor =>
+  categoricalStep(
+    toTensor("random.categorical", parent),
+    promote("random.categorical", [logits], asFloat, deviceAmong("random.categorical", [parent]))[0],
+    axis,
+  );
+
+const permutationStep = lift("random.permutation", (g: Builder, parent: Value, count: Size) =>
+  ops.argsort(g, joinWords(g, randomWords(g, parent, [count])), 0, false),
+);
+
+/** The int32 numbers below `count`, shuffled. */
+export const permutation = (parent: Tensor, count: SizeLike): Tensor =>
+  permutationStep(toTensor("random.permutation", parent), toSize("random.permutation", count));
+
+const dropoutStep = lift("random.dropout", (g: Builder, parent: Value, x: Value, rate: Value) => {
+  const scale = g.cast(ops.reciprocal(g, ops.sub(g, 1, ops.where(g, ops.less(g, rate, 1), rate, 0))), x.dtype);
+  return ops.where(g, coinFlips(g, parent, x.shape, rate), 0, ops.mul(g, x, scale));
+});
+
+/** Zeroes each element with probability `rate`, and scales the rest to keep the mean. */
+export function dropout(parent: Tensor, x: TensorLike, rate: number): Tensor {
+  const name = "random.dropout";
+  if (!(rate >= 0 && rate <= 1))
+    throw new TensorkilnError("argument", `${name}: the rate must be from 0 to 1, not ${rate}`);
+  const [values] = promote(name, [x], asFloat, deviceAmong(name, [parent]));
+  return dropoutStep(toTensor(name, parent), values, parameters(name, parent, "float32", [rate])[0]);
+}

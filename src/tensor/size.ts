@@ -1,0 +1,101 @@
+/** Sizes that follow a tensor's axes, so that a traced function serves every length. */
+
+import { TensorkilnError } from "../error.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import type { Expression } from "./expression.ts";
+import { concreteSize } from "./scope.ts";
+import { spell } from "./tree.ts";
+
+export type SizeLike = number | SymbolicSize;
+
+/** A size in terms of the axes of tensors: each variable of `formula` is a key of `axes`. */
+export interface Measure {
+  readonly formula: Size;
+  readonly axes: ReadonlyMap<string, readonly [tensor: Expression, axis: number]>;
+}
+
+export let measureOf: (size: SymbolicSize) => Measure;
+let fromMeasure: (measure: Measure) => SymbolicSize;
+
+/** What `x.size(axis)` gives. It is accepted wherever a size or a scalar is. */
+export class SymbolicSize {
+  readonly #measure: Measure;
+
+  static {
+    measureOf = (size) => size.#measure;
+    fromMeasure = (measure) => new SymbolicSize(measure);
+  }
+
+  private constructor(measure: Measure) {
+    this.#measure = measure;
+  }
+
+  add(other: SizeLike): SymbolicSize {
+    return this.#combine("add", sz.add, other);
+  }
+
+  sub(other: SizeLike): SymbolicSize {
+    return this.#combine("sub", sz.sub, other);
+  }
+
+  mul(other: SizeLike): SymbolicSize {
+    return this.#combine("mul", sz.mul, other);
+  }
+
+  /** Rounds down. The divisor is positive. */
+  floorDiv(other: SizeLike): SymbolicSize {
+    const { formula } = toSize("floorDiv", other).#measure;
+    if (typeof formula !== "number" || formula > 0) return this.#combine("floorDiv", sz.floorDiv, other);
+    throw new TensorkilnError("argument", `floorDiv: a size cannot be divided by ${formula}`);
+  }
+
+  /** The size as a number. Like reading `shape`, this makes `jit` trace again for another size. */
+  valueOf(): number {
+    const [first] = this.#measure.axes.values();
+    return concreteSize("size", this.#spelt(), first?.[0].scope);
+  }
+
+  toString(): string {
+    return sz.keyOf(this.#spelt());
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return `Size ${this.toString()}`;
+  }
+
+  #spelt(): Size {
+    return substituteAxes(this.#measure, (tensor, axis) => tensor.shape[axis]);
+  }
+
+  #combine(operation: string, fn: (a: Size, b: Size) => Size, other: SizeLike): SymbolicSize {
+    const [a, b] = [this.#measure, toSize(operation, other).#measure];
+    return new SymbolicSize({ formula: fn(a.formula, b.formula), axes: new Map([...a.axes, ...b.axes]) });
+  }
+}
+
+const NO_AXES: Measure["axes"] = new Map();
+
+export function toSize(operation: string, size: SizeLike): SymbolicSize {
+  if (size instanceof SymbolicSize) return size;
+  // Adding zero turns -0 into 0.
+  if (Number.isSafeInteger(size)) return fromMeasure({ formula: size + 0, axes: NO_AXES });
+  throw new TensorkilnError("shape", `${operation}: a size must be a whole number or x.size(axis), not ${spell(size)}`);
+}
+
+/** A lone size stands for a shape of rank 1. */
+export const toShape = (operation: string, shape: SizeLike | readonly SizeLike[]): SymbolicSize[] =>
+  [shape].flat().map((size) => toSize(operation, size));
+
+export function sizeOfAxis(tensor: Expression, axis: number): SymbolicSize {
+  const size = tensor.shape[axis];
+  if (typeof size === "number") return toSize("size", size);
+  const name = `t${tensor.serial}_${axis}`;
+  return fromMeasure({ formula: sz.symbol(name), axes: new Map([[name, [tensor, axis]]]) });
+}
+
+export const substituteAxes = ({ formula, axes }: Measure, size: (tensor: Expression, axis: number) => Size): Size =>
+  sz.substitute(formula, ({ key }) => {
+    const source = axes.get(key);
+    return source && size(...source);
+  });

@@ -1,0 +1,178 @@
+/** The tensor that users hold: a handle on an expression, and the ways to read it. `methods.ts` adds the operations. */
+
+import { TensorkilnError } from "../error.ts";
+import { countOf, type TensorData, type TypedArray } from "../graph/data.ts";
+import type { DType } from "../graph/dtype.ts";
+import { formatType, type TensorType } from "../graph/graph.ts";
+import { axisOf } from "../ops/checks.ts";
+import type { Device } from "../runtime/device.ts";
+import { openDevice } from "../runtime/devices.ts";
+import { compute, computeAsync, dataIn, isIndexError } from "./evaluate.ts";
+import { dataExpression, Expression, isStatic } from "./expression.ts";
+import { type Element, type NestedArray, toNestedArray, toTypedArray } from "./literal.ts";
+import type { TensorMethods } from "./methods.ts";
+import { printData } from "./print.ts";
+import { concreteSize } from "./scope.ts";
+import { type SymbolicSize, sizeOfAxis } from "./size.ts";
+
+export let wrap: (expression: Expression) => Tensor;
+/** Throws a `disposed` error, in the name of `operation`, for a tensor that is gone. */
+export let expressionOf: (tensor: Tensor, operation?: string) => Expression;
+export let markDonated: (tensor: Tensor) => void;
+
+export interface Tensor extends TensorMethods {}
+
+/** An immutable array of any rank. It is computed when it is read, and the garbage collector frees it. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: methods.ts defines each member of the interface.
+export class Tensor {
+  readonly dtype: DType;
+  /** The name of the device that computes it. */
+  readonly device: string;
+  #content: Expression | "donated" | "disposed";
+
+  static {
+    wrap = (expression) => new Tensor(expression);
+    expressionOf = (tensor, operation = "read") => {
+      if (tensor.#content instanceof Expression) return tensor.#content;
+      throw new TensorkilnError("disposed", `${operation}: this ${tensor.dtype} tensor has been ${tensor.#content}`);
+    };
+    markDonated = (tensor) => {
+      tensor.#content = "donated";
+    };
+  }
+
+  private constructor(expression: Expression) {
+    if (!(expression instanceof Expression)) throw new TensorkilnError("argument", "Tensor: use tk.tensor to make one");
+    this.dtype = expression.dtype;
+    this.device = expression.device.name;
+    this.#content = expression;
+  }
+
+  /** Under `jit`, reading an entry makes another size trace again. `size` does not. */
+  get shape(): number[] {
+    const { shape, scope } = measured(expressionOf(this, "shape"));
+    const sizes = shape.map((size) => (typeof size === "number" ? size : 0));
+    for (const [axis, size] of shape.entries()) {
+      if (typeof size !== "number")
+        Object.defineProperty(sizes, axis, { get: () => concreteSize("shape", size, scope) });
+    }
+    return sizes;
+  }
+
+  /** The number of axes. */
+  get ndim(): number {
+    return expressionOf(this, "ndim").shape.length;
+  }
+
+  /** The size of an axis, in a form that a traced function can use without fixing it. */
+  size(axis: number): SymbolicSize {
+    const expression = measured(expressionOf(this, "size"));
+    return sizeOfAxis(expression, axisOf("size", expression, axis));
+  }
+
+  /** The only element. */
+  item(): Element {
+    const data = dataOf(this);
+    if (countOf(data.shape) === 1) return toNestedArray({ ...data, shape: [] }) as Element;
+    throw new TensorkilnError("shape", `item: ${formatType(data)} does not have exactly one element`);
+  }
+
+  toArray(): NestedArray {
+    return toNestedArray(dataOf(this));
+  }
+
+  /** A copy of the elements, in row-major order. */
+  dataSync(): TypedArray {
+    return toTypedArray(dataOf(this));
+  }
+
+  /** `toArray`, without blocking the event loop. */
+  async array(): Promise<NestedArray> {
+    return toNestedArray(await this.#read());
+  }
+
+  /** `dataSync`, without blocking the event loop. */
+  async data(): Promise<TypedArray> {
+    return toTypedArray(await this.#read());
+  }
+
+  /** The same values on another device. */
+  async to(device: string): Promise<Tensor> {
+    const target = openDevice(device);
+    const moved = dataExpression(await this.#read(), target);
+    moved.shared = true;
+    return wrap(moved);
+  }
+
+  /** Lets go of the memory now. Never needed on the CPU. Tensors that were made from this one are not affected. */
+  dispose(): void {
+    this.#content = "disposed";
+  }
+
+  toString(): string {
+    const content = this.#content;
+    if (!(content instanceof Expression)) return `Tensor ${this.dtype} (${content})`;
+    if (content.scope) return `Tensor ${formatType(content)} (traced by ${content.scope.operation})`;
+    const values = printData(dataOf(this));
+    return `Tensor ${formatType(content)}${values.includes("\n") ? "\n" : " "}${values}`;
+  }
+
+  [Symbol.toPrimitive](hint: string): Element | string {
+    return hint === "string" ? this.toString() : this.item();
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    try {
+      return this.toString();
+    } catch (error) {
+      if (!isIndexError(error)) throw error;
+      return `Tensor ${this.dtype} (${error.message})`;
+    }
+  }
+
+  async #read(): Promise<TensorData> {
+    const expression = expressionOf(this);
+    // The tensor may be donated before this read ends.
+    expression.shared = true;
+    await computeAsync([expression]);
+    return dataIn(expression);
+  }
+}
+
+export const isTensor = (value: unknown): value is Tensor => value instanceof Tensor;
+
+/** Computes an expression whose shape depends on its data, unless it is traced. */
+export function measured(expression: Expression): Expression {
+  if (expression.scope !== undefined || isStatic(expression)) return expression;
+  compute([expression]);
+  dataIn(expression);
+  return expression;
+}
+
+export const typeOf = (operation: string, tensor: Tensor): TensorType => measured(expressionOf(tensor, operation));
+
+/** The tensor takes the bytes, which nothing may change afterwards. */
+export const fromData = (data: TensorData, device: Device): Tensor => wrap(dataExpression(data, device));
+
+/** Computes several tensors in one program for each device, so that what they share is computed once. */
+export function computeAll(tensors: readonly Tensor[]): void {
+  const expressions = tensors.map((tensor) => expressionOf(tensor));
+  for (const device of new Set(expressions.map((expression) => expression.device))) {
+    compute(expressions.filter((expression) => expression.device === device));
+  }
+}
+
+/** The tensor's own bytes, which the caller must not change. */
+export function dataOf(tensor: Tensor): TensorData {
+  const expression = expressionOf(tensor);
+  compute([expression]);
+  return dataIn(expression);
+}
+
+/** Bytes that a run may overwrite, if the tensor is then marked as donated: its own, unless something else needs them. */
+export function donatableData(tensor: Tensor): TensorData {
+  const data = dataOf(tensor);
+  return expressionOf(tensor).shared
+    ? { dtype: data.dtype, shape: data.shape, bytes: new Uint8Array(data.bytes) }
+    : data;
+}

@@ -1,0 +1,33 @@
+/**
+ * How a typed graph is written as a source graph. Each node is one primitive, of the domain "tensorkiln", and its
+ * attributes are the primitive's fields. Saved programs depend on this, so a change needs a new version.
+ *
+ * A size is a number, or `["axis", value, axis]` for an axis of a named value, or a function and its operands:
+ * `["add", ...]`, `["mul", ...]`, `["floorDiv", a, b]`, `["min", a, b]`, `["max", a, b]`. So no symbol has a name.
+ */
+
+import type { DType } from "../../graph/dtype.ts";
+import type { TensorType } from "../../graph/graph.ts";
+import * as sz from "../../graph/size.ts";
+
+export const DOMAIN = "tensorkiln";
+export const VERSION = 1;
+
+export interface DeclaredInput {
+  readonly name: string;
+  readonly dtype: DType;
+  readonly shape: readonly (number | string | null)[];
+}
+
+/** Axes of one name share a symbol, which has that name unless it could be mistaken for arithmetic or for our own. */
+export function inputTypes(inputs: readonly DeclaredInput[]): TensorType[] {
+  const names = [...new Set(inputs.flatMap(({ shape }) => shape))];
+  return inputs.map(({ dtype, shape }, input) => ({
+    dtype,
+    shape: shape.map((size, axis) => {
+      if (typeof size === "number") return size;
+      if (size === null) return sz.symbol(`_free${input}_${axis}`);
+      return sz.symbol(/^[a-z]\w*$/i.test(size) ? size : `_named${names.indexOf(size)}`);
+    }),
+  }));
+}

@@ -1,0 +1,246 @@
+/** The function transforms. Each traces its function, and hands the graph to a pass of `transforms/`. */
+
+import { TensorkilnError } from "../error.ts";
+import type { Builder } from "../graph/builder.ts";
+import { isFloat } from "../graph/dtype.ts";
+import { formatType, type TensorType, type Value } from "../graph/graph.ts";
+import * as ops from "../ops/index.ts";
+import { pushForward } from "../transforms/jvp.ts";
+import { pullBack } from "../transforms/vjp.ts";
+import { batch } from "../transforms/vmap.ts";
+import { type Closure, requireFunction, type Traced, traceLambda } from "./lambda.ts";
+import { liftMany } from "./lift.ts";
+import { cast, deviceAmong, toTensor } from "./operands.ts";
+import { tensorsLike } from "./structures.ts";
+import { expressionOf, isTensor, type Tensor, typeOf } from "./tensor.ts";
+import { type Skeleton, spell, takeApart } from "./tree.ts";
+
+export interface GradOptions {
+  /** The argument to differentiate by, 0 by default. A list of them gives a list of gradients. */
+  readonly argnums?: number | readonly number[];
+  /** The function returns `[value, aux]`, and `aux` is passed on without being differentiated. */
+  readonly hasAux?: boolean;
+}
+
+type Gradient<Args extends unknown[], Options> = Options extends { readonly argnums: infer Chosen }
+  ? Chosen extends number
+    ? Args[Chosen]
+    : { -readonly [K in keyof Chosen]: Args[Chosen[K] & number] }
+  : Args[0];
+
+type WithAux<Main, Result, Options> = Options extends { readonly hasAux: true }
+  ? [Main, Result extends readonly [unknown, infer Aux] ? Aux : Result extends readonly (infer Aux)[] ? Aux : never]
+  : Main;
+
+/** Traces `f` with `tensors`, or examples of them with the given `types`, as its parameters. */
+function traceOver<Result>(
+  operation: string,
+  tensors: readonly Tensor[],
+  f: (parameters: Tensor[]) => Result,
+  parameters: readonly TensorType[] = tensors.map((tensor) => typeOf(operation, tensor)),
+): Traced<Result> {
+  return traceLambda({ operation, device: deviceAmong(operation, tensors), parameters }, f);
+}
+
+/** An argument that is itself a number can only be meant as a scalar tensor. */
+const numbersAsTensors = <Args extends readonly unknown[]>(operation: string, args: Args): Args =>
+  args.map((arg) => (typeof arg === "number" ? toTensor(operation, arg) : arg)) as readonly unknown[] as Args;
+
+const gradientStep = liftMany("grad", (g: Builder, f: Closure, args: Value[]) => {
+  const graph = f.graph(g.facts, args);
+  const seed = g.full(graph.outputs[0].dtype, [], 1);
+  const { outputs, cotangents } = pullBack(g, graph, [...args, ...f.captures], args.length, [seed]);
+  return [...cotangents, ...outputs];
+});
+
+/** Gives `[value, gradient]` for a function with a scalar result. With `hasAux` the value is `[value, aux]`. */
+export function valueAndGrad<Args extends unknown[], Result, const Options extends GradOptions = object>(
+  f: (...args: Args) => Result,
+  options?: Options,
+): (...args: Args) => [Result, Gradient<Args, Options>] {
+  requireFunction("grad", "the first argument", f);
+  const { argnums = 0, hasAux = false } = options ?? {};
+  const positions = [argnums].flat();
+  return (...args) => {
+    if (positions.some((position, i) => !Object.hasOwn(args, position) || positions.indexOf(position) !== i)) {
+      throw new TensorkilnError("argument", `grad: argnums ${spell(argnums)} does not fit ${args.length} arguments`);
+    }
+    const chosen = positions.map((position) => args[position]);
+    const [tensors, skeleton] = takeApart(numbersAsTensors("grad", chosen), isTensor);
+    requireDifferentiable(tensors, skeleton);
+    const traced = traceOver("grad", tensors, (parameters) => {
+      const replaced = skeleton.fill(parameters);
+      const result = f(
+        ...(args.map((arg, i) => (positions.includes(i) ? replaced[positions.indexOf(i)] : arg)) as Args),
+      );
+      requireScalar(result, hasAux);
+      return result;
+    });
+    const results = gradientStep(traced.lambda, tensors);
+    const gradients = skeleton.fill(results);
+    const gradient = typeof argnums === "number" ? gradients[0] : gradients;
+    return [traced.skeleton.fill(results.slice(tensors.length)), gradient as Gradient<Args, Options>];
+  };
+}
+
+/** The gradient of a function with a scalar result, in the structure of the argument. With `hasAux`, `[gradient, aux]`. */
+export function grad<Args extends unknown[], Result, const Options extends GradOptions = object>(
+  f: (...args: Args) => Result,
+  options?: Options,
+): (...args: Args) => WithAux<Gradient<Args, Options>, Result, Options> {
+  const both = valueAndGrad(f, options);
+  return (...args) => {
+    const [value, gradient] = both(...args);
+    const result = options?.hasAux ? [gradient, (value as unknown[])[1]] : gradient;
+    return result as WithAux<Gradient<Args, Options>, Result, Options>;
+  };
+}
+
+function requireDifferentiable(tensors: readonly Tensor[], skeleton: Skeleton<unknown>): void {
+  if (tensors.length === 0) throw new TensorkilnError("argument", `grad: there is no tensor in ${skeleton}`);
+  const other = tensors.find(({ dtype }) => !isFloat(dtype));
+  if (other) throw new TensorkilnError("dtype", `grad: cannot differentiate by ${formatType(typeOf("grad", other))}`);
+}
+
+function requireScalar(result: unknown, hasAux: boolean): void {
+  const value = hasAux ? Array.isArray(result) && result.length === 2 && result[0] : result;
+  if (!isTensor(value)) {
+    const wanted = hasAux ? "[scalar tensor, aux]" : "a scalar tensor";
+    throw new TensorkilnError(
+      "argument",
+      `grad: the function must return ${wanted}, not ${takeApart(result, isTensor)[1]}`,
+    );
+  }
+  const type = expressionOf(value, "grad");
+  if (type.shape.length === 0 && isFloat(type.dtype)) return;
+  const message = `grad: the function must return a float scalar, not ${formatType(type)}`;
+  throw new TensorkilnError(type.shape.length === 0 ? "dtype" : "shape", message);
+}
+
+/** The tensors of `given`, which has the structure of `skeleton`, in the dtypes of the tensors that they perturb. */
+function perturbations(
+  operation: string,
+  given: unknown,
+  skeleton: Skeleton<unknown>,
+  like: readonly Tensor[],
+): Tensor[] {
+  const tensors = tensorsLike(operation, given, skeleton);
+  return tensors.map((tensor, i) => cast(tensor, like[i].dtype));
+}
+
+const conformAll = (g: Builder, role: string, values: Value[], like: readonly Value[]): Value[] =>
+  values.map((value, i) =>
+    g.conform(value, like[i].shape, () => `the ${role} of ${formatType(like[i])} is ${formatType(value)}`),
+  );
+
+const callStep = liftMany("vjp", (g: Builder, f: Closure, args: Value[]) => f.call(g, args));
+
+const pullbackStep = liftMany(
+  "vjp",
+  (g: Builder, f: Closure, args: Value[], cotangents: Value[]) =>
+    pullBack(g, f.graph(g.facts, args), [...args, ...f.captures], args.length, cotangents).cotangents,
+);
+
+/** Gives `[out, pullback]`. The pullback maps a cotangent of `out` to a list with one for each argument. */
+export function vjp<Args extends unknown[], Result>(
+  f: (...args: Args) => Result,
+  ...args: Args
+): [Result, (cotangent: Result) => Args] {
+  requireFunction("vjp", "the first argument", f);
+  const [tensors, skeleton] = takeApart(numbersAsTensors("vjp", args), isTensor);
+  const traced = traceOver("vjp", tensors, (parameters) => f(...skeleton.fill(parameters)));
+  const outputs = callStep(traced.lambda, tensors);
+  const pullback = (cotangent: Result): Args => {
+    const seeds = perturbations("vjp", numbersAsTensors("vjp", [cotangent])[0], traced.skeleton, outputs);
+    return skeleton.fill(pullbackStep(traced.lambda, tensors, seeds));
+  };
+  return [traced.skeleton.fill(outputs), pullback];
+}
+
+const tangentStep = liftMany("jvp", (g: Builder, f: Closure, args: Value[], directions: Value[]) => {
+  const seeds = conformAll(g, "tangent", directions, args).map((seed) => (isFloat(seed.dtype) ? seed : undefined));
+  const { outputs, tangents } = pushForward(g, f.graph(g.facts, args), [...args, ...f.captures], seeds);
+  return [...outputs, ...tangents];
+});
+
+/** Gives `[out, tangent]`: the result, and its derivative along `tangents`, which has the structure of `args`. */
+export function jvp<Args extends unknown[], Result>(
+  f: (...args: Args) => Result,
+  args: NoInfer<Args>,
+  tangents: NoInfer<Args>,
+): [Result, Result] {
+  requireFunction("jvp", "the first argument", f);
+  if (!Array.isArray(args) || !Array.isArray(tangents)) {
+    throw new TensorkilnError("argument", "jvp: the arguments and the tangents must each be an array");
+  }
+  const [tensors, skeleton] = takeApart(numbersAsTensors<Args>("jvp", args), isTensor);
+  const directions = perturbations("jvp", numbersAsTensors("jvp", tangents), skeleton, tensors);
+  const traced = traceOver("jvp", tensors, (parameters) => f(...skeleton.fill(parameters)));
+  const results = tangentStep(traced.lambda, tensors, directions);
+  return [traced.skeleton.fill(results), traced.skeleton.fill(results.slice(traced.types.length))];
+}
+
+/** An axis for all the tensors of a tree, or a tree of such for its parts. `null` is for what is not mapped. */
+export type AxisTree = number | null | readonly AxisTree[] | { readonly [name: string]: AxisTree };
+
+export interface VmapOptions {
+  /** The mapped axis of the arguments: one for all, or a list with an entry for each. 0 by default. */
+  readonly inAxes?: AxisTree;
+  /** Where the mapped axis goes in the results. 0 by default. */
+  readonly outAxes?: AxisTree;
+}
+
+/** The axis of each tensor of `tree`, in order. */
+function axesFor(role: string, axes: AxisTree | undefined, tree: unknown): (number | null)[] {
+  const [tensors, skeleton] = takeApart(tree, isTensor);
+  if (typeof axes === "number" || axes === null) return tensors.map(() => axes);
+  const names = (value: unknown): string[] =>
+    Array.isArray(value) ? Object.keys(value) : Object.keys(value ?? {}).sort();
+  if (typeof axes !== "object" || isTensor(tree) || String(names(axes)) !== String(names(tree))) {
+    throw new TensorkilnError("argument", `vmap: ${role} ${spell(axes)} does not match ${skeleton}`);
+  }
+  const part = <Part>(whole: unknown, name: string): Part => (whole as Record<string, Part>)[name];
+  return names(tree).flatMap((name) => axesFor(role, part<AxisTree>(axes, name), part(tree, name)));
+}
+
+const batchStep = liftMany("vmap", (g: Builder, f: Closure, args: Value[], inAxes: number[], outAxes: number[]) => {
+  const size = args[0].shape[inAxes[0]];
+  const mapped = args.map((arg, i) => {
+    const message = (): string =>
+      `vmap: the mapped axes of ${formatType(args[0])} and ${formatType(arg)} differ in size`;
+    return ops.moveAxis(g, g.conform(arg, arg.shape.with(inAxes[i], size), message), inAxes[i], 0);
+  });
+  const examples = mapped.map(({ dtype, shape }) => ({ dtype, shape: shape.slice(1) }));
+  const results = batch(g, f.graph(g.facts, examples), [...mapped, ...f.captures], mapped.length, size);
+  return results.map((result, i) => ops.moveAxis(g, result, 0, ops.axisOf("vmap", result, outAxes[i])));
+});
+
+/** Maps a function for one example over an axis of its arguments. */
+export function vmap<Args extends unknown[], Result>(
+  f: (...args: Args) => Result,
+  options: VmapOptions = {},
+): (...args: Args) => Result {
+  requireFunction("vmap", "the first argument", f);
+  const { inAxes = 0, outAxes = 0 } = options;
+  return (...args) => {
+    const [all, skeleton] = takeApart(args, isTensor);
+    const axes = axesFor("inAxes", inAxes, args);
+    const mapped = all.filter((_, i) => axes[i] !== null);
+    if (mapped.length === 0) throw new TensorkilnError("argument", `vmap: no tensor of ${skeleton} is mapped`);
+    const types = mapped.map((tensor) => typeOf("vmap", tensor));
+    const along = axes.filter((axis) => axis !== null).map((axis, i) => ops.axisOf("vmap", types[i], axis));
+    const examples = types.map(({ dtype, shape }, i) => ({ dtype, shape: shape.toSpliced(along[i], 1) }));
+
+    let destinations: (number | null)[] = [];
+    const body = (parameters: Tensor[]): Result => {
+      let next = 0;
+      const result = f(...skeleton.fill(all.map((tensor, i) => (axes[i] === null ? tensor : parameters[next++]))));
+      destinations = axesFor("outAxes", outAxes, result);
+      return result;
+    };
+    const traced = traceOver("vmap", mapped, body, examples);
+    if (destinations.includes(null))
+      throw new TensorkilnError("argument", "vmap: every result needs an axis in outAxes");
+    return traced.skeleton.fill(batchStep(traced.lambda, mapped, along, destinations as number[]));
+  };
+}
