@@ -6,6 +6,7 @@
 import { evaluateOp } from "../backends/reference/evaluate.ts";
 import { present, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
+import { atLeast } from "../graph/condition.ts";
 import { countOf, elementsOf, fromElements, type Scalar, scalarData, type TensorData } from "../graph/data.ts";
 import { type DType, isBigInt, isInteger } from "../graph/dtype.ts";
 import { formatType, isKind, type Node, type Value } from "../graph/graph.ts";
@@ -35,7 +36,7 @@ export class Folder {
   private readonly g: Builder;
   /** Undefined for a value that is too large, or whose shape is symbolic. */
   private readonly folded: Map<Value, readonly Element[] | undefined> = new Map();
-  /** The symbolic lengths of shapes and lists of axes. They decide ranks, so guards have fixed them. */
+  /** The symbols in the lengths of shapes and lists of axes. They decide ranks, so guards have fixed them. */
   private readonly lengths: Map<string, number> = new Map();
   private readonly assumed: Map<Value, Size> = new Map();
 
@@ -55,6 +56,13 @@ export class Folder {
       // Naming the element where it arose gives it one symbol, however it got here.
       return sizeOf(resolved) ?? this.g.extent(this.scalarAt(isOpaque(resolved) ? resolved : { value, position }));
     });
+  }
+
+  /** Whether a tensor is made of sizes, none of them negative. */
+  isNonNegative(value: Value): boolean {
+    const sizes =
+      isKind(value.node, "sizes") || isKind(value.node, "constant") ? this.fold(value)?.map(sizeOf) : undefined;
+    return sizes?.every((size) => size !== undefined && this.g.facts.decide(atLeast(size, 0))) ?? false;
   }
 
   /** Records that an integer scalar, such as a loop's trip number, equals a size. */
@@ -125,10 +133,10 @@ export class Folder {
   }
 
   private elements(value: Value): readonly Element[] {
-    for (const size of value.shape) {
-      const length = typeof size === "number" ? undefined : this.g.facts.concrete(size);
-      if (length === undefined || this.lengths.has(sz.keyOf(size))) continue;
-      this.lengths.set(sz.keyOf(size), length);
+    for (const variable of value.shape.flatMap(sz.variablesOf)) {
+      const length = this.lengths.has(variable.key) ? undefined : this.g.facts.concrete(sz.ofAtom(variable));
+      if (length === undefined) continue;
+      this.lengths.set(variable.key, length);
       this.folded.clear();
     }
     const elements = this.fold(value);
@@ -153,7 +161,7 @@ export class Folder {
   }
 
   private numberOf(size: Size): number | undefined {
-    return typeof size === "number" ? size : this.lengths.get(size.key);
+    return sz.namesOf(size).every((name) => this.lengths.has(name)) ? sz.evaluate(size, this.lengths) : undefined;
   }
 
   private shapeOf(value: Value): number[] | undefined {

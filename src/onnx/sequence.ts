@@ -2,6 +2,7 @@
 
 import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
+import { equal } from "../graph/condition.ts";
 import { formatType, type TensorType, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
@@ -40,7 +41,9 @@ export function emptyLike(g: Builder, model: Sequence, varies: (size: Size) => b
   const ragged = [...first.shape.keys()].filter((axis) =>
     model.items.some(
       ({ shape }) =>
-        shape.length !== first.shape.length || varies(shape[axis]) || !sz.same(shape[axis], first.shape[axis]),
+        shape.length !== first.shape.length ||
+        varies(shape[axis]) ||
+        !g.facts.decide(equal(shape[axis], first.shape[axis])),
     ),
   );
   if (ragged.length > 1) refuse();

@@ -120,12 +120,18 @@ function inlineBytes(message: Message, dtype: DType): Uint8Array {
 
 const isExternal = (message: Message): boolean => message.integer(TensorField.DataLocation) === 1n;
 
+/** Whether a location is absolute or climbs, as a path or as a URL, which drops white space and decodes dots. */
+function leavesFolder(location: string): boolean {
+  const bare = location.replace(/[\0- ]/g, "").replace(/%2e/gi, ".");
+  return /^$|^[\\/]|^[a-z][a-z\d+.-]*:/i.test(bare) || bare.split(/[\\/]/).includes("..");
+}
+
 function externalBytes(message: Message, length: number, readExternal: ExternalReader | undefined): Uint8Array {
   const name = message.string(TensorField.Name);
   const entries = new Map(message.messages(TensorField.ExternalData).map((pair) => [pair.string(1), pair.string(2)]));
   const location = entries.get("location") ?? "";
   const offset = Number(entries.get("offset") ?? 0);
-  if (/^$|^[\\/]|^[a-z][a-z\d+.-]*:|(^|[\\/])\.\.([\\/]|$)|\0/i.test(location)) {
+  if (leavesFolder(location)) {
     throw new TensorkilnError("model", `the tensor "${name}" names "${location}", which is outside the model's folder`);
   }
   if (!Number.isSafeInteger(offset) || offset < 0 || Number(entries.get("length") ?? length) < length) {

@@ -13,7 +13,7 @@ export const ones = (count: number): number[] => new Array<number>(count).fill(1
 export function broadcastSize(g: Builder, a: Size, b: Size, message: () => string): Size {
   if (sz.same(a, b) || b === 1) return a;
   if (a === 1) return b;
-  if (g.facts.decide(equal(a, b)) === false) {
+  if (g.facts.decide(equal(a, b)) !== true) {
     if (g.facts.decide(equal(a, 1))) return b;
     if (g.facts.decide(equal(b, 1))) return a;
   }
@@ -36,7 +36,8 @@ export function broadcastTo(g: Builder, x: Value, shape: readonly Size[], operat
   if (added < 0) throw new TensorkilnError("shape", message());
   const spelling = x.shape.map((size, axis) => {
     const target = shape[added + axis];
-    return size === 1 || g.facts.decide(equal(size, target)) === false ? 1 : target;
+    const same = g.facts.decide(equal(size, target)) ?? !g.facts.decide(equal(size, 1));
+    return size === 1 || !same ? 1 : target;
   });
   return g.broadcast(g.reshape(g.conform(x, spelling, message), [...ones(added), ...spelling]), shape);
 }

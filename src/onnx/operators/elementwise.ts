@@ -102,7 +102,11 @@ export const ELEMENTWISE: OperatorTable = {
     return positive ? ops.isInf(n.g, x) : n.g.full("bool", x.shape, 0);
   },
   Mean: widened((n) => ops.div(n.g, combine("add")(n) as Value, n.operands.length)),
-  Mod: (n) => (n.flag("fmod") ? combine("rem")(n) : ops.floorMod(n.g, n.input(0), n.input(1))),
+  Mod: (n) => {
+    // Where the two kinds agree, the plain remainder of sizes needs no guard on whether it is 0.
+    const plain = n.flag("fmod") || n.inputs().every((x) => n.folder.isNonNegative(x));
+    return plain ? combine("rem")(n) : ops.floorMod(n.g, n.input(0), n.input(1));
+  },
   Pow: (n) => power(n.g, n.input(0), n.input(1)),
   Sum: widened(combine("add")),
   Where: (n) => ops.where(n.g, n.input(0), n.input(1), n.input(2)),

@@ -10,11 +10,30 @@ import type { OnnxNode, OperatorTable } from "../node.ts";
 /** In a `Reshape`, 0 copies the input's size, and -1 stands for what the others leave. */
 function targetShape(n: OnnxNode, x: Value): Size[] {
   const is = (size: Size, flag: number): boolean => n.g.facts.decide(equal(size, flag)) === true;
-  return n.sizes(1).map((size, axis) => {
-    if (axis < x.shape.length && sz.same(size, x.shape[axis])) return size;
+  const sizes = n.folder.known(n.input(1)).map((size, axis) => {
+    if (size === undefined || (axis < x.shape.length && sz.same(size, x.shape[axis]))) return size;
     if (n.flag("allowzero") || !is(size, 0)) return is(size, -1) ? -1 : size;
     return x.shape[axis] ?? n.fail(`there is no axis ${axis} to copy the size of`, "shape");
   });
+  return sizes.every((size) => size !== undefined) ? sizes : shapeFromData(n, x, sizes);
+}
+
+/** The same rules, applied by the run to the sizes that are not `known`. */
+function shapeFromData(n: OnnxNode, x: Value, known: readonly (Size | undefined)[]): Size[] {
+  const { g } = n;
+  const entries = known.map((size, position) => {
+    if (size !== undefined) return g.size(size, "int64");
+    const entry = g.cast(n.folder.scalarAt({ value: n.input(1), position }), "int64");
+    return n.flag("allowzero")
+      ? entry
+      : ops.where(g, ops.equal(g, entry, 0), g.size(x.shape[position] ?? 0, "int64"), entry);
+  });
+  const others = g.unary(
+    "abs",
+    entries.reduce((product, entry) => ops.mul(g, product, entry)),
+  );
+  const rest = ops.div(g, g.size(sz.product(x.shape), "int64"), others);
+  return entries.map((entry, axis) => known[axis] ?? g.extent(ops.where(g, ops.equal(g, entry, -1), rest, entry)));
 }
 
 /** With no sizes given, the parts are equal but for a shorter last one. */

@@ -108,7 +108,8 @@ function groupQueryAttention(n: OnnxNode): Value[] {
       [0, room],
       [0, 0],
     ]);
-    return writeAt(n, cache, fresh, 2, ops.flatten(g, starts), false);
+    const kept = ops.where(g, ops.less(g, ops.unsqueeze(g, g.iota("int32", cache.shape[2]), 1), starts), cache, 0);
+    return writeAt(n, kept, fresh, 2, ops.flatten(g, starts), false);
   });
 
   let scores = softcapped(n, scoresOf(n, turn(inputs[0]), key));

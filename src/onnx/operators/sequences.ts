@@ -64,8 +64,10 @@ export const SEQUENCES: OperatorTable = {
   ConcatFromSequence: (n) => concatenate(n.g, n.sequence(0), n.int("axis"), n.flag("new_axis")),
   SequenceAt: (n): Value => {
     const sequence = n.sequence(0);
-    if (!isListed(sequence) || n.folder.constant(n.input(1)) === undefined)
+    const position = isListed(sequence) ? n.folder.known(n.scalar(1))[0] : undefined;
+    if (!isListed(sequence) || position === undefined || n.g.facts.hint(position) === undefined) {
       return itemAt(n.g, sequence, n.scalar(1), n.name);
+    }
     return sequence.items[positionIn(n, 1, sequence.items.length, sequence.items.length)];
   },
   SequenceConstruct: (n) => ({ dtype: n.input(0).dtype, items: n.inputs() }),

@@ -1,0 +1,85 @@
+/** Runs models from `write.ts` on our devices and on ONNX Runtime, and compares the results. */
+
+import { InferenceSession, Tensor } from "onnxruntime-node";
+import { expect } from "vitest";
+import { elementsOf, fromStorage, storageOf, type TensorData } from "../../src/graph/data.ts";
+import { type DType, isFloat, isHalf } from "../../src/graph/dtype.ts";
+import { formatType } from "../../src/graph/graph.ts";
+import { expandOnnx } from "../../src/onnx/expand.ts";
+import { parseOnnx } from "../../src/onnx/model.ts";
+import { requireSupported } from "../../src/onnx/support.ts";
+import { Compiled } from "../../src/runtime/compiled.ts";
+import { openDevice } from "../../src/runtime/devices.ts";
+import { CPU_DEVICES } from "../devices.ts";
+import { type ModelSpec, tensor, writeModel } from "./write.ts";
+
+export type Feeds = Record<string, TensorData>;
+
+/** Values in (-1, 1) with no pattern. Tensors of different shapes or seeds differ. */
+export function noise(shape: readonly number[], seed = 0, dtype: DType = "float32"): TensorData {
+  const offset = shape.reduce((hash, size) => (hash * 31 + size) % 1009, seed);
+  return tensor(dtype, shape, (i) => (Math.sin(1 + offset + i * 12.9898) * 43758.5453) % 1);
+}
+
+export const valuesOf = (data: TensorData): (number | bigint)[] => [...elementsOf(data)];
+
+/** A model whose inputs have the feeds' dtypes and ranks, and any sizes. */
+export const taking = (feeds: Feeds, model: ModelSpec): ModelSpec => ({
+  inputs: Object.fromEntries(
+    Object.entries(feeds).map(([name, { dtype, shape }]) => [name, [dtype, shape.map(() => null)]]),
+  ),
+  ...model,
+});
+
+export function load(model: ModelSpec, device = "reference") {
+  const source = parseOnnx(writeModel(model));
+  requireSupported(source);
+  const compiled = new Compiled(
+    { declared: source.inputs.map(({ shape }) => shape), expand: (g, inputs) => expandOnnx(g, source, inputs) },
+    openDevice(device),
+  );
+  const args = (feeds: Feeds) => source.inputs.map(({ name }) => feeds[name]);
+  return { compiled, args, run: (feeds: Feeds) => compiled.runSync(args(feeds), { threads: 1 }) };
+}
+
+export function run(model: ModelSpec, feeds: Feeds, device = "reference"): TensorData[] {
+  const loaded = load(taking(feeds, model), device);
+  try {
+    return loaded.run(feeds);
+  } finally {
+    loaded.compiled.dispose();
+  }
+}
+
+export async function runOnPeer(model: ModelSpec, feeds: Feeds): Promise<TensorData[]> {
+  const options = { intraOpNumThreads: 1, graphOptimizationLevel: "disabled", logSeverityLevel: 4 } as const;
+  const session = await InferenceSession.create(writeModel(taking(feeds, model)), options);
+  const tensors = Object.entries(feeds).map(([name, data]) => [
+    name,
+    new Tensor(data.dtype as "uint8", storageOf(data) as Uint8Array, data.shape),
+  ]);
+  const results = await session.run(Object.fromEntries(tensors));
+  const outputs = session.outputNames.map((name) => results[name]);
+  await session.release();
+  return outputs.map(({ type, dims, data }) => fromStorage(type as DType, dims, data as Uint8Array));
+}
+
+/** Floats agree to a few roundings of the largest of them, and all else exactly. */
+export function expectClose(actual: readonly TensorData[], expected: readonly TensorData[], label = ""): void {
+  expect(actual.map(formatType), label).toEqual(expected.map(formatType));
+  for (const [i, data] of expected.entries()) {
+    const [got, wanted] = [valuesOf(actual[i]), valuesOf(data)];
+    const scale = Math.max(0, ...wanted.map((x) => Math.abs(Number(x))).filter(Number.isFinite));
+    const tolerance = isFloat(data.dtype) ? scale * (isHalf(data.dtype) ? 2e-3 : 2e-5) : -1;
+    const snapped = got.map((x, k) => (Math.abs(Number(x) - Number(wanted[k])) <= tolerance ? wanted[k] : x));
+    expect(snapped, `${label} output ${i}`).toEqual(wanted);
+  }
+}
+
+export function expectOnEveryDevice(model: ModelSpec, feeds: Feeds, expected: readonly TensorData[]): void {
+  for (const device of CPU_DEVICES) expectClose(run(model, feeds, device), expected, device);
+}
+
+export async function expectLikePeer(model: ModelSpec, feeds: Feeds): Promise<void> {
+  expectOnEveryDevice(model, feeds, await runOnPeer(model, feeds));
+}
