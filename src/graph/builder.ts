@@ -72,6 +72,8 @@ export class Builder {
   private readonly scopes: Scope[] = [openScope()];
   private readonly constantIds: Map<TensorData, number> = new Map();
   private valueCount = 0;
+  /** Goes in front of the messages of checks, which fail when their maker is long gone. */
+  private label = "";
 
   constructor(facts: Facts = new Facts()) {
     this.facts = facts;
@@ -107,13 +109,24 @@ export class Builder {
   /** Makes a condition hold: by proof, by a guard, or by a check during the run. Otherwise a `shape` error. */
   require(condition: Condition, message: () => string): void {
     const answer = this.facts.decide(condition);
-    if (answer === undefined) this.emit({ kind: "check", condition, message: message() }, []);
+    if (answer === undefined) this.emit({ kind: "check", condition, message: this.label + message() }, []);
     if (answer !== false) return;
     const values = [...new Set(sz.namesOf(condition.size))].flatMap((name) => {
       const hint = this.facts.hint(sz.symbol(name));
       return hint === undefined ? [] : `${name} = ${hint}`;
     });
     throw new TensorkilnError("shape", values.length > 0 ? `${message()}, where ${values.join(", ")}` : message());
+  }
+
+  /** Names the checks that `build` makes. */
+  labelled<Result>(name: string, build: () => Result): Result {
+    const outer = this.label;
+    this.label = `${name}: `;
+    try {
+      return build();
+    } finally {
+      this.label = outer;
+    }
   }
 
   /** Answers a question about sizes. Where only the run will tell, the answer is `usual` and the run checks it. */

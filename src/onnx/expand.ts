@@ -53,7 +53,7 @@ class Scope implements Surroundings {
     }
     for (const node of liveNodes(graph)) {
       try {
-        this.expandNode(node);
+        this.expansion.g.labelled(describeNode(node), () => this.expandNode(node));
       } catch (error) {
         throw blame(error, node);
       }

@@ -7,6 +7,7 @@ import { type DType, isHalf, isInteger } from "../graph/dtype.ts";
 import { formatType, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import { type Attribute, isGraph, isList, type SourceGraph, type SourceNode } from "../graph/source.ts";
+import { requireDomain } from "../ops/checks.ts";
 import { dtypeOf } from "./element-types.ts";
 import type { Folder } from "./fold.ts";
 import { asValue, isValue, type Operand, type Sequence } from "./operand.ts";
@@ -251,6 +252,13 @@ export const widened =
     const first = node.input(0).dtype;
     return results.map((result) => recast(result, (dtype) => dtype === "float32", first === "float32" ? first : half));
   };
+
+/** `widened`, for an operator whose first input must be a float. */
+export const onFloats = (operator: Operator): Operator =>
+  widened((node) => {
+    requireDomain("it", node.input(0), "float");
+    return operator(node);
+  });
 
 /** Builds a family of operators from a table of what differs between them. */
 export const family = <Entry>(

@@ -156,7 +156,7 @@ function traceLoop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody, findings: Fi
     const [elements, latest] = spillOf(final, i);
     const shape = [tripCount, ...latest.shape];
     const stacked = g.reshape(
-      g.conform(elements, [sz.product(shape)], () => `${n.name}: a scan output changes size between trips`),
+      g.conform(elements, [sz.product(shape)], () => "a scan output changes size between trips"),
       shape,
     );
     return spec.orders?.[i] === LoopOutput.Reverse ? ops.flip(g, stacked, 0) : stacked;

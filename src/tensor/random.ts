@@ -1,16 +1,14 @@
 /**
  * Random numbers as a pure function of a key, so they can be traced, mapped and saved, and are the same on every device.
- *
- * The bits are Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3".
  */
 
 import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
-import { type DType, isFloat, isInteger } from "../graph/dtype.ts";
-import { formatType, type Value } from "../graph/graph.ts";
+import { type DType, isInteger } from "../graph/dtype.ts";
+import type { Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
+import { foldKey, joinWords, randomWords, STREAMS, standardNormal, threefry, unitInterval } from "../ops/random.ts";
 import { type ShapeLike, tensor } from "./functions/creation.ts";
 import { unstack } from "./functions/layout.ts";
 import { lift } from "./lift.ts";
@@ -19,53 +17,6 @@ import { asFloat, cast, deviceAmong, promote, type TensorLike, toTensor } from "
 import { type SizeLike, toShape, toSize } from "./size.ts";
 import type { Tensor } from "./tensor.ts";
 import { spell } from "./tree.ts";
-
-const ROTATIONS = [13, 15, 26, 6, 17, 29, 16, 24];
-const ROUNDS = 20;
-const KEY_PARITY = 0x1bd11bda;
-
-/** The second word of the counter. It keeps the keys and the values that one key gives apart. */
-const STREAMS = { values: 0, split: 1, foldIn: 2 } as const;
-
-function threefry(g: Builder, key: Value, counter: Value, stream: number): [Value, Value] {
-  if (key.dtype !== "uint32") throw new TensorkilnError("dtype", `a key is a uint32[2], not ${formatType(key)}`);
-  const pair = g.conform(key, [2], () => `a key is a uint32[2], not ${formatType(key)}`);
-  const words = [0, 1].map((i) => g.reshape(ops.narrow(g, pair, 0, i, 1), []));
-  const schedule = [...words, ops.binary(g, "xor", g.binary("xor", words[0], words[1]), KEY_PARITY)];
-  let a = ops.add(g, counter, schedule[0]);
-  let b = ops.broadcastTo(g, ops.add(g, schedule[1], stream), counter.shape);
-  for (let round = 0; round < ROUNDS; round++) {
-    const rotation = ROTATIONS[round % ROTATIONS.length];
-    const rotated = ops.or(g, ops.binary(g, "shiftLeft", b, rotation), ops.binary(g, "shiftRight", b, 32 - rotation));
-    a = ops.add(g, a, b);
-    b = g.binary("xor", rotated, a);
-    if (round % 4 !== 3) continue;
-    const injection = (round + 1) / 4;
-    a = ops.add(g, a, schedule[injection % 3]);
-    b = ops.add(g, b, ops.add(g, schedule[(injection + 1) % 3], injection));
-  }
-  return [a, b];
-}
-
-/** Two random words for each element of a shape. */
-const randomWords = (g: Builder, key: Value, shape: readonly Size[]): [Value, Value] =>
-  threefry(g, key, g.reshape(g.iota("uint32", sz.product(shape)), shape), STREAMS.values);
-
-const joinWords = (g: Builder, [high, low]: readonly Value[]): Value =>
-  ops.or(g, ops.binary(g, "shiftLeft", g.cast(high, "uint64"), 32), g.cast(low, "uint64"));
-
-const SIGNIFICANT_BITS: Partial<Record<DType, number>> = { bfloat16: 8, float16: 11, float32: 24, float64: 53 };
-
-/** A multiple of 2⁻ᵖ in [0, 1), for a dtype of p bits, so that none rounds up to 1. */
-function unitInterval(g: Builder, words: readonly Value[], dtype: DType): Value {
-  const precision = SIGNIFICANT_BITS[dtype];
-  if (precision === undefined) throw new TensorkilnError("dtype", `the dtype must be a float, not ${dtype}`);
-  const whole =
-    dtype === "float64"
-      ? g.cast(ops.binary(g, "shiftRight", joinWords(g, words), 64 - precision), "int64")
-      : g.cast(ops.binary(g, "shiftRight", words[0], 32 - precision), "int32");
-  return ops.mul(g, g.cast(whole, dtype), 2 ** -precision);
-}
 
 /** A key for an integer seed of up to 64 bits. One key always gives the same numbers: `split` it for more. */
 export function key(seed: number | bigint, options: { readonly device?: string } = {}): Tensor {
@@ -89,7 +40,7 @@ export const split = (parent: Tensor, count = 2): Tensor[] => unstack(keys(paren
 const foldInStep = lift("random.foldIn", (g: Builder, parent: Value, data: Value) => {
   ops.requireRank("random.foldIn", "the number", data, 0);
   ops.requireDomain("random.foldIn", data, "integer");
-  return ops.stack(g, threefry(g, parent, g.cast(data, "uint32"), STREAMS.foldIn), 0);
+  return foldKey(g, parent, data);
 });
 
 /** A key for each value of a 32-bit integer, such as a step or trip number. */
@@ -118,19 +69,8 @@ export function uniform(
   return uniformStep(toTensor(name, parent), toShape(name, shape), parameters(name, parent, dtype, [low, high]));
 }
 
-/** Box and Muller's transform. A float64 takes both words of a draw, so its angle comes from a second one. */
 const normalStep = lift("random.normal", (g: Builder, parent: Value, shape: Size[], [mean, std]: Value[]) => {
-  if (!isFloat(mean.dtype)) throw new TensorkilnError("dtype", `the dtype must be a float, not ${mean.dtype}`);
-  const precise = mean.dtype === "float64";
-  const words = randomWords(g, parent, precise ? [2, ...shape] : shape);
-  const [first, second] = [0, 1].map((i) =>
-    precise
-      ? g.reshape(ops.narrow(g, unitInterval(g, words, "float64"), 0, i, 1), shape)
-      : unitInterval(g, [words[i]], "float32"),
-  );
-  const radius = g.unary("sqrt", ops.mul(g, g.unary("log", ops.sub(g, 1, first)), -2));
-  const standard = g.cast(ops.mul(g, radius, g.unary("cos", ops.mul(g, second, 2 * Math.PI))), mean.dtype);
-  return ops.add(g, ops.mul(g, standard, std), mean);
+  return ops.add(g, ops.mul(g, standardNormal(g, parent, shape, mean.dtype), std), mean);
 });
 
 export function normal(

@@ -197,6 +197,14 @@ describe("what is not supported", () => {
 
 describe("an error names its node", () => {
   const x = noise([2, 3]);
+
+  test("when a size that depends on data fails during the run", () => {
+    const nodes = [node("NonZero", ["x"], "places"), node("Reshape", ["places", "k"], "y", {}, "fold")];
+    expect(() => run({ outputs: ["y"], constants: { k: int64s(5) }, nodes }, { x })).toThrow(
+      failure("shape", /^Reshape node "fold": /),
+    );
+  });
+
   test.each([
     ["shape", /^Reshape node "fold": .*cannot become \[4, 2\]/, node("Reshape", ["x", "k"], "y", {}, "fold")],
     [
@@ -205,6 +213,7 @@ describe("an error names its node", () => {
       node("Gather", ["x", "k"], "y", {}, "look"),
     ],
     ["dtype", /^Add node that makes "y": .*dtypes differ/, node("Add", ["x", "one"], "y")],
+    ["dtype", /^LeakyRelu node .*not defined for int64/, node("LeakyRelu", ["k"], "y")],
     ["model", /^Concat node .*axis is missing/, node("Concat", ["x", "x"], "y")],
     ["model", /^Relu node .*nothing in the model defines "z"/, node("Relu", ["z"], "y")],
     ["model", /^Softmax node .*axis is no integer/, node("Softmax", ["x"], "y", { axis: "last" })],

@@ -4,7 +4,7 @@ import type { Builder } from "../../graph/builder.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import { type OnnxNode, type Operator, type OperatorTable, onFloats } from "../node.ts";
 
 const softsign: ops.UnaryOperation = (g, x) => ops.div(g, x, ops.add(g, g.unary("abs", x), 1));
 
@@ -49,7 +49,7 @@ const alongRows =
   };
 
 export const ACTIVATIONS: OperatorTable = {
-  Celu: widened((n) => {
+  Celu: onFloats((n) => {
     const [{ g }, x, alpha] = [n, n.input(0), n.float("alpha", 1)];
     return ops.add(g, ops.relu(g, x), ops.minimum(g, ops.mul(g, g.unary("expm1", ops.div(g, x, alpha)), alpha), 0));
   }),
@@ -57,7 +57,7 @@ export const ACTIVATIONS: OperatorTable = {
   Gelu: (n) => (n.choice("approximate", "none", "tanh") === "tanh" ? ops.geluTanh : ops.gelu)(n.g, n.input(0)),
   HardSigmoid: (n) => ops.hardSigmoid(n.g, n.input(0), n.float("alpha", 0.2), n.float("beta", 0.5)),
   HardSwish: (n) => ops.hardSwish(n.g, n.input(0)),
-  LeakyRelu: widened((n) => ops.leakyRelu(n.g, n.input(0), n.float("alpha", 0.01))),
+  LeakyRelu: onFloats((n) => ops.leakyRelu(n.g, n.input(0), n.float("alpha", 0.01))),
   Mish: (n) => ops.mish(n.g, n.input(0)),
   PRelu: (n) => ops.leakyRelu(n.g, n.input(0), n.input(1)),
   Relu: (n) => ops.relu(n.g, n.input(0)),
@@ -70,9 +70,9 @@ export const ACTIVATIONS: OperatorTable = {
     return g.cast(ops.where(g, ops.less(g, x, -threshold), ops.add(g, x, bias), above), input.dtype);
   },
   Softplus: (n) => ops.softplus(n.g, n.input(0)),
-  Softsign: widened((n) => softsign(n.g, n.input(0))),
-  Swish: widened((n) => swish(n, n.input(0), n.float("alpha", 1))),
-  ThresholdedRelu: widened((n) => ops.where(n.g, ops.greater(n.g, n.input(0), n.float("alpha", 1)), n.input(0), 0)),
+  Softsign: onFloats((n) => softsign(n.g, n.input(0))),
+  Swish: onFloats((n) => swish(n, n.input(0), n.float("alpha", 1))),
+  ThresholdedRelu: onFloats((n) => ops.where(n.g, ops.greater(n.g, n.input(0), n.float("alpha", 1)), n.input(0), 0)),
 
   Hardmax: alongRows(({ g }, x, axis) => {
     const winner = ops.argmax(g, x, axis, { keepdims: true });

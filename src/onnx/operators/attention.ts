@@ -3,7 +3,7 @@
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type OperatorTable, widened } from "../node.ts";
+import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 import { asValue } from "../operand.ts";
 import {
   afterPast,
@@ -116,13 +116,13 @@ export function rotaryEmbedding(n: OnnxNode, tables: readonly Value[], heads: ()
 }
 
 export const ATTENTION: OperatorTable = {
-  Attention: widened(attention),
-  LinearAttention: widened(linearAttention),
-  RotaryEmbedding: widened((n) => {
+  Attention: onFloats(attention),
+  LinearAttention: onFloats(linearAttention),
+  RotaryEmbedding: onFloats((n) => {
     const positions = n.optional(3, 2);
     const tables = [1, 2].map((i) => (positions ? ops.take(n.g, n.input(i, 2), 0, positions, n.name) : n.input(i, 3)));
     return rotaryEmbedding(n, tables, () => n.positive("num_heads"));
   }),
 };
 
-export const PREVIEW: OperatorTable = { FlexAttention: widened(flexAttention) };
+export const PREVIEW: OperatorTable = { FlexAttention: onFloats(flexAttention) };

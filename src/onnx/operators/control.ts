@@ -31,7 +31,7 @@ function conditional(n: OnnxNode): Operand[] {
     if (open === undefined || !(error instanceof TensorkilnError) || !["shape", "index"].includes(error.code))
       throw error;
     // A branch that makes no sense for these sizes is an error only in a run that takes it.
-    g.require(equal(g.extent(g.cast(condition, "int32")), Number(!open)), () => `${n.name}: ${error.message}`);
+    g.require(equal(g.extent(g.cast(condition, "int32")), Number(!open)), () => error.message);
     return inline(!open);
   }
 }

@@ -6,6 +6,9 @@ import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import type { OnnxNode, OperatorTable } from "../node.ts";
 
+/** Each number of skipped tokens is a pass of its own. Real models skip two or three. */
+const MAX_SKIPS = 256;
+
 /** How often each of [grams, length] occurs in each row of `tokens`, with its parts `gap` apart. */
 function occurrences({ g }: OnnxNode, tokens: Value, grams: Value, length: number, gap: number): Value {
   const count = ops.greaterSize(g, sz.sub(tokens.shape[1], (length - 1) * gap), 0);
@@ -19,6 +22,7 @@ function tfIdfVectorizer(n: OnnxNode): Value {
   const [pool, starts, slots] = ["pool_int64s", "ngram_counts", "ngram_indexes"].map(
     (name) => n.ints(name) ?? n.missing(name),
   );
+  if (n.int("max_skip_count") > MAX_SKIPS) n.fail(`it skips more than ${MAX_SKIPS} tokens`, "limit");
   // The pool lists all its unigrams, then all its bigrams, and so on.
   const counts = starts.map((start, i) => {
     const [length, parts] = [i + 1, pool.slice(start, starts[i + 1])];

@@ -5,7 +5,7 @@ import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { sampleTerms, tapsAt } from "../../ops/sampling.ts";
-import { type OnnxNode, type OperatorTable, widened } from "../node.ts";
+import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 
 function nonMaxSuppression(n: OnnxNode): readonly Value[] {
   const [{ g }, scores] = [n, n.input(1, 3)];
@@ -118,7 +118,7 @@ function maxRoiPool(n: OnnxNode): Value {
 }
 
 export const DETECTION: OperatorTable = {
-  MaxRoiPool: widened(maxRoiPool),
-  NonMaxSuppression: nonMaxSuppression,
-  RoiAlign: widened(roiAlign),
+  MaxRoiPool: onFloats(maxRoiPool),
+  NonMaxSuppression: onFloats(nonMaxSuppression),
+  RoiAlign: onFloats(roiAlign),
 };

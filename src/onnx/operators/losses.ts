@@ -2,7 +2,7 @@
 
 import type { Value } from "../../graph/graph.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type OperatorTable, widened } from "../node.ts";
+import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 
 /** `logarithms` are [batch, classes, ...], and the node's other inputs are the labels and the weights of the classes. */
 function negativeLogLikelihood(n: OnnxNode, logarithms: Value): Value {
@@ -22,8 +22,8 @@ function negativeLogLikelihood(n: OnnxNode, logarithms: Value): Value {
 }
 
 export const LOSSES: OperatorTable = {
-  NegativeLogLikelihoodLoss: widened((n) => negativeLogLikelihood(n, n.batched(0, 2))),
-  SoftmaxCrossEntropyLoss: widened((n) => {
+  NegativeLogLikelihoodLoss: onFloats((n) => negativeLogLikelihood(n, n.batched(0, 2))),
+  SoftmaxCrossEntropyLoss: onFloats((n) => {
     const logarithms = ops.logSoftmax(n.g, n.batched(0, 2), 1);
     return [negativeLogLikelihood(n, logarithms), logarithms];
   }),

@@ -4,7 +4,7 @@ import { equal } from "../../graph/condition.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type OperatorTable, widened } from "../node.ts";
+import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 import { rotaryEmbedding } from "./attention.ts";
 import {
   afterPast,
@@ -153,8 +153,8 @@ function rotary(n: OnnxNode): Value {
 }
 
 export const MICROSOFT_ATTENTION: OperatorTable = {
-  Attention: widened(attention),
-  GroupQueryAttention: widened(groupQueryAttention),
-  MultiHeadAttention: widened(multiHeadAttention),
-  RotaryEmbedding: widened(rotary),
+  Attention: onFloats(attention),
+  GroupQueryAttention: onFloats(groupQueryAttention),
+  MultiHeadAttention: onFloats(multiHeadAttention),
+  RotaryEmbedding: onFloats(rotary),
 };

@@ -3,7 +3,7 @@
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import { type OnnxNode, type Operator, type OperatorTable, onFloats } from "../node.ts";
 import { norm1, norm2 } from "./reductions.ts";
 
 const KEEP = { keepdims: true } as const;
@@ -38,6 +38,7 @@ function batchNormalization(n: OnnxNode): Value[] {
 const layerNormalization: Operator = (n) => {
   const { g } = n;
   const [input, bias] = [n.input(0), n.optional(2)];
+  ops.requireDomain("it", input, "float");
   const x = ops.widen(g, input);
   const { result, mean, inverseDeviation } = ops.standardize(g, x, trailingAxes(n, x), epsilonOf(n));
   const spread = (parameter: Value): Value => ops.broadcastTo(g, g.cast(parameter, x.dtype), x.shape);
@@ -61,7 +62,7 @@ function localResponse(n: OnnxNode): Value {
 }
 
 export const NORMALIZATION: OperatorTable = {
-  BatchNormalization: widened(batchNormalization),
+  BatchNormalization: onFloats(batchNormalization),
   GroupNormalization: (n) => {
     const [x, groups] = [n.batched(0, 2), n.positive("num_groups")];
     // Opset 18 has a weight and a bias for each group, and later ones for each channel.
@@ -73,14 +74,14 @@ export const NORMALIZATION: OperatorTable = {
   InstanceNormalization: (n) =>
     ops.groupNorm(n.g, n.input(0), undefined, { weight: n.input(1), bias: n.input(2), epsilon: epsilonOf(n) }),
   LayerNormalization: layerNormalization,
-  LpNormalization: widened((n) => {
+  LpNormalization: onFloats((n) => {
     const [{ g }, x, order] = [n, n.input(0), n.int("p", 2)];
     if (order !== 1 && order !== 2) n.fail(`the attribute p is ${order}, and must be 1 or 2`);
     const norm = (order === 1 ? norm1 : norm2)(g, x, n.int("axis", -1), KEEP);
     return ops.where(g, ops.equal(g, norm, 0), 0, ops.div(g, x, norm));
   }),
-  LRN: widened(localResponse),
-  MeanVarianceNormalization: widened((n) => {
+  LRN: onFloats(localResponse),
+  MeanVarianceNormalization: onFloats((n) => {
     const [{ g }, x, axes] = [n, n.input(0), n.ints("axes") ?? [0, 2, 3]];
     const deviation = ops.add(g, g.unary("sqrt", ops.variance(g, x, axes, KEEP)), 1e-9);
     return ops.div(g, ops.sub(g, x, ops.mean(g, x, axes, KEEP)), deviation);

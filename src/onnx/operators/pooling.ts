@@ -5,7 +5,7 @@ import { MAX_SYMBOL } from "../../graph/facts.ts";
 import { identityOf, type Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import { type OnnxNode, type Operator, type OperatorTable, onFloats } from "../node.ts";
 import { marginsOf, windowOptions } from "./convolution.ts";
 
 function kernelOf(n: OnnxNode): number[] {
@@ -71,11 +71,11 @@ export const POOLING: OperatorTable = {
     return ops.averagePool(n.g, n.input(0), kernel, options);
   },
   GlobalAveragePool: global(ops.mean),
-  GlobalLpPool: widened((n) =>
+  GlobalLpPool: onFloats((n) =>
     norm(n.g, n.batched(0, 2), n.positive("p", 2), (terms) => overSpace(n.g, terms, ops.sum)),
   ),
   GlobalMaxPool: global(ops.max),
-  LpPool: widened((n) =>
+  LpPool: onFloats((n) =>
     norm(n.g, n.input(0), n.positive("p", 2), (terms) => ops.reduceWindows(n.g, "add", terms, slidesOf(n))),
   ),
   MaxPool: maxPool,

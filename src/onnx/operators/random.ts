@@ -3,42 +3,37 @@
  * node, its `seed` and the trips of the loops around it.
  */
 
-import type { Builder } from "../../graph/builder.ts";
+import { fromElements } from "../../graph/data.ts";
 import type { DType } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
+import { foldKey, randomWords, standardNormal, unitInterval } from "../../ops/random.ts";
 import type { OnnxNode, Operator, OperatorTable } from "../node.ts";
 
-/** Stirs a word into a hash, with the finaliser of MurmurHash3. */
-function stir(g: Builder, hash: Value, word: ops.Operand): Value {
-  const fold = (x: Value, shift: number): Value => ops.binary(g, "xor", x, ops.binary(g, "shiftRight", x, shift));
-  return fold(ops.mul(g, fold(ops.mul(g, fold(ops.add(g, hash, word), 16), 0x85ebca6b), 13), 0xc2b2ae35), 16);
+/** A key that no other draw of the model has. */
+function nextKey(n: OnnxNode): Value {
+  const [{ g }, { expansion }] = [n, n.surroundings];
+  const seed = fromElements("float32", [2], [Number(n.attribute("seed") ?? 0), expansion.draws++]);
+  return expansion.trips.reduce((key, trip) => foldKey(g, key, trip), ops.bitcast(g, g.constant(seed), "uint32"));
 }
 
 /** float32 draws from [0, 1). */
-function uniform(n: OnnxNode, shape: readonly Size[]): Value {
-  const [{ g }, { expansion }] = [n, n.surroundings];
-  const seed = ops.bitcast(g, g.full("float32", [], Number(n.attribute("seed") ?? 0)), "uint32");
-  const words = [++expansion.draws, ...expansion.trips.map((trip) => g.cast(trip, "uint32"))];
-  const key = words.reduce<Value>((hash, word) => stir(g, hash, word), seed);
-  const bits = stir(g, stir(g, g.iota("uint32", sz.product(shape)), key), key);
-  return g.reshape(ops.mul(g, g.cast(ops.binary(g, "shiftRight", bits, 8), "float32"), 2 ** -24), shape);
-}
+const uniform = (n: OnnxNode, shape: readonly Size[]): Value =>
+  unitInterval(n.g, randomWords(n.g, nextKey(n), shape), "float32");
 
 type Distribution = (n: OnnxNode, shape: readonly Size[]) => Value;
 
 const between: Distribution = (n, shape) =>
   ops.add(n.g, ops.mul(n.g, uniform(n, shape), n.float("high", 1) - n.float("low", 0)), n.float("low", 0));
 
-/** By Box and Muller's transform. */
-const normal: Distribution = (n, shape) => {
-  const { g } = n;
-  const radius = g.unary("sqrt", ops.mul(g, g.unary("log", ops.sub(g, 1, uniform(n, shape))), -2));
-  const standard = ops.mul(g, radius, g.unary("cos", ops.mul(g, uniform(n, shape), 2 * Math.PI)));
-  return ops.add(g, ops.mul(g, standard, n.float("scale", 1)), n.float("mean", 0));
-};
+const normal: Distribution = (n, shape) =>
+  ops.add(
+    n.g,
+    ops.mul(n.g, standardNormal(n.g, nextKey(n), shape, "float32"), n.float("scale", 1)),
+    n.float("mean", 0),
+  );
 
 const draw = (n: OnnxNode, distribution: Distribution, shape: readonly Size[], dtype: DType): Value =>
   n.g.cast(distribution(n, shape), n.dtype("dtype", dtype));

@@ -6,7 +6,7 @@ import type { Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { family, type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import { family, type OnnxNode, type Operator, type OperatorTable, onFloats } from "../node.ts";
 
 const halfSpectrum = (length: Size): Size => sz.add(sz.floorDiv(length, 2), 1);
 
@@ -101,7 +101,7 @@ function melWeightMatrix(n: OnnxNode): Value {
 
 export const SIGNAL: OperatorTable = {
   ...family(COSINE_WINDOWS, cosineWindow),
-  DFT: widened(dft),
+  DFT: onFloats(dft),
   MelWeightMatrix: melWeightMatrix,
-  STFT: widened(stft),
+  STFT: onFloats(stft),
 };
