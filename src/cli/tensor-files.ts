@@ -4,7 +4,7 @@ import { extname } from "node:path";
 import { TensorkilnError } from "../error.ts";
 import { type ByteSource, isRecord, parseJson } from "../formats/bytes.ts";
 import { writeAtomically } from "../formats/files-node.ts";
-import { tensorFromJson, tensorToJson } from "../formats/json-tensor.ts";
+import { TENSOR_FIELDS, tensorFromJson, tensorToJson } from "../formats/json-tensor.ts";
 import { decodeNpy, encodeNpy } from "../formats/npy.ts";
 import { readAll, withResource } from "../formats/resource.ts";
 import { decodeSafetensors, encodeSafetensors } from "../formats/safetensors.ts";
@@ -62,9 +62,8 @@ function readJson(bytes: Uint8Array, dtypeOf: (name: string) => DType | undefine
   } catch (cause) {
     throw new TensorkilnError("io", `not valid JSON: ${(cause as Error).message}`, { cause });
   }
-  // Many models call an input "data", so that key alone makes no tensor.
-  const isTensor =
-    isRecord(json) && (typeof json.dtype === "string" || ("data" in json && dtypeOf("data") === undefined));
+  // Many models call an input "data", so an object is one tensor only if its fields are not all inputs.
+  const isTensor = isRecord(json) && "data" in json && TENSOR_FIELDS.some((field) => field in json && !dtypeOf(field));
   const entries = isRecord(json) && !isTensor ? Object.entries(json) : [["", json] as const];
   return new Map(entries.map(([name, value]) => [name, tensorFromJson(value, dtypeOf(name))]));
 }

@@ -15,7 +15,7 @@ export interface JsonTensor {
   readonly data: readonly (number | boolean | string)[];
 }
 
-const FIELDS = ["dtype", "shape", "data"];
+export const TENSOR_FIELDS: readonly string[] = ["dtype", "shape", "data"];
 
 export function tensorToJson(tensor: TensorData): JsonTensor {
   const spell = (element: Scalar): number | boolean | string => {
@@ -38,7 +38,7 @@ export const spelledNumber = (text: unknown): number | undefined =>
 /** `expected` is the dtype of a tensor that states none. With neither, booleans are `bool` and numbers `float32`. */
 export function tensorFromJson(json: unknown, expected?: DType): TensorData {
   const fields: Record<string, unknown> = isRecord(json) ? json : { data: json };
-  const stray = Object.keys(fields).find((key) => !FIELDS.includes(key));
+  const stray = Object.keys(fields).find((key) => !TENSOR_FIELDS.includes(key));
   if (stray !== undefined || fields.data === undefined) {
     const problem = stray === undefined ? 'has no "data"' : `has the unknown field ${JSON.stringify(stray)}`;
     throw new TensorkilnError("io", `a tensor is nested arrays or { "dtype", "shape", "data" }, and this ${problem}`);

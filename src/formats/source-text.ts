@@ -13,7 +13,11 @@ export function formatDeclared({ dtype, shape, foreign }: Omit<SourceValue, "nam
 
 export const formatSource = (source: SourceGraph): string => `program${formatGraph(source, "")}`;
 
-function formatGraph({ inputs, outputs, constants, nodes, functions }: SourceGraph, indent: string): string {
+export const formatSignature = ({ inputs, outputs }: SourceGraph): string =>
+  `(${formatValues(inputs)}) -> (${formatValues(outputs)})`;
+
+function formatGraph(graph: SourceGraph, indent: string): string {
+  const { constants, nodes, functions } = graph;
   const inner = `${indent}  `;
   const lines = [
     ...functions.map(
@@ -29,7 +33,7 @@ function formatGraph({ inputs, outputs, constants, nodes, functions }: SourceGra
     }),
   ];
   const body = lines.map((line) => `${inner}${line}\n`).join("");
-  return `(${formatValues(inputs)}) -> (${formatValues(outputs)}) {\n${body}${indent}}`;
+  return `${formatSignature(graph)} {\n${body}${indent}}`;
 }
 
 const formatValues = (values: readonly SourceValue[]): string =>

@@ -7,6 +7,8 @@ import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
 import type { Device, Explanation, Stage } from "../runtime/device.ts";
+import { decodeTraced, expandTraced } from "../tensor/traced/expand.ts";
+import { DOMAIN } from "../tensor/traced/format.ts";
 import { checkArgument } from "./signature.ts";
 
 /** Short runs are done inline, so a loop that awaits one after another would never let a timer fire. */
@@ -21,14 +23,17 @@ export class Runner {
   readonly threads: number;
   readonly compiled: Compiled;
 
-  /** Refuses a graph that has anything unsupported. Nothing is compiled until the first call gives sizes. */
+  /** Refuses a graph that is malformed or unsupported. Nothing is compiled until the first call gives sizes. */
   constructor(graph: SourceGraph, device: Device, threads: number) {
-    requireSupported(graph);
+    const traced = graph.nodes.some(({ domain }) => domain === DOMAIN);
+    if (traced) decodeTraced(graph);
+    else requireSupported(graph);
+    const expand = traced ? expandTraced : expandOnnx;
     this.graph = graph;
     this.threads = threads;
     this.source = {
       declared: graph.inputs.map(({ shape }) => shape),
-      expand: (g, inputs) => expandOnnx(g, graph, inputs),
+      expand: (g, inputs) => expand(g, graph, inputs),
     };
     this.compiled = new Compiled(this.source, device);
   }
@@ -40,6 +45,11 @@ export class Runner {
   /** Throws at once, with the arguments untouched, if they are wrong. The caller may change them as soon as it returns. */
   run(args: readonly TensorData[], donated?: readonly number[], signal?: AbortSignal): Promise<TensorData[]> {
     return this.compiled.run(this.checked(args), { threads: this.threads, donated, signal }).then(yieldIfDue);
+  }
+
+  /** Compiles for these arguments, or throws what a run would throw before it starts. */
+  prepare(args: readonly TensorData[], donated: readonly number[]): void {
+    this.compiled.prepare(this.checked(args), { threads: this.threads, donated });
   }
 
   profile(args: readonly TensorData[]): number[] {

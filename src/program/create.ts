@@ -1,0 +1,43 @@
+/** The two ways to make a program. */
+
+import type { Resource } from "../formats/resource.ts";
+import { resolveThreads } from "../runtime/devices.ts";
+import { defaultThreads } from "../tensor/defaults.ts";
+import type { Tensor } from "../tensor/tensor.ts";
+import { type TensorSpec, traceSource } from "../tensor/trace.ts";
+import { createProgram, type NamedTensors, type Program } from "./program.ts";
+import { readSource } from "./read.ts";
+import { Runner } from "./runner.ts";
+import { type DeviceOptions, deviceFor } from "./tensor-files.ts";
+
+export interface ProgramOptions extends DeviceOptions {
+  /** The most threads that a run uses. By default, the number that `useDevice` set, or else every core. */
+  readonly threads?: number;
+}
+
+export interface LoadOptions extends ProgramOptions {
+  /** An ONNX model's external data files, by the names that the model gives them, if they are not beside it. */
+  readonly externalData?: Readonly<Record<string, Resource>>;
+}
+
+const threadsFor = ({ threads }: ProgramOptions): number =>
+  threads === undefined ? defaultThreads() : resolveThreads(threads);
+
+/**
+ * Loads an ONNX model, a .tkp file, or the text that `Program.toJSON` gives. A model that needs anything unsupported is
+ * refused with the whole list.
+ */
+export async function load(source: Resource, options: LoadOptions = {}): Promise<Program> {
+  const [device, threads] = [deviceFor(options), threadsFor(options)];
+  return createProgram(new Runner(await readSource(source, options.externalData), device, threads));
+}
+
+/** Calls `f` once, on tensors of the given types, and gives a program that does the same for any tensors of those types. */
+export function trace<Name extends string>(
+  f: (inputs: Record<Name, Tensor>) => NamedTensors,
+  inputs: Readonly<Record<Name, TensorSpec>>,
+  options: ProgramOptions = {},
+): Program {
+  const [device, threads] = [deviceFor(options), threadsFor(options)];
+  return createProgram(new Runner(traceSource(f, inputs), device, threads));
+}

@@ -1,0 +1,18 @@
+/** The public part of programs, devices and files. */
+
+export type { Resource } from "../formats/resource.ts";
+export type { Explanation, KernelReport } from "../runtime/device.ts";
+export { type DeviceStatus, listDevices as devices } from "../runtime/devices.ts";
+export type { TensorSpec } from "../tensor/trace.ts";
+export { type LoadOptions, load, type ProgramOptions, trace } from "./create.ts";
+export { type NamedTensors, Program, type RunOptions, type RunSyncOptions, type ValueInfo } from "./program.ts";
+export {
+  type DeviceOptions,
+  encodeNpy,
+  encodeSafetensors,
+  loadNpy,
+  loadSafetensors,
+  type SafetensorsOptions,
+  saveNpy,
+  saveSafetensors,
+} from "./tensor-files.ts";

@@ -1,0 +1,243 @@
+/** `Program`: a loaded model or a traced function, with named tensors in and out. */
+
+import { TensorkilnError } from "../error.ts";
+import { allocate, byteLengthOf, concatenate, isShape } from "../formats/bytes.ts";
+import { writeAtomically } from "../formats/files-node.ts";
+import { encodeProgram } from "../formats/saved/binary.ts";
+import { hashOf } from "../formats/saved/hash.ts";
+import { programToJson } from "../formats/saved/json.ts";
+import { formatSignature, formatSource } from "../formats/source-text.ts";
+import type { TensorData } from "../graph/data.ts";
+import type { DType } from "../graph/dtype.ts";
+import type { SourceValue } from "../graph/source.ts";
+import type { Explanation } from "../runtime/device.ts";
+import { callSource } from "../tensor/call.ts";
+import { computeAsync } from "../tensor/evaluate.ts";
+import {
+  computeAll,
+  dataOf,
+  donatableData,
+  expressionOf,
+  fromData,
+  isTensor,
+  markDonated,
+  type Tensor,
+  typeOf,
+  wrap,
+} from "../tensor/tensor.ts";
+import { Runner } from "./runner.ts";
+import { checkArgument, completeShapes, inOrder, misnamed } from "./signature.ts";
+
+export type NamedTensors = Readonly<Record<string, Tensor>>;
+
+/** An input or output, as the program declares it. */
+export interface ValueInfo {
+  readonly name: string;
+  /** Undefined where the model does not say. */
+  readonly dtype: DType | undefined;
+  /** Each axis is a size, a name, or null for any size. Undefined where the model does not give the rank. */
+  readonly shape: readonly (number | string | null)[] | undefined;
+}
+
+export interface RunSyncOptions {
+  /** Inputs whose memory the results may take. Their tensors cannot be used afterwards. */
+  readonly donate?: readonly string[];
+}
+
+export interface RunOptions extends RunSyncOptions {
+  /** Stops the run, which then rejects with the signal's reason. */
+  readonly signal?: AbortSignal;
+}
+
+/** @internal */
+export let createProgram: (runner: Runner) => Program;
+
+/** Made by `load` and `trace`. It compiles when it first runs, and one compilation serves nearly all sizes. */
+export class Program {
+  readonly inputs: readonly ValueInfo[];
+  readonly outputs: readonly ValueInfo[];
+  /** The name of the device that runs it, and that holds its results. */
+  readonly device: string;
+  /** The most threads that a run uses. */
+  readonly threads: number;
+  #runner: Runner | undefined;
+  #hash: string | undefined;
+
+  static {
+    createProgram = (runner) => new Program(runner);
+  }
+
+  private constructor(runner: Runner) {
+    if (!(runner instanceof Runner))
+      throw new TensorkilnError("argument", "Program: use tk.load or tk.trace to make one");
+    const describe = ({ name, dtype, shape }: SourceValue): ValueInfo => ({ name, dtype, shape: shape?.slice() });
+    this.inputs = runner.graph.inputs.map(describe);
+    this.outputs = runner.graph.outputs.map(describe);
+    this.device = runner.compiled.device.name;
+    this.threads = runner.threads;
+    this.#runner = runner;
+  }
+
+  /** Never blocks the event loop for long. Inputs may be on any device. */
+  async run(feeds: NamedTensors, { donate, signal }: RunOptions = {}): Promise<Record<string, Tensor>> {
+    signal?.throwIfAborted();
+    const runner = this.#open("run");
+    const tensors = this.#arguments("run", feeds);
+    const donated = this.#donated(donate);
+    const computed = tensors.some((tensor) => isLazy("run", tensor)) ? await computeInBackground(tensors) : tensors;
+    try {
+      const args = handOver(runner, computed, donated);
+      for (const i of donated) markDonated(tensors[i]);
+      return named(runner, await runner.run(args, donated, signal), fromRunner);
+    } finally {
+      // If the program was disposed of while its inputs were computed, this run has compiled it again.
+      if (this.#runner === undefined) runner.dispose();
+    }
+  }
+
+  runSync(feeds: NamedTensors, { donate }: RunSyncOptions = {}): Record<string, Tensor> {
+    const runner = this.#open("runSync");
+    const tensors = this.#arguments("runSync", feeds);
+    const donated = this.#donated(donate);
+    if (tensors.some((tensor) => isLazy("runSync", tensor))) computeAll(tensors);
+    const args = handOver(runner, tensors, donated);
+    for (const i of donated) markDonated(tensors[i]);
+    return named(runner, runner.runSync(args, donated), fromRunner);
+  }
+
+  /** Applies the program to lazy or traced tensors, so that it fuses with what is around it and has a gradient. */
+  call(feeds: NamedTensors): Record<string, Tensor> {
+    const runner = this.#open("call");
+    const tensors = this.#arguments("call", feeds);
+    for (const [i, input] of runner.graph.inputs.entries()) {
+      const { dtype, shape } = typeOf("call", tensors[i]);
+      checkArgument(input, dtype, shape);
+    }
+    return named(runner, callSource(runner.source, tensors), (tensor) => tensor);
+  }
+
+  /**
+   * The kernels that a run would launch. Give each input a shape, or a tensor where its values choose what runs. An
+   * input whose sizes are fixed, or are named by another's, can be left out.
+   */
+  explain(
+    inputs: Readonly<Record<string, readonly number[] | Tensor>> = {},
+    { donate }: RunSyncOptions = {},
+  ): Explanation {
+    const runner = this.#open("explain");
+    const shapes = Object.entries(inputs).map(([name, given]): [string, readonly number[]] => {
+      if (isTensor(given) || isShape(given)) return [name, isTensor(given) ? given.shape : given];
+      throw new TensorkilnError("argument", `explain: input "${name}" needs a shape or a tensor, not ${given}`);
+    });
+    const args = completeShapes(runner.graph.inputs, new Map(shapes)).map((shape, i) => {
+      const { name, dtype = "float32" } = runner.graph.inputs[i];
+      const given = inputs[name];
+      return isTensor(given) ? dataOf(given) : { dtype, shape, bytes: allocate(byteLengthOf(dtype, shape)) };
+    });
+    return runner.explain(args, this.#donated(donate));
+  }
+
+  /** The bytes of a .tkp file, which `load` reads. */
+  encode(): Uint8Array {
+    return concatenate(encodeProgram(this.#open("encode").graph));
+  }
+
+  /** Writes a .tkp file of any size. If that fails, a file that was already there is unchanged. */
+  async save(path: string | URL): Promise<void> {
+    await writeAtomically(path, encodeProgram(this.#open("save").graph));
+  }
+
+  /** JSON text, weights included, which `load` reads. */
+  toJSON(): string {
+    return programToJson(this.#open("toJSON").graph);
+  }
+
+  /** A listing for people. */
+  toString(): string {
+    return this.#runner ? formatSource(this.#runner.graph) : "program (disposed)";
+  }
+
+  /** SHA-256 of the interface, operations and weights, in hexadecimal. It is the same in every process. */
+  hash(): string {
+    const { graph } = this.#open("hash");
+    this.#hash ??= hashOf(graph);
+    return this.#hash;
+  }
+
+  /** Whether the two have the same interface, operations and weights. The device does not count. */
+  equals(other: Program): boolean {
+    return other instanceof Program && this.hash() === other.hash();
+  }
+
+  /** Frees the code and weights, once the runs in flight have ended. Results stay valid. */
+  dispose(): void {
+    this.#runner?.dispose();
+    this.#runner = undefined;
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return this.#runner ? `Program${formatSignature(this.#runner.graph)} on ${this.device}` : "Program (disposed)";
+  }
+
+  #open(operation: string): Runner {
+    if (this.#runner === undefined)
+      throw new TensorkilnError("disposed", `${operation}: the program has been disposed`);
+    return this.#runner;
+  }
+
+  #arguments(operation: string, feeds: NamedTensors): Tensor[] {
+    const { inputs } = this.#open(operation).graph;
+    const tensors = inOrder(inputs, feeds);
+    const stranger = tensors.findIndex((tensor) => !isTensor(tensor));
+    if (stranger < 0) return tensors;
+    throw new TensorkilnError(
+      "argument",
+      `${operation}: input "${inputs[stranger].name}" is no Tensor; make one with tk.tensor`,
+    );
+  }
+
+  /** Positions in ascending order, so that the order of the names makes no other variant. */
+  #donated(donate: readonly string[] | undefined): number[] {
+    if (donate === undefined) return [];
+    const [names, { inputs }] = [[donate].flat(), this.#open("donate").graph];
+    if (!names.every((name) => inputs.some((input) => input.name === name))) throw misnamed(inputs, names);
+    return [...inputs.keys()].filter((i) => names.includes(inputs[i].name));
+  }
+}
+
+const fromRunner = (data: TensorData, runner: Runner): Tensor => fromData(data, runner.compiled.device);
+
+function named<T>(
+  runner: Runner,
+  results: readonly T[],
+  toTensor: (result: T, runner: Runner) => Tensor,
+): Record<string, Tensor> {
+  return Object.fromEntries(runner.graph.outputs.map(({ name }, i) => [name, toTensor(results[i], runner)]));
+}
+
+const isLazy = (operation: string, tensor: Tensor): boolean => expressionOf(tensor, operation).state.kind === "pending";
+
+/** Gives new handles, since the caller may dispose of or donate its own meanwhile. */
+async function computeInBackground(tensors: readonly Tensor[]): Promise<Tensor[]> {
+  const expressions = tensors.map((tensor) => expressionOf(tensor, "run"));
+  for (const expression of expressions) expression.shared = true;
+  for (const device of new Set(expressions.map((expression) => expression.device))) {
+    await computeAsync(expressions.filter((expression) => expression.device === device));
+  }
+  return expressions.map(wrap);
+}
+
+/** The tensors' data. With a donation it compiles first, so that a refused call costs the caller no tensor. */
+function handOver(runner: Runner, tensors: readonly Tensor[], donated: readonly number[]): TensorData[] {
+  if (donated.length === 0) return tensors.map(dataOf);
+  // Memory that is passed twice is still read as the other input.
+  for (const i of donated)
+    expressionOf(tensors[i]).shared ||= tensors.indexOf(tensors[i]) !== tensors.lastIndexOf(tensors[i]);
+  const args = tensors.map((tensor, i) => (donated.includes(i) ? donatableData(tensor) : dataOf(tensor)));
+  runner.prepare(args, donated);
+  return args;
+}

@@ -1,0 +1,56 @@
+/** Imports point one way, and only the files that stand for Node know of it. */
+
+import { readdirSync, readFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
+import { posix } from "node:path";
+import { expect, test } from "vitest";
+
+/** Each may import only from itself and from those before it. */
+const LAYERS = [
+  ...["error.ts", "graph", "backends/reference", "ops", "transforms", "onnx", "optimize", "kernel", "schedule", "ssa"],
+  ...["lower", "backends", "runtime", "formats", "tensor", "program", "kernel-entry.ts", "index.ts", "ort", "cli"],
+];
+
+const root = new URL("../src/", import.meta.url);
+const manifest = JSON.parse(readFileSync(new URL("../package.json", root), "utf8"));
+
+const files = readdirSync(root, { recursive: true })
+  .map((file) => file.replaceAll("\\", "/"))
+  .filter((file) => file.endsWith(".ts"));
+
+const imports = files.flatMap((file) => {
+  const code = readFileSync(new URL(file, root), "utf8").replace(/\/\*[\s\S]*?\*\//g, "");
+  const matches = code.matchAll(
+    /(?:^(?:import|export|\})[^"\n;]* from |^import |\b(?:import|require|getBuiltinModule)\()"([^"]+)"/gm,
+  );
+  return [...matches].map(([, specifier]) => ({ file, specifier }));
+});
+const [internal, external] = [true, false].map((relative) =>
+  imports.filter(({ specifier }) => specifier.startsWith(".") === relative),
+);
+
+const layerOf = (file) => LAYERS.findIndex((layer) => file === layer || file.startsWith(`${layer}/`));
+const isHost = (file) => /(^|\/)node-[^/]*$|-node\.ts$|^cli\//.test(file);
+
+test("every file is in a layer", () => {
+  expect(files.filter((file) => layerOf(file) < 0)).toEqual([]);
+});
+
+test("no file imports from a later layer", () => {
+  expect(internal.length).toBeGreaterThan(files.length);
+  const backwards = internal.filter(
+    ({ file, specifier }) => layerOf(posix.join(file, "..", specifier)) > layerOf(file),
+  );
+  expect(backwards).toEqual([]);
+});
+
+test("only host files import Node's modules or koffi", () => {
+  const hosted = external.filter(({ specifier }) => isBuiltin(specifier) || specifier === "koffi");
+  expect(hosted.length).toBeGreaterThan(0);
+  expect(hosted.filter(({ file }) => !isHost(file))).toEqual([]);
+});
+
+test("the source imports no package that a user would lack", () => {
+  const shipped = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies });
+  expect(external.filter(({ specifier }) => !isBuiltin(specifier) && !shipped.includes(specifier))).toEqual([]);
+});
