@@ -1,0 +1,66 @@
+/** `npm run bench`: tensorkiln beside onnxruntime-node and onnxruntime-web. */
+
+import { availableParallelism, cpus } from "node:os";
+import { Command, Option } from "commander";
+import { counted, table } from "../src/cli/report.ts";
+import { compare, type DeviceName, type Method, PEERS, type Row } from "./compare.ts";
+import { Laboratory } from "./laboratory.ts";
+import { formatProgress, formatResults, geometricMeans } from "./results.ts";
+import { WORKLOADS, type Workload } from "./workloads.ts";
+
+const command = new Command("npm run bench --")
+  .argument("[filters...]", "run only the workloads of these groups, or whose names contain these words")
+  .addOption(new Option("--device <name>", "only this device and its peer").choices(Object.keys(PEERS)))
+  .option("--threads <count>", "threads for each side", Number, 2)
+  .option("--rounds <count>", "processes for each side (default: 3, or 1 with --quick)", Number)
+  .option("--quick", "short runs, for tuning and not for reporting", false)
+  .option("--no-peers", "time only tensorkiln")
+  .option("--json", "print JSON")
+  .addHelpText(
+    "after",
+    `\nWorkloads:\n${table(WORKLOADS.map(({ group, name, description }) => ["", group, name, description]))}`,
+  )
+  .parse();
+
+const { device, threads, quick, rounds = quick ? 1 : 3, peers, json } = command.opts();
+const method: Method = {
+  devices: device ? [device] : (Object.keys(PEERS) as DeviceName[]),
+  threads,
+  rounds,
+  peers,
+  quick,
+};
+if (![threads, rounds].every((count) => Number.isInteger(count) && count >= 1)) {
+  command.error("error: --threads and --rounds take a whole number of at least 1");
+}
+
+const matches = ({ name, group }: Workload, filter: string): boolean => group === filter || name.includes(filter);
+const filters = command.args;
+const unknown = filters.find((filter) => !WORKLOADS.some((workload) => matches(workload, filter)));
+if (unknown !== undefined) command.error(`error: no workload matches "${unknown}"; --help lists them`);
+const chosen = WORKLOADS.filter(
+  (workload) => filters.length === 0 || filters.some((filter) => matches(workload, filter)),
+);
+
+const rows: Row[] = [];
+const laboratory = await Laboratory.open();
+try {
+  for (const workload of chosen) {
+    for (const row of await compare(laboratory, workload, method)) {
+      console.error(formatProgress(row));
+      rows.push(row);
+    }
+  }
+} finally {
+  await laboratory.close();
+}
+
+const machine = { processor: cpus()[0].model.trim(), cores: availableParallelism(), node: process.version };
+if (json) {
+  console.log(JSON.stringify({ machine, method, rows, means: geometricMeans(rows) }));
+} else {
+  const how = `${counted(threads, "thread")} each, ${counted(rounds, quick ? "quick round" : "round")}`;
+  console.log(`\n${machine.processor}, ${counted(machine.cores, "core")}, Node ${machine.node}; ${how}\n`);
+  console.log(formatResults(rows));
+}
+if (rows.some(({ ours }) => ours.failure !== undefined)) process.exitCode = 1;

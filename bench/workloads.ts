@@ -1,0 +1,125 @@
+/** What the benchmark times. */
+
+import { Random } from "../test/random.ts";
+import {
+  floats,
+  images,
+  integers,
+  LINES,
+  MODELS,
+  type PlainTensor,
+  sentences,
+  speechStep,
+  type Tensors,
+} from "./models.ts";
+import { gatedScan, maskedChain, messagePassing, product } from "./programs.ts";
+
+export interface Workload {
+  readonly name: string;
+  /** `cold` is timed once in each process, from before the import. `peak` runs on one thread of `native`. */
+  readonly group: "models" | "cold" | "fused" | "peak";
+  readonly description: string;
+  /** A path, or the model itself. */
+  model(): Promise<string> | Uint8Array;
+  /** The inputs of each call. Only a cold workload has more than one. */
+  calls(): Promise<Tensors[]>;
+  /** The relative L2 error that is allowed, if not the usual one. */
+  readonly tolerance?: number;
+  readonly reportsMemory?: boolean;
+  /** The multiplications and additions of one call. */
+  readonly flops?: number;
+}
+
+/** A last bit can move a value to the next of 256 levels. This much error still keeps the cosine above 0.99. */
+const QUANTISED_TOLERANCE = 0.14;
+
+function noise(seed: number, dims: readonly number[], least = -2, greatest = 2): PlainTensor {
+  const random = new Random(seed);
+  return floats(dims, () => random.real(least, greatest));
+}
+
+function randomGraph(nodes: number, edges: number): Tensors {
+  const random = new Random(1);
+  const ends = (): PlainTensor => integers([edges], () => random.integer(0, nodes - 1));
+  return { h: noise(2, [nodes, 64]), source: ends(), target: ends(), weight: noise(3, [edges, 1], 0, 1) };
+}
+
+const minilm = (batch: number, length: number): Workload => ({
+  name: `minilm-${batch}x${length}`,
+  group: "models",
+  description: `MiniLM, ${batch}×${length} tokens`,
+  model: MODELS.minilm,
+  calls: async () => [sentences(batch, length)],
+});
+
+export const WORKLOADS: readonly Workload[] = [
+  minilm(1, 16),
+  { ...minilm(1, 128), reportsMemory: true },
+  { ...minilm(16, 64), reportsMemory: true },
+  {
+    ...minilm(1, 128),
+    name: "int8-1x128",
+    description: "MiniLM in int8, 1×128 tokens",
+    model: MODELS.minilmInt8,
+    tolerance: QUANTISED_TOLERANCE,
+  },
+  {
+    name: "ocr-detection",
+    group: "models",
+    description: "PP-OCRv4 detection, 1×3×640×640",
+    model: MODELS.detection,
+    calls: async () => [await images([LINES], 640, 640)],
+    reportsMemory: true,
+  },
+  {
+    name: "ocr-recognition",
+    group: "models",
+    description: "PP-OCRv4 recognition, 1×3×48×320",
+    model: MODELS.recognition,
+    calls: async () => [await images([[LINES[0]]], 48, 320)],
+  },
+  {
+    name: "silero",
+    group: "models",
+    description: "Silero VAD v5, one step of 576 samples",
+    model: MODELS.silero,
+    calls: async () => [speechStep()],
+  },
+  { ...minilm(1, 16), name: "first-answer", group: "cold", description: "import, load MiniLM, run 1×16" },
+  {
+    name: "every-length",
+    group: "cold",
+    description: "import, load MiniLM, run each of 4 to 128 tokens once",
+    model: MODELS.minilm,
+    calls: async () => Array.from({ length: 125 }, (_, i) => sentences(1, 4 + i)),
+  },
+  {
+    name: "masked-chain",
+    group: "fused",
+    description: "a masked elementwise chain and a sum, 2048×2048",
+    model: maskedChain,
+    calls: async () => [{ x: noise(1, [2048, 2048]), y: noise(2, [2048, 2048]) }],
+  },
+  {
+    name: "message-passing",
+    group: "fused",
+    description: "gather and scatter, 20,000 nodes and 200,000 edges",
+    model: messagePassing,
+    calls: async () => [randomGraph(20_000, 200_000)],
+  },
+  {
+    name: "gated-scan",
+    group: "fused",
+    description: "a recurrent cell, 2,000 steps",
+    model: gatedScan,
+    calls: async () => [{ h0: noise(1, [1, 32], -1, 1), xs: noise(2, [2000, 1, 32]) }],
+  },
+  {
+    name: "product",
+    group: "peak",
+    description: "128×384×1536 in float32 with constant weights, on one thread",
+    model: () => product(384, 1536),
+    calls: async () => [{ x: noise(1, [128, 384]) }],
+    flops: 2 * 128 * 384 * 1536,
+  },
+];
