@@ -87,7 +87,13 @@ const silero = (rate: number): Scenario => ({
     }
     const voiced = outputs.filter(({ output }) => valuesOf(output)[0] > 0.5).length;
     assert(voiced > outputs.length / 2 && voiced < outputs.length, "Silero does not tell the speech from the silence");
-    return { outputs, summary: `${voiced} of ${outputs.length} frames are speech` };
+    // The probabilities are one tensor, since the peer's sigmoid has only three digits for those of silence.
+    const probabilities = floats([outputs.length], (i) => valuesOf(outputs[i].output)[0]);
+    const states: Tensors[] = outputs.map(({ stateN }) => ({ stateN }));
+    return {
+      outputs: states.with(-1, { ...states[states.length - 1], probabilities }),
+      summary: `${voiced} of ${outputs.length} frames are speech`,
+    };
   },
 });
 

@@ -66,11 +66,13 @@ export const isReference = (attribute: Attribute): attribute is AttributeReferen
 
 /** The graphs among a node's attributes. */
 export function nestedGraphs(node: SourceNode): SourceGraph[] {
-  const within = (attribute: Attribute): SourceGraph[] => {
-    if (isList(attribute)) return attribute.flatMap(within);
-    return isGraph(attribute) ? [attribute] : [];
+  const graphs: SourceGraph[] = [];
+  const visit = (attribute: Attribute): void => {
+    if (isList(attribute)) attribute.forEach(visit);
+    else if (isGraph(attribute)) graphs.push(attribute);
   };
-  return [...node.attributes.values()].flatMap(within);
+  node.attributes.forEach(visit);
+  return graphs;
 }
 
 /** A graph, and then those of its functions and nodes at every depth. */

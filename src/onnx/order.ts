@@ -3,13 +3,13 @@
 import { nestedGraphs, type SourceGraph, type SourceNode } from "../graph/source.ts";
 
 /** A node's inputs, and the names that its nested graphs take from around them. */
-export const namesRead = (node: SourceNode): string[] => [
-  ...node.inputs.filter((name) => name !== ""),
-  ...nestedGraphs(node).flatMap(freeNames),
-];
+function namesRead(node: SourceNode): readonly string[] {
+  const graphs = nestedGraphs(node);
+  return graphs.length === 0 ? node.inputs : [...node.inputs, ...graphs.flatMap(freeNames)];
+}
 
 /** The names that a graph uses before it defines them. */
-export function freeNames({ inputs, constants, nodes, outputs }: SourceGraph): string[] {
+function freeNames({ inputs, constants, nodes, outputs }: SourceGraph): string[] {
   const defined = new Set([...inputs.map(({ name }) => name), ...constants.keys()]);
   const free = new Set<string>();
   for (const node of nodes) {
@@ -25,7 +25,9 @@ export function freeNames({ inputs, constants, nodes, outputs }: SourceGraph): s
  * keep their order. A cycle is broken anywhere, and shows later as a name that is not defined.
  */
 export function inRunningOrder(nodes: readonly SourceNode[]): SourceNode[] {
-  const producers = new Map(nodes.flatMap((node) => node.outputs.map((name) => [name, node] as const)));
+  const producers = new Map<string, SourceNode>();
+  for (const node of nodes) for (const name of node.outputs) producers.set(name, node);
+  producers.delete("");
   const [entered, sorted] = [new Set<SourceNode>(), new Set<SourceNode>()];
   const stack = nodes.toReversed();
   for (let node = stack.pop(); node !== undefined; node = stack.pop()) {
@@ -48,7 +50,7 @@ export function liveNodes({ nodes, outputs }: SourceGraph): SourceNode[] {
   const needed = new Set(outputs.map(({ name }) => name));
   const live: SourceNode[] = [];
   for (const node of nodes.toReversed()) {
-    if (!node.outputs.some((name) => needed.has(name))) continue;
+    if (!node.outputs.some((name) => name !== "" && needed.has(name))) continue;
     live.push(node);
     for (const name of namesRead(node)) needed.add(name);
   }

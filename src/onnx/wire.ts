@@ -65,7 +65,8 @@ export class Message {
   }
 
   string(number: number): string {
-    return this.strings(number).at(-1) ?? "";
+    const field = this.all(number, Wire.Bytes).at(-1);
+    return field === undefined ? "" : this.at(field.position).readString();
   }
 
   /** Signed 64-bit integers, packed or not. */
@@ -104,9 +105,14 @@ export class Message {
   }
 
   private all(number: number, ...wires: Wire[]): Field[] {
-    const fields = this.fields.filter((field) => field.number === number);
-    const stray = fields.find((field) => !wires.includes(field.wire));
-    if (stray) throw new WireError(stray.position, 0);
+    const fields: Field[] = [];
+    // An indexed loop, because this runs thousands of times before the engine has optimised anything.
+    for (let i = 0; i < this.fields.length; i++) {
+      const field = this.fields[i];
+      if (field.number !== number) continue;
+      if (!wires.includes(field.wire)) throw new WireError(field.position, 0);
+      fields.push(field);
+    }
     return fields;
   }
 
@@ -119,7 +125,9 @@ export class Message {
 function locate(reader: PbfReader, from: number): Field {
   reader.pos = from;
   const tag = readVarint(reader);
-  const [number, wire, position] = [Math.floor(tag / 8), tag % 8, reader.pos];
+  const number = Math.floor(tag / 8);
+  const wire = tag % 8;
+  const position = reader.pos;
   if (number < 1 || !(wire in Wire)) throw new WireError(from, 0);
   if (wire === Wire.Fixed32 || wire === Wire.Fixed64) {
     return { number, wire, position, start: position, end: position + (wire === Wire.Fixed32 ? 4 : 8) };
