@@ -51,6 +51,15 @@ export function operandsOf(node: Node): readonly Value[] {
   return regions.length === 0 ? node.inputs : [...node.inputs, ...regions.flatMap((region) => region.captures)];
 }
 
+/** How many operands and results each value is, in a graph and its regions. */
+export function countUses(graph: Graph, uses: Map<Value, number> = new Map()): Map<Value, number> {
+  for (const value of [...graph.nodes.flatMap((node) => node.inputs), ...graph.outputs]) {
+    uses.set(value, (uses.get(value) ?? 0) + 1);
+  }
+  for (const region of graph.nodes.flatMap((node) => regionsOf(node.op))) countUses(region, uses);
+  return uses;
+}
+
 /** The symbols that a node and its regions mention. */
 export function symbolsOf(node: Node): string[] {
   const sizes = [...sizesOf(node.op), ...node.outputs.flatMap((output) => output.shape)];

@@ -2,15 +2,21 @@
 
 import { availableParallelism } from "node:os";
 import { TensorkilnError } from "../error.ts";
+import { cpuDevice } from "./cpu/device.ts";
 import type { Device } from "./device.ts";
+import { nativeHost, optionsFromEnvironment } from "./native/host-node.ts";
 import { referenceDevice } from "./reference/device.ts";
+import { wasmHost } from "./wasm/host.ts";
 
 /** Each opener gives its device, or throws a `device` error that says why it cannot be had. */
 const OPENERS: Readonly<Record<string, () => Device>> = {
+  native: () => cpuDevice(nativeHost(optionsFromEnvironment())),
+  wasm: () => cpuDevice(wasmHost()),
   reference: () => referenceDevice,
 };
 
 const opened = new Map<string, Device>();
+let cpu: Device | undefined;
 
 export interface DeviceStatus {
   readonly name: string;
@@ -23,7 +29,7 @@ export interface DeviceStatus {
 
 /** `cpu` is the fastest CPU device that works here. Any other name gives that device or an error. */
 export function openDevice(name: string): Device {
-  if (name === "cpu") return openDevice("reference");
+  if (name === "cpu") return openCpu();
   if (!Object.hasOwn(OPENERS, name)) {
     const known = ["cpu", ...Object.keys(OPENERS)].join(", ");
     throw new TensorkilnError("device", `there is no device "${name}"; the devices are ${known}`);
@@ -31,6 +37,16 @@ export function openDevice(name: string): Device {
   const device = opened.get(name) ?? OPENERS[name]();
   opened.set(name, device);
   return device;
+}
+
+function openCpu(): Device {
+  try {
+    cpu ??= openDevice("native");
+  } catch (error) {
+    if (!(error instanceof TensorkilnError && error.code === "device")) throw error;
+    cpu = openDevice("wasm");
+  }
+  return cpu;
 }
 
 export function listDevices(): DeviceStatus[] {

@@ -1,0 +1,189 @@
+/**
+ * The kernel AST: for each point of a loop nest, one value is computed and stored.
+ *
+ * No layout appears here. Broadcasts, transposes, slices and windows have become arithmetic in the offsets of loads.
+ * Expressions form a DAG, and one that is reached twice is computed once.
+ */
+
+import type { Scalar } from "../graph/data.ts";
+import type { DType } from "../graph/dtype.ts";
+import type { BinaryFunction, Combiner, Comparison, UnaryFunction } from "../graph/primitives.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+
+/** Memory that kernels read and write. Compared by identity. */
+export interface Buffer {
+  readonly dtype: DType;
+  /** In elements. */
+  readonly length: Size;
+}
+
+export interface Axis {
+  readonly name: string;
+  readonly extent: Size;
+  /** The variable that runs along it. */
+  readonly index: Size;
+}
+
+export const axis = (name: string, extent: Size): Axis => ({ name, extent, index: sz.index(name, extent) });
+
+interface Variants {
+  constant: { value: Scalar };
+  /** An index or size, converted to the expression's dtype. */
+  index: { size: Size };
+  load: { buffer: Buffer; offset: Size };
+  unary: { fn: UnaryFunction };
+  binary: { fn: BinaryFunction };
+  compare: { fn: Comparison };
+  /** `a·b + c`, for a product that nothing else observes. */
+  fma: unknown;
+  select: unknown;
+  cast: unknown;
+  bitcast: unknown;
+  /** Combines its operand over `axes`, outermost first. */
+  reduce: { fn: Combiner; axes: readonly Axis[] };
+  /** Checks its operand, an index from data, against `size`, and gives the result to the variable `name`. */
+  position: { name: string; size: Size; operation: string };
+  /** (position, body): the body, in which the position's variable may be used. */
+  lookup: unknown;
+  /** The sum that the kernel's contraction has made for this point. */
+  accumulator: unknown;
+}
+
+export type ExprKind = keyof Variants;
+
+export type Expr<K extends ExprKind = ExprKind> = {
+  [P in K]: Readonly<{ kind: P; dtype: DType; operands: readonly Expr[] } & Variants[P]>;
+}[K];
+
+export interface Store {
+  readonly buffer: Buffer;
+  readonly offset: Size;
+  readonly value: Expr;
+  /** For a scatter: the position that `offset` uses, and how the value joins the one in memory. */
+  readonly position?: Expr;
+  readonly combine?: Combiner;
+}
+
+/** A sum of products that runs on the register-tiled template. The store's value is its epilogue. */
+export interface Contraction {
+  /** Each operand either ignores `columns` or is contiguous along it within a panel. */
+  readonly operands: readonly Expr<"load">[];
+  /** For each operand, whether whole vectors may be read past the last column. */
+  readonly padded: readonly boolean[];
+  /** Summed, outermost first. */
+  readonly axes: readonly Axis[];
+  /** The kernel's axis along vectors, cut into panels of `vectors` vectors. */
+  readonly columns: Axis;
+  readonly vectors: number;
+  /** The kernel's axis along which one tile of accumulators reuses its loads. */
+  readonly rows: Axis | undefined;
+}
+
+export interface Kernel {
+  /** Outermost first. Their points are independent, except along `serial`. */
+  readonly axes: readonly Axis[];
+  /** An axis whose points must run in order, on one thread. */
+  readonly serial?: string;
+  readonly store: Store;
+  readonly contraction?: Contraction;
+}
+
+/** Every expression under the roots once, operands before their users. */
+export function expressionsUnder(roots: readonly Expr[]): Expr[] {
+  const seen = new Set<Expr>();
+  const visit = (expr: Expr): void => {
+    if (seen.has(expr)) return;
+    expr.operands.forEach(visit);
+    seen.add(expr);
+  };
+  roots.forEach(visit);
+  return [...seen];
+}
+
+export function rootsOf({ store, contraction }: Kernel): Expr[] {
+  return [...(contraction?.operands ?? []), ...(store.position ? [store.position] : []), store.value];
+}
+
+export const expressionsOf = (kernel: Kernel): Expr[] => expressionsUnder(rootsOf(kernel));
+
+/** A kernel's index checks. A fault names one by its place here. */
+export const positionsOf = (kernel: Kernel): Expr<"position">[] =>
+  expressionsOf(kernel).filter((expr) => expr.kind === "position");
+
+export const loadsUnder = (roots: readonly Expr[]): Expr<"load">[] =>
+  expressionsUnder(roots).filter((expr) => expr.kind === "load");
+
+/** The index expression that a node holds itself. */
+export function indexOf(expr: Expr): Size | undefined {
+  return expr.kind === "load" ? expr.offset : expr.kind === "index" ? expr.size : undefined;
+}
+
+export const indicesOf = (kernel: Kernel): Size[] => [
+  kernel.store.offset,
+  ...expressionsOf(kernel).flatMap((expr) => indexOf(expr) ?? []),
+];
+
+/** Each loop nest: the kernel's own, its contraction's, and those of its reductions. */
+export function nestsOf(kernel: Kernel): (readonly Axis[])[] {
+  const reductions = expressionsOf(kernel).flatMap((expr) => (expr.kind === "reduce" ? [expr.axes] : []));
+  return [kernel.axes, ...(kernel.contraction ? [kernel.contraction.axes] : []), ...reductions];
+}
+
+/** What a launch passes to a kernel, in order. */
+export interface Signature {
+  /** The one that is written comes first. */
+  readonly buffers: readonly Buffer[];
+  readonly symbols: readonly string[];
+}
+
+export function signatureOf(kernel: Kernel): Signature {
+  const expressions = expressionsOf(kernel);
+  const sizes = [
+    ...indicesOf(kernel),
+    ...nestsOf(kernel).flatMap((nest) => nest.map(({ extent }) => extent)),
+    ...expressions.flatMap((expr) => (expr.kind === "position" ? [expr.size] : [])),
+  ];
+  const symbols = sizes.flatMap(sz.variablesOf).flatMap(({ key, below }) => (below === undefined ? key : []));
+  const loaded = expressions.flatMap((expr) => (expr.kind === "load" ? expr.buffer : []));
+  return { buffers: [...new Set([kernel.store.buffer, ...loaded])], symbols: [...new Set(symbols)] };
+}
+
+const freeNames = new WeakMap<Expr, ReadonlySet<string>>();
+
+/** The variables that an expression's value depends on. The accumulator depends on every axis, so it is marked `*`. */
+export function freeIn(expr: Expr): ReadonlySet<string> {
+  const known = freeNames.get(expr);
+  if (known) return known;
+  const names = new Set(expr.kind === "accumulator" ? ["*"] : sz.namesOf(indexOf(expr) ?? 0));
+  for (const operand of expr.operands) for (const name of freeIn(operand)) names.add(name);
+  for (const name of boundBy(expr)) names.delete(name);
+  freeNames.set(expr, names);
+  return names;
+}
+
+export function boundBy(expr: Expr): string[] {
+  if (expr.kind === "reduce") return expr.axes.map(({ name }) => name);
+  return expr.kind === "lookup" ? [(expr.operands[0] as Expr<"position">).name] : [];
+}
+
+export function dependsOn(expr: Expr, name: string): boolean {
+  const free = freeIn(expr);
+  return free.has(name) || free.has("*");
+}
+
+/** Rebuilds a kernel's expressions from the leaves up, keeping what is shared shared. */
+export function mapExpressions(kernel: Kernel, transform: (expr: Expr) => Expr): Kernel {
+  const mapped = new Map<Expr, Expr>();
+  const image = (expr: Expr): Expr => mapped.get(expr) as Expr;
+  for (const expr of expressionsOf(kernel)) {
+    const changed = expr.operands.some((operand) => image(operand) !== operand);
+    mapped.set(expr, transform(changed ? { ...expr, operands: expr.operands.map(image) } : expr));
+  }
+  const { store, contraction } = kernel;
+  return {
+    ...kernel,
+    store: { ...store, value: image(store.value), position: store.position && image(store.position) },
+    contraction: contraction && { ...contraction, operands: contraction.operands.map(image) as Expr<"load">[] },
+  };
+}

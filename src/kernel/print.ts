@@ -1,0 +1,70 @@
+/** Kernels as text. The text says all that the code depends on, so it is also the key under which code is shared. */
+
+import * as sz from "../graph/size.ts";
+import { type Axis, type Expr, expressionsOf, type Kernel, type Signature } from "./kernel.ts";
+
+export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): string {
+  const { axes, serial, store, contraction } = kernel;
+  const names = new Map<Expr, string>();
+  const name = (expr: Expr): string => names.get(expr) as string;
+  const nest = (loops: readonly Axis[]): string =>
+    loops.map((axis) => `${axis.name} < ${sz.keyOf(axis.extent)}${axis.name === serial ? " in order" : ""}`).join(", ");
+
+  const describe = (expr: Expr): string => {
+    const operands = expr.operands.map(name).join(", ");
+    switch (expr.kind) {
+      case "constant":
+        return Object.is(expr.value, -0) ? "-0" : String(expr.value);
+      case "index":
+        return sz.keyOf(expr.size);
+      case "load":
+        return `b${buffers.indexOf(expr.buffer)}[${sz.keyOf(expr.offset)}]`;
+      case "unary":
+      case "binary":
+      case "compare":
+        return `${expr.fn}(${operands})`;
+      case "reduce":
+        return `reduce ${expr.fn} of ${operands} over ${nest(expr.axes)}`;
+      case "position":
+        return `check ${expr.name} = ${operands} within ${sz.keyOf(expr.size)}`;
+      case "accumulator":
+        return "accumulator";
+      default:
+        return `${expr.kind}(${operands})`;
+    }
+  };
+
+  const parameters = [...buffers.map(({ dtype }, i) => `b${i}: ${dtype}`), ...symbols];
+  const lines = [`(${parameters.join(", ")})`, `for ${nest(axes) || "one point"}:`];
+  for (const expr of expressionsOf(kernel)) {
+    lines.push(`  v${names.size}: ${expr.dtype} = ${describe(expr)}`);
+    names.set(expr, `v${names.size}`);
+    if (expr !== contraction?.operands.at(-1)) continue;
+    const { operands, padded, columns, vectors, rows } = contraction;
+    const factors = operands.map((operand, i) => name(operand) + (padded[i] ? " (packed)" : ""));
+    const tile = `rows along ${rows?.name ?? "nothing"}, ${vectors} vectors along ${columns.name}`;
+    lines.push(`  accumulator = sum of ${factors.join(" * ")} over ${nest(contraction.axes) || "one point"}; ${tile}`);
+  }
+  lines.push(`  b0[${sz.keyOf(store.offset)}] ${store.combine ? `${store.combine}=` : "="} ${name(store.value)}`);
+  return lines.join("\n");
+}
+
+const MAX_NAME_PARTS = 5;
+
+/** A name made from what a kernel does, such as `contract_add_erf_mul`. */
+export function nameKernel(kernel: Kernel): string {
+  const parts = expressionsOf(kernel).flatMap((expr): string | [] => {
+    if (expr.kind === "reduce") return { add: "sum", mul: "prod", max: "amax", min: "amin" }[expr.fn];
+    if ("fn" in expr) return expr.fn;
+    return expr.kind === "lookup" ? "gather" : ["fma", "select", "cast"].includes(expr.kind) ? expr.kind : [];
+  });
+  const role = kernel.contraction
+    ? ["contract"]
+    : kernel.store.position
+      ? ["scatter"]
+      : kernel.serial
+        ? ["cumulate"]
+        : [];
+  const words = [...new Set([...role, ...parts])].slice(0, MAX_NAME_PARTS);
+  return words.join("_") || (kernel.store.value.kind === "load" ? "copy" : "fill");
+}

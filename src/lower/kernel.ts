@@ -1,0 +1,29 @@
+/** A kernel as an SSA function of (frame, first task, end of the tasks, scratch). */
+
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { type Kernel, nestsOf } from "../kernel/kernel.ts";
+import { buildFunction } from "../ssa/builder.ts";
+import type { SsaFunction, Target } from "../ssa/ssa.ts";
+import { Context } from "./context.ts";
+import { contractionTasks } from "./contraction.ts";
+import { mapTasks } from "./map.ts";
+import { lowerTasks } from "./tasks.ts";
+
+export interface LoweredKernel {
+  readonly fn: SsaFunction;
+  readonly taskCount: Size;
+  /** Roughly the cycles for each task. */
+  readonly taskCost: Size;
+  readonly extents: readonly Size[];
+}
+
+export function lowerKernel(name: string, kernel: Kernel, target: Target): LoweredKernel {
+  const tasks = kernel.contraction ? contractionTasks(kernel, kernel.contraction, target) : mapTasks(kernel, target);
+  const fn = buildFunction(name, target, 4, (b, [frame, begin, end, scratch]) => {
+    lowerTasks(new Context(b, kernel, frame, scratch), tasks, begin, end);
+    return 0;
+  });
+  const extents = nestsOf(kernel).flatMap((nest) => nest.map(({ extent }) => extent));
+  return { fn, taskCount: sz.product(tasks.grid), taskCost: tasks.cost, extents };
+}

@@ -1,0 +1,72 @@
+/** The tasks of a kernel without a contraction: elementwise work, reductions, gathers and scatters. */
+
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { type Axis, dependsOn, type Expr, expressionsOf, type Kernel, rootsOf } from "../kernel/kernel.ts";
+import { nominal } from "../kernel/strides.ts";
+import type { Target } from "../ssa/ssa.ts";
+import { isVectorized, lowerNest, type Span } from "./nest.ts";
+import type { Tasks } from "./tasks.ts";
+import { operationsIn } from "./vectorize.ts";
+
+/** A task is about this many instructions: enough to hide the cost of starting one. */
+const TASK_COST = 2048;
+/** The allocator keeps each coordinate of a task in a register across the loop's back edge. */
+const MAX_GRID_RANK = 6;
+/** A scatter's task owns whole cache lines of each row, or threads would fight over them. */
+const MIN_SCATTER_COLUMNS = 32;
+
+export function mapTasks(kernel: Kernel, { lanes }: Target): Tasks {
+  const { axes, serial, store } = kernel;
+  const vectorized = isVectorized(kernel, lanes);
+  const inner = axes.at(-1);
+  const reductions = expressionsOf(kernel).filter((expr): expr is Expr<"reduce"> => expr.kind === "reduce");
+  const pointsOf = (nest: readonly Axis[]): Size => sz.product(nest.map(({ extent }) => extent));
+
+  // An axis stays whole in a task if it is serial, or if cutting it would repeat a reduction that is hoisted out of it.
+  const isWhole = ({ name }: Axis): boolean =>
+    name === serial || reductions.some((reduction) => !dependsOn(reduction, name));
+  const perPoint = reductions.filter((reduction) => axes.every(({ name }) => dependsOn(reduction, name)));
+  const operations = sz.sum([
+    operationsIn(rootsOf(kernel)),
+    ...perPoint.map((x) => sz.mul(pointsOf(x.axes), operationsIn(x.operands))),
+  ]);
+  const costOf = (points: Size): Size =>
+    sz.ceilDiv(sz.mul(points, operations), vectorized || perPoint.length > 0 ? lanes : 1);
+
+  // Working outward, axes stay whole until a task is large enough. The next is cut into blocks, and the rest into points.
+  const free = axes.filter((axis) => !isWhole(axis));
+  const whole = axes.filter(isWhole);
+  const fits = (axis: Axis): boolean =>
+    typeof axis.extent === "number" && nominal(costOf(pointsOf([...whole, axis]))) < TASK_COST;
+  while (free.length > MAX_GRID_RANK || (free.length > 1 && fits(free[free.length - 1])))
+    whole.push(free.pop() as Axis);
+  const blocked = free.pop();
+  const granule = blocked === inner && (vectorized || serial) ? Math.max(lanes, serial ? MIN_SCATTER_COLUMNS : 0) : 1;
+  const wanted = Math.ceil(TASK_COST / nominal(costOf(sz.mul(pointsOf(whole), granule)))) * granule;
+  const block = Math.min(wanted, Math.ceil(sz.interval(blocked?.extent ?? 1)[1] / granule) * granule) || 1;
+
+  return {
+    // With no point at all there must be no task, or what is hoisted would be computed from nothing.
+    grid: [sz.min(pointsOf(whole), 1), ...free.map(({ extent }) => extent), sz.ceilDiv(blocked?.extent ?? 1, block)],
+    cost: costOf(sz.mul(pointsOf(whole), sz.min(blocked?.extent ?? 1, block))),
+    lower(c, [, ...coordinates]): void {
+      const { b } = c;
+      const spanOf = (axis: Axis): Span => {
+        const extent = c.size(axis.extent);
+        if (axis !== blocked) return { axis, start: b.word(0), length: extent };
+        const start = b.mul(coordinates[free.length], block);
+        return {
+          axis,
+          start,
+          length: sz.mod(axis.extent, block) === 0 ? b.word(block) : b.min(b.sub(extent, start), block),
+        };
+      };
+      const spans = axes.filter((axis) => !free.includes(axis)).map(spanOf);
+      c.atAll(
+        free.map(({ name }, i) => [name, coordinates[i]]),
+        () => lowerNest(c, store, spans, vectorized),
+      );
+    },
+  };
+}

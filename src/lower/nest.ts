@@ -1,0 +1,80 @@
+/** The loops around a kernel's store. The innermost may run vectors, and then ends with one masked vector. */
+
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { type Axis, dependsOn, type Expr, type Kernel, type Store } from "../kernel/kernel.ts";
+import { strideAlong } from "../kernel/strides.ts";
+import type { Value } from "../ssa/ssa.ts";
+import { binary } from "./arithmetic.ts";
+import type { Context } from "./context.ts";
+import { forEachLane, hoist, laneType, lowerExpression } from "./expression.ts";
+import { cast, settle } from "./numbers.ts";
+import { paysToVectorize } from "./vectorize.ts";
+
+/** `length` positions of an axis, from `start`. */
+export interface Span {
+  readonly axis: Axis;
+  readonly start: Value;
+  readonly length: Value;
+}
+
+/** Whether a kernel's innermost axis runs vectors. */
+export function isVectorized({ axes, serial, store }: Kernel, lanes: number): boolean {
+  const inner = axes.at(-1);
+  if (!inner || inner.name === serial || (store.position && dependsOn(store.position, inner.name))) return false;
+  return paysToVectorize(store.value, inner, lanes, strideAlong(store.offset, inner.name) === 1);
+}
+
+/** A vectorised span must start at a multiple of the lanes, and have a ragged end only where its axis does. */
+export function lowerNest(c: Context, store: Store, spans: readonly Span[], vectorized: boolean): void {
+  if (spans.length === 0) {
+    lowerStore(c, store);
+    return;
+  }
+  const { b } = c;
+  const [{ axis, start, length }, ...inner] = spans;
+  const { name } = axis;
+  const roots: Expr[] = store.position ? [store.position, store.value] : [store.value];
+  for (const root of roots)
+    hoist(
+      c,
+      root,
+      spans.map((span) => span.axis.name),
+    );
+  if (inner.length > 0 || !vectorized) {
+    b.for(0, length, 1, [], (i) =>
+      c.at(name, b.add(start, i), undefined, () => lowerNest(c, store, inner, vectorized)),
+    );
+    return;
+  }
+  const { lanes } = b.target;
+  const ragged: Size = sz.mod(axis.extent, lanes);
+  const whole = ragged === 0 ? length : b.and(length, -lanes);
+  if (ragged !== axis.extent)
+    b.for(0, whole, lanes, [], (i) => c.at(name, b.add(start, i), { name }, () => lowerStore(c, store)));
+  if (ragged === 0) return;
+  b.if(b.lt(whole, length), () =>
+    c.at(name, b.add(start, whole), { name, count: c.size(ragged) }, () => lowerStore(c, store)),
+  );
+}
+
+function lowerStore(c: Context, { buffer, offset, value, position, combine }: Store): void {
+  const { b, lanes } = c;
+  const { dtype } = buffer;
+  if (position) lowerExpression(c, position);
+  const put = (x: Value): void => {
+    const address = c.address(buffer, offset);
+    const joined = combine ? settle(b, binary(b, combine, c.load(dtype, address, c.lanes), x, dtype), dtype) : x;
+    c.store(dtype, address, joined, c.lanes?.count);
+  };
+  const result = lanes ? b.splat(lowerExpression(c, value)) : lowerExpression(c, value);
+  if (!lanes || strideAlong(offset, lanes.name) === 1) {
+    put(result);
+    return;
+  }
+  const [slot, carrier, isMask] = [c.vectorSlot(), laneType(dtype), dtype === "bool"];
+  c.store(carrier, slot, isMask ? cast(b, result, dtype, carrier) : result);
+  forEachLane(c, lanes, slot, (lane) =>
+    put(isMask ? cast(b, c.load(carrier, lane), carrier, dtype) : c.load(carrier, lane)),
+  );
+}

@@ -1,0 +1,35 @@
+/** Sizes and indices as SSA. */
+
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import type { SsaBuilder } from "../ssa/builder.ts";
+import type { ScalarType, Value } from "../ssa/ssa.ts";
+
+export type Lookup = (name: string) => Value;
+
+export const lowerSize = (b: SsaBuilder, size: Size, lookup: Lookup, type: ScalarType = b.target.word): Value =>
+  b.add(addTerms(b, b.constant(type, 0), size, 1, lookup), sz.constantOf(size));
+
+/**
+ * `start + scale·size`, without the constant term. What changes least often is combined first, so that the builder can
+ * hoist it.
+ */
+export function addTerms(b: SsaBuilder, start: Value, size: Size, scale: number, lookup: Lookup): Value {
+  const byDepth = (values: Value[]): Value[] => values.sort((x, y) => x.depth - y.depth);
+  const terms = sz.termsOf(size).flatMap(({ coefficient, atoms }) => {
+    const factors = byDepth(atoms.map((atom) => lowerAtom(b, atom, lookup, start.type)));
+    return atoms.length === 0 ? [] : factors.reduce(b.mul, b.constant(start.type, coefficient * scale));
+  });
+  return byDepth([start, ...terms]).reduce(b.add);
+}
+
+function lowerAtom(b: SsaBuilder, atom: sz.Atom, lookup: Lookup, type: ScalarType): Value {
+  if (atom.kind === "variable") return lookup(atom.key);
+  const [left, right] = [lowerSize(b, atom.left, lookup, type), lowerSize(b, atom.right, lookup, type)];
+  if (atom.kind !== "floorDiv") return b.arithmetic(atom.kind, left, right);
+  if (typeof atom.right === "number" && Number.isInteger(Math.log2(atom.right)))
+    return b.shr(left, Math.log2(atom.right));
+  const divisor = b.max(right, 1);
+  if (sz.interval(atom.left)[0] >= 0) return b.div(left, divisor);
+  return b.div(b.select(b.lt(left, 0), b.sub(left, b.sub(divisor, 1)), left), divisor);
+}

@@ -1,0 +1,72 @@
+/** Which expressions have a vector form along an axis, and whether running vectors along it pays. */
+
+import { bytesOf, isFloat } from "../graph/dtype.ts";
+import { type Axis, dependsOn, type Expr, expressionsUnder } from "../kernel/kernel.ts";
+import { nominal, nominalPoints, strideAlong } from "../kernel/strides.ts";
+import { hasVectorForm } from "./arithmetic.ts";
+
+/** Whether the operation at the root of `expr`, which varies along the axis, can be done on whole vectors. */
+export function isVectorizable(expr: Expr, name: string): boolean {
+  if (expr.operands.some((operand) => bytesOf(operand.dtype) > 4 && dependsOn(operand, name))) return false;
+  switch (expr.kind) {
+    case "load":
+      return strideAlong(expr.offset, name) === 1;
+    case "index":
+      return expr.dtype === "int32" && typeof strideAlong(expr.size, name) === "number";
+    case "binary":
+      return hasVectorForm(expr.fn, expr.dtype, expr.operands[1].kind === "constant");
+    case "cast": {
+      const dtypes = [expr.dtype, expr.operands[0].dtype];
+      return !(dtypes.includes("uint32") && dtypes.some(isFloat));
+    }
+    case "lookup":
+      return !dependsOn(expr.operands[0], name);
+    default:
+      return true;
+  }
+}
+
+/** In plain operations: gathering lanes that were computed one at a time stalls on store forwarding. */
+const GATHER_COST = 12;
+const TRANSCENDENTAL_COST = 15;
+
+/** Whether vectors along an axis beat scalars. `contiguous` says whether the result is taken as a whole vector. */
+export function paysToVectorize(root: Expr, along: Axis, lanes: number, contiguous: boolean): boolean {
+  if (bytesOf(root.dtype) > 4) return false;
+  const width = Math.min(lanes, nominal(along.extent));
+  const varying = (expr: Expr): boolean => dependsOn(expr, along.name);
+
+  const scalarCost = (expr: Expr, seen: Set<Expr>): number => {
+    if (!varying(expr) || seen.has(expr)) return 0;
+    seen.add(expr);
+    const inner = expr.operands.reduce((sum, operand) => sum + scalarCost(operand, seen), ownCost(expr));
+    if (expr.kind !== "reduce") return inner;
+    // A reduction that is done for one point at a time may run vectors along its own axis.
+    const last = expr.axes[expr.axes.length - 1];
+    const rowWise = expressionsUnder(expr.operands).every(
+      (x) => !dependsOn(x, last.name) || isVectorizable(x, last.name),
+    );
+    const trips = nominalPoints(expr.axes);
+    return rowWise
+      ? Math.min(inner * trips, (inner * trips) / Math.min(lanes, nominal(last.extent)) + GATHER_COST)
+      : inner * trips;
+  };
+  const vectorCost = (expr: Expr, seen: Set<Expr>): number => {
+    if (!varying(expr) || seen.has(expr)) return 0;
+    if (!isVectorizable(expr, along.name)) return width * (scalarCost(expr, seen) + 1) + GATHER_COST;
+    seen.add(expr);
+    const inner = expr.operands.reduce((sum, operand) => sum + vectorCost(operand, seen), ownCost(expr));
+    return expr.kind === "reduce" ? inner * nominalPoints(expr.axes) : inner;
+  };
+  return vectorCost(root, new Set()) + (contiguous ? 1 : 2 * width) < width * (scalarCost(root, new Set()) + 1);
+}
+
+function ownCost(expr: Expr): number {
+  const cheap = ["neg", "abs", "not", "floor", "ceil", "trunc", "round"];
+  return expr.kind === "unary" && !cheap.includes(expr.fn) ? TRANSCENDENTAL_COST : 1;
+}
+
+/** Roughly the instructions that evaluating some expressions once takes. */
+export function operationsIn(roots: readonly Expr[]): number {
+  return expressionsUnder(roots).reduce((sum, expr) => sum + (expr.kind === "constant" ? 0 : ownCost(expr)), 1);
+}

@@ -1,0 +1,62 @@
+/** Rules that compute small constants now. Larger ones are left to generated code, which computes them at load. */
+
+import { evaluateOp } from "../backends/reference/evaluate.ts";
+import { TensorkilnError } from "../error.ts";
+import { countOf, type TensorData } from "../graph/data.ts";
+import { producer, uniformValue, type Value } from "../graph/graph.ts";
+import { inferTypes } from "../graph/infer.ts";
+import { sizesOf } from "../graph/primitives.ts";
+import { type Rule, rule } from "./rewrite.ts";
+
+/** Enough for the per-channel arithmetic of any layer, and little enough for the interpreter to take no time. */
+const MAX_FOLDED_ELEMENTS = 4096;
+
+export const dataOf = (value: Value): TensorData | undefined => producer(value, "constant")?.op.data;
+
+const isSmall = (shape: readonly unknown[]): boolean =>
+  shape.every((size) => typeof size === "number") && countOf(shape) <= MAX_FOLDED_ELEMENTS;
+
+export const FOLDING_RULES: readonly Rule[] = [
+  rule("a reshaped constant shares its bytes", ["reshape"], (g, { shape }, [x]) => {
+    const data = dataOf(x);
+    return data && shape.every((size) => typeof size === "number") ? g.constant({ ...data, shape }) : undefined;
+  }),
+
+  rule("a layout of one repeated value repeats it", ["reshape", "transpose", "slice", "window"], (g, op, [x]) => {
+    const value = uniformValue(x);
+    if (value === undefined) return undefined;
+    const [{ shape }] = inferTypes(op, [x], () => {});
+    return g.full(x.dtype, shape as Value["shape"], value);
+  }),
+
+  rule(
+    "small constants are evaluated",
+    [
+      "sizes",
+      "unary",
+      "binary",
+      "compare",
+      "select",
+      "cast",
+      "bitcast",
+      "reduce",
+      "transpose",
+      "slice",
+      "concat",
+      "gather",
+    ],
+    (g, op, inputs) => {
+      const operands = inputs.flatMap((input) => dataOf(input) ?? []);
+      if (operands.length < inputs.length || sizesOf(op).some((size) => typeof size !== "number")) return undefined;
+      const types = [...operands, ...inferTypes(op, inputs, () => {})];
+      if (!types.every(({ shape }) => isSmall(shape))) return undefined;
+      try {
+        return g.constant(evaluateOp(op, operands, new Map())[0]);
+      } catch (error) {
+        // A bad index is an error of the run that reaches it.
+        if (error instanceof TensorkilnError) return undefined;
+        throw error;
+      }
+    },
+  ),
+];

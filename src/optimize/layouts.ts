@@ -1,0 +1,58 @@
+/** Rules that shorten chains of layouts, and move work to before a broadcast. */
+
+import { producer, type Value } from "../graph/graph.ts";
+import * as sz from "../graph/size.ts";
+import { type Rule, rule } from "./rewrite.ts";
+
+/** What a value repeats, which may be itself. */
+export const unbroadcast = (x: Value): Value => producer(x, "broadcast")?.inputs[0] ?? x;
+
+export const LAYOUT_RULES: readonly Rule[] = [
+  rule("a layout that changes nothing goes", ["reshape", "broadcast", "slice", "pad", "concat"], (_, op, inputs) => {
+    const [x] = inputs;
+    if (op.kind === "concat") return inputs.length === 1 ? x : undefined;
+    if (op.kind === "pad") return [...op.before, ...op.after].every((amount) => amount === 0) ? x : undefined;
+    const moves =
+      op.kind === "slice" && (op.starts.some((start) => start !== 0) || op.steps.some((step) => step !== 1));
+    return !moves && sz.sameShape(op.shape, x.shape) ? x : undefined;
+  }),
+
+  rule("two reshapes or broadcasts are one", ["reshape", "broadcast"], (g, op, [x]) => {
+    const inner = producer(x, op.kind);
+    return inner && g.emit(op, inner.inputs)[0];
+  }),
+
+  rule("two transposes are one", ["transpose"], (g, { axes }, [x]) => {
+    const inner = producer(x, "transpose");
+    return (
+      inner &&
+      g.transpose(
+        inner.inputs[0],
+        axes.map((axis) => inner.op.axes[axis]),
+      )
+    );
+  }),
+
+  rule("an empty part adds nothing to a concatenation", ["concat"], (g, op, inputs) => {
+    const filled = inputs.filter(({ shape }) => shape[op.axis] !== 0);
+    return filled.length > 0 && filled.length < inputs.length ? g.emit(op, filled)[0] : undefined;
+  }),
+
+  rule(
+    "what is repeated is computed once",
+    ["unary", "binary", "compare", "select", "cast", "bitcast"],
+    (g, op, inputs) => {
+      const sources = inputs.map(unbroadcast);
+      const { shape } = inputs[0];
+      const narrow = shape.map((size, axis) => (sources.every((source) => source.shape[axis] === 1) ? 1 : size));
+      if (sz.sameShape(narrow, shape)) return undefined;
+      return g.broadcast(
+        g.emit(
+          op,
+          sources.map((source) => g.broadcast(source, narrow)),
+        )[0],
+        shape,
+      );
+    },
+  ),
+];

@@ -1,0 +1,54 @@
+/** The graph optimiser: the rewrite rules, and the simplification of control flow around them. */
+
+import { Facts } from "../graph/facts.ts";
+import { countUses, type Graph, isKind, type Node, uniformValue, type Value } from "../graph/graph.ts";
+import { mapSizes } from "../graph/primitives.ts";
+import { Replay } from "../graph/replay.ts";
+import { ARITHMETIC_RULES } from "./arithmetic.ts";
+import { FOLDING_RULES } from "./folding.ts";
+import { LAYOUT_RULES } from "./layouts.ts";
+import { REDUCTION_RULES } from "./reductions.ts";
+import { Rewriter, type Rule } from "./rewrite.ts";
+import { WEIGHT_RULES } from "./weights.ts";
+
+const RULES: readonly Rule[] = [
+  ...FOLDING_RULES,
+  ...LAYOUT_RULES,
+  ...ARITHMETIC_RULES,
+  ...WEIGHT_RULES,
+  ...REDUCTION_RULES,
+];
+
+export function optimize(graph: Graph): Graph {
+  const g = new Rewriter(new Facts(), RULES);
+  const inputs = graph.inputs.map((input) => g.input(input));
+  return g.finish(new Optimizer(g, countUses(graph)).graph(graph, inputs));
+}
+
+class Optimizer extends Replay {
+  private readonly rewriter: Rewriter;
+  private readonly uses: ReadonlyMap<Value, number>;
+
+  constructor(rewriter: Rewriter, uses: ReadonlyMap<Value, number>) {
+    super(rewriter);
+    this.rewriter = rewriter;
+    this.uses = uses;
+  }
+
+  override set(original: Value, copy: Value): void {
+    super.set(original, copy);
+    this.rewriter.noteUses(this.value(original), this.uses.get(original) ?? 0);
+  }
+
+  protected override copy(node: Node, inputs: readonly Value[]): readonly Value[] {
+    if (isKind(node, "branch") && uniformValue(inputs[0]) !== undefined) {
+      return this.graph(uniformValue(inputs[0]) ? node.op.whenTrue : node.op.whenFalse, []);
+    }
+    if (isKind(node, "check"))
+      return this.g.emit(
+        mapSizes(node.op, (size) => this.size(size)),
+        [],
+      );
+    return super.copy(node, inputs);
+  }
+}

@@ -1,0 +1,50 @@
+/**
+ * Rules that do a long reduction in two stages. The first has many results, so threads can share it, and it reads
+ * memory in order. The cut depends on the shape alone, so the thread count never changes a sum.
+ */
+
+import { isHalf } from "../graph/dtype.ts";
+import { producer } from "../graph/graph.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { type Rule, rule } from "./rewrite.ts";
+
+const BLOCK = 4096;
+/** With this many results there is enough to share already. */
+const MANY_RESULTS = 4;
+
+const mayReach = (size: Size, threshold: number): boolean => typeof size !== "number" || size >= threshold;
+
+export const REDUCTION_RULES: readonly Rule[] = [
+  rule("a reduction over a plane goes by rows", ["reduce"], (g, { fn, axes }, [x]) => {
+    const long = axes.filter((axis) => x.shape[axis] !== 1);
+    const isLarge = mayReach(sz.product(axes.map((axis) => x.shape[axis])), BLOCK);
+    // A 16-bit sum would be rounded between the stages, and a window's few taps are no plane.
+    if (long.length < 2 || !isLarge || isHalf(x.dtype) || producer(x, "window")) return undefined;
+    const inner = axes.filter((axis) => axis > long[0]);
+    if (!mayReach(sz.product(inner.map((axis) => x.shape[axis])), 16)) return undefined;
+    return g.reduce(
+      fn,
+      g.reduce(fn, x, inner),
+      axes.filter((axis) => axis <= long[0]),
+    );
+  }),
+
+  rule("a lone long row goes by blocks", ["reduce"], (g, { fn, axes }, [x]) => {
+    const [axis] = axes;
+    const length = x.shape[axis];
+    const isLone = axes.length === 1 && !mayReach(sz.product(x.shape.with(axis, 1)), MANY_RESULTS);
+    // The stages that this rule makes are reductions too, and their sizes are no bare symbols.
+    const isLong =
+      typeof length === "number"
+        ? length >= 16 * BLOCK
+        : sz.termsOf(length).every(({ atoms }) => atoms.every(({ kind }) => kind === "variable"));
+    if (!isLone || !isLong || isHalf(x.dtype) || producer(x, "reduce")) return undefined;
+    const blocks = sz.floorDiv(length, BLOCK);
+    const end = sz.mul(blocks, BLOCK);
+    const starts: Size[] = x.shape.map(() => 0);
+    const bulk = g.reshape(g.slice(x, starts, x.shape.with(axis, end)), x.shape.toSpliced(axis, 1, blocks, BLOCK));
+    const rest = g.slice(x, starts.with(axis, end), x.shape.with(axis, sz.sub(length, end)));
+    return g.binary(fn, g.reduce(fn, g.reduce(fn, bulk, [axis + 1]), axes), g.reduce(fn, rest, axes));
+  }),
+];

@@ -1,0 +1,46 @@
+/** What a CPU device needs from its platform: memory, a way to run code, and threads. */
+
+import type { Module, Target } from "../../ssa/ssa.ts";
+
+/** Memory that generated code can address. */
+export interface Block {
+  readonly address: number;
+  readonly length: number;
+  bytes(): Uint8Array;
+  free(): void;
+}
+
+export interface Code {
+  /** Runs the plan from where its frame stands, and gives the `Status`. */
+  enter(frame: number): number;
+  /** The same, leaving the event loop free: on another thread, or else after giving it a turn. */
+  enterLater(frame: number): Promise<number>;
+  /** Starts helpers for this code, and gives how many threads there are with the driver. */
+  recruit(threads: number): number;
+  free(): void;
+}
+
+export interface Host {
+  readonly name: string;
+  readonly description: string;
+  readonly target: Target;
+  /** The address of the thread pool's shared words. */
+  readonly pool: number;
+  /** The fuel for one `enterLater`. */
+  readonly backgroundSlice: number;
+  /** For tests: each buffer has a block of its own, that ends where a guard page starts. */
+  readonly guardsBuffers: boolean;
+  /** Aligned to a cache line, with any contents. Throws a `limit` error if there is no room. */
+  allocate(length: number): Block;
+  /** A caller's bytes, in place if code can reach them there, and otherwise copied. */
+  borrow(bytes: Uint8Array): Block;
+  /** A block for a result, which `keep` will take. */
+  allocateResult(length: number): Block;
+  /** The first bytes of a block from `allocateResult` or `borrow`, as an array that the garbage collector owns. */
+  keep(block: Block, length: number): Uint8Array;
+  view(address: number, length: number): Uint8Array;
+  /** Names the next module to the pool's helpers. */
+  nextModuleId(): number;
+  load(module: Module, id: number): Code;
+  list(module: Module): string;
+}

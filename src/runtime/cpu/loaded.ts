@@ -1,0 +1,135 @@
+/** A plan whose code and weights are in a device's memory. */
+
+import { present, TensorkilnError } from "../../error.ts";
+import type { Bindings, Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { FRAME, Status, WORD_BYTES } from "../../lower/frame.ts";
+import { type LoweredPlan, lowerPlan } from "../../lower/plan.ts";
+import { MIN_PARALLEL_COST } from "../../lower/pool.ts";
+import { type ArenaLayout, bytesIn, findLifetimes, type Lifetime, layOutArena } from "../../schedule/arena.ts";
+import { type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
+import type { Block, Code } from "./host.ts";
+import type { Machine } from "./machine.ts";
+import type { Resident } from "./residents.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** What depends on a call's sizes. */
+export interface Sizing {
+  readonly arena: ArenaLayout;
+  /** Whether any kernel is large enough to share among threads. */
+  readonly parallel: boolean;
+  /** How long the last asynchronous run of these sizes took. */
+  milliseconds: number;
+}
+
+/** The most that a word holds on every target. */
+export const FULL_TANK: number = 2 ** 31 - 1;
+const MAX_SIZINGS = 64;
+
+export class LoadedPlan {
+  readonly machine: Machine;
+  readonly plan: Plan;
+  readonly lowered: Omit<LoweredPlan, "module">;
+  readonly code: Code;
+  readonly lifetimes: readonly Lifetime[];
+  /** Every buffer of a run, with its word in the frame. */
+  readonly buffers: readonly (readonly [PlanBuffer, number])[];
+  private readonly weights: Map<PlanBuffer, Resident> = new Map();
+  private readonly sizings: Map<string, Sizing> = new Map();
+  /** The executable, and each run in flight. */
+  private holders = 1;
+
+  constructor(machine: Machine, plan: Plan) {
+    const id = machine.host.nextModuleId();
+    const { module, ...lowered } = lowerPlan(plan, machine.host.target, id);
+    this.machine = machine;
+    this.plan = plan;
+    this.lowered = lowered;
+    this.code = machine.host.load(module, id);
+    this.lifetimes = findLifetimes(plan);
+    this.buffers = runBuffers(plan).map((buffer) => [buffer, lowered.layout.buffer(buffer)]);
+    machine.programOpened();
+  }
+
+  hold(): void {
+    this.holders++;
+  }
+
+  release(): void {
+    if (--this.holders > 0) return;
+    for (const weight of this.weights.values()) weight.release();
+    this.code.free();
+    this.machine.programClosed();
+  }
+
+  sizing(bindings: Bindings): Sizing {
+    const key = [...bindings.values()].join();
+    let sizing = this.sizings.get(key);
+    if (!sizing) {
+      const known = (size: Size): number | undefined =>
+        sz.namesOf(size).every((name) => bindings.has(name)) ? sz.evaluate(size, bindings) : undefined;
+      const { counts, costs } = this.lowered;
+      const excess = counts.map(known).find((count) => count !== undefined && count > FULL_TANK);
+      if (excess) throw new TensorkilnError("limit", `a loop of ${excess} steps is over the limit of ${FULL_TANK}`);
+      const parallel = costs.some((cost) => (known(cost) ?? Infinity) >= MIN_PARALLEL_COST);
+      sizing = { arena: layOutArena(this.lifetimes, bindings), parallel, milliseconds: 0 };
+      if (this.sizings.size === MAX_SIZINGS) this.sizings.delete(this.sizings.keys().next().value as string);
+      this.sizings.set(key, sizing);
+    }
+    return sizing;
+  }
+
+  /** Clears a workspace's frame, and points it at the first step. */
+  startFrame(workspace: Workspace, arenaBytes: number, threads: number): void {
+    const { layout, argumentWords } = this.lowered;
+    workspace.fit(layout.words + argumentWords, arenaBytes);
+    const { words, frame, scratch } = workspace;
+    words.halves.fill(0, 0, 2 * layout.words);
+    words.set(FRAME.threads, threads);
+    words.set(FRAME.pool, this.machine.host.pool);
+    words.set(FRAME.scratch, scratch.address);
+    words.set(FRAME.arguments, frame.address + layout.words * WORD_BYTES);
+  }
+
+  /** Brings in the constants that a run reads, and makes its derived buffers, the first time. */
+  loadWeights(workspace: Workspace, threads: number): void {
+    for (const [buffer] of this.buffers) {
+      const isWeight = buffer.storage.kind === "constant" || buffer.storage.kind === "derived";
+      if (isWeight && !this.weights.has(buffer)) this.weights.set(buffer, this.resident(buffer, workspace, threads));
+    }
+  }
+
+  addressOf(weight: PlanBuffer): number {
+    return present(this.weights.get(weight), "weight").block.address;
+  }
+
+  private resident(buffer: PlanBuffer, workspace: Workspace, threads: number): Resident {
+    const { host, residents } = this.machine;
+    const { storage } = buffer;
+    return residents.acquire(buffer, (): Block => {
+      if (storage.kind !== "derived") return host.borrow((storage as { data: { bytes: Uint8Array } }).data.bytes);
+      // What only feeds this buffer, such as the weights before they are packed, is let go at once.
+      const sources = new Map<PlanBuffer, Resident>();
+      try {
+        for (const source of storage.launches.flatMap((launch) => launch.buffers.slice(1))) {
+          if (!sources.has(source)) sources.set(source, this.resident(source, workspace, threads));
+        }
+        const block = host.allocate(bytesIn(buffer, new Map()));
+        block.bytes().fill(0);
+        const { layout, setup } = this.lowered;
+        for (const launch of storage.launches) {
+          this.startFrame(workspace, 0, threads);
+          const { words, frame } = workspace;
+          for (const each of launch.buffers)
+            words.set(layout.buffer(each), (sources.get(each)?.block ?? block).address);
+          words.set(FRAME.step, present(setup.get(launch), "setup step"));
+          do words.set(FRAME.fuel, FULL_TANK);
+          while (this.code.enter(frame.address) === Status.OutOfFuel);
+        }
+        return block;
+      } finally {
+        for (const source of sources.values()) source.release();
+      }
+    });
+  }
+}

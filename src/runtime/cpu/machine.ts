@@ -1,0 +1,51 @@
+/** What the programs on one CPU device share. */
+
+import type { Host } from "./host.ts";
+import { Residents } from "./residents.ts";
+import { Workspace } from "./workspace.ts";
+
+export class Machine {
+  readonly host: Host;
+  readonly residents: Residents = new Residents();
+  private spare: Workspace | undefined;
+  private programs = 0;
+  /** The asynchronous runs that have not ended, and the end of the last. */
+  private waiting = 0;
+  private lastTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(host: Host) {
+    this.host = host;
+  }
+
+  takeWorkspace(): Workspace {
+    const workspace = this.spare ?? new Workspace(this.host);
+    this.spare = undefined;
+    return workspace;
+  }
+
+  returnWorkspace(workspace: Workspace): void {
+    this.spare?.free();
+    this.spare = workspace;
+  }
+
+  programOpened(): void {
+    this.programs++;
+  }
+
+  programClosed(): void {
+    if (--this.programs > 0) return;
+    this.spare?.free();
+    this.spare = undefined;
+  }
+
+  get isIdle(): boolean {
+    return this.waiting === 0;
+  }
+
+  /** Runs take turns, since each can use every thread. */
+  inTurn<T>(run: () => Promise<T>): Promise<T> {
+    const result = (this.waiting++ === 0 ? run() : this.lastTurn.then(run)).finally(() => this.waiting--);
+    this.lastTurn = result.catch(() => {});
+    return result;
+  }
+}

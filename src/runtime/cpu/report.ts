@@ -1,0 +1,30 @@
+/** What `explain` says of a plan's kernels. */
+
+import { bytesOf } from "../../graph/dtype.ts";
+import type { Bindings, Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { nameKernel } from "../../kernel/print.ts";
+import { allSteps, type Launch, type Plan, runBuffers, setupLaunches } from "../../schedule/plan.ts";
+import type { KernelReport } from "../device.ts";
+
+export const launchesOf = (plan: Plan): Launch[] => allSteps(plan.steps).filter((step) => step.kind === "launch");
+
+export function reportLaunch({ kernel, buffers }: Launch, bindings: Bindings): KernelReport {
+  const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
+  const known = (size: Size): number => (typeof size === "number" ? size : 0);
+  const shape = [...kernel.axes, ...(kernel.contraction?.axes ?? [])].map(({ extent }) => resolve(extent));
+  return {
+    name: nameKernel(kernel),
+    shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
+    flops: kernel.contraction ? 2 * known(sz.product(shape)) : 0,
+    bytes: buffers.reduce((total, { dtype, length }) => total + bytesOf(dtype) * known(resolve(length)), 0),
+  };
+}
+
+/** Each distinct kernel once, those of the run first. */
+export function listKernels(plan: Plan): string {
+  const launches = new Map(
+    [...launchesOf(plan), ...setupLaunches(runBuffers(plan))].map((launch) => [launch.key, launch]),
+  );
+  return [...launches.values()].map(({ kernel, key }, i) => `kernel ${nameKernel(kernel)}_${i}${key}`).join("\n\n");
+}

@@ -1,0 +1,45 @@
+/** The memory of one run in flight. A device keeps one between runs, for all its programs. */
+
+import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/frame.ts";
+import type { Block, Host } from "./host.ts";
+import { Words } from "./words.ts";
+
+/** Sizes often creep up, as a cache does, so an arena that must grow grows by more than it must. */
+const HEADROOM = 1.25;
+
+export class Workspace {
+  readonly scratch: Block;
+  frame: Block;
+  words: Words;
+  arena: Block;
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+    this.scratch = host.allocate(SCRATCH_BYTES);
+    this.frame = host.allocate(0);
+    this.words = new Words(this.frame.bytes());
+    this.arena = host.allocate(0);
+  }
+
+  fit(frameWords: number, arenaBytes: number): void {
+    if (this.frame.length < frameWords * WORD_BYTES) {
+      this.frame = this.replace(this.frame, frameWords * WORD_BYTES);
+      this.words = new Words(this.frame.bytes());
+    }
+    if (this.arena.length < arenaBytes) {
+      this.arena = this.replace(this.arena, Math.max(arenaBytes, Math.floor(this.arena.length * HEADROOM)));
+    }
+  }
+
+  free(): void {
+    for (const block of [this.scratch, this.frame, this.arena]) block.free();
+  }
+
+  /** If the new block cannot be had, the old one is still there. */
+  private replace(old: Block, length: number): Block {
+    const block = this.host.allocate(length);
+    old.free();
+    return block;
+  }
+}

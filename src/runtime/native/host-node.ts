@@ -1,0 +1,81 @@
+/** The native device's host: our own x86-64 code, called through koffi, with helpers that are plain POSIX threads. */
+
+import { AVX2, AVX512, compileX64, listX64 } from "../../backends/x64/x64.ts";
+import { TensorkilnError } from "../../error.ts";
+import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/frame.ts";
+import { dismissal, HELPER, MAX_THREADS, POOL_WORDS, poolFunctions } from "../../lower/pool.ts";
+import type { Target } from "../../ssa/ssa.ts";
+import type { Code, Host } from "../cpu/host.ts";
+import { Words } from "../cpu/words.ts";
+import { mapCode } from "./executable-pages.ts";
+import { guardedMemory, nativeMemory } from "./memory.ts";
+import { detectInstructionSet } from "./processor.ts";
+import { openSystem, type System } from "./system-node.ts";
+
+export interface NativeOptions {
+  /** Uses AVX2 even where there is AVX-512. */
+  readonly avx2: boolean;
+  readonly guardPages: boolean;
+}
+
+/** Pauses before a helper sleeps: a few hundred microseconds, which spans the gap between two calls in a loop. */
+const HELPER_SPINS = 4096;
+/** Fuel for a few tens of milliseconds. Only an abort waits for a slice to end. */
+const BACKGROUND_SLICE = 1e8;
+
+export function optionsFromEnvironment(): NativeOptions {
+  const { TENSORKILN_ISA: set, TENSORKILN_GUARD_PAGES: guard } = process.env;
+  if (set && set !== "avx2") throw new TensorkilnError("argument", `TENSORKILN_ISA can only be "avx2", not "${set}"`);
+  return { avx2: set === "avx2", guardPages: guard === "1" };
+}
+
+export function nativeHost({ avx2, guardPages }: NativeOptions): Host {
+  const system = openSystem();
+  const target = detectInstructionSet(system) === "avx512" && !avx2 ? AVX512 : AVX2;
+  const pool = system.map(POOL_WORDS * WORD_BYTES);
+  const recruit = recruiter(system, target, pool);
+  return {
+    name: "native",
+    description: `x86-64 ${target === AVX512 ? "AVX-512" : "AVX2"} with FMA, ${target.lanes} floats in a vector`,
+    target,
+    pool,
+    backgroundSlice: BACKGROUND_SLICE,
+    ...(guardPages ? guardedMemory : nativeMemory)(system),
+    // All code is in one address space, so helpers never need to change modules.
+    nextModuleId: () => 0,
+    load(module): Code {
+      const { bytes, entries } = compileX64(module, target);
+      const pages = mapCode(system, bytes);
+      const { now, onAnotherThread } = system.callable(pages.address + entries[0]);
+      return { enter: now, enterLater: onAnotherThread, recruit, free: pages.free };
+    },
+    list: (module) => listX64(module, target),
+  };
+}
+
+/** Helpers run from pages of their own that are never unmapped, so no way of ending JavaScript can pull those away. */
+function recruiter(system: System, target: Target, pool: number): Code["recruit"] {
+  let serve: number | undefined;
+  let team = 1;
+  return (threads) => {
+    if (serve === undefined) {
+      const { functions, serve: entry } = poolFunctions(target);
+      const dismiss = dismissal(target);
+      const { bytes, entries } = compileX64({ functions: [...functions, dismiss], exports: [entry, dismiss] }, target);
+      const { address } = mapCode(system, bytes);
+      serve = address + entries[0];
+      process.once("exit", () => system.callable(address + entries[1]).now(pool));
+    }
+    while (team < Math.min(threads, MAX_THREADS)) {
+      const scratch = system.map(SCRATCH_BYTES + HELPER.size * WORD_BYTES);
+      const record = new Words(system.view(scratch + SCRATCH_BYTES, HELPER.size * WORD_BYTES));
+      record.set(HELPER.pool, pool);
+      record.set(HELPER.number, team);
+      record.set(HELPER.scratch, scratch);
+      record.set(HELPER.spins, HELPER_SPINS);
+      if (!system.spawn(serve, scratch + SCRATCH_BYTES)) break;
+      team++;
+    }
+    return Math.min(threads, team);
+  };
+}

@@ -1,0 +1,79 @@
+/** The native device's memory. */
+
+import { TensorkilnError } from "../../error.ts";
+import { Heap } from "../cpu/heap.ts";
+import type { Block, Host } from "../cpu/host.ts";
+import { PAGE_BYTES, type System } from "./system-node.ts";
+
+type Memory = Pick<Host, "guardsBuffers" | "allocate" | "borrow" | "allocateResult" | "keep" | "view">;
+
+const HUGE_PAGE_BYTES = 2 * 1024 * 1024;
+/** Weights lie side by side in segments this large, so that huge pages can hold them. Untouched pages cost nothing. */
+const SEGMENT_BYTES = 64 * 1024 * 1024;
+/** Smaller blocks are likely to be wanted again at once, so their pages are kept. */
+const MIN_RELEASED_BYTES = 256 * 1024;
+
+const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
+
+/** Tensors are read and written where the garbage collector has them. Arenas and weights are in pages of our own. */
+export function nativeMemory(system: System): Memory {
+  const heap = new Heap({
+    grow(length) {
+      const size = roundUp(Math.max(length, SEGMENT_BYTES), HUGE_PAGE_BYTES);
+      const start = roundUp(system.map(size + HUGE_PAGE_BYTES), HUGE_PAGE_BYTES);
+      system.advise(start, size, "hugePages");
+      return { start, end: start + size };
+    },
+    view: system.view,
+    release({ start, end }) {
+      const first = roundUp(start, PAGE_BYTES);
+      if (end - start >= MIN_RELEASED_BYTES) system.advise(first, end - (end % PAGE_BYTES) - first, "discard");
+    },
+  });
+  const borrow = (bytes: Uint8Array): Block => ({
+    address: system.addressOf(bytes),
+    length: bytes.length,
+    bytes: () => bytes,
+    free: () => {},
+  });
+  return {
+    guardsBuffers: false,
+    allocate: (length) => heap.allocate(length),
+    borrow,
+    allocateResult: (length) => borrow(newBytes(length)),
+    keep: (block) => block.bytes(),
+    view: system.view,
+  };
+}
+
+function newBytes(length: number): Uint8Array {
+  try {
+    return new Uint8Array(length);
+  } catch (cause) {
+    throw new TensorkilnError("limit", `out of memory: a result of ${length} bytes cannot be allocated`, { cause });
+  }
+}
+
+/** For tests: every buffer ends at a page that faults, and starts filled with NaN. */
+export function guardedMemory(system: System): Memory {
+  const guarded = (length: number): Block => {
+    const usable = roundUp(length, PAGE_BYTES);
+    const start = system.map(usable + 2 * PAGE_BYTES);
+    const end = start + PAGE_BYTES + usable;
+    for (const guard of [start, end]) system.protect(guard, PAGE_BYTES, "none");
+    const bytes = (): Uint8Array => system.view(end - length, length);
+    bytes().fill(0xff);
+    return { address: end - length, length, bytes, free: () => system.unmap(start, usable + 2 * PAGE_BYTES) };
+  };
+  return {
+    ...nativeMemory(system),
+    guardsBuffers: true,
+    borrow(bytes): Block {
+      const block = guarded(bytes.length);
+      block.bytes().set(bytes);
+      return block;
+    },
+    allocateResult: guarded,
+    keep: (block, length) => block.bytes().slice(0, length),
+  };
+}

@@ -1,0 +1,40 @@
+/** Finds the widest vectors that this processor has and its operating system preserves. */
+
+import { probe } from "../../backends/x64/abi.ts";
+import { label } from "../../backends/x64/assembly.ts";
+import { assemble } from "../../backends/x64/encode.ts";
+import { present, TensorkilnError } from "../../error.ts";
+import { mapCode } from "./executable-pages.ts";
+import type { System } from "./system-node.ts";
+
+export type InstructionSet = "avx2" | "avx512";
+
+const bits = (...positions: number[]): number => positions.reduce((mask, position) => mask | (1 << position), 0);
+const has = (register: number, mask: number): boolean => (register & mask) === mask;
+
+/** CPUID leaf 1, ecx: FMA, OSXSAVE and AVX. */
+const BASIC = bits(12, 27, 28);
+/** CPUID leaf 7, ebx: AVX2 and BMI2; then AVX-512 F, DQ, BW and VL. */
+const [AVX2, AVX512] = [bits(5, 8), bits(16, 17, 30, 31)];
+/** XCR0: the xmm and ymm registers are saved; then the mask and zmm registers too. */
+const [YMM_STATE, ZMM_STATE] = [bits(1, 2), bits(5, 6, 7)];
+
+export function detectInstructionSet(system: System): InstructionSet {
+  const [cpuid, xgetbv] = [label("cpuid"), label("xgetbv")];
+  const { bytes, offsets } = assemble([...probe(cpuid, "cpuid"), ...probe(xgetbv, "xgetbv")]);
+  const pages = mapCode(system, bytes);
+  const ask = (entry: typeof cpuid, eax: number): Int32Array => {
+    const registers = Int32Array.of(eax, 0, 0, 0);
+    system
+      .callable(pages.address + present(offsets.get(entry), "probe"))
+      .now(system.addressOf(new Uint8Array(registers.buffer)));
+    return registers;
+  };
+  const usable = ask(cpuid, 0)[0] >= 7 && has(ask(cpuid, 1)[2], BASIC);
+  const [features, saved] = usable ? [ask(cpuid, 7)[1], ask(xgetbv, 0)[0]] : [0, 0];
+  pages.free();
+  if (!has(features, AVX2) || !has(saved, YMM_STATE)) {
+    throw new TensorkilnError("device", "native code needs a processor with AVX2, FMA and BMI2");
+  }
+  return has(features, AVX512) && has(saved, ZMM_STATE) ? "avx512" : "avx2";
+}

@@ -1,0 +1,85 @@
+/** The Wasm device's host: one shared memory for all modules, and workers that join the pool from inside them. */
+
+import { compileWasm, listWasm, MAX_PAGES, SIMD128, type WasmFeatures } from "../../backends/wasm/wasm.ts";
+import { TensorkilnError } from "../../error.ts";
+import { WORD_BYTES } from "../../lower/frame.ts";
+import { POOL_WORDS } from "../../lower/pool.ts";
+import { buildFunction } from "../../ssa/builder.ts";
+import { Heap } from "../cpu/heap.ts";
+import type { Block, Code, Host } from "../cpu/host.ts";
+import { Team } from "./team.ts";
+import { nextTurn } from "./workers-node.ts";
+
+const PAGE_BYTES = 65536;
+/** A partial vector is loaded whole, so the memory goes on a little past its last block. */
+const SLACK_BYTES = 64;
+/** Fuel for a few milliseconds, since the run shares its thread with the event loop. */
+const BACKGROUND_SLICE = 8e6;
+
+export function wasmHost(): Host {
+  if (typeof WebAssembly === "undefined")
+    throw new TensorkilnError("device", "WebAssembly is turned off in this process");
+  const features: WasmFeatures = { sharedMemory: true, relaxedSimd: hasRelaxedSimd() };
+  const memory = new WebAssembly.Memory({ initial: 1, maximum: MAX_PAGES, shared: true });
+  const view = (address: number, length: number): Uint8Array => new Uint8Array(memory.buffer, address, length);
+  const heap = new Heap({
+    view,
+    grow(length) {
+      // The first page stays empty, so that no block has the address 0.
+      const end = memory.buffer.byteLength;
+      try {
+        memory.grow(Math.ceil(length / PAGE_BYTES));
+      } catch (cause) {
+        throw new TensorkilnError("limit", `out of memory: ${length} more bytes do not fit WebAssembly's 4 GB`, {
+          cause,
+        });
+      }
+      return { start: end - SLACK_BYTES, end: memory.buffer.byteLength - SLACK_BYTES };
+    },
+  });
+  const allocate = (length: number): Block => heap.allocate(length);
+  const pool = allocate(POOL_WORDS * WORD_BYTES).address;
+  const team = new Team(memory, pool, allocate);
+  let moduleCount = 0;
+
+  return {
+    name: "wasm",
+    description: `WebAssembly SIMD128${features.relaxedSimd ? " with relaxed FMA" : ""}, 4 floats in a vector`,
+    target: SIMD128,
+    pool,
+    backgroundSlice: BACKGROUND_SLICE,
+    guardsBuffers: false,
+    view,
+    allocate,
+    allocateResult: allocate,
+    borrow(bytes): Block {
+      const block = allocate(bytes.length);
+      block.bytes().set(bytes);
+      return block;
+    },
+    keep: (block, length) => block.bytes().slice(0, length),
+    nextModuleId: () => ++moduleCount,
+    load(source, id): Code {
+      const module = new WebAssembly.Module(compileWasm(source, features));
+      const enter = new WebAssembly.Instance(module, { env: { memory } }).exports.run as (frame: number) => number;
+      return {
+        enter,
+        enterLater: (frame) => nextTurn().then(() => enter(frame)),
+        recruit: (threads) => team.recruit(threads, id, module),
+        free: () => team.forget(id),
+      };
+    },
+    list: (module) => listWasm(module, features),
+  };
+}
+
+function hasRelaxedSimd(): boolean {
+  const trial = buildFunction("trial", SIMD128, 1, (b, [base]) => {
+    const x = b.loadSplat("f32", { base, offset: 0 });
+    b.store("f32", { base, offset: 0 }, b.fma(x, x, x));
+    return 0;
+  });
+  return WebAssembly.validate(
+    compileWasm({ functions: [trial], exports: [] }, { relaxedSimd: true, sharedMemory: false }),
+  );
+}

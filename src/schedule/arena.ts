@@ -1,0 +1,82 @@
+/** The memory plan. Lifetimes are found once for a plan, and offsets from them for each set of sizes. */
+
+import { bytesOf } from "../graph/dtype.ts";
+import type { Bindings } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { blocksOf, buffersOf, type Plan, type PlanBuffer, type Step } from "./plan.ts";
+
+/** The positions of the first and last steps during which a buffer holds something. */
+export interface Lifetime {
+  readonly buffer: PlanBuffer;
+  first: number;
+  last: number;
+}
+
+export interface ArenaLayout {
+  readonly bytes: number;
+  /** Beside the lifetimes. */
+  readonly offsets: readonly number[];
+}
+
+/** A cache line, and the widest vector. */
+export const ALIGNMENT = 64;
+
+/** Of the arena's buffers, in the order of their first use. */
+export function findLifetimes({ steps }: Plan): Lifetime[] {
+  const lifetimes = new Map<PlanBuffer, Lifetime>();
+  const loops: { start: number; end: number; used: Lifetime[] }[] = [];
+  const swaps: Lifetime[][] = [];
+  let position = 0;
+  const visit = (block: readonly Step[]): Lifetime[] =>
+    block.flatMap((step) => {
+      const start = ++position;
+      const own = buffersOf(step).flatMap((buffer) => {
+        if (buffer.storage.kind !== "arena") return [];
+        const lifetime = lifetimes.get(buffer) ?? { buffer, first: start, last: start };
+        lifetime.last = start;
+        lifetimes.set(buffer, lifetime);
+        return lifetime;
+      });
+      const used = blocksOf(step).flatMap(visit);
+      if (step.kind === "while") loops.push({ start, end: position, used });
+      if (step.kind === "swap" && own.length > 0) swaps.push(own);
+      return [...own, ...used];
+    });
+  visit(steps);
+
+  const cover = (lifetime: Lifetime, first: number, last: number): boolean => {
+    const grows = first < lifetime.first || last > lifetime.last;
+    lifetime.first = Math.min(lifetime.first, first);
+    lifetime.last = Math.max(lifetime.last, last);
+    return grows;
+  };
+  // What crosses a loop's edge lives through every trip. Swapped buffers may each end up in the other's memory.
+  for (let grown = true; grown; ) {
+    grown = false;
+    for (const { start, end, used } of loops) {
+      for (const lifetime of used)
+        if (lifetime.first < start || lifetime.last > end) grown = cover(lifetime, start, end) || grown;
+    }
+    for (const [a, b] of swaps) grown = [cover(a, b.first, b.last), cover(b, a.first, a.last), grown].includes(true);
+  }
+  return [...lifetimes.values()].sort((a, b) => a.first - b.first);
+}
+
+export const bytesIn = ({ dtype, length }: PlanBuffer, bindings: Bindings): number =>
+  sz.evaluate(length, bindings) * bytesOf(dtype);
+
+/** First fit, in order of time. The lowest gap is usually the one freed last, and so still in the cache. */
+export function layOutArena(lifetimes: readonly Lifetime[], bindings: Bindings): ArenaLayout {
+  let live: { start: number; end: number; last: number }[] = [];
+  let bytes = 0;
+  const offsets = lifetimes.map(({ buffer, first, last }) => {
+    const size = Math.ceil(bytesIn(buffer, bindings) / ALIGNMENT) * ALIGNMENT;
+    live = live.filter((block) => block.last >= first);
+    let [start, at] = [0, 0];
+    while (at < live.length && live[at].start - start < size) start = live[at++].end;
+    live.splice(at, 0, { start, end: start + size, last });
+    bytes = Math.max(bytes, start + size);
+    return start;
+  });
+  return { bytes, offsets };
+}

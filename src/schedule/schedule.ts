@@ -1,0 +1,74 @@
+/** From a graph to a plan. */
+
+import { type Graph, isKind, type Node, type Value } from "../graph/graph.ts";
+import { regionsOf } from "../graph/primitives.ts";
+import * as sz from "../graph/size.ts";
+import { partsOf, scheduleConcat, scheduleCumulate, schedulePad, scheduleScatter } from "./assemblies.ts";
+import type { VectorUnit } from "./contraction.ts";
+import { type RegionScheduler, readScalar, scheduleBranch, scheduleLoop, scheduleRoutine } from "./control.ts";
+import { elideCopies } from "./copies.ts";
+import { chooseStored } from "./fusion.ts";
+import type { Plan } from "./plan.ts";
+import { Scheduler } from "./scheduler.ts";
+import { type Destination, denseView, type View } from "./view.ts";
+
+export function schedule(graph: Graph, unit: VectorUnit, donated: readonly number[]): Plan {
+  const s = new Scheduler(graph, unit);
+  const stored = chooseStored(graph, s.traits);
+  const noteSymbols = ({ nodes }: Graph): void => {
+    for (const name of nodes.flatMap((node) => node.binds)) s.runSymbols.add(name);
+    for (const node of nodes) regionsOf(node.op).forEach(noteSymbols);
+  };
+  noteSymbols(graph);
+
+  const scheduleRegion: RegionScheduler = (region, values, place) => {
+    /** Lets a value be made where it is needed, if that is in its own region and at its own time, load or run. */
+    const offer = (value: Value, destination: Destination, fixed: boolean): void => {
+      const local = s.traits.get(value)?.region === region && s.isFixed(value) === fixed;
+      if (local && !s.destinations.has(value)) s.destinations.set(value, destination);
+    };
+    const views: View[] = [];
+    const destinations = values.map((_, i) => (): View => {
+      views[i] ??= place(i);
+      return views[i];
+    });
+    for (const [i, value] of values.entries()) offer(value, destinations[i], false);
+    for (const node of region.nodes) {
+      // A size that depends on data may not be known yet when the first part is made.
+      if (!(isKind(node, "pad") || isKind(node, "concat")) || s.dependsOnData(node.outputs[0].shape)) continue;
+      for (const [part, destination] of partsOf(s, node)) offer(part, destination, s.isFixed(node.outputs[0]));
+    }
+    for (const node of region.nodes) scheduleNode(node);
+    for (const [i, value] of values.entries()) s.write(value, destinations[i]);
+  };
+
+  const scheduleNode = (node: Node): void => {
+    const [value] = node.outputs;
+    if (isKind(node, "loop")) scheduleLoop(s, node, scheduleRegion);
+    else if (isKind(node, "branch")) scheduleBranch(s, node, scheduleRegion);
+    else if (isKind(node, "routine")) scheduleRoutine(s, node);
+    else if (isKind(node, "extent")) readScalar(s, node.inputs[0], node.binds[0]);
+    else if (isKind(node, "check")) s.emit(node.op);
+    else if (isKind(node, "pad")) s.views.set(value, schedulePad(s, node));
+    else if (isKind(node, "concat")) s.views.set(value, scheduleConcat(s, node));
+    else if (isKind(node, "scatter")) s.views.set(value, scheduleScatter(s, node));
+    else if (isKind(node, "cumulate")) s.views.set(value, scheduleCumulate(s, node));
+    if (stored.has(value)) s.views.set(value, s.write(value, s.placeOf(value)));
+  };
+
+  for (const [position, input] of graph.inputs.entries())
+    s.views.set(input, s.dense(input, { kind: "input", position }));
+  const outputs = graph.outputs.map((output) => ({
+    buffer: s.dense(output, { kind: s.dependsOnData(output.shape) ? "growing" : "output" }).buffer,
+    shape: output.shape,
+  }));
+  const steps = s.block(() =>
+    scheduleRegion(graph, graph.outputs, (i) => {
+      const { buffer, shape } = outputs[i];
+      if (buffer.storage.kind === "growing")
+        s.emit({ kind: "reserve", buffer, length: sz.product(shape), keep: false });
+      return denseView(buffer, shape);
+    }),
+  );
+  return elideCopies({ steps, outputs }, donated);
+}

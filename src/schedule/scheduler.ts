@@ -1,0 +1,179 @@
+/** The state of scheduling: where each value is, and the steps so far. It turns "write this there" into a launch. */
+
+import { present } from "../error.ts";
+import type { DType } from "../graph/dtype.ts";
+import { type Graph, producer, type Value } from "../graph/graph.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { type Axis, type Contraction, type Kernel, loadsUnder, signatureOf } from "../kernel/kernel.ts";
+import { mergeAxes, orderAxes, splitAxes, unsplitName } from "../kernel/loops.ts";
+import { printKernel } from "../kernel/print.ts";
+import { byStride, dominant } from "../kernel/strides.ts";
+import { asReduction, chooseColumns, chooseRows, type Packer, tile, type VectorUnit } from "./contraction.ts";
+import { Inliner, type Product, type Settled } from "./inline.ts";
+import type { Launch, PlanBuffer, Step, Storage } from "./plan.ts";
+import { findTraits, type Traits } from "./traits.ts";
+import { type Destination, denseView, type Order, offsetIn, sameView, type View } from "./view.ts";
+
+export class Scheduler implements Settled, Packer {
+  readonly traits: ReadonlyMap<Value, Traits>;
+  readonly views: Map<Value, View> = new Map();
+  readonly trips: Map<Value, Size> = new Map();
+  readonly rows: Map<Value, readonly [Value, Size]> = new Map();
+  /** Where a value must end up anyway, so that it can be made there. */
+  readonly destinations: Map<Value, Destination> = new Map();
+  /** The symbols that get their values during a run. */
+  readonly runSymbols: Set<string> = new Set();
+  /** Where `emit` appends. */
+  private steps: Step[] = [];
+  private readonly unit: VectorUnit;
+  private symbolCount = 0;
+
+  constructor(graph: Graph, unit: VectorUnit) {
+    this.traits = findTraits(graph);
+    this.unit = unit;
+  }
+
+  viewOf(value: Value): View | undefined {
+    const data = producer(value, "constant")?.op.data;
+    if (data && !this.views.has(value)) this.views.set(value, this.dense(value, { kind: "constant", data }));
+    return this.views.get(value);
+  }
+
+  symbolOf(value: Value): Size | undefined {
+    return this.trips.get(value);
+  }
+
+  rowOf(value: Value): readonly [Value, Size] | undefined {
+    return this.rows.get(value);
+  }
+
+  isFixed(value: Value): boolean {
+    return present(this.traits.get(value), "traits").fixed;
+  }
+
+  dependsOnData(sizes: readonly Size[]): boolean {
+    return sizes.flatMap(sz.namesOf).some((name) => this.runSymbols.has(name));
+  }
+
+  newSymbol(role: string): sz.Polynomial {
+    const symbol = sz.symbol(`${role}$${this.symbolCount++}`);
+    this.runSymbols.add(symbol.key);
+    return symbol;
+  }
+
+  emit(step: Step): void {
+    this.steps.push(step);
+  }
+
+  /** The steps that `build` emits. */
+  block(build: () => void): Step[] {
+    const [enclosing, steps] = [this.steps, []];
+    this.steps = steps;
+    build();
+    this.steps = enclosing;
+    return steps;
+  }
+
+  /** A new buffer for a whole tensor, row-major. */
+  dense({ dtype, shape }: Pick<Value, "dtype" | "shape">, storage: Storage): View {
+    return denseView({ dtype, length: sz.product(shape), storage }, shape);
+  }
+
+  allocate(dtype: DType, length: Size, fixed: boolean): PlanBuffer {
+    if (fixed) return { dtype, length, storage: { kind: "derived", launches: [] } };
+    if (!this.dependsOnData([length])) return { dtype, length, storage: { kind: "arena" } };
+    const buffer: PlanBuffer = { dtype, length, storage: { kind: "growing" } };
+    this.emit({ kind: "reserve", buffer, length, keep: false });
+    return buffer;
+  }
+
+  /** The place of a stored value. It is settled when it is first asked for. */
+  placeOf(value: Value): Destination {
+    const place = this.destinations.get(value) ?? this.newPlace(value);
+    this.destinations.set(value, place);
+    return place;
+  }
+
+  private newPlace(value: Value): Destination {
+    let view: View | undefined;
+    return (order) => {
+      view ??= denseView(this.allocate(value.dtype, sz.product(value.shape), this.isFixed(value)), value.shape, order);
+      return view;
+    };
+  }
+
+  /** Computes a value into a destination, in one kernel, unless it is there already. */
+  write(value: Value, destination: Destination): View {
+    const inliner = new Inliner(this);
+    const { axes, indices } = inliner.variables.over(value.shape, "i");
+    const element = inliner.element(value, indices);
+    const { product } = inliner;
+    /** The tensor's axes, in the order of the kernel's. A split axis goes where its innermost part does. */
+    const orderOf = (nest: readonly Axis[]): Order => {
+      const place = (index: Size): number => nest.findLastIndex(({ name }) => unsplitName(name) === sz.nameOf(index));
+      return [...indices.keys()].sort((a, b) => place(indices[a]) - place(indices[b]));
+    };
+    const into = (view: View): Kernel => ({
+      axes,
+      store: { buffer: view.buffer, offset: offsetIn(view, indices), value: element },
+    });
+
+    if (product) return this.writeContraction(product, into, (nest) => destination(orderOf(nest)), value);
+    // The result takes the layout of its largest operand, so a layout is carried through the graph with no transposes.
+    const offsets = loadsUnder([element]).map(({ offset }) => offset);
+    const view = destination(orderOf(byStride(axes, dominant(offsets, axes))));
+    const present = this.views.get(value);
+    if (!present || !sameView(present, view)) this.launch(into(view));
+    return view;
+  }
+
+  private writeContraction(
+    product: Product,
+    into: (view: View) => Kernel,
+    place: (nest: readonly Axis[]) => View,
+    value: Value,
+  ): View {
+    // Until it is tiled, the contraction only rides along, so that its axes are split with the kernel's.
+    const split = (view: View): [Kernel, Product] => {
+      const kernel = splitAxes({ ...into(view), contraction: product as Contraction });
+      return [kernel, kernel.contraction as Product];
+    };
+    const [trial, trialProduct] = split(this.dense(value, { kind: "arena" }));
+    const chosen = chooseColumns(trial.axes, trialProduct, this.unit);
+    const view = place(chosen ? [...trial.axes.filter((axis) => axis !== chosen), chosen] : trial.axes);
+
+    const [kernel, summed] = split(view);
+    const columns = kernel.axes.find(({ name }) => name === chosen?.name);
+    if (!columns) {
+      this.launch(asReduction(kernel, summed));
+      return view;
+    }
+    const contraction = tile(kernel.axes, summed, columns, this.unit, this);
+    const others = byStride(kernel.axes, kernel.store.offset).filter((axis) => axis !== columns);
+    const merged = mergeAxes({ ...kernel, axes: [...others, columns], contraction });
+    const tiled = merged.contraction as Contraction;
+    this.submit({ ...merged, contraction: { ...tiled, rows: chooseRows(merged.axes, tiled) } });
+    return view;
+  }
+
+  launch(kernel: Kernel): void {
+    this.submit(mergeAxes(orderAxes(splitAxes(kernel))));
+  }
+
+  private submit(kernel: Kernel): void {
+    if (kernel.axes.some(({ extent }) => extent === 0)) return;
+    const signature = signatureOf(kernel);
+    const buffers = signature.buffers as readonly PlanBuffer[];
+    const launch: Launch = {
+      kind: "launch",
+      kernel,
+      buffers,
+      symbols: signature.symbols,
+      key: printKernel(kernel, signature),
+    };
+    const { storage } = buffers[0];
+    if (storage.kind === "derived") storage.launches.push(launch);
+    else this.emit(launch);
+  }
+}
