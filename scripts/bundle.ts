@@ -1,6 +1,10 @@
 /** Bundling, because Node takes far longer to load a few hundred modules than a few large ones. */
 
 import { build } from "esbuild";
+import manifest from "../package.json" with { type: "json" };
+
+/** We use two functions of it, and Node would load a dozen modules for them. */
+export const INLINED = "@petamoriken/float16";
 
 export const ENTRIES = {
   index: "src/index.ts",
@@ -19,7 +23,9 @@ export async function bundle(entryPoints: Readonly<Record<string, string>>, outd
     format: "esm",
     platform: "node",
     target: "node20.19",
-    packages: "external",
+    external: Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies }).filter(
+      (name) => name !== INLINED,
+    ),
     chunkNames: "chunks/[name]-[hash]",
     logLevel: "warning",
   });

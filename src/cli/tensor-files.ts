@@ -2,9 +2,9 @@
 
 import { extname } from "node:path";
 import { TensorkilnError } from "../error.ts";
-import { type ByteSource, isRecord, parseJson } from "../formats/bytes.ts";
+import { type ByteSource, isRecord } from "../formats/bytes.ts";
 import { writeAtomically } from "../formats/files-node.ts";
-import { TENSOR_FIELDS, tensorFromJson, tensorToJson } from "../formats/json-tensor.ts";
+import { parseTensorJson, TENSOR_FIELDS, tensorFromJson, tensorToJson } from "../formats/json-tensor.ts";
 import { decodeNpy, encodeNpy } from "../formats/npy.ts";
 import { readAll, withResource } from "../formats/resource.ts";
 import { decodeSafetensors, encodeSafetensors } from "../formats/safetensors.ts";
@@ -56,12 +56,7 @@ export const tensorsToJson = (tensors: Tensors): unknown =>
   Object.fromEntries([...tensors].map(([name, data]) => [name, tensorToJson(data)]));
 
 function readJson(bytes: Uint8Array, dtypeOf: (name: string) => DType | undefined): Tensors {
-  let json: unknown;
-  try {
-    json = parseJson(bytes);
-  } catch (cause) {
-    throw new TensorkilnError("io", `not valid JSON: ${(cause as Error).message}`, { cause });
-  }
+  const json = parseTensorJson(bytes);
   // Many models call an input "data", so an object is one tensor only if its fields are not all inputs.
   const isTensor = isRecord(json) && "data" in json && TENSOR_FIELDS.some((field) => field in json && !dtypeOf(field));
   const entries = isRecord(json) && !isTensor ? Object.entries(json) : [["", json] as const];

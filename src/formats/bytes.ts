@@ -61,13 +61,11 @@ export function fromForeignBytes(dtype: DType, shape: readonly number[], bytes: 
   return { dtype, shape, bytes: loose ? bytes.map((byte) => Math.min(byte, 1)) : bytes };
 }
 
-/** Parses JSON from a file. A failure is a `SyntaxError` that names the cause. */
-export function parseJson(bytes: Uint8Array): unknown {
-  let text: string;
+/** Drops a byte order mark. Like `JSON.parse`, which comes next, it fails with a `SyntaxError` that names the cause. */
+export function decodeText(bytes: Uint8Array): string {
   try {
-    text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch (cause) {
     throw new SyntaxError("the text is not in UTF-8; save it in that encoding", { cause });
   }
-  return JSON.parse(text);
 }

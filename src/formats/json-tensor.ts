@@ -6,7 +6,7 @@
 import { TensorkilnError } from "../error.ts";
 import { countOf, elementsOf, fromElements, type Scalar, type TensorData } from "../graph/data.ts";
 import { DTYPES, type DType, integerRange, isFloat } from "../graph/dtype.ts";
-import { isRecord, isShape } from "./bytes.ts";
+import { decodeText, isRecord, isShape } from "./bytes.ts";
 
 export interface JsonTensor {
   readonly dtype: DType;
@@ -16,6 +16,20 @@ export interface JsonTensor {
 }
 
 export const TENSOR_FIELDS: readonly string[] = ["dtype", "shape", "data"];
+
+const isWholeText = (item: unknown): boolean => typeof item === "string" && /^-?\d+$/.test(item);
+
+/** A string, which is passed over, or else a bare value that `JSON.parse` would refuse or round. */
+const STRING_OR_FRAGILE = /"[^"\\]*(?:\\.[^"\\]*)*"|(NaN|-?Infinity|(?<![\d.eE+-])-?\d{16,}(?![\d.eE]))/g;
+
+/** Python writes NaN, infinities and 64-bit integers bare, so they are quoted before the text is parsed. */
+export function parseTensorJson(bytes: Uint8Array): unknown {
+  try {
+    return JSON.parse(decodeText(bytes).replace(STRING_OR_FRAGILE, (match, bare) => (bare ? `"${bare}"` : match)));
+  } catch (cause) {
+    throw new TensorkilnError("io", `not valid JSON: ${(cause as Error).message}`, { cause });
+  }
+}
 
 export function tensorToJson(tensor: TensorData): JsonTensor {
   const spell = (element: Scalar): number | boolean | string => {
@@ -84,7 +98,7 @@ const misfit = (item: unknown, position: number, problem: string): TensorkilnErr
 
 function floatReader(dtype: DType): ElementReader {
   return (item, position) => {
-    const value = typeof item === "number" ? item : spelledNumber(item);
+    const value = typeof item === "number" || isWholeText(item) ? Number(item) : spelledNumber(item);
     if (value === undefined) throw misfit(item, position, `is not a number, as ${dtype} needs`);
     return value;
   };
@@ -96,8 +110,7 @@ function integerReader(dtype: DType): ElementReader {
     if (Number.isInteger(item) && !Number.isSafeInteger(item)) {
       throw misfit(item, position, "is too large for a JSON number to keep every digit; write it as a string");
     }
-    const whole =
-      Number.isInteger(item) || typeof item === "boolean" || (typeof item === "string" && /^-?\d+$/.test(item));
+    const whole = Number.isInteger(item) || typeof item === "boolean" || isWholeText(item);
     if (!whole) throw misfit(item, position, `is not a whole number, as ${dtype} needs`);
     const value = BigInt(item as number | boolean | string);
     if (value < least || value > greatest) throw misfit(item, position, `is outside the range of ${dtype}`);

@@ -6,11 +6,11 @@ import { bytesOf, DTYPES, type DType } from "../graph/dtype.ts";
 import {
   type ByteSource,
   byteLengthOf,
+  decodeText,
   fromForeignBytes,
   isRecord,
   isShape,
   paddingFor,
-  parseJson,
   viewOf,
 } from "./bytes.ts";
 
@@ -104,7 +104,7 @@ async function readHeader(source: ByteSource): Promise<{ header: Record<string, 
   const text = await source.read(LENGTH_BYTES, length);
   let header: unknown;
   try {
-    header = parseJson(text);
+    header = JSON.parse(decodeText(text));
   } catch (error) {
     throw damaged(`has a header that is not JSON: ${(error as Error).message}`);
   }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { concatenate, inMemory } from "../../src/formats/bytes.ts";
-import { tensorFromJson, tensorToJson } from "../../src/formats/json-tensor.ts";
+import { parseTensorJson, tensorFromJson, tensorToJson } from "../../src/formats/json-tensor.ts";
 import { decodeNpy, encodeNpy } from "../../src/formats/npy.ts";
 import { decodeSafetensors, encodeSafetensors } from "../../src/formats/safetensors.ts";
 import { encodeTensorProto } from "../../src/formats/tensor-proto.ts";
@@ -118,6 +118,16 @@ describe("JSON", () => {
     for (const sample of [...SAMPLES, ...special]) {
       expect(tensorFromJson(JSON.parse(JSON.stringify(tensorToJson(sample))))).toEqual(sample);
     }
+  });
+
+  test("reads what Python writes bare, to the last digit", () => {
+    const { NaN: floats, ids } = parseTensorJson(
+      latin1('{"NaN": [NaN, -Infinity, 0.12345678901234567, 10000000000000000], "ids": [-9007199254740993]}'),
+    );
+    expect(tensorFromJson(floats, "float64")).toEqual(
+      tensor("float64", [4], [Number.NaN, -Infinity, 0.12345678901234566, 1e16]),
+    );
+    expect(tensorFromJson(ids, "int64")).toEqual(tensor("int64", [1], [-9007199254740993n]));
   });
 
   test("takes the shape from the nesting, and the dtype from what is expected", () => {

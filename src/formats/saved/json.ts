@@ -3,7 +3,7 @@
 import { TensorkilnError } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
 import type { SourceGraph } from "../../graph/source.ts";
-import { byteLengthOf, fromForeignBytes, isRecord, parseJson, totalLength } from "../bytes.ts";
+import { byteLengthOf, decodeText, fromForeignBytes, isRecord, totalLength } from "../bytes.ts";
 import { encodeProgram } from "./binary.ts";
 import { crc32, fromBase64, toBase64 } from "./digest-node.ts";
 import {
@@ -56,7 +56,7 @@ export function programFromJson(text: Uint8Array): SourceGraph {
 
 function parseDocument(text: Uint8Array): unknown {
   try {
-    const parsed = parseJson(text);
+    const parsed = JSON.parse(decodeText(text));
     return typeof parsed === "string" ? JSON.parse(parsed) : parsed;
   } catch (cause) {
     throw new TensorkilnError("model", `this JSON is damaged or cut off: ${(cause as Error).message}`, { cause });
