@@ -1,12 +1,12 @@
 /** The devices by name, and the default one. */
 
-import { availableParallelism } from "node:os";
 import { TensorkilnError } from "../error.ts";
 import { cpuDevice } from "./cpu/device.ts";
 import type { Device } from "./device.ts";
 import { nativeHost, optionsFromEnvironment } from "./native/host-node.ts";
 import { referenceDevice } from "./reference/device.ts";
 import { wasmHost } from "./wasm/host.ts";
+import { coreCount } from "./wasm/workers-node.ts";
 
 /** Each opener gives its device, or throws a `device` error that says why it cannot be had. */
 const OPENERS: Readonly<Record<string, () => Device>> = {
@@ -63,7 +63,7 @@ export function listDevices(): DeviceStatus[] {
 
 /** Checks a thread count from a user. With none, a run may use every core. */
 export function resolveThreads(threads: number | undefined): number {
-  if (threads === undefined) return availableParallelism();
+  if (threads === undefined) return coreCount();
   if (Number.isInteger(threads) && threads >= 1) return threads;
   throw new TensorkilnError("argument", `threads must be a whole number of at least 1, not ${threads}`);
 }

@@ -1,5 +1,6 @@
 /** What the Wasm device asks of Node: workers, and a turn of the event loop. */
 
+import { availableParallelism } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 
@@ -17,3 +18,5 @@ export function startHelper(source: string): Helper {
 }
 
 export const nextTurn = (): Promise<void> => setImmediate();
+
+export const coreCount = (): number => availableParallelism();
