@@ -1,5 +1,7 @@
 /** `Program`: a loaded model or a traced function, with named tensors in and out. */
 
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import { TensorkilnError } from "../error.ts";
 import { allocate, byteLengthOf, concatenate, isShape } from "../formats/bytes.ts";
 import { writeAtomically } from "../formats/files-node.ts";

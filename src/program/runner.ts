@@ -7,6 +7,7 @@ import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
 import type { Device, Explanation, Stage } from "../runtime/device.ts";
+import { nextTurn } from "../runtime/wasm/workers-node.ts";
 import { decodeTraced, expandTraced } from "../tensor/traced/expand.ts";
 import { DOMAIN } from "../tensor/traced/format.ts";
 import { checkArgument } from "./signature.ts";
@@ -77,10 +78,8 @@ export class Runner {
 
 function yieldIfDue<T>(results: T): T | Promise<T> {
   if (performance.now() - lastYield < MAX_MS_WITHOUT_YIELDING) return results;
-  return new Promise((resolve) =>
-    setImmediate(() => {
-      lastYield = performance.now();
-      resolve(results);
-    }),
-  );
+  return nextTurn().then(() => {
+    lastYield = performance.now();
+    return results;
+  });
 }
