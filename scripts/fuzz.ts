@@ -6,9 +6,9 @@
 
 import { writeSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { CPU_DEVICES } from "../test/devices.ts";
 import { check } from "../test/runtime/fuzz/check.ts";
 import { generate } from "../test/runtime/fuzz/generate.ts";
+import { COMPILED_TARGETS } from "../test/runtime/targets.ts";
 
 /** Small tensors find faults at edges quickly, and only large ones are blocked and shared among threads. */
 const CAPACITIES = [60, 300, 300, 2000, 2000, 2000, 10_000, 60_000];
@@ -18,7 +18,7 @@ const { values } = parseArgs({
     seed: { type: "string", default: String(Date.now() % 1e9) },
     count: { type: "string", default: "1000" },
     capacity: { type: "string" },
-    device: { type: "string", multiple: true, default: CPU_DEVICES.filter((name) => name !== "reference") },
+    device: { type: "string", multiple: true, default: COMPILED_TARGETS },
   },
 });
 
@@ -28,9 +28,10 @@ for (let seed = first; seed < first + count; seed++) {
   // Written at once, so that the last seed shown is the one that crashed the process.
   writeSync(process.stderr.fd, `seed ${seed}\r`);
   const capacity = Number(values.capacity ?? CAPACITIES[seed % CAPACITIES.length]);
-  const faults = check(generate(seed, capacity), values.device);
-  for (const fault of faults) console.log(`--seed ${seed} --capacity ${capacity}: ${fault}`);
-  if (faults.length > 0) failures++;
+  const fault = check(generate(seed, capacity), values.device);
+  if (fault === undefined) continue;
+  console.log(`--seed ${seed} --capacity ${capacity}: ${fault}`);
+  failures++;
 }
 console.log(`${failures} of ${count} graphs failed on ${values.device.join(", ")}, from seed ${first}`);
 process.exitCode = failures > 0 ? 1 : 0;

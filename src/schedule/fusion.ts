@@ -82,6 +82,15 @@ class Fusion {
   /** Each operand of an assembly is written by a kernel of its own, into its part of the result. */
   private assemble(node: Node, region: Graph): void {
     for (const inner of regionsOf(node.op)) this.region(inner);
+    // These are indices, and in no buffer unless something must load them.
+    const counters = isKind(node, "loop")
+      ? [node.outputs[0], loopParts(node).trip]
+      : isKind(node, "extent")
+        ? node.outputs
+        : [];
+    for (const counter of counters) {
+      if (this.requests.get(counter)?.some(({ fromMemory }) => fromMemory)) this.stored.add(counter);
+    }
     const whole = (value: Value): Request =>
       this.open(
         value,

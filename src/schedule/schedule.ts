@@ -38,6 +38,7 @@ export function schedule(graph: Graph, unit: VectorUnit, donated: readonly numbe
       if (!(isKind(node, "pad") || isKind(node, "concat")) || s.dependsOnData(node.outputs[0].shape)) continue;
       for (const [part, destination] of partsOf(s, node)) offer(part, destination, s.isFixed(node.outputs[0]));
     }
+    region.inputs.forEach(store);
     for (const node of region.nodes) scheduleNode(node);
     for (const [i, value] of values.entries()) s.write(value, destinations[i]);
   };
@@ -53,6 +54,10 @@ export function schedule(graph: Graph, unit: VectorUnit, donated: readonly numbe
     else if (isKind(node, "concat")) s.views.set(value, scheduleConcat(s, node));
     else if (isKind(node, "scatter")) s.views.set(value, scheduleScatter(s, node));
     else if (isKind(node, "cumulate")) s.views.set(value, scheduleCumulate(s, node));
+    store(value);
+  };
+
+  const store = (value: Value): void => {
     if (stored.has(value)) s.views.set(value, s.write(value, s.placeOf(value)));
   };
 

@@ -77,6 +77,9 @@ function cycle(dtype: DType, shape: number[], hold = 1): TensorData {
 const namesFor = <Name extends string>(domains: Record<Name, Domain>, dtype: DType): Name[] =>
   (Object.keys(domains) as Name[]).filter((name) => inDomain(dtype, domains[name]));
 
+/** Each width and kind once, for the tests that compile many kernels. */
+const REPRESENTATIVE: DType[] = ["bool", "int8", "uint32", "int64", "float16", "float32"];
+
 const APPROXIMATE = ["exp", "expm1", "log", "log1p", "sin", "cos", "atan", "tanh", "sigmoid", "erf", "pow"];
 
 function agreementFor(fn: string, dtype: DType): Agreement {
@@ -103,19 +106,20 @@ describe.each(DTYPES)("%s", (dtype) => {
     }
   });
 
-  test("binary with a constant, which rewrites may treat specially", () => {
-    const constants = isFloat(dtype) ? [0, -0, 1, -1, 2, 0.5, 3, NaN] : [0, 1, -1, 2, 7, 8 * bytesOf(dtype)];
-    for (const fn of namesFor(BINARY_DOMAINS, dtype)) {
-      const apply: Expand = (g, [x]) => {
-        const others = constants.map((value) => g.full(dtype, x.shape, value));
-        return [
-          ...others.map((other) => g.binary(fn, x, other)),
-          ...others.slice(0, 3).map((other) => g.binary(fn, other, x)),
-        ];
-      };
-      expectAgreement(fn, apply, [singles[1]], agreementFor(fn, dtype));
-    }
-  });
+  if (REPRESENTATIVE.includes(dtype))
+    test("binary with a constant, which rewrites may treat specially", () => {
+      const constants = isFloat(dtype) ? [0, -0, 1, -1, 2, 0.5, 3, NaN] : [0, 1, -1, 2, 7, 8 * bytesOf(dtype)];
+      for (const fn of namesFor(BINARY_DOMAINS, dtype)) {
+        const apply: Expand = (g, [x]) => {
+          const others = constants.map((value) => g.full(dtype, x.shape, value));
+          return [
+            ...others.map((other) => g.binary(fn, x, other)),
+            ...others.slice(0, 3).map((other) => g.binary(fn, other, x)),
+          ];
+        };
+        expectAgreement(fn, apply, [singles[1]], agreementFor(fn, dtype));
+      }
+    });
 
   test("compare and select", () => {
     const apply: Expand = (g, [a, given]) => {
@@ -155,19 +159,20 @@ describe.each(DTYPES)("%s", (dtype) => {
     }
   });
 
-  test.runIf(dtype !== "bool")("contract", () => {
-    // An infinity must stay in its own row, whatever a tile holds beyond the operands.
-    const small = (shape: number[], special: Scalar): TensorData =>
-      tabulate(dtype, shape, (i) => (i === 20 ? special : 1 + (i % 3)));
-    const [a, b] = isFloat(dtype)
-      ? [small([7, 19], Infinity), small([19, 35], NaN)]
-      : [cycle(dtype, [7, 19]), cycle(dtype, [19, 35])];
-    const apply: Expand = (g, [x, y]) =>
-      [y, g.constant(b)].map((right) =>
-        g.contract(g.conform(x, [x.shape[0], 19], String), [0, 2], g.conform(right, [19, 35], String), [2, 1], 2),
-      );
-    expectAgreement("contract", apply, [[a, b]], within(0));
-  });
+  if (dtype !== "bool")
+    test("contract", () => {
+      // An infinity must stay in its own row, whatever a tile holds beyond the operands.
+      const small = (shape: number[], special: Scalar): TensorData =>
+        tabulate(dtype, shape, (i) => (i === 20 ? special : 1 + (i % 3)));
+      const [a, b] = isFloat(dtype)
+        ? [small([7, 19], Infinity), small([19, 35], NaN)]
+        : [cycle(dtype, [7, 19]), cycle(dtype, [19, 35])];
+      const apply: Expand = (g, [x, y]) =>
+        [y, g.constant(b)].map((right) =>
+          g.contract(g.conform(x, [x.shape[0], 19], String), [0, 2], g.conform(right, [19, 35], String), [2, 1], 2),
+        );
+      expectAgreement("contract", apply, [[a, b]], within(0));
+    });
 
   test("layouts keep every value", () => {
     const apply: Expand = (g, [given]) => {

@@ -4,15 +4,13 @@ import { expect } from "vitest";
 import type { TensorData } from "../../src/graph/data.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
 import { Compiled } from "../../src/runtime/compiled.ts";
-import { openDevice } from "../../src/runtime/devices.ts";
-import { CPU_DEVICES } from "../devices.ts";
 import { type Agreement, difference } from "./compare.ts";
 
-export const COMPILED_DEVICES: string[] = CPU_DEVICES.filter((name) => name !== "reference");
+import { INSTRUCTION_SETS, openTarget } from "./targets.ts";
 
 /** Every axis of its inputs is a symbol. */
 export const compile = (device: string, expand: Source["expand"]): Compiled =>
-  new Compiled({ declared: [], expand }, openDevice(device));
+  new Compiled({ declared: [], expand }, openTarget(device));
 
 export function runOnce(device: string, expand: Source["expand"], inputs: readonly TensorData[]): TensorData[] {
   const compiled = compile(device, expand);
@@ -23,21 +21,21 @@ export function runOnce(device: string, expand: Source["expand"], inputs: readon
   }
 }
 
-/** Expects every compiled device to give the reference's results for each call. */
+/** Expects every instruction set to give the reference's results for each call. */
 export function expectAgreement(
   what: string,
   expand: Source["expand"],
   calls: readonly TensorData[][],
   agree: Agreement,
 ): void {
-  const programs = ["reference", ...COMPILED_DEVICES].map((device) => compile(device, expand));
+  const programs = ["reference", ...INSTRUCTION_SETS].map((device) => compile(device, expand));
   for (const inputs of calls) {
     const [expected, ...others] = programs.map((program) => program.runSync(inputs, { threads: 1 }));
     for (const [i, results] of others.entries()) {
       for (const [output, result] of results.entries()) {
         const operands = inputs.filter(({ shape }) => shape.join() === result.shape.join());
         const problem = difference(result, expected[output], agree, operands);
-        expect.soft(problem, `${what} on ${COMPILED_DEVICES[i]}, output ${output}`).toBeUndefined();
+        expect.soft(problem, `${what} on ${INSTRUCTION_SETS[i]}, output ${output}`).toBeUndefined();
       }
     }
   }

@@ -8,7 +8,8 @@ import { MATH, type MathFunction } from "../../../src/lower/math/index.ts";
 import type { Source } from "../../../src/optimize/specialize.ts";
 import { Random } from "../../random.ts";
 import { difference, identical, withinUlps } from "../../runtime/compare.ts";
-import { COMPILED_DEVICES, expectAgreement, runOnce } from "../../runtime/trial.ts";
+import { INSTRUCTION_SETS } from "../../runtime/targets.ts";
+import { expectAgreement, runOnce } from "../../runtime/trial.ts";
 
 const SAMPLES = 20_000;
 const vector = (dtype: DType, values: number[]): TensorData => fromElements(dtype, [values.length], values);
@@ -47,7 +48,7 @@ describe.each(["float32", "float64"] as const)("%s", (dtype) => {
     // For float64 the truth is only JavaScript's, which may itself be an ulp out.
     const near = withinUlps((fn === "sigmoid" ? 4 : 3) + (dtype === "float64" ? 1 : 0), dtype);
     const [rounded] = evaluateOp({ kind: "unary", fn }, [x], new Map());
-    for (const device of COMPILED_DEVICES) {
+    for (const device of INSTRUCTION_SETS) {
       const [actual] = runOnce(device, (g, [input]) => [g.unary(fn, input)], [x]);
       const problem = difference(actual, rounded, (a, b, i) => Object.is(a, b) || near(a, truth[i], i), [x]);
       expect(problem, device).toBeUndefined();
@@ -59,7 +60,7 @@ describe.each(["float32", "float64"] as const)("%s", (dtype) => {
       dtype,
       Array.from({ length: 4001 }, (_, i) => (i - 2000) / 40),
     );
-    for (const device of COMPILED_DEVICES) {
+    for (const device of INSTRUCTION_SETS) {
       for (const result of runOnce(
         device,
         (g, [input]) => (["erf", "tanh", "sigmoid"] as const).map((fn) => g.unary(fn, input)),
@@ -93,7 +94,7 @@ describe.each(["float32", "float64"] as const)("%s", (dtype) => {
         [...cases, [49, 0.5, 7], [4, -1.5, 0.125]].map((row) => row[i]),
       ),
     );
-    for (const device of COMPILED_DEVICES) {
+    for (const device of INSTRUCTION_SETS) {
       expect(difference(runOnce(device, binary("pow"), [a, b])[0], powers, identical, [a, b]), device).toBeUndefined();
     }
   });

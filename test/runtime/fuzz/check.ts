@@ -1,6 +1,7 @@
 /** Runs a random graph on devices against the interpreter, and shrinks it when they disagree. */
 
 import { interpret } from "../../../src/backends/reference/interpret.ts";
+import { AVX2 } from "../../../src/backends/x64/x64.ts";
 import { TensorkilnError } from "../../../src/error.ts";
 import { Builder } from "../../../src/graph/builder.ts";
 import type { TensorData } from "../../../src/graph/data.ts";
@@ -9,10 +10,15 @@ import { printGraph } from "../../../src/graph/print.ts";
 import { Replay } from "../../../src/graph/replay.ts";
 import * as sz from "../../../src/graph/size.ts";
 import { verifyGraph } from "../../../src/graph/verify.ts";
+import { verifyKernel } from "../../../src/kernel/verify.ts";
+import { lowerPlan } from "../../../src/lower/plan.ts";
+import { optimize } from "../../../src/optimize/optimize.ts";
 import { type Source, specialize } from "../../../src/optimize/specialize.ts";
 import { Compiled } from "../../../src/runtime/compiled.ts";
-import { openDevice } from "../../../src/runtime/devices.ts";
+import { schedule } from "../../../src/schedule/schedule.ts";
+import { verifyFunction } from "../../../src/ssa/verify.ts";
 import { difference, identical, within } from "../compare.ts";
+import { openTarget } from "../targets.ts";
 import { SYMBOLS } from "./draft.ts";
 import type { Sample } from "./generate.ts";
 
@@ -62,7 +68,7 @@ export const expectationsOf = ({ graph, calls }: Sample): Outcome[] =>
 export function findFault(sample: Sample, device: string, expectations = expectationsOf(sample)): string | undefined {
   const { graph, calls } = sample;
   const tolerances = graph.outputs.map((output) => sample.tolerances.get(output) ?? 0);
-  const compiled = new Compiled(sourceOf(graph), openDevice(device));
+  const compiled = new Compiled(sourceOf(graph), openTarget(device));
   try {
     for (const [i, { inputs, bindings }] of calls.entries()) {
       const given = copies(inputs);
@@ -90,6 +96,21 @@ export function findFault(sample: Sample, device: string, expectations = expecta
     return `${device} threw ${error instanceof Error ? error.stack : error}`;
   } finally {
     compiled.dispose();
+  }
+}
+
+/** Runs the verifier of each stage of compilation. */
+function findMalformedStage({ graph, calls }: Sample): string | undefined {
+  try {
+    const specialized = specialize(sourceOf(graph), calls[0].inputs).graph;
+    const optimized = optimize(specialized);
+    [graph, specialized, optimized].forEach(verifyGraph);
+    const { steps, module } = lowerPlan(schedule(optimized, AVX2, []), AVX2, 0);
+    for (const { step } of steps) if (step.kind === "launch") verifyKernel(step.kernel);
+    module.functions.forEach(verifyFunction);
+    return undefined;
+  } catch (error) {
+    return `compiling threw ${error instanceof Error ? error.stack : error}`;
   }
 }
 
@@ -142,15 +163,15 @@ export function shrink(sample: Sample, fails: (candidate: Sample) => boolean): S
   return sample;
 }
 
-/** For each device that gets the sample wrong, the smallest graph found that shows it. */
-export function check(sample: Sample, devices: readonly string[]): string[] {
-  verifyGraph(sample.graph);
-  verifyGraph(specialize(sourceOf(sample.graph), sample.calls[0].inputs).graph);
+/** The first fault that the sample brings out, with the smallest graph found that shows it. */
+export function check(sample: Sample, devices: readonly string[]): string | undefined {
   const expectations = expectationsOf(sample);
-  return devices.flatMap((device) => {
-    const fault = findFault(sample, device, expectations);
-    if (fault === undefined) return [];
-    const least = shrink(sample, (candidate) => findFault(candidate, device) !== undefined);
-    return `${findFault(least, device) ?? fault}\n${printGraph(least.graph)}`;
-  });
+  const finders = devices.map((device) => (x: Sample) => findFault(x, device, x === sample ? expectations : undefined));
+  for (const find of [findMalformedStage, ...finders]) {
+    const fault = find(sample);
+    if (fault === undefined) continue;
+    const least = shrink(sample, (candidate) => find(candidate) !== undefined);
+    return `${find(least) ?? fault}\n${printGraph(least.graph)}`;
+  }
+  return undefined;
 }

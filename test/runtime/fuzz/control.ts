@@ -39,11 +39,15 @@ function fitted(d: Draft, { dtype, shape }: Value): Term {
 
 const predicate = (d: Draft, odds: number): Value => d.g.compare("less", d.digit(), d.g.full("int32", [], odds));
 
-function dataSize(d: Draft): Size {
-  const size = d.g.extent(d.g.cast(d.with("sub", d.digit(), 1), d.random.pick(["int32", "int64", "int8"])));
-  d.greatest.set(sz.keyOf(size), 6);
-  return size;
+/** 0, 1, … for a length that depends on the data. */
+function ramp(d: Draft): Value {
+  const length = d.g.cast(d.with("sub", d.digit(), 1), d.random.pick(["int32", "int64", "int8"]));
+  const [value] = d.g.emit({ kind: "extent" }, [length]);
+  d.greatest.set(sz.keyOf(value.shape[0]), 6);
+  return value;
 }
+
+const dataSize = (d: Draft): Size => ramp(d).shape[0];
 
 const prefix: Step = (d) => {
   const x = d.pickTensor();
@@ -107,7 +111,7 @@ function loop(d: Draft, grow: Grow): Term[] {
     resizing: resized.map((axis) => (axis === undefined ? [] : [axis])),
     orders: [0, 1].map(() => random.pick([LoopOutput.Concatenate, LoopOutput.Reverse])),
   };
-  const { tripCount, final, collected } = g.loop(spec, (trip, values, slices) =>
+  const { tripCount, final, collected, node } = g.loop(spec, (trip, values, slices) =>
     inRegion(d, () => {
       const state = noteSizes(values);
       d.pool.push(
@@ -125,7 +129,8 @@ function loop(d: Draft, grow: Grow): Term[] {
   );
   const counter = sz.nameOf(tripCount);
   if (counter && !d.greatest.has(counter)) d.greatest.set(counter, MAX_TRIPS);
-  return random.shuffled([...noteSizes(final), ...collected.map((value, i) => ({ ...emitted[i], value }))]);
+  const trips = random.chance(0.15) ? [d.term(node.outputs[0])] : [];
+  return random.shuffled([...trips, ...noteSizes(final), ...collected.map((value, i) => ({ ...emitted[i], value }))]);
 }
 
 function branch(d: Draft, grow: Grow): Term[] {
@@ -164,4 +169,5 @@ export const controlSteps = (grow: Grow): [number, Step][] => [
   [2.5, (d) => (d.depth < MAX_DEPTH ? loop(d, grow) : undefined)],
   [1.5, (d) => (d.depth < MAX_DEPTH ? branch(d, grow) : undefined)],
   [1, prefix],
+  [0.3, (d) => d.term(ramp(d))],
 ];

@@ -1,7 +1,7 @@
 /** A short, seeded run of the fuzzer. `npm run fuzz` makes long ones. */
 
 import { expect, test } from "vitest";
-import { CPU_DEVICES } from "../../devices.ts";
+import { COMPILED_TARGETS } from "../targets.ts";
 import { check, shrink } from "./check.ts";
 import { generate, type Sample } from "./generate.ts";
 
@@ -11,7 +11,10 @@ test.each([
   { capacity: 30_000, count: 3 },
 ])("$count random graphs of up to $capacity elements agree with the interpreter", ({ capacity, count }) => {
   for (let seed = capacity; seed < capacity + count; seed++) {
-    expect(check(generate(seed, capacity), CPU_DEVICES).join("\n"), `--seed ${seed} --capacity ${capacity}`).toBe("");
+    expect(
+      check(generate(seed, capacity), ["reference", ...COMPILED_TARGETS]),
+      `--seed ${seed} --capacity ${capacity}`,
+    ).toBeUndefined();
   }
 });
 
