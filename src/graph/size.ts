@@ -186,7 +186,7 @@ function atomExtreme(atom: Atom, direction: number): Size | undefined {
   return remainder === -1 ? sub(quotient, 1) : floorDiv(left, atom.right);
 }
 
-const hasIndex = (size: Size): boolean => variablesOf(size).some((variable) => variable.below !== undefined);
+export const hasIndex = (size: Size): boolean => variablesOf(size).some((variable) => variable.below !== undefined);
 
 type Interval = readonly [least: number, greatest: number];
 

@@ -10,6 +10,10 @@ export type Lookup = (name: string) => Value;
 export const lowerSize = (b: SsaBuilder, size: Size, lookup: Lookup, type: ScalarType = b.target.word): Value =>
   b.add(addTerms(b, b.constant(type, 0), size, 1, lookup), sz.constantOf(size));
 
+/** In 64 bits on every target. Offsets and lengths fit a word, but other sizes, and steps on the way, need not. */
+export const lowerWideSize = (b: SsaBuilder, size: Size, lookup: Lookup): Value =>
+  lowerSize(b, size, (name) => b.convert(lookup(name), "i64"), "i64");
+
 /**
  * `start + scale·size`, without the constant term. What changes least often is combined first, so that the builder can
  * hoist it.
@@ -25,6 +29,9 @@ export function addTerms(b: SsaBuilder, start: Value, size: Size, scale: number,
 
 function lowerAtom(b: SsaBuilder, atom: sz.Atom, lookup: Lookup, type: ScalarType): Value {
   if (atom.kind === "variable") return lookup(atom.key);
+  // Sums and products may wrap on the way to a result that fits, but the operands of an atom may not.
+  const whole = sz.ofAtom(atom);
+  if (type === "i32" && !sz.hasIndex(whole)) return b.convert(lowerWideSize(b, whole, lookup), type);
   const [left, right] = [lowerSize(b, atom.left, lookup, type), lowerSize(b, atom.right, lookup, type)];
   if (atom.kind !== "floorDiv") return b.arithmetic(atom.kind, left, right);
   if (typeof atom.right === "number" && Number.isInteger(Math.log2(atom.right)))

@@ -1,6 +1,6 @@
 /**
- * Rules that do a long reduction in two stages. The first has many results, so threads can share it, and it reads
- * memory in order. The cut depends on the shape alone, so the thread count never changes a sum.
+ * Rules for reductions. A long one is done in two stages: the first has many results, so threads can share it, and it
+ * reads memory in order. The cut depends on the shape alone, so the thread count never changes a sum.
  */
 
 import { isHalf } from "../graph/dtype.ts";
@@ -16,6 +16,14 @@ const MANY_RESULTS = 4;
 const mayReach = (size: Size, threshold: number): boolean => typeof size !== "number" || size >= threshold;
 
 export const REDUCTION_RULES: readonly Rule[] = [
+  // These keep their running totals in their results, where 16 bits would be rounded at every step.
+  rule("a running total of 16-bit floats is kept in float32", ["cumulate", "scatter"], (g, op, inputs) => {
+    const { dtype } = inputs[0];
+    if (!isHalf(dtype) || (op.fn !== "add" && op.fn !== "mul")) return undefined;
+    const widened = inputs.map((input) => (input.dtype === dtype ? g.cast(input, "float32") : input));
+    return g.cast(g.emit(op, widened)[0], dtype);
+  }),
+
   rule("a reduction over a plane goes by rows", ["reduce"], (g, { fn, axes }, [x]) => {
     const long = axes.filter((axis) => x.shape[axis] !== 1);
     const isLarge = mayReach(sz.product(axes.map((axis) => x.shape[axis])), BLOCK);

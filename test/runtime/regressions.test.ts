@@ -1,8 +1,10 @@
 /** Graphs that the fuzzer has caught the compiler on, cut down by hand. */
 
 import { test } from "vitest";
+import { atLeast } from "../../src/graph/condition.ts";
 import { countOf, fromElements } from "../../src/graph/data.ts";
 import type { DType } from "../../src/graph/dtype.ts";
+import * as sz from "../../src/graph/size.ts";
 import { within } from "./compare.ts";
 import { expectAgreement } from "./trial.ts";
 
@@ -25,6 +27,39 @@ test("trip numbers and ranges can be operands of a contraction, and can be scann
       return [...collected, ...[range, node.outputs[0]].map((counter) => g.contract(counter, [0], x, [1], 2))];
     },
     [[counting("int32", 5)]],
+    within(0),
+  );
+});
+
+test.each(["float16", "bfloat16"] as const)("running and scattered sums of %s round once", (dtype) => {
+  expectAgreement(
+    "half sums",
+    (g, [x]) => {
+      const operands = [g.full(dtype, [2], 0), g.full("int32", x.shape, 1), x];
+      return [
+        ...g.emit({ kind: "cumulate", fn: "add", axis: 0 }, [x]),
+        ...g.emit({ kind: "scatter", axis: 0, fn: "add", operation: "put" }, operands),
+      ];
+    },
+    [[counting(dtype, 5000)]],
+    within(0),
+  );
+});
+
+test("sizes may pass 32 bits on the way to a length, and as values", () => {
+  expectAgreement(
+    "wide sizes",
+    (g, [x]) => {
+      const [n] = x.shape;
+      const range = g.iota("int32", g.extent(g.reduce("max", x, [0])));
+      g.require(atLeast(2 ** 32, range.shape[0]), String);
+      return [
+        g.slice(x, [0], [sz.min(n, 2 ** 32 + 1)]),
+        g.iota("int32", sz.floorDiv(sz.product([n, n, n]), 2 ** 33)),
+        ...g.emit({ kind: "sizes", dtype: "int64", shape: [2], values: [sz.product([n, n, n]), 2 ** 40] }, []),
+      ];
+    },
+    [[counting("int32", 5000)]],
     within(0),
   );
 });

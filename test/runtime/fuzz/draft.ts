@@ -43,16 +43,22 @@ export class Draft {
   readonly capacity: number;
   /** The greatest value of each symbol. */
   readonly greatest: Map<string, number>;
+  /** The steps to choose from, each as often as it is wanted. */
+  readonly repertoire: readonly Step[];
   /** The terms in scope, oldest first. */
   pool: Term[] = [];
   /** How many regions are open. */
   depth = 0;
   private readonly usualDtype: DType;
+  /** The chance that a fixed size is 0. */
+  private readonly emptiness: number;
 
-  constructor(random: Random, capacity: number, greatest: Map<string, number>) {
+  constructor(random: Random, capacity: number, greatest: Map<string, number>, repertoire: readonly Step[]) {
     this.random = random;
     this.capacity = capacity;
     this.greatest = greatest;
+    this.repertoire = repertoire;
+    this.emptiness = random.pick([0, 0, 0.01, 0.01, 0.1]);
     this.usualDtype = random.chance(0.65) ? "float32" : random.pick(DTYPES);
     for (const symbol of SYMBOLS) this.g.input({ dtype: "bool", shape: [symbol] });
   }
@@ -103,7 +109,7 @@ export class Draft {
   size(most: number): Size {
     const symbol = this.random.pick(SYMBOLS);
     if (this.random.chance(0.3) && this.most(symbol) <= most) return symbol;
-    return this.random.chance(0.01) ? 0 : this.fixedSize(most);
+    return this.random.chance(this.emptiness) ? 0 : this.fixedSize(most);
   }
 
   shape(rank = this.random.pick([0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5])): Size[] {

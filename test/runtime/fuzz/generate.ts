@@ -25,7 +25,6 @@ export interface Sample {
 }
 
 const STEPS = [...ELEMENTWISE_STEPS, ...LAYOUT_STEPS, ...REDUCTION_STEPS, ...controlSteps(grow)];
-const TOTAL_WEIGHT = STEPS.reduce((total, [weight]) => total + weight, 0);
 
 function grow(d: Draft, steps: number): void {
   // A term whose allowed error is near its size could hide any fault.
@@ -34,12 +33,7 @@ function grow(d: Draft, steps: number): void {
   const small = ({ value }: Term): boolean =>
     d.count(value.shape) <= 2 * d.capacity && value.shape.every((size) => sz.keyOf(size).length < 100);
   for (let taken = 0; taken < steps; ) {
-    let lot = d.random.real(0, TOTAL_WEIGHT);
-    const [, step] =
-      STEPS.find(([weight]) => {
-        lot -= weight;
-        return lot < 0;
-      }) ?? STEPS[0];
+    const step = d.random.pick(d.repertoire);
     const terms = [step(d) ?? []].flat().filter((x) => telling(x) && small(x));
     d.pool.push(...terms);
     if (terms.length > 0) taken++;
@@ -64,8 +58,12 @@ export function generate(seed: number, capacity: number): Sample {
   const bindings = [draw(0), draw(0), draw(0.25)];
   const greatest = new Map(SYMBOLS.map(({ key }) => [key, Math.max(...bindings.map((one) => one.get(key) ?? 0))]));
 
-  const d = new Draft(random, capacity, greatest);
-  grow(d, random.integer(6, 16));
+  // Each graph favours a few kinds of step, so that rare ones meet each other often.
+  const repertoire = STEPS.flatMap(([weight, step]) =>
+    Array(Math.ceil(weight * random.pick([0, 1, 1, 2, 2, 2, 20]))).fill(step),
+  );
+  const d = new Draft(random, capacity, greatest, repertoire);
+  grow(d, random.integer(5, 12));
   const last = d.pool.slice(-1);
   if (random.chance(0.04)) last.push(risky(d));
   // Whatever would be dead is an output, and so are a few of the values on the way.
