@@ -3,7 +3,6 @@
 import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import { atMost } from "../graph/condition.ts";
-import { isFloat } from "../graph/dtype.ts";
 import { MAX_SYMBOL } from "../graph/facts.ts";
 import { formatType, type TensorType, type Value } from "../graph/graph.ts";
 import { type Kind, LoopOutput } from "../graph/primitives.ts";
@@ -166,9 +165,13 @@ const loopStep = liftMany("loop", (g: Builder, plan: LoopPlan) => {
   const scanned = plan.iterators.map(({ tensor, axis, reverse }) =>
     ops.moveAxis(g, reverse ? ops.flip(g, tensor, axis) : tensor, axis, 0),
   );
-  const bounds = [...countBound(g, plan.count), ...scanned.map(({ shape }) => shape[0])];
+  const { count } = plan;
+  const fromData = typeof count === "object" && "dtype" in count;
+  const bounds = scanned.map(({ shape }) => shape[0]);
+  if (count !== undefined && !fromData) bounds.push(ops.greaterSize(g, count, 0));
   const limit = bounds.length > 0 ? bounds.reduce((a, b) => ops.lesserSize(g, a, b)) : undefined;
-  const test = plan.test && tester(g, plan.test, plan.state, limit);
+  // A count from data is tested and not made a size, since a huge one often stands for "until the test fails".
+  const test = tester(g, plan, fromData ? tripCountOf(g, count) : undefined, limit);
   const orders = plan.collect.map(({ order }) => order);
   const spec = { limit, condition: test?.(g.full("int32", [], 0), plan.state), state: plan.state, scanned, orders };
 
@@ -184,35 +187,34 @@ const loopStep = liftMany("loop", (g: Builder, plan: LoopPlan) => {
   return [g.size(tripCount, "int32"), ...final, ...outputs];
 });
 
-function countBound(g: Builder, count: Value | Size | undefined): Size[] {
-  if (count === undefined) return [];
-  if (typeof count === "number" || !("dtype" in count)) return [ops.greaterSize(g, count, 0)];
+/** The way through a float saturates, where a wide integer would wrap. */
+function tripCountOf(g: Builder, count: Value): Value {
   ops.requireRank("loop", "count", count, 0);
   ops.requireDomain("loop: count", count, "number");
-  // The way through a float saturates, where a wide integer would wrap.
-  return [
-    g.extent(
-      count.dtype === "int32" ? count : g.cast(isFloat(count.dtype) ? count : g.cast(count, "float64"), "int32"),
-    ),
-  ];
+  return count.dtype === "int32" ? count : g.cast(g.cast(count, "float64"), "int32");
 }
 
 const FALLIBLE: ReadonlySet<Kind> = new Set<Kind>(["gather", "scatter", "check", "loop", "branch"]);
 
-/** A test that could fail, as one that indexes by the trip number could, is not made for a trip beyond the limit. */
+/** Whether a trip runs, as far as `count` and the plan's test decide. */
 function tester(
   g: Builder,
-  test: Closure,
-  initial: readonly Value[],
+  { test, state: initial }: LoopPlan,
+  count: Value | undefined,
   limit: Size | undefined,
-): (trip: Value, state: readonly Value[]) => Value {
+): ((trip: Value, state: readonly Value[]) => Value) | undefined {
+  if (test === undefined) return count && ((trip) => ops.less(g, trip, count));
   const { nodes, outputs } = test.graph(g.facts, [TRIP, ...initial]);
   requirePredicate("loop: while", outputs[0]);
-  const guarded = limit !== undefined && nodes.some(({ op }) => FALLIBLE.has(op.kind));
+  // A test that could fail, as one that indexes by the trip number could, is not made for a trip that is ruled out.
+  const fallible = nodes.some(({ op }) => FALLIBLE.has(op.kind));
+  const ends = [...(count ? [count] : []), ...(fallible && limit !== undefined ? [g.size(limit, "int32")] : [])];
+  const end = ends.length > 1 ? ops.minimum(g, ends[0], ends[1]) : ends.at(0);
   return (trip, state) => {
     const ask = (): Value[] => test.call(g, [trip, ...state]);
-    if (!guarded) return ask()[0];
-    return g.branch(ops.less(g, trip, g.size(limit, "int32")), ask, () => [g.full("bool", [], 0)])[0];
+    if (end === undefined) return ask()[0];
+    const within = ops.less(g, trip, end);
+    return fallible ? g.branch(within, ask, () => [g.full("bool", [], 0)])[0] : ops.and(g, within, ask()[0]);
   };
 }
 

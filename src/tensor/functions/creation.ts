@@ -2,10 +2,11 @@
 
 import { TensorkilnError } from "../../error.ts";
 import type { Builder } from "../../graph/builder.ts";
+import { atLeast } from "../../graph/condition.ts";
 import { countOf } from "../../graph/data.ts";
 import { type DType, isFloat } from "../../graph/dtype.ts";
 import { formatType, type Value } from "../../graph/graph.ts";
-import type { Size } from "../../graph/size.ts";
+import { formatShape, type Size } from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import type { Device } from "../../runtime/device.ts";
 import { openDevice } from "../../runtime/devices.ts";
@@ -54,15 +55,22 @@ export function tensor(values: Literal | Tensor, options: TensorOptions = {}): T
   return fromData({ ...data, shape: sizes }, deviceFor(options));
 }
 
-const fill = lift("full", (g: Builder, value: Value, shape: Size[]) => ops.broadcastTo(g, value, shape, "full"));
-
-export function full(shape: ShapeLike, value: Element | Tensor, options: CreationOptions = {}): Tensor {
-  const element = toTensor("full", value, options.dtype, deviceFor(options));
-  return fill(cast(element, checkDType("full", options.dtype ?? element.dtype)), toShape("full", shape));
+function filling(name: string): (shape: ShapeLike, value: Element | Tensor, options?: CreationOptions) => Tensor {
+  const step = lift(name, (g: Builder, value: Value, shape: Size[]) => {
+    for (const size of shape) g.require(atLeast(size, 0), () => `${name}: ${formatShape(shape)} is not a shape`);
+    return ops.broadcastTo(g, value, shape, name);
+  });
+  return (shape, value, options = {}) => {
+    const element = toTensor(name, value, options.dtype, deviceFor(options));
+    return step(cast(element, checkDType(name, options.dtype ?? element.dtype)), toShape(name, shape));
+  };
 }
 
-export const zeros = (shape: ShapeLike, options?: CreationOptions): Tensor => full(shape, 0, options);
-export const ones = (shape: ShapeLike, options?: CreationOptions): Tensor => full(shape, 1, options);
+const [fillWithZeros, fillWithOnes] = ["zeros", "ones"].map(filling);
+
+export const full: (shape: ShapeLike, value: Element | Tensor, options?: CreationOptions) => Tensor = filling("full");
+export const zeros = (shape: ShapeLike, options?: CreationOptions): Tensor => fillWithZeros(shape, 0, options);
+export const ones = (shape: ShapeLike, options?: CreationOptions): Tensor => fillWithOnes(shape, 1, options);
 
 export function fullLike(x: TensorLike, value: Element | Tensor, options: CreationOptions = {}): Tensor {
   const like = toTensor("fullLike", x);
