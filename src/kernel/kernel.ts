@@ -67,8 +67,10 @@ export interface Store {
 
 /** A sum of products that runs on the register-tiled template. The store's value is its epilogue. */
 export interface Contraction {
-  /** Each operand either ignores `columns` or is contiguous along it within a panel. */
-  readonly operands: readonly Expr<"load">[];
+  /** Loads, or weights that are widened from loads. Each ignores `columns` or is contiguous along it in a panel. */
+  readonly operands: readonly Expr[];
+  /** Each operand is a cast of a narrow load, and stands for that element and the next: two terms of the sum. */
+  readonly paired: boolean;
   /** For each operand, whether whole vectors may be read past the last column. */
   readonly padded: readonly boolean[];
   /** Summed, outermost first. */
@@ -119,10 +121,10 @@ export function indexOf(expr: Expr): Size | undefined {
   return expr.kind === "load" ? expr.offset : expr.kind === "index" ? expr.size : undefined;
 }
 
-export const indicesOf = (kernel: Kernel): Size[] => [
-  kernel.store.offset,
-  ...expressionsOf(kernel).flatMap((expr) => indexOf(expr) ?? []),
-];
+export const indicesUnder = (roots: readonly Expr[]): Size[] =>
+  expressionsUnder(roots).flatMap((expr) => indexOf(expr) ?? []);
+
+export const indicesOf = (kernel: Kernel): Size[] => [kernel.store.offset, ...indicesUnder(rootsOf(kernel))];
 
 /** Each loop nest: the kernel's own, its contraction's, and those of its reductions. */
 export function nestsOf(kernel: Kernel): (readonly Axis[])[] {
@@ -172,18 +174,33 @@ export function dependsOn(expr: Expr, name: string): boolean {
   return free.has(name) || free.has("*");
 }
 
-/** Rebuilds a kernel's expressions from the leaves up, keeping what is shared shared. */
-export function mapExpressions(kernel: Kernel, transform: (expr: Expr) => Expr): Kernel {
+/** Rebuilds expressions from the leaves up, keeping what is shared shared. */
+export function mapUnder(roots: readonly Expr[], transform: (expr: Expr) => Expr): Expr[] {
   const mapped = new Map<Expr, Expr>();
   const image = (expr: Expr): Expr => mapped.get(expr) as Expr;
-  for (const expr of expressionsOf(kernel)) {
+  for (const expr of expressionsUnder(roots)) {
     const changed = expr.operands.some((operand) => image(operand) !== operand);
     mapped.set(expr, transform(changed ? { ...expr, operands: expr.operands.map(image) } : expr));
   }
+  return roots.map(image);
+}
+
+export function mapExpressions(kernel: Kernel, transform: (expr: Expr) => Expr): Kernel {
   const { store, contraction } = kernel;
+  const roots = mapUnder(rootsOf(kernel), transform);
+  const [value, position] = [roots.pop() as Expr, store.position && roots.pop()];
   return {
     ...kernel,
-    store: { ...store, value: image(store.value), position: store.position && image(store.position) },
-    contraction: contraction && { ...contraction, operands: contraction.operands.map(image) as Expr<"load">[] },
+    store: { ...store, value, position },
+    contraction: contraction && { ...contraction, operands: roots },
   };
+}
+
+/** Puts an index in the place of a variable. */
+export function substituteIn(roots: readonly Expr[], name: string, index: Size): Expr[] {
+  const replace = (size: Size): Size => sz.substitute(size, ({ key }) => (key === name ? index : undefined));
+  return mapUnder(roots, (expr) => {
+    if (expr.kind === "load") return { ...expr, offset: replace(expr.offset) };
+    return expr.kind === "index" ? { ...expr, size: replace(expr.size) } : expr;
+  });
 }

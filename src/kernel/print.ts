@@ -1,7 +1,7 @@
 /** Kernels as text. The text says all that the code depends on, so it is also the key under which code is shared. */
 
 import * as sz from "../graph/size.ts";
-import { type Axis, type Expr, expressionsOf, type Kernel, type Signature } from "./kernel.ts";
+import { type Axis, type Expr, expressionsOf, expressionsUnder, type Kernel, type Signature } from "./kernel.ts";
 
 export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): string {
   const { axes, serial, store, contraction } = kernel;
@@ -39,10 +39,10 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
   for (const expr of expressionsOf(kernel)) {
     lines.push(`  v${names.size}: ${expr.dtype} = ${describe(expr)}`);
     names.set(expr, `v${names.size}`);
-    if (expr !== contraction?.operands.at(-1)) continue;
-    const { operands, padded, columns, vectors, rows } = contraction;
+    if (!contraction?.operands.includes(expr) || !contraction.operands.every((operand) => names.has(operand))) continue;
+    const { operands, padded, paired, columns, vectors, rows } = contraction;
     const factors = operands.map((operand, i) => name(operand) + (padded[i] ? " (packed)" : ""));
-    const tile = `rows along ${rows?.name ?? "nothing"}, ${vectors} vectors along ${columns.name}`;
+    const tile = `rows along ${rows?.name ?? "nothing"}, ${vectors} vectors along ${columns.name}${paired ? ", in pairs" : ""}`;
     lines.push(`  accumulator = sum of ${factors.join(" * ")} over ${nest(contraction.axes) || "one point"}; ${tile}`);
   }
   lines.push(`  b0[${sz.keyOf(store.offset)}] ${store.combine ? `${store.combine}=` : "="} ${name(store.value)}`);
@@ -53,7 +53,7 @@ const MAX_NAME_PARTS = 5;
 
 /** A name made from what a kernel does, such as `contract_add_erf_mul`. */
 export function nameKernel(kernel: Kernel): string {
-  const parts = expressionsOf(kernel).flatMap((expr): string | [] => {
+  const parts = expressionsUnder([kernel.store.value]).flatMap((expr): string | [] => {
     if (expr.kind === "reduce") return { add: "sum", mul: "prod", max: "amax", min: "amin" }[expr.fn];
     if ("fn" in expr) return expr.fn;
     return expr.kind === "lookup" ? "gather" : ["fma", "select", "cast"].includes(expr.kind) ? expr.kind : [];

@@ -50,9 +50,9 @@ export function binary(b: SsaBuilder, fn: BinaryFunction, x: Value, y: Value, dt
   }
 }
 
-/** Whether `binary` takes vectors. A shift does so only by a constant. */
-export function hasVectorForm(fn: BinaryFunction, dtype: DType, constantRight: boolean): boolean {
-  if (fn === "shiftLeft" || fn === "shiftRight") return constantRight;
+/** Whether `binary` takes vectors. A shift does so only by the same count in every lane. */
+export function hasVectorForm(fn: BinaryFunction, dtype: DType, uniformRight: boolean): boolean {
+  if (fn === "shiftLeft" || fn === "shiftRight") return uniformRight;
   return fn === "div" ? isFloat(dtype) : fn !== "rem" && fn !== "pow";
 }
 

@@ -13,8 +13,10 @@ import { nominal } from "../kernel/strides.ts";
 import type { Target, Value } from "../ssa/ssa.ts";
 import { ACCUMULATORS_OFFSET, type Context } from "./context.ts";
 import { laneType } from "./expression.ts";
+import { factorsOf } from "./factors.ts";
 import { SCRATCH_BYTES } from "./frame.ts";
 import { isVectorized, lowerNest } from "./nest.ts";
+import { prefetchResults } from "./prefetch.ts";
 import type { Tasks } from "./tasks.ts";
 import { lowerTile, type Tile, tileRows } from "./tile.ts";
 import { operationsIn } from "./vectorize.ts";
@@ -29,6 +31,7 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
   const { columns, rows, vectors } = contraction;
   const { lanes } = target;
   const width = vectors * lanes;
+  const factors = factorsOf(contraction, width);
   const outer = kernel.axes.filter(({ name }) => name !== columns.name && name !== rows?.name);
   const depth = sz.product(contraction.axes.map(({ extent }) => extent));
   const rowCount = rows?.extent ?? 1;
@@ -49,22 +52,34 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
 
     /** Sums the block's rows for some vectors of columns, from `column` within the panel. */
     const strip = (column: Value, count: number, lastLanes: Value | undefined): void => {
-      const heights = [tileRows(contraction, count, target), ...SHORT_TILES];
-      const greatest = Math.min(sz.interval(rowCount)[1], heights[0]);
-      let row = b.word(0);
-      for (const tileHeight of new Set(heights.filter((each) => each <= greatest))) {
-        // Static blocks are whole tiles but for the last, so most short tiles never run and need no code.
-        const leftover = typeof rowCount === "number" && count === vectors ? rowCount % tall : undefined;
-        if (tileHeight < heights[0] && leftover !== undefined && !usesShortTile(leftover, tileHeight, heights[0]))
-          continue;
-        const tile: Tile = { rows: tileHeight, vectors: count, lastLanes, panel, column, width };
+      const tallest = tileRows(contraction, count, target);
+      // Blocks are whole tiles but for the last, so where the rows are known, most short tiles never run.
+      let leftover = typeof rowCount === "number" && (tallest === tall || blocks === 1) ? rowCount : undefined;
+      let done = b.word(0);
+      for (const tileHeight of [tallest, ...SHORT_TILES.filter((each) => each < tallest)]) {
+        if (tileHeight > (leftover ?? Infinity)) continue;
+        const isMain = tileHeight === tallest || leftover === rowCount;
+        leftover &&= leftover % tileHeight;
         const fits = (at: Value): Value => b.le(b.add(at, tileHeight), height);
-        const step = ([at]: readonly Value[]): { next: Value[]; repeat: Value } => {
-          const destination = b.add(b.add(sums, b.shl(column, 2)), b.mul(at, 4 * width));
-          lowerTile(c, contraction, tile, b.add(firstRow, at), destination);
-          return { next: [b.add(at, tileHeight)], repeat: fits(b.add(at, tileHeight)) };
+        const step = ([rowInBlock]: readonly Value[]): { next: Value[]; repeat: Value } => {
+          const row = b.add(firstRow, rowInBlock);
+          const tile: Tile = {
+            rows: tileHeight,
+            vectors: count,
+            lastLanes,
+            row,
+            rowInBlock,
+            panel,
+            column,
+            width,
+            isMain,
+          };
+          if (isMain) prefetchResults(c, kernel.store, contraction, tile);
+          lowerTile(c, contraction, factors, tile, b.add(b.add(sums, b.shl(column, 2)), b.mul(rowInBlock, 4 * width)));
+          const next = b.add(rowInBlock, tileHeight);
+          return { next: [next], repeat: fits(next) };
         };
-        [row] = b.loop([row], step, fits(row));
+        [done] = b.loop([done], step, fits(done));
       }
     };
 
@@ -87,8 +102,8 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
       return c.load(laneType(contraction.operands[0].dtype), { base, offset: 0 }, c.lanes && {});
     };
     const spans = [
-      ...(rows ? [{ axis: rows, start: firstRow, length: height }] : []),
-      { axis: columns, start: firstColumn, length: span },
+      ...(rows ? [{ axis: rows, start: firstRow, length: height, greatest: most + tall }] : []),
+      { axis: columns, start: firstColumn, length: span, greatest: width },
     ];
     lowerNest(c, kernel.store, spans, isVectorized(kernel, lanes));
   };
@@ -106,11 +121,4 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
       );
     },
   };
-}
-
-function usesShortTile(leftover: number, height: number, tallest: number): boolean {
-  return (
-    SHORT_TILES.filter((each) => each > height && each < tallest).reduce((rest, each) => rest % each, leftover) >=
-    height
-  );
 }

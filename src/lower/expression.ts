@@ -15,6 +15,7 @@ import { binary, compare, unary } from "./arithmetic.ts";
 import type { Context, Lanes } from "./context.ts";
 import { FRAME, field, writeWord } from "./frame.ts";
 import { bitcast, cast, registerType, settle } from "./numbers.ts";
+import { lowerWideSize } from "./sizes.ts";
 import { isVectorizable, operationsIn, paysToVectorize } from "./vectorize.ts";
 
 export function lowerExpression(c: Context, expr: Expr): Value {
@@ -82,9 +83,8 @@ function lowerRoot(c: Context, expr: Expr, lanes: Lanes | undefined): Value {
 
 function lowerIndex(c: Context, size: Size, dtype: DType, lanes: Lanes | undefined): Value {
   const { b } = c;
-  const first = c.size(size);
-  if (!lanes) return cast(b, first, b.target.word === "i64" ? "int64" : "int32", dtype);
-  return b.fma(b.laneNumbers(), strideAlong(size, lanes.name) as number, b.convert(first, "i32"));
+  if (!lanes) return cast(b, lowerWideSize(b, size, c.variable), "int64", dtype);
+  return b.fma(b.laneNumbers(), strideAlong(size, lanes.name) as number, b.convert(c.size(size), "i32"));
 }
 
 /** An index out of range ends the kernel's task. The first thread to find one records it. */

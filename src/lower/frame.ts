@@ -28,7 +28,9 @@ export const FRAME = {
   arguments: 9,
   /** Not zero to return after every step, for profiling. */
   stepping: 10,
-  size: 11,
+  /** The address of the plan's table of steps. */
+  table: 11,
+  size: 12,
 } as const;
 
 /** Why the plan's code returned. */

@@ -54,12 +54,13 @@ export function mapTasks(kernel: Kernel, { lanes }: Target): Tasks {
       const { b } = c;
       const spanOf = (axis: Axis): Span => {
         const extent = c.size(axis.extent);
-        if (axis !== blocked) return { axis, start: b.word(0), length: extent };
+        if (axis !== blocked) return { axis, start: b.word(0), length: extent, greatest: sz.interval(axis.extent)[1] };
         const start = b.mul(coordinates[free.length], block);
         return {
           axis,
           start,
           length: sz.mod(axis.extent, block) === 0 ? b.word(block) : b.min(b.sub(extent, start), block),
+          greatest: block,
         };
       };
       const spans = axes.filter((axis) => !free.includes(axis)).map(spanOf);

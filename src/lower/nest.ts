@@ -9,6 +9,7 @@ import { binary } from "./arithmetic.ts";
 import type { Context } from "./context.ts";
 import { forEachLane, hoist, laneType, lowerExpression } from "./expression.ts";
 import { cast, settle } from "./numbers.ts";
+import { prefetchIndexedRows } from "./prefetch.ts";
 import { paysToVectorize } from "./vectorize.ts";
 
 /** `length` positions of an axis, from `start`. */
@@ -16,6 +17,8 @@ export interface Span {
   readonly axis: Axis;
   readonly start: Value;
   readonly length: Value;
+  /** A bound on `length`, which may be infinite. */
+  readonly greatest: number;
 }
 
 /** Whether a kernel's innermost axis runs vectors. */
@@ -42,9 +45,11 @@ export function lowerNest(c: Context, store: Store, spans: readonly Span[], vect
       spans.map((span) => span.axis.name),
     );
   if (inner.length > 0 || !vectorized) {
-    b.for(0, length, 1, [], (i) =>
-      c.at(name, b.add(start, i), undefined, () => lowerNest(c, store, inner, vectorized)),
-    );
+    const trip = (): void => {
+      prefetchIndexedRows(c, store, spans[0], inner);
+      lowerNest(c, store, inner, vectorized);
+    };
+    b.for(0, length, 1, [], (i) => c.at(name, b.add(start, i), undefined, trip));
     return;
   }
   const { lanes } = b.target;

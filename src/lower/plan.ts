@@ -1,6 +1,7 @@
 /**
  * A plan as generated code. Its steps are numbered, and the frame holds the number of the next, so the code can return
- * to the host after any step, or between a kernel's tasks, and be entered again.
+ * to the host after any step, or between a kernel's tasks, and be entered again. A table gives each step its action:
+ * one for each distinct kernel, and one for each step of control.
  */
 
 import { present } from "../error.ts";
@@ -18,13 +19,14 @@ import {
   type Step,
   setupLaunches,
 } from "../schedule/plan.ts";
-import { buildFunction, type SsaBuilder } from "../ssa/builder.ts";
+import { buildFunction, type Operand, type SsaBuilder } from "../ssa/builder.ts";
 import type { Module, SsaFunction, Target, Value } from "../ssa/ssa.ts";
 import { FRAME, readWord, Status, writeWord } from "./frame.ts";
 import { type LoweredKernel, lowerKernel } from "./kernel.ts";
 import { cast, elementOf } from "./numbers.ts";
 import { poolFunctions } from "./pool.ts";
-import { lowerSize } from "./sizes.ts";
+import { lowerSize, lowerWideSize } from "./sizes.ts";
+import { currentRecord, encodeSteps, passArguments, readRecord, type StepEntry } from "./step-table.ts";
 
 /** A step with its successors. A `branch` or `while` goes to `otherwise` if its condition fails. */
 export interface Numbered {
@@ -64,6 +66,8 @@ export interface LoweredPlan {
   /** The step at which each launch for a derived buffer starts, and after which the code stops. */
   readonly setup: ReadonlyMap<Launch, number>;
   readonly layout: FrameLayout;
+  /** The host keeps these bytes in the device's memory, and puts their address in the frame. */
+  readonly table: Uint8Array;
   /** The most arguments that a kernel takes. */
   readonly argumentWords: number;
   /** The lengths of the kernels' loops, each of which must fit a signed 32-bit integer. */
@@ -73,118 +77,144 @@ export interface LoweredPlan {
 }
 
 /** Engines compile small functions sooner, and limit the locals in one. */
-const STEPS_IN_A_FUNCTION = 32;
+const ACTIONS_IN_A_FUNCTION = 32;
 /** The fuel that any step takes, so that a loop with no work in it still runs out. */
 const STEP_COST = 16;
+
+/** Builds the code of a step, and gives its `Status`. */
+type Action = (b: SsaBuilder, frame: Value) => Operand;
 
 /** `moduleId` tells the pool's helpers whose code a job is in. */
 export function lowerPlan(plan: Plan, target: Target, moduleId: number): LoweredPlan {
   const steps = numberSteps(plan.steps);
   const setup = new Map<Launch, number>();
   const stop = steps.length - 1;
-  for (const launch of setupLaunches(runBuffers(plan))) setup.set(launch, steps.push({ step: launch, next: stop }) - 1);
+  const buffers = runBuffers(plan);
+  for (const step of setupLaunches(buffers)) setup.set(step, steps.push({ step, next: stop }) - 1);
 
   const layout = new FrameLayout();
   const pool = poolFunctions(target);
-  const kernels = new Map<string, LoweredKernel>();
-  let argumentWords = 0;
+  const launch = buildLaunchStep(target, pool.launch, moduleId);
+  const kernels: LoweredKernel[] = [];
+  const actions: Action[] = [];
+  const actionOfKey = new Map<string, number>();
 
-  const lowerStep = (b: SsaBuilder, frame: Value, { step, next, otherwise }: Numbered): void => {
-    const size = (x: Size): Value => lowerSize(b, x, (name) => readWord(b, frame, layout.symbol(name)));
-    const holds = ({ relation, size: x }: Condition): Value =>
-      b.compare(({ "==": "eq", "!=": "ne", ">=": "le" } as const)[relation], 0, size(x));
-    let following = b.word(next);
-    switch (step.kind) {
-      case "launch": {
-        const kernel =
-          kernels.get(step.key) ?? lowerKernel(`${nameKernel(step.kernel)}_${kernels.size}`, step.kernel, target);
-        kernels.set(step.key, kernel);
-        const words = [
-          ...step.buffers.map((buffer) => layout.buffer(buffer)),
-          ...step.symbols.map((name) => layout.symbol(name)),
-        ];
-        argumentWords = Math.max(argumentWords, words.length);
-        const passed = readWord(b, frame, FRAME.arguments);
-        for (const [i, word] of words.entries()) writeWord(b, passed, i, readWord(b, frame, word));
-        const status = b.call(
-          pool.launch,
-          frame,
-          b.functionAddress(kernel.fn),
-          size(kernel.taskCount),
-          size(kernel.taskCost),
-          moduleId,
-        );
-        b.if(b.ne(status, Status.Running), () => b.return(status));
-        break;
-      }
-      case "check":
-        b.if(b.not(holds(step.condition)), () => b.return(Status.NeedsHost));
-        break;
-      case "assign":
-        for (const [i, value] of step.sizes.map(size).entries())
-          writeWord(b, frame, layout.symbol(step.symbols[i]), value);
-        break;
-      case "read": {
-        const { dtype } = step.buffer;
-        const stored = b.load(elementOf(dtype), { base: readWord(b, frame, layout.buffer(step.buffer)), offset: 0 });
-        const value = cast(b, stored, dtype === "bool" ? "uint8" : dtype, "int64");
-        const whenNegative = dtype === "uint64" ? MAX_SYMBOL : 0;
-        writeWord(
-          b,
-          frame,
-          layout.symbol(step.symbol),
-          b.select(b.lt(value, 0), whenNegative, b.min(value, MAX_SYMBOL)),
-        );
-        break;
-      }
-      case "reserve": {
-        // In 64 bits on every target, so that a length too large for the target is seen and refused.
-        const length = lowerSize(
-          b,
-          step.length,
-          (name) => b.convert(readWord(b, frame, layout.symbol(name)), "i64"),
-          "i64",
-        );
-        const capacity = b.convert(readWord(b, frame, layout.buffer(step.buffer) + 1), "i64");
-        b.if(b.compare("ult", capacity, length), () => b.return(Status.NeedsHost));
-        break;
-      }
-      case "swap":
-        for (const half of [0, 1]) {
-          const words = [layout.buffer(step.current) + half, layout.buffer(step.next) + half];
-          for (const [i, value] of words.map((word) => readWord(b, frame, word)).entries())
-            writeWord(b, frame, words[1 - i], value);
-        }
-        break;
-      case "branch":
-      case "while":
-        following = b.select(holds(step.condition), following, present(otherwise, "successor"));
-        break;
-      case "routine":
-      case "stop":
-        b.return(step.kind === "stop" ? Status.Done : Status.NeedsHost);
-        return;
+  const kernelAction = ({ key, kernel }: Launch): number => {
+    if (!actionOfKey.has(key)) {
+      const lowered = lowerKernel(`${nameKernel(kernel)}_${kernels.length}`, kernel, target);
+      kernels.push(lowered);
+      actionOfKey.set(key, actions.length);
+      actions.push((b, frame) => {
+        const size = sizesIn(b, frame, layout);
+        return b.call(launch, frame, b.functionAddress(lowered.fn), size(lowered.taskCount), size(lowered.taskCost));
+      });
     }
-    writeWord(b, frame, FRAME.step, following);
+    return actionOfKey.get(key) as number;
   };
+  const entries = steps.map((numbered): StepEntry => {
+    const { step, next } = numbered;
+    if (step.kind !== "launch") {
+      return { action: actions.push((b, frame) => lowerControl(b, frame, layout, numbered)) - 1, next, words: [] };
+    }
+    const pointers = step.buffers.map((buffer) => layout.buffer(buffer));
+    return {
+      action: kernelAction(step),
+      next,
+      words: pointers.concat(step.symbols.map((name) => layout.symbol(name))),
+    };
+  });
 
-  const parts = Array.from({ length: Math.ceil(steps.length / STEPS_IN_A_FUNCTION) }, (_, part) =>
-    buildFunction(`steps_${part}`, target, 2, (b, [frame, number]) => {
-      const first = part * STEPS_IN_A_FUNCTION;
-      choose(b, number, first, Math.min(steps.length, first + STEPS_IN_A_FUNCTION), (i) =>
-        lowerStep(b, frame, steps[i]),
-      );
-      return Status.Running;
+  const parts = Array.from({ length: Math.ceil(actions.length / ACTIONS_IN_A_FUNCTION) }, (_, part) =>
+    buildFunction(`actions_${part}`, target, 2, (b, [frame, number]) => {
+      const first = part * ACTIONS_IN_A_FUNCTION;
+      const end = Math.min(actions.length, first + ACTIONS_IN_A_FUNCTION);
+      return choose(b, number, first, end, (chosen) => actions[chosen](b, frame));
     }),
   );
   const entry = buildEntry(target, parts);
-  const functions = [entry, ...parts, ...[...kernels.values()].map(({ fn }) => fn), ...pool.functions];
-  const counts = [...kernels.values()].flatMap(({ taskCount, extents }) => [taskCount, ...extents]);
-  const costs = [...kernels.values()].map(({ taskCount, taskCost }) => sz.mul(taskCount, taskCost));
+  const functions = [entry, ...parts, launch, ...kernels.map(({ fn }) => fn), ...pool.functions];
   // The host reads and writes these words too, whether or not any code does.
-  for (const buffer of runBuffers(plan)) layout.buffer(buffer);
+  for (const buffer of buffers) layout.buffer(buffer);
   for (const name of sizesForHost(plan).flatMap(sz.namesOf)) layout.symbol(name);
-  return { module: { functions, exports: [entry, pool.serve] }, steps, setup, layout, argumentWords, counts, costs };
+  return {
+    module: { functions, exports: [entry, pool.serve] },
+    steps,
+    setup,
+    layout,
+    table: encodeSteps(entries),
+    argumentWords: entries.reduce((most, { words }) => Math.max(most, words.length), 0),
+    counts: kernels.flatMap(({ taskCount, extents }) => [taskCount, ...extents]),
+    costs: kernels.map(({ taskCount, taskCost }) => sz.mul(taskCount, taskCost)),
+  };
+}
+
+/** Lowers sizes whose symbols are in the frame, and reads each symbol once. */
+function sizesIn(b: SsaBuilder, frame: Value, layout: FrameLayout): (size: Size) => Value {
+  const read = new Map<string, Value>();
+  const lookup = (name: string): Value => {
+    if (!read.has(name)) read.set(name, readWord(b, frame, layout.symbol(name)));
+    return read.get(name) as Value;
+  };
+  return (size) => lowerSize(b, size, lookup);
+}
+
+/** (frame, kernel, tasks, cost of each): all of a launch step that does not depend on its kernel. */
+function buildLaunchStep(target: Target, launch: SsaFunction, moduleId: number): SsaFunction {
+  return buildFunction("launch_step", target, 4, (b, [frame, kernel, tasks, cost]) => {
+    const record = currentRecord(b, frame);
+    passArguments(b, frame, record);
+    const status = b.call(launch, frame, kernel, tasks, cost, moduleId);
+    b.if(b.eq(status, Status.Running), () => writeWord(b, frame, FRAME.step, readRecord(b, record, "next")));
+    return status;
+  });
+}
+
+function lowerControl(b: SsaBuilder, frame: Value, layout: FrameLayout, { step, next, otherwise }: Numbered): Status {
+  const size = sizesIn(b, frame, layout);
+  const wide = (x: Size): Value => lowerWideSize(b, x, (name) => readWord(b, frame, layout.symbol(name)));
+  const holds = ({ relation, size: x }: Condition): Value =>
+    b.compare(({ "==": "eq", "!=": "ne", ">=": "le" } as const)[relation], 0, wide(x));
+  let following = b.word(next);
+  switch (step.kind) {
+    case "check":
+      b.if(b.not(holds(step.condition)), () => b.return(Status.NeedsHost));
+      break;
+    case "assign":
+      for (const [i, value] of step.sizes.map(size).entries())
+        writeWord(b, frame, layout.symbol(step.symbols[i]), value);
+      break;
+    case "read": {
+      const { dtype } = step.buffer;
+      const stored = b.load(elementOf(dtype), { base: readWord(b, frame, layout.buffer(step.buffer)), offset: 0 });
+      const value = cast(b, stored, dtype === "bool" ? "uint8" : dtype, "int64");
+      const whenNegative = dtype === "uint64" ? MAX_SYMBOL : 0;
+      writeWord(b, frame, layout.symbol(step.symbol), b.select(b.lt(value, 0), whenNegative, b.min(value, MAX_SYMBOL)));
+      break;
+    }
+    case "reserve": {
+      // In 64 bits on every target, so that a length too large for the target is seen and refused.
+      const length = wide(step.length);
+      const capacity = b.convert(readWord(b, frame, layout.buffer(step.buffer) + 1), "i64");
+      b.if(b.compare("ult", capacity, length), () => b.return(Status.NeedsHost));
+      break;
+    }
+    case "swap":
+      for (const half of [0, 1]) {
+        const words = [layout.buffer(step.current) + half, layout.buffer(step.next) + half];
+        for (const [i, value] of words.map((word) => readWord(b, frame, word)).entries())
+          writeWord(b, frame, words[1 - i], value);
+      }
+      break;
+    case "branch":
+    case "while":
+      following = b.select(holds(step.condition), following, present(otherwise, "successor"));
+      break;
+    case "routine":
+    case "stop":
+      return step.kind === "stop" ? Status.Done : Status.NeedsHost;
+  }
+  writeWord(b, frame, FRAME.step, following);
+  return Status.Running;
 }
 
 function sizesForHost({ steps, outputs }: Plan): Size[] {
@@ -197,11 +227,10 @@ function sizesForHost({ steps, outputs }: Plan): Size[] {
 function buildEntry(target: Target, parts: readonly SsaFunction[]): SsaFunction {
   return buildFunction("run", target, 1, (b, [frame]) => {
     b.loop([], () => {
-      const number = readWord(b, frame, FRAME.step);
-      choose(b, b.shr(number, Math.log2(STEPS_IN_A_FUNCTION)), 0, parts.length, (part) => {
-        const status = b.call(parts[part], frame, number);
-        b.if(b.ne(status, Status.Running), () => b.return(status));
-      });
+      const action = readRecord(b, currentRecord(b, frame), "action");
+      const part = b.shr(action, Math.log2(ACTIONS_IN_A_FUNCTION));
+      const status = choose(b, part, 0, parts.length, (chosen) => b.call(parts[chosen], frame, action));
+      b.if(b.ne(status, Status.Running), () => b.return(status));
       const fuel = b.sub(readWord(b, frame, FRAME.fuel), STEP_COST);
       writeWord(b, frame, FRAME.fuel, fuel);
       return { next: [], repeat: b.and(b.lt(0, fuel), b.eq(readWord(b, frame, FRAME.stepping), 0)) };
@@ -211,15 +240,14 @@ function buildEntry(target: Target, parts: readonly SsaFunction[]): SsaFunction 
 }
 
 /** A binary search for the case, from `first` to before `end`, that `selector` names. */
-function choose(b: SsaBuilder, selector: Value, first: number, end: number, build: (chosen: number) => void): void {
+function choose(b: SsaBuilder, selector: Value, first: number, end: number, build: (chosen: number) => Operand): Value {
+  if (end - first === 1) return b.word(build(first));
   const middle = (first + end) >> 1;
-  if (end - first === 1) build(first);
-  else
-    b.if(
-      b.lt(selector, middle),
-      () => choose(b, selector, first, middle, build),
-      () => choose(b, selector, middle, end, build),
-    );
+  return b.if(
+    b.lt(selector, middle),
+    () => [choose(b, selector, first, middle, build)],
+    () => [choose(b, selector, middle, end, build)],
+  )[0];
 }
 
 /** Numbers the steps in the order of their text, and ends with a stop. */

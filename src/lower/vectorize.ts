@@ -14,7 +14,7 @@ export function isVectorizable(expr: Expr, name: string): boolean {
     case "index":
       return expr.dtype === "int32" && typeof strideAlong(expr.size, name) === "number";
     case "binary":
-      return hasVectorForm(expr.fn, expr.dtype, expr.operands[1].kind === "constant");
+      return hasVectorForm(expr.fn, expr.dtype, !dependsOn(expr.operands[1], name));
     case "cast": {
       const dtypes = [expr.dtype, expr.operands[0].dtype];
       return !(dtypes.includes("uint32") && dtypes.some(isFloat));

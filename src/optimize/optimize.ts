@@ -7,6 +7,7 @@ import { Replay } from "../graph/replay.ts";
 import { ARITHMETIC_RULES } from "./arithmetic.ts";
 import { FOLDING_RULES } from "./folding.ts";
 import { LAYOUT_RULES } from "./layouts.ts";
+import { PRODUCT_RULES } from "./products.ts";
 import { REDUCTION_RULES } from "./reductions.ts";
 import { Rewriter, type Rule } from "./rewrite.ts";
 import { WEIGHT_RULES } from "./weights.ts";
@@ -16,6 +17,7 @@ const RULES: readonly Rule[] = [
   ...LAYOUT_RULES,
   ...ARITHMETIC_RULES,
   ...WEIGHT_RULES,
+  ...PRODUCT_RULES,
   ...REDUCTION_RULES,
 ];
 

@@ -3,14 +3,26 @@
  * convolutions differ only in which axes each operand moves with, and that is all this file looks at.
  */
 
-import { bytesOf, type DType, isHalf } from "../graph/dtype.ts";
+import { bytesOf, type DType } from "../graph/dtype.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import { type Axis, axis, type Contraction, type Expr, type Kernel, mapExpressions } from "../kernel/kernel.ts";
+import {
+  type Axis,
+  axis,
+  type Contraction,
+  dependsOn,
+  type Expr,
+  expressionsUnder,
+  indicesUnder,
+  type Kernel,
+  loadsUnder,
+  mapExpressions,
+  mapUnder,
+  substituteIn,
+} from "../kernel/kernel.ts";
 import { byStride, dominant, mentions, nominal, nominalPoints, strideAlong } from "../kernel/strides.ts";
-import { linearize } from "./indexing.ts";
 import type { Product } from "./inline.ts";
-import type { PlanBuffer } from "./plan.ts";
+import { isWeight, type Packer, pack } from "./packing.ts";
 
 /** What scheduling needs to know of a CPU. */
 export interface VectorUnit {
@@ -18,50 +30,43 @@ export interface VectorUnit {
   readonly registers: number;
 }
 
-/** Makes buffers for packed operands, and runs the kernels that fill them. */
-export interface Packer {
-  allocate(dtype: DType, length: Size, fixed: boolean): PlanBuffer;
-  launch(kernel: Kernel): void;
-}
-
 /** Cycles to move one element that is not contiguous, when a vector's multiply-add takes one half. */
 const STRIDED_COPY_COST = 1.5;
 /** Cycles to add up the lanes of a vector. */
 const LANE_SUM_COST = 6;
+/** Cycles for each vector of results, and for each operation of the epilogue on it. */
+const [RESULT_COST, EPILOGUE_COST] = [4, 3];
 /** The share of lanes that is taken to be busy along an axis of unknown size. */
 const UNKNOWN_UTILISATION = 0.8;
 /** A contiguous operand is packed only if it is read for at least this many rows. */
 const MIN_ROWS_TO_PACK = 32;
 
-const isFixed = ({ buffer }: Expr<"load">): boolean =>
-  ["constant", "derived"].includes((buffer as PlanBuffer).storage.kind);
-
 /** The axis to run vectors along, or undefined where a plain reduction, along the summed axis, is faster. */
-export function chooseColumns(axes: readonly Axis[], product: Product, { lanes }: VectorUnit): Axis | undefined {
-  const { operands } = product;
-  if (bytesOf(operands[0].dtype) > 4) return undefined;
+export function chooseColumns({ axes, store }: Kernel, product: Product, { lanes }: VectorUnit): Axis | undefined {
+  if (bytesOf(product.operands[0].dtype) > 4) return undefined;
+  const loads = loadsUnder(product.operands);
   const all = [...axes, ...product.axes];
-  const points = nominalPoints(all);
-  const vectorsAlong = ({ extent }: Axis): number =>
-    typeof extent === "number"
-      ? (points * Math.ceil(extent / lanes)) / Math.max(extent, 1)
-      : points / lanes / UNKNOWN_UTILISATION;
+  const [results, depth] = [nominalPoints(axes), nominalPoints(product.axes)];
+  const operations = expressionsUnder([store.value]).filter(({ operands }) => operands.length > 0).length;
+  const finishing = RESULT_COST + EPILOGUE_COST * operations;
+  /** The vectors that it takes to cover one element. */
+  const share = ({ extent }: Axis): number =>
+    typeof extent === "number" ? Math.ceil(extent / lanes) / Math.max(extent, 1) : 1 / lanes / UNKNOWN_UTILISATION;
 
   const costAlong = (columns: Axis): number => {
-    const moving = operands.filter(({ offset }) => mentions(offset, columns.name));
-    const strided = moving.filter((load) => !isFixed(load) && strideAlong(load.offset, columns.name) !== 1);
-    const copied = strided.reduce(
-      (sum, { offset }) => sum + nominalPoints(all.filter(({ name }) => mentions(offset, name))),
-      0,
-    );
+    const moving = product.operands.filter((operand) => dependsOn(operand, columns.name));
+    if (moving.length === 0) return Infinity;
+    const copied = loads
+      .filter((load) => !isWeight(load) && ![0, 1].includes(strideAlong(load.offset, columns.name) as number))
+      .reduce((sum, { offset }) => sum + nominalPoints(all.filter(({ name }) => mentions(offset, name))), 0);
     const reused = axes.some(
-      ({ name }) => name !== columns.name && moving.some(({ offset }) => !mentions(offset, name)),
+      ({ name }) => name !== columns.name && moving.some((operand) => !dependsOn(operand, name)),
     );
-    return moving.length === 0 ? Infinity : vectorsAlong(columns) * (reused ? 0.5 : 1) + copied * STRIDED_COPY_COST;
+    return results * share(columns) * (depth * (reused ? 0.5 : 1) + finishing) + copied * STRIDED_COPY_COST;
   };
-  const contiguous = product.axes.filter(({ name }) => operands.every(({ offset }) => strideAlong(offset, name) === 1));
-  let [best, least]: [Axis | undefined, number] = [undefined, Math.min(points, ...contiguous.map(vectorsAlong))];
-  least += nominalPoints(axes) * (contiguous.length > 0 ? LANE_SUM_COST : 0);
+  const contiguous = product.axes.filter(({ name }) => loads.every(({ offset }) => strideAlong(offset, name) === 1));
+  const plain = Math.min(depth, ...contiguous.map((summed) => depth * share(summed) + LANE_SUM_COST));
+  let [best, least]: [Axis | undefined, number] = [undefined, results * (plain + finishing)];
   // On a tie the later axis wins, since results are row-major unless there is a reason.
   for (const candidate of axes) {
     const cost = costAlong(candidate);
@@ -70,18 +75,16 @@ export function chooseColumns(axes: readonly Axis[], product: Product, { lanes }
   return best;
 }
 
-/** Replaces a kernel's accumulator by a plain reduction of products. 16-bit floats are summed as float32. */
+/** Replaces a kernel's accumulator by a plain reduction of products. */
 export function asReduction(kernel: Kernel, { operands, axes }: Product): Kernel {
-  const cast = (x: Expr, dtype: DType): Expr => (x.dtype === dtype ? x : { kind: "cast", dtype, operands: [x] });
   return mapExpressions({ ...kernel, contraction: undefined }, (expr) => {
     if (expr.kind !== "accumulator") return expr;
-    const dtype = isHalf(expr.dtype) ? "float32" : expr.dtype;
-    const term: Expr = { kind: "binary", fn: "mul", dtype, operands: operands.map((operand) => cast(operand, dtype)) };
-    return cast(axes.length === 0 ? term : { kind: "reduce", fn: "add", axes, dtype, operands: [term] }, expr.dtype);
+    const term: Expr = { kind: "binary", fn: "mul", dtype: expr.dtype, operands };
+    return axes.length === 0 ? term : { kind: "reduce", fn: "add", axes, dtype: expr.dtype, operands: [term] };
   });
 }
 
-/** Orders the summed axes, chooses the width of a panel, and packs the operands that need it. */
+/** Orders the summed axes, chooses the width of a panel, and packs the loads that need it. */
 export function tile(
   axes: readonly Axis[],
   product: Product,
@@ -89,78 +92,89 @@ export function tile(
   unit: VectorUnit,
   packer: Packer,
 ): Contraction {
-  const moves = ({ offset }: Expr<"load">): boolean => mentions(offset, columns.name);
-  const vectors = product.operands.every(moves) ? 1 : panelVectors(columns.extent, unit);
+  const isElementwise = product.operands.every((operand) => dependsOn(operand, columns.name));
+  const vectors = isElementwise ? 1 : panelVectors(columns.extent, unit);
   const width = vectors * unit.lanes;
-
-  const packs = product.operands.map((load) => {
+  const moves = ({ offset }: Expr<"load">): boolean => mentions(offset, columns.name);
+  const needsPacking = (load: Expr<"load">): boolean => {
     if (!moves(load)) return false;
-    if (strideAlong(load.offset, columns.name) !== 1) return true;
+    if (isWeight(load) || strideAlong(load.offset, columns.name) !== 1) return true;
     const rows = nominalPoints(axes.filter(({ name }) => !mentions(load.offset, name)));
-    const isMatrix = !product.operands.every(moves) && product.axes.length === 1;
-    return isFixed(load) || (isMatrix && rows >= MIN_ROWS_TO_PACK && sz.interval(columns.extent)[1] > 2 * width);
-  });
-  const inPlace = product.operands.filter((_, side) => !packs[side]).map(({ offset }) => offset);
-  const summed = byStride(product.axes, dominant(inPlace, product.axes));
-  const operands = product.operands.map((load, side) => {
-    const used = (nest: readonly Axis[]): Axis[] =>
-      nest.filter((each) => each !== columns && mentions(load.offset, each.name));
-    return packs[side] ? pack(load, used(axes), columns, used(summed), width, packer) : load;
-  });
-  const padded = product.operands.map((load, side) => packs[side] && isFixed(load));
-  return { operands, padded, axes: summed, columns, vectors, rows: undefined };
+    const isMatrix = !isElementwise && product.axes.length === 1;
+    return isMatrix && rows >= MIN_ROWS_TO_PACK && sz.interval(columns.extent)[1] > 2 * width;
+  };
+
+  const inPlace = loadsUnder(product.operands).filter((load) => !needsPacking(load));
+  const ordered = byStride(
+    product.axes,
+    dominant(
+      inPlace.map(({ offset }) => offset),
+      product.axes,
+    ),
+  );
+  const paired = isElementwise ? undefined : inPairs({ operands: product.operands, axes: ordered }, columns);
+  const { operands, axes: summed } = paired ?? { operands: product.operands, axes: ordered };
+  const packing = {
+    outer: axes.filter((each) => each !== columns),
+    columns,
+    width,
+    summed,
+    inner: paired ? [PAIR] : [],
+  };
+  const packs = (expr: Expr): expr is Expr<"load"> =>
+    expr.kind === "load" && (paired ? moves(expr) : needsPacking(expr));
+  const packed = mapUnder(operands, (expr) => (packs(expr) ? pack(expr, packing, packer) : expr));
+  return {
+    operands: paired ? substituteIn(packed, PAIR.name, 0) : packed,
+    paired: paired !== undefined,
+    // Beyond the last column, packed weights are zeros. Anything else there could be slow to multiply, if a float.
+    padded: operands.map((operand) =>
+      loadsUnder([operand]).every((x) => !moves(x) || (packs(x) && (isWeight(x) || paired))),
+    ),
+    axes: summed,
+    columns,
+    vectors,
+    rows: undefined,
+  };
+}
+
+const PAIR: Axis = axis("pair$", 2);
+const PAIRABLE: readonly DType[] = ["int8", "uint8", "int16"];
+
+/** A sum of narrow integers with its innermost axis taken two terms at a time, if the operands allow. */
+function inPairs({ operands, axes }: Product, columns: Axis): Product | undefined {
+  const inner = axes.at(-1);
+  if (!inner || sz.mod(inner.extent, 2) !== 0) return undefined;
+  const sources = operands.map((operand) =>
+    operand.kind === "cast" && operand.dtype === "int32" ? operand.operands[0] : undefined,
+  );
+  const suits = (source: Expr | undefined): boolean => {
+    if (source?.kind !== "load" || !dependsOn(source, inner.name)) return false;
+    if (dependsOn(source, columns.name)) return PAIRABLE.includes(source.dtype);
+    return source.dtype === "int16" && strideAlong(source.offset, inner.name) === 1;
+  };
+  if (!sources.every(suits)) return undefined;
+  const pairs = axis(inner.name, sz.floorDiv(inner.extent, 2));
+  return {
+    operands: substituteIn(operands, inner.name, sz.add(sz.mul(pairs.index, 2), PAIR.index)),
+    axes: axes.with(-1, pairs),
+  };
 }
 
 /** The widest tiles load least for each multiply-add, but a last panel that is much narrower wastes that. */
 function panelVectors(extent: Size, { lanes, registers }: VectorUnit): number {
-  const choices = registers >= 32 ? [3, 4, 2] : [2, 3];
+  const choices = process.env.VEC ? [Number(process.env.VEC)] : registers >= 32 ? [3, 4, 2] : [2, 3];
   if (typeof extent !== "number") return registers >= 32 ? 4 : 2;
   const needed = Math.max(1, Math.ceil(extent / lanes));
   return needed <= Math.max(...choices) ? needed : (choices.find((vectors) => needed % vectors === 0) ?? choices[0]);
 }
 
-/** Copies an operand into the order in which tiles read it: `[outer…, panel, summed…, column within the panel]`. */
-function pack(
-  source: Expr<"load">,
-  outer: readonly Axis[],
-  columns: Axis,
-  summed: readonly Axis[],
-  width: number,
-  packer: Packer,
-): Expr<"load"> {
-  const extents = (nest: readonly Axis[]): Size[] => nest.map(({ extent }) => extent);
-  const indices = (nest: readonly Axis[]): Size[] => nest.map(({ index }) => index);
-  const shape = [...extents(outer), sz.ceilDiv(columns.extent, width), ...extents(summed), width];
-  const fixed =
-    isFixed(source) &&
-    [...shape, source.offset].every((size) => sz.variablesOf(size).every(({ below }) => below !== undefined));
-  const buffer = packer.allocate(source.dtype, sz.product(shape), fixed);
-  const offsetOf = (panel: Size, column: Size): Size =>
-    linearize([...indices(outer), panel, ...indices(summed), column], shape);
-
-  const copy = (panels: readonly Axis[], panel: Size, within: Axis): void => {
-    const column = sz.add(sz.mul(panel, width), within.index);
-    const value = {
-      ...source,
-      offset: sz.substitute(source.offset, ({ key }) => (key === columns.name ? column : undefined)),
-    };
-    packer.launch({
-      axes: [...outer, ...panels, ...summed, within],
-      store: { buffer, offset: offsetOf(panel, within.index), value },
-    });
-  };
-  const whole = axis("panel$", sz.floorDiv(columns.extent, width));
-  copy([whole], whole.index, axis("column$", width));
-  copy([], whole.extent, axis("column$", sz.mod(columns.extent, width)));
-  return { ...source, buffer, offset: offsetOf(sz.floorDiv(columns.index, width), sz.mod(columns.index, width)) };
-}
-
 /** The axis along which a tile's rows share the most loads. It is chosen last, once neighbouring axes have merged. */
 export function chooseRows(axes: readonly Axis[], { operands, columns }: Contraction): Axis | undefined {
+  const indices = indicesUnder(operands);
   const candidates = axes.filter(({ name }) => {
-    const strides = operands.map(({ offset }) => strideAlong(offset, name));
-    const sharesVector = operands.some(({ offset }, side) => strides[side] === 0 && mentions(offset, columns.name));
-    return name !== columns.name && sharesVector && !strides.includes(undefined);
+    const sharesVector = operands.some((operand) => dependsOn(operand, columns.name) && !dependsOn(operand, name));
+    return name !== columns.name && sharesVector && indices.every((index) => strideAlong(index, name) !== undefined);
   });
   // The innermost keeps a tile's rows close in memory, unless it is too short to fill one.
   return candidates.findLast(({ extent }) => nominal(extent) >= 4 || typeof extent !== "number") ?? candidates.at(-1);

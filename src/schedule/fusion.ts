@@ -33,8 +33,8 @@ interface Request {
   readonly indices: readonly Size[];
   /** A broadcast, an overlapping window or a gather may ask for one element many times. */
   readonly repeated: boolean;
-  /** It is the operand of a contraction, which must be a load. */
-  readonly fromMemory: boolean;
+  /** It must be a `plain` load, or the `operand` of a contraction: a load that may be widened. */
+  readonly memory?: "plain" | "operand";
 }
 
 /** Layer norm reads its row three times: for the mean, for the variance and for the result. */
@@ -43,6 +43,8 @@ const MAX_RECOMPUTATIONS = 3;
 const MAX_SHARED_COST = 2;
 /** Index arithmetic and masks up to this cost are regenerated wherever they are needed. */
 const MAX_GENERATED_COST = 8;
+/** Quantised and 16-bit weights stay as they are stored: if they are not small, and unpacking them is short. */
+const [MIN_WIDENING, MIN_WIDENED_BYTES, MAX_WIDENING_COST] = [1.5, 4096, 24];
 /** Bounds the depth of recursion over an expression, and the size of one function. */
 const MAX_GROUP_SIZE = 400;
 
@@ -89,7 +91,7 @@ class Fusion {
         ? node.outputs
         : [];
     for (const counter of counters) {
-      if (this.requests.get(counter)?.some(({ fromMemory }) => fromMemory)) this.stored.add(counter);
+      if (this.requests.get(counter)?.some(({ memory }) => memory)) this.stored.add(counter);
     }
     const whole = (value: Value): Request =>
       this.open(
@@ -110,7 +112,7 @@ class Fusion {
     for (const input of node.inputs) {
       const request = whole(input);
       if (isKind(node, "cumulate")) request.group.core = "serial";
-      this.ask(input, { ...request, fromMemory: scanned.includes(input) });
+      this.ask(input, { ...request, memory: scanned.includes(input) ? "plain" : undefined });
     }
   }
 
@@ -121,7 +123,6 @@ class Fusion {
       group: { axes, variables, region, fixed, core: "nothing", size: 0 },
       indices,
       repeated: false,
-      fromMemory: false,
     };
   }
 
@@ -134,8 +135,8 @@ class Fusion {
       requests.push(request);
       return;
     }
-    const { repeated, fromMemory } = requests[at];
-    requests[at] = { ...request, repeated: repeated || request.repeated, fromMemory: fromMemory || request.fromMemory };
+    const { repeated, memory } = requests[at];
+    requests[at] = { ...request, repeated: repeated || request.repeated, memory: memory ?? request.memory };
   }
 
   private passOn(node: Node, request: Request): void {
@@ -158,10 +159,12 @@ class Fusion {
     } else if (isKind(node, "contract")) {
       group.core = "contraction";
       for (const [side, operand] of contractIndices(node, indices, group.variables).indices.entries()) {
-        this.ask(node.inputs[side], { group, indices: operand, repeated: true, fromMemory: true });
+        this.ask(node.inputs[side], { group, indices: operand, repeated: true, memory: "operand" });
       }
     } else {
-      for (const input of node.inputs) this.ask(input, request);
+      // Within a widening, literals and indices need no memory.
+      for (const input of node.inputs)
+        this.ask(input, this.traitsOf(input).generated ? { ...request, memory: undefined } : request);
     }
   }
 
@@ -173,7 +176,9 @@ class Fusion {
     // A layout is worth storing only to end a very long chain of them.
     if (role === "layout")
       return !requests.some(isFull) || ROLES[node.inputs[0].node?.op.kind ?? "constant"] !== "layout";
-    if (requests.some(({ fromMemory }) => fromMemory)) return false;
+    if (role === "map" && requests.every(({ memory }) => memory !== "plain") && this.isWidening(node, requests))
+      return true;
+    if (requests.some(({ memory }) => memory)) return false;
     if (generated && cost <= MAX_GENERATED_COST) return true;
     // What is outside a loop, or known at load, is not computed again and again.
     if (requests.some((request) => isFull(request) || request.group.region !== region || request.group.fixed !== fixed))
@@ -188,6 +193,19 @@ class Fusion {
     if (requests.length === 1) return true;
     if (epilogue || requests.length > MAX_RECOMPUTATIONS) return false;
     return cost <= MAX_SHARED_COST || requests.every(({ group }) => group === request.group);
+  }
+
+  /** Whether a value is better kept in the narrower form that it is computed from, and widened in registers. */
+  private isWidening(node: Node, requests: readonly Request[]): boolean {
+    const [value] = node.outputs;
+    const { fixed, generated, cost, sourceBytes } = this.traitsOf(value);
+    if (!fixed) {
+      const isPairable = isKind(node, "cast") && value.dtype === "int32" && node.inputs[0].dtype === "int16";
+      return isPairable && requests.every(({ memory }) => memory === "operand");
+    }
+    if (generated) return false;
+    const bytes = (sz.product(value.shape) as number) * bytesOf(value.dtype);
+    return cost <= MAX_WIDENING_COST && bytes >= MIN_WIDENED_BYTES && bytes >= MIN_WIDENING * sourceBytes;
   }
 
   private traitsOf(value: Value): Traits {

@@ -21,7 +21,7 @@ export interface Settled {
 
 /** A contraction that has not been given a schedule yet. */
 export interface Product {
-  readonly operands: readonly Expr<"load">[];
+  readonly operands: readonly Expr[];
   readonly axes: readonly Axis[];
 }
 
@@ -99,7 +99,7 @@ export class Inliner {
         const inner = contractIndices(node as Node<"contract">, indices, this.variables);
         this.product = {
           axes: inner.axes,
-          operands: node.inputs.map((input, side) => this.load(input, inner.indices[side])),
+          operands: node.inputs.map((input, side) => this.element(input, inner.indices[side])),
         };
         return { kind: "accumulator", dtype, operands: [] };
       }

@@ -9,8 +9,9 @@ import { type Axis, type Contraction, type Kernel, loadsUnder, signatureOf } fro
 import { mergeAxes, orderAxes, splitAxes, unsplitName } from "../kernel/loops.ts";
 import { printKernel } from "../kernel/print.ts";
 import { byStride, dominant } from "../kernel/strides.ts";
-import { asReduction, chooseColumns, chooseRows, type Packer, tile, type VectorUnit } from "./contraction.ts";
+import { asReduction, chooseColumns, chooseRows, tile, type VectorUnit } from "./contraction.ts";
 import { Inliner, type Product, type Settled } from "./inline.ts";
+import type { Packer } from "./packing.ts";
 import type { Launch, PlanBuffer, Step, Storage } from "./plan.ts";
 import { findTraits, type Traits } from "./traits.ts";
 import { type Destination, denseView, type Order, offsetIn, sameView, type View } from "./view.ts";
@@ -140,7 +141,7 @@ export class Scheduler implements Settled, Packer {
       return [kernel, kernel.contraction as Product];
     };
     const [trial, trialProduct] = split(this.dense(value, { kind: "arena" }));
-    const chosen = chooseColumns(trial.axes, trialProduct, this.unit);
+    const chosen = chooseColumns(trial, trialProduct, this.unit);
     const view = place(chosen ? [...trial.axes.filter((axis) => axis !== chosen), chosen] : trial.axes);
 
     const [kernel, summed] = split(view);

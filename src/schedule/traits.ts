@@ -17,6 +17,8 @@ export interface Traits {
   readonly cost: number;
   /** It can be the epilogue of a contraction, which must be stored in any case. */
   readonly epilogue: boolean;
+  /** For a fixed value, the bytes of the constants that it is computed from, element by element. */
+  readonly sourceBytes: number;
 }
 
 /** A transcendental function is about this many plain operations. */
@@ -27,7 +29,7 @@ export function findTraits(graph: Graph): Map<Value, Traits> {
   const uses = countUses(graph);
   const traits = new Map<Value, Traits>();
   const visit = (region: Graph): void => {
-    const inMemory = { region, fixed: false, generated: false, cost: 0, epilogue: false };
+    const inMemory = { region, fixed: false, generated: false, cost: 0, epilogue: false, sourceBytes: Infinity };
     for (const input of region.inputs) traits.set(input, { ...inMemory, uses: uses.get(input) ?? 0 });
     for (const node of region.nodes) {
       regionsOf(node.op).forEach(visit);
@@ -48,7 +50,10 @@ function isFixed(node: Node, operands: readonly Traits[]): boolean {
 
 function fusedTraits(node: Node, operands: readonly Traits[]): Partial<Traits> {
   const role = ROLES[node.op.kind];
-  if (role === "source") return { generated: !isKind(node, "constant") || uniformValue(node.outputs[0]) !== undefined };
+  if (isKind(node, "constant")) {
+    return { generated: uniformValue(node.outputs[0]) !== undefined, sourceBytes: node.op.data.bytes.length };
+  }
+  if (role === "source") return { generated: true, sourceBytes: 0 };
   if (role === "contract") return { epilogue: true };
   if (role !== "map" && role !== "layout") return {};
   const transcendental = isKind(node, "unary")
@@ -56,6 +61,7 @@ function fusedTraits(node: Node, operands: readonly Traits[]): Partial<Traits> {
     : isKind(node, "binary") && node.op.fn === "pow";
   return {
     generated: operands.every(({ generated }) => generated),
+    sourceBytes: operands.reduce((sum, { sourceBytes }) => sum + sourceBytes, 0),
     cost: operands.reduce(
       (sum, { cost }) => sum + cost,
       role === "layout" ? 0 : transcendental ? TRANSCENDENTAL_COST : 1,

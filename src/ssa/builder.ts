@@ -147,6 +147,10 @@ export class SsaBuilder {
     return this.add(this.mul(operands[0], operands[1]), operands[2]);
   }
 
+  dotPairs(a: Value, b: Value): Value {
+    return this.operation("dotPairs", "i32", true, [a, b]);
+  }
+
   /** At least one of the choices is a value. */
   select(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
     const choices = this.unify(whenTrue, whenFalse);
@@ -231,8 +235,8 @@ export class SsaBuilder {
     this.append({ kind: "pause" });
   }
 
-  prefetch(address: Address): void {
-    this.append({ kind: "prefetch", address: this.encodable(address) });
+  prefetch(address: Address, level: 1 | 2): void {
+    if (this.target.prefetches) this.append({ kind: "prefetch", address: this.encodable(address), level });
   }
 
   // Control flow.

@@ -11,6 +11,8 @@ export interface Target {
   readonly word: "i32" | "i64";
   /** Whether 8-bit and 16-bit elements can be loaded and stored with a `count`. */
   readonly partialNarrowAccess: boolean;
+  /** Whether `prefetch` does anything. */
+  readonly prefetches: boolean;
 }
 
 export interface Value {
@@ -28,7 +30,8 @@ export interface Value {
  * - `min(a, b)` is `b < a ? b : a` and `max(a, b)` is `a < b ? b : a`, so a NaN in `a` comes through and one in `b` not.
  * - `fma` rounds once or twice, as the target likes. `round` takes ties to even.
  * - Integer division is for scalars, and is never given a divisor of 0, or of -1 if signed.
- * - A shift count is below the type's width. For a vector it is a constant.
+ * - A shift count is below the type's width. For a vector it is the same in every lane.
+ * - `dotPairs` reads each `i32` lane of two vectors as two signed 16-bit integers, and adds their two products.
  * - `convert` changes the type and keeps the signed value. A float out of the integer's range gives any value.
  * - `swap(v, d)` exchanges each lane `i` with lane `i ^ d`, for a constant power of two `d`.
  */
@@ -36,7 +39,7 @@ export type Opcode =
   | Arithmetic
   | Comparison
   | ("neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "round")
-  | ("fma" | "select" | "convert" | "uconvert" | "bitcast")
+  | ("fma" | "dotPairs" | "select" | "convert" | "uconvert" | "bitcast")
   | ("splat" | "laneNumbers" | "swap" | "firstLane" | "any");
 
 export type Arithmetic =
@@ -47,10 +50,15 @@ export type Comparison = "eq" | "ne" | "lt" | "le" | "ult" | "ule";
 
 export const COMPARISONS: ReadonlySet<Opcode> = new Set<Comparison>(["eq", "ne", "lt", "le", "ult", "ule"]);
 
-/** What memory holds. The narrow ones widen to `i32` on a load, and are cut down on a store. */
-export type Element = "i8" | "u8" | "i16" | "u16" | "i32" | "i64" | "f32" | "f64";
+/**
+ * What memory holds. The narrow ones widen to `i32` on a load, and are cut down on a store. A vector load of
+ * `i8x2` or `u8x2` widens two bytes into the halves of each lane.
+ */
+export type Element = "i8" | "u8" | "i8x2" | "u8x2" | "i16" | "u16" | "i32" | "i64" | "f32" | "f64";
 
-export const elementBytes = (element: Element): number => Number(element.slice(1)) / 8;
+const ELEMENT_BYTES = { i8: 1, u8: 1, i8x2: 2, u8x2: 2, i16: 2, u16: 2, i32: 4, f32: 4, i64: 8, f64: 8 } as const;
+
+export const elementBytes = (element: Element): number => ELEMENT_BYTES[element];
 
 export interface Address {
   readonly base: Value;
@@ -103,8 +111,9 @@ export interface Atomic {
   readonly result?: Value;
 }
 
-/** Advice that changes no result: `pause` in a spin loop, or `prefetch` of an address that need not be valid. */
-export type Hint = { readonly kind: "pause" } | { readonly kind: "prefetch"; readonly address: Address };
+/** Advice that changes no result: `pause` in a spin loop, or `prefetch` into a level of cache, of any address. */
+export type Hint =
+  { readonly kind: "pause" } | { readonly kind: "prefetch"; readonly address: Address; readonly level: 1 | 2 };
 
 export interface If {
   readonly kind: "if";

@@ -58,7 +58,7 @@ export const OPCODES: ReadonlyMap<string, readonly number[]> = new Map([
     SIMD,
     0xa7,
     "i32x4.",
-    "extend_low_i16x8_s _ extend_low_i16x8_u _ shl shr_s shr_u add _ _ sub _ _ _ mul min_s _ max_s",
+    "extend_low_i16x8_s _ extend_low_i16x8_u _ shl shr_s shr_u add _ _ sub _ _ _ mul min_s _ max_s _ dot_i16x8_s",
   ),
   ...run(SIMD, 0xe0, "f32x4.", "abs neg _ sqrt add sub mul div _ _ pmin pmax"),
   ...run(SIMD, 0xf8, "", "i32x4.trunc_sat_f32x4_s _ f32x4.convert_i32x4_s"),

@@ -53,6 +53,7 @@ const INTEGER_NAMES: Partial<Record<Opcode, string>> = {
   le: "le_s",
   ult: "lt_u",
   ule: "le_u",
+  dotPairs: "dot_i16x8_s",
   min: "min_s",
   max: "max_s",
 };
@@ -209,7 +210,13 @@ class Translator implements WasmFunction {
       this.emit("select");
     } else if (a.vector && (opcode === "shl" || opcode === "shr" || opcode === "ushr")) {
       this.get(a);
-      this.integer("i32", present(constantOf(b), "shift count"));
+      const count = constantOf(b);
+      if (count === undefined) {
+        this.get(b);
+        this.emit("i32x4.extract_lane", [0], 0);
+      } else {
+        this.integer("i32", count);
+      }
       this.emit(`i32x4.${name}`);
     } else {
       const bitwise = opcode === "and" || opcode === "or" || opcode === "xor";
@@ -225,6 +232,7 @@ class Translator implements WasmFunction {
     if (!result.vector) this.access(bytes < 4 ? `i32.load${8 * bytes}_${sign}` : `${element}.load`, address);
     else if (splat) this.access("v128.load32_splat", address);
     else if (bytes === 4) this.access("v128.load", address);
+    else if (element.endsWith("x2")) this.access(`v128.load8x8_${sign}`, address);
     else if (bytes === 2) this.access(`v128.load16x4_${sign}`, address);
     else {
       this.access(`v128.load8x8_${sign}`, address);

@@ -10,21 +10,27 @@
 import { invariant } from "../../error.ts";
 import { type Label, label, opposite } from "./assembly.ts";
 import { analyzeLiveness, type Liveness, type LoopSummary } from "./liveness.ts";
-import {
-  type Bank,
-  type MachineBlock,
-  type MachineFunction,
-  type MachineIf,
-  type MachineInstruction,
-  type MachineLoop,
-  readsOf,
-  type Virtual,
+import type {
+  Bank,
+  MachineBlock,
+  MachineFunction,
+  MachineIf,
+  MachineInstruction,
+  MachineLoop,
+  Virtual,
 } from "./machine.ts";
 
+interface Move {
+  readonly kind: "move";
+  readonly virtual: Virtual;
+  readonly to: number;
+  readonly from: number;
+}
+
 export type Allocated =
-  /** `registers` runs beside the operands. A virtual operand that has none is read from memory. */
+  /** `registers` runs beside the operands. A virtual operand that has none is read from memory, and the result is saved. */
   | { readonly kind: "instruction"; readonly instruction: MachineInstruction; readonly registers: readonly number[] }
-  | { readonly kind: "move"; readonly virtual: Virtual; readonly to: number; readonly from: number }
+  | Move
   | { readonly kind: "reload"; readonly virtual: Virtual; readonly to: number }
   /** A store to the value's slot, needed only if it turns out to be `spilled`. */
   | { readonly kind: "save"; readonly virtual: Virtual; readonly from: number }
@@ -43,6 +49,7 @@ export const IN_MEMORY = -1;
 type Assignment = Record<Bank, (Virtual | undefined)[]>;
 
 const BANKS: readonly Bank[] = ["general", "vector"];
+const NONE: readonly Virtual[] = [];
 
 export function allocateRegisters(fn: MachineFunction, usable: Readonly<Record<Bank, readonly number[]>>): Allocation {
   const allocator = new Allocator(fn, usable);
@@ -57,7 +64,8 @@ class Allocator implements Allocation {
   private readonly liveness: Liveness;
   /** By id: how many of a value's uses are behind the walk. */
   private readonly usesPassed: Int32Array;
-  private holders: Assignment = { general: [], vector: [] };
+  private readonly ends: Int32Array;
+  private holders: Assignment;
   /** The innermost open loop, and its assignment at the header. */
   private loopContext: { end: number; header: Assignment } | undefined;
   private position = 0;
@@ -66,49 +74,46 @@ class Allocator implements Allocation {
   constructor(fn: MachineFunction, usable: Readonly<Record<Bank, readonly number[]>>) {
     this.usable = usable;
     this.liveness = analyzeLiveness(fn);
+    this.ends = this.liveness.ends;
+    const vacant = (bank: Bank): undefined[] => Array.from({ length: Math.max(...usable[bank]) + 1 });
+    this.holders = { general: vacant("general"), vector: vacant("vector") };
     this.usesPassed = new Int32Array(fn.virtualCount);
   }
 
   block({ items }: MachineBlock): void {
-    for (const item of items) {
-      if (item.kind === "instruction") this.instruction(item, []);
+    for (let i = 0; i < items.length; i++) {
+      const item = items[i];
+      if (item.kind === "instruction") this.instruction(item, NONE);
       else if (item.kind === "loop") this.loop(item);
       else if (item.kind === "if") this.branch(item);
-      else this.code.push(item);
+      else if (item.kind === "return") this.code.push(item);
+      else for (const virtual of this.residents()) this.evict(virtual);
     }
   }
 
   private instruction(instruction: MachineInstruction, pinned: readonly Virtual[]): void {
     this.position++;
-    const reads = readsOf(instruction);
-    const keep = pinned.length > 0 ? [...reads, ...pinned] : reads;
-    const { operands } = instruction;
-    for (const operand of operands) {
-      if (operand.kind !== "virtual" || operand.role === "define") continue;
-      const readsMemory = operand.role === "useAnywhere" && operand.virtual.constant?.kind !== "immediate";
-      if (!readsMemory) this.fetch(operand.virtual, keep);
+    const { operands, reads, result } = instruction;
+    const keep = pinned === NONE ? reads : reads.concat(pinned);
+    const registers: number[] = new Array(operands.length);
+    for (let i = 0; i < operands.length; i++) {
+      const operand = operands[i];
+      if (operand === result || operand.kind !== "virtual") continue;
+      const { virtual } = operand;
+      const readsMemory = operand.role === "useAnywhere" && virtual.constant?.kind !== "immediate";
+      registers[i] = readsMemory ? this.registerOf(virtual) : this.fetch(virtual, keep);
     }
-    const registers = operands.map((operand) => (operand.kind === "virtual" ? this.registerOf(operand.virtual) : 0));
-
-    const at = operands.findIndex((operand) => operand.kind === "virtual" && operand.role === "define");
-    const definition = operands[at];
-    if (definition?.kind === "virtual" && definition.role === "define") {
-      const { virtual, tied } = definition;
-      if (tied) {
-        this.inherit(virtual, tied, this.isDead(tied), keep);
-      } else {
-        // An instruction reads before it writes, so the result may take any operand's register.
-        this.releaseDead(reads);
-        this.claim(virtual, pinned);
-      }
-      registers[at] = this.registerOf(virtual);
-      this.code.push({ kind: "instruction", instruction, registers });
-      this.save([virtual]);
+    if (result === undefined) {
+      this.releaseDead(reads);
     } else {
-      this.code.push({ kind: "instruction", instruction, registers });
+      const { virtual, tied } = result;
+      const inherited = tied && this.inherit(virtual, tied, this.isDead(tied), keep);
+      // An instruction reads before it writes, so a result that is not tied may take any operand's register.
+      this.releaseDead(reads);
+      registers[operands.indexOf(result)] = inherited ?? this.claim(virtual, pinned);
+      if (this.isDead(virtual)) this.release(virtual);
     }
-    this.releaseDead(reads);
-    if (instruction.clobbers) for (const virtual of this.residents()) this.evict(virtual);
+    this.code.push({ kind: "instruction", instruction, registers });
   }
 
   private loop(loop: MachineLoop): void {
@@ -127,34 +132,40 @@ class Allocator implements Allocation {
     this.code.push({ kind: "label", label: top, hot: summary.innermost });
     this.save(parameters);
     this.block(body);
-    this.instruction(repeat.instruction, []);
+    this.instruction(repeat.instruction, NONE);
     this.position++;
     this.restore(header, parameters, body.yields);
     this.code.push({ kind: "jump", condition: repeat.condition, target: top }, { kind: "label", label: exit });
     this.loopContext = enclosing;
 
     this.position++;
-    for (const [i, result] of results.entries()) this.holders[result.bank][this.registerOf(parameters[i])] = result;
+    results.forEach((result, i) => {
+      this.holders[result.bank][this.registerOf(parameters[i])] = result;
+    });
     this.save(results);
     this.releaseDead(this.residents());
   }
 
   /** Chooses which values from outside stay in registers through a loop. */
   private prepareLoop(bank: Bank, { outside, pressure, innermost }: LoopSummary, parameters: readonly Virtual[]): void {
-    const residents = this.residents().filter((virtual) => virtual.bank === bank && !parameters.includes(virtual));
+    const residents = this.holders[bank].filter(
+      (held) => held !== undefined && !parameters.includes(held),
+    ) as Virtual[];
     const used = innermost ? [...outside.keys()].filter((virtual) => virtual.bank === bank) : [];
-    const ranked = [...new Set([...used, ...residents])].sort((a, b) => (outside.get(b) ?? 0) - (outside.get(a) ?? 0));
+    const ranked = used.concat(residents.filter((virtual) => !used.includes(virtual)));
+    ranked.sort((a, b) => (outside.get(b) ?? 0) - (outside.get(a) ?? 0));
     const carried = parameters.filter((parameter) => parameter.bank === bank).length;
     const room = this.usable[bank].length - Math.max(pressure[bank], carried);
     // If some must stay in memory, one register is left over to fetch them into.
     const kept = ranked.slice(0, Math.max(0, ranked.length > room ? room - 1 : room));
     for (const virtual of residents) if (!kept.includes(virtual)) this.evict(virtual);
-    for (const virtual of kept) this.fetch(virtual, [...kept, ...parameters]);
+    const keep = kept.concat(parameters);
+    for (const virtual of kept) this.fetch(virtual, keep);
   }
 
   private branch({ test, whenTrue, whenFalse, results }: MachineIf): void {
     const [otherwise, join] = [this.newLabel(), this.newLabel()];
-    this.instruction(test.instruction, []);
+    this.instruction(test.instruction, NONE);
     this.code.push({ kind: "jump", condition: opposite(test.condition), target: otherwise });
     const before = copy(this.holders);
 
@@ -188,41 +199,44 @@ class Allocator implements Allocation {
   /** Gives each target a register that holds its source. */
   private transfer(targets: readonly Virtual[], sources: readonly Virtual[]): void {
     this.position++;
-    for (const [i, target] of targets.entries()) {
+    const keep = [...targets];
+    for (let i = 0; i < targets.length; i++) {
       const source = sources[i];
-      this.inherit(target, source, this.isDead(source) && !sources.includes(source, i + 1), [...targets, source]);
+      keep[targets.length] = source;
+      this.inherit(targets[i], source, this.isDead(source) && !sources.includes(source, i + 1), keep);
     }
   }
 
   /** Puts `source` in a register for `target`: the source's own if it is `expendable`. */
-  private inherit(target: Virtual, source: Virtual, expendable: boolean, keep: readonly Virtual[]): void {
+  private inherit(target: Virtual, source: Virtual, expendable: boolean, keep: readonly Virtual[]): number {
     const from = this.registerOf(source);
     if (from !== IN_MEMORY && expendable) {
       this.holders[target.bank][from] = target;
-      return;
+      return from;
     }
     const to = this.claim(target, keep);
     this.code.push(
       from === IN_MEMORY ? { kind: "reload", virtual: source, to } : { kind: "move", virtual: source, to, from },
     );
+    return to;
   }
 
   /** Moves values, all at once, until the registers hold `wanted`, with each of `targets` holding its source. */
   private restore(wanted: Assignment, targets: readonly Virtual[], sources: readonly Virtual[]): void {
     for (const bank of BANKS) {
-      const all = wanted[bank].flatMap((held, to) => {
-        if (!held) return [];
-        const virtual = sources[targets.indexOf(held)] ?? held;
-        return { virtual, to, from: this.registerOf(virtual) };
+      const [moves, reloads]: Move[][] = [[], []];
+      wanted[bank].forEach((held, to) => {
+        if (held === undefined) return;
+        const virtual = targets.includes(held) ? sources[targets.indexOf(held)] : held;
+        const from = this.registerOf(virtual);
+        if (from !== to) (from === IN_MEMORY ? reloads : moves).push({ kind: "move", virtual, to, from });
       });
-      const reloads = all.filter(({ from }) => from === IN_MEMORY);
-      const moves = all.filter(({ from, to }) => from !== IN_MEMORY && from !== to);
       while (moves.length > 0) {
         const ready = moves.findIndex(({ to }) => !moves.some(({ from }) => from === to));
         const [move] = moves.splice(Math.max(ready, 0), 1);
         // With no move ready the rest are cycles, and one value goes through its slot.
         if (ready < 0) reloads.push(move);
-        else this.code.push({ kind: "move", ...move });
+        else this.code.push(move);
       }
       for (const { virtual, to } of reloads) {
         this.spilled.add(virtual);
@@ -233,33 +247,44 @@ class Allocator implements Allocation {
     this.holders = copy(wanted);
   }
 
-  private fetch(virtual: Virtual, keep: readonly Virtual[]): void {
-    if (this.registerOf(virtual) === IN_MEMORY)
-      this.code.push({ kind: "reload", virtual, to: this.claim(virtual, keep) });
+  private fetch(virtual: Virtual, keep: readonly Virtual[]): number {
+    const held = this.registerOf(virtual);
+    if (held !== IN_MEMORY) return held;
+    const to = this.claim(virtual, keep);
+    this.code.push({ kind: "reload", virtual, to });
+    return to;
   }
 
   private claim(virtual: Virtual, keep: readonly Virtual[]): number {
-    const holders = this.holders[virtual.bank];
+    const { bank } = virtual;
+    const holders = this.holders[bank];
     const successor = this.liveness.successors[virtual.id];
-    const preferred = successor && this.loopContext ? this.loopContext.header[virtual.bank].indexOf(successor) : -1;
-    const isFree = (register: number): boolean => holders[register] === undefined;
-    let register = preferred >= 0 && isFree(preferred) ? preferred : this.usable[virtual.bank].find(isFree);
-    if (register === undefined) {
-      let farthest = -1;
-      for (const candidate of this.usable[virtual.bank]) {
-        const held = holders[candidate] as Virtual;
-        const distance = keep.includes(held) ? -1 : this.nextUse(held);
-        if (distance > farthest) [farthest, register] = [distance, candidate];
-      }
-      invariant(register !== undefined, "out of registers");
-      this.evict(holders[register] as Virtual);
-    }
+    const preferred = successor && this.loopContext ? this.loopContext.header[bank].indexOf(successor) : -1;
+    const register = preferred >= 0 && holders[preferred] === undefined ? preferred : this.vacancy(bank, keep);
     holders[register] = virtual;
     return register;
   }
 
+  /** The first free register, or else the one whose value is needed last. */
+  private vacancy(bank: Bank, keep: readonly Virtual[]): number {
+    const holders = this.holders[bank];
+    const usable = this.usable[bank];
+    for (let i = 0; i < usable.length; i++) if (holders[usable[i]] === undefined) return usable[i];
+    let register = IN_MEMORY;
+    for (let i = 0, farthest = -1; i < usable.length; i++) {
+      const held = holders[usable[i]] as Virtual;
+      const distance = keep.includes(held) ? -1 : this.nextUse(held);
+      if (distance <= farthest) continue;
+      farthest = distance;
+      register = usable[i];
+    }
+    invariant(register !== IN_MEMORY, "out of registers");
+    this.evict(holders[register] as Virtual);
+    return register;
+  }
+
   private nextUse(virtual: Virtual): number {
-    const uses = this.liveness.uses[virtual.id];
+    const uses = this.liveness.uses[virtual.id] ?? [];
     while (uses[this.usesPassed[virtual.id]] < this.position) this.usesPassed[virtual.id]++;
     const next = uses[this.usesPassed[virtual.id]] ?? Infinity;
     const loop = this.loopContext;
@@ -273,18 +298,21 @@ class Allocator implements Allocation {
 
   private evict(virtual: Virtual): void {
     this.spilled.add(virtual);
-    this.holders[virtual.bank][this.registerOf(virtual)] = undefined;
+    this.release(virtual);
+  }
+
+  private release(virtual: Virtual): void {
+    const holders = this.holders[virtual.bank];
+    const register = holders.indexOf(virtual);
+    if (register !== IN_MEMORY) holders[register] = undefined;
   }
 
   private releaseDead(virtuals: readonly Virtual[]): void {
-    for (const virtual of virtuals) {
-      const register = this.isDead(virtual) ? this.registerOf(virtual) : IN_MEMORY;
-      if (register !== IN_MEMORY) this.holders[virtual.bank][register] = undefined;
-    }
+    for (let i = 0; i < virtuals.length; i++) if (this.isDead(virtuals[i])) this.release(virtuals[i]);
   }
 
   private isDead(virtual: Virtual): boolean {
-    return this.liveness.ends[virtual.id] <= this.position;
+    return this.ends[virtual.id] <= this.position;
   }
 
   private registerOf(virtual: Virtual): number {
@@ -292,7 +320,7 @@ class Allocator implements Allocation {
   }
 
   private residents(): Virtual[] {
-    return [...this.holders.general, ...this.holders.vector].filter((held) => held !== undefined);
+    return this.holders.general.concat(this.holders.vector).filter((held) => held !== undefined);
   }
 
   private newLabel(): Label {

@@ -68,6 +68,7 @@ export const instruction = (mnemonic: string, ...operands: Operand[]): Instructi
   kind: "instruction",
   mnemonic,
   operands,
+  masking: undefined,
 });
 
 export function printLine(line: Line): string {

@@ -19,7 +19,13 @@ import type { MachineOperand, Virtual } from "./machine.ts";
 /** An inner loop starts on a boundary of the decoded-instruction cache. */
 const LOOP_ALIGNMENT = 32;
 
-export function writeFunction({ code, spilled }: Allocation): Line[] {
+interface Frame {
+  /** The offset of each spilled value. */
+  readonly slots: ReadonlyMap<Virtual, number>;
+  readonly bytes: number;
+}
+
+export function writeFunction({ code, spilled }: Allocation, lines: Line[]): void {
   const slots = new Map<Virtual, number>();
   let top = ARGUMENT_BYTES;
   // Widest first, so that each slot is aligned to its width.
@@ -30,58 +36,72 @@ export function writeFunction({ code, spilled }: Allocation): Line[] {
   // With the return address, the frame is a whole number of alignments.
   const frameBytes = Math.ceil((top + 8) / STACK_ALIGNMENT) * STACK_ALIGNMENT - 8;
 
-  const home = (virtual: Virtual, bits: number): Memory =>
-    virtual.constant?.kind === "memory"
-      ? { ...virtual.constant, bits }
-      : memory(RSP, present(slots.get(virtual), "stack slot"), bits);
+  lines.push(instruction("sub", general(RSP), immediate(frameBytes)));
+  const frame: Frame = { slots, bytes: frameBytes };
+  for (let i = 0; i < code.length; i++) write(code[i], frame, lines);
+}
 
-  const resolve = (operand: MachineOperand, register: number): Operand => {
-    if (operand.kind === "parameter") return parameterSlot(operand.position, frameBytes);
-    if (operand.kind !== "virtual") return operand;
-    const { virtual, bits } = operand;
-    if (operand.role === "base") return memory(register, operand.displacement, bits);
-    return register === IN_MEMORY ? home(virtual, bits) : { kind: virtual.bank, number: register, bits };
-  };
-
-  const write = (item: Allocated): Line | Line[] => {
-    switch (item.kind) {
-      case "instruction": {
-        const { mnemonic, operands, masking } = item.instruction;
-        return {
-          kind: "instruction",
-          mnemonic,
-          operands: operands.map((x, i) => resolve(x, item.registers[i])),
-          masking,
-        };
-      }
-      case "move": {
-        const { virtual, to, from } = item;
-        return instruction(virtual.bank === "general" ? "mov" : "vmovaps", at(virtual, to), at(virtual, from));
-      }
-      case "reload": {
-        const { virtual, to } = item;
-        if (virtual.constant?.kind !== "immediate")
-          return instruction(transfer(virtual), at(virtual, to), home(virtual, virtual.bits));
-        const { value } = virtual.constant;
-        return instruction(
-          value >= -(2 ** 31) && value < 2 ** 31 ? "mov" : "movabs",
-          at(virtual, to),
-          virtual.constant,
-        );
-      }
-      case "save": {
-        const { virtual, from } = item;
-        return slots.has(virtual) ? instruction(transfer(virtual), home(virtual, virtual.bits), at(virtual, from)) : [];
-      }
-      case "jump":
-        return instruction(`j${item.condition ?? "mp"}`, item.target);
-      case "label":
-        return item.hot ? [{ kind: "align", bytes: LOOP_ALIGNMENT }, item.label] : item.label;
-      case "return":
-        return [instruction("add", general(RSP), immediate(frameBytes)), instruction("ret")];
+function write(item: Allocated, frame: Frame, lines: Line[]): void {
+  switch (item.kind) {
+    case "instruction": {
+      const { registers } = item;
+      const { mnemonic, operands, masking, result } = item.instruction;
+      const resolved: Operand[] = new Array(operands.length);
+      for (let i = 0; i < operands.length; i++) resolved[i] = resolve(operands[i], registers[i], frame);
+      lines.push({ kind: "instruction", mnemonic, operands: resolved, masking });
+      if (result !== undefined) save(result.virtual, registers[operands.indexOf(result)], frame, lines);
+      return;
     }
-  };
-  return [instruction("sub", general(RSP), immediate(frameBytes)), ...code.flatMap(write)];
+    case "move": {
+      const { virtual, to, from } = item;
+      lines.push(instruction(virtual.bank === "general" ? "mov" : "vmovaps", at(virtual, to), at(virtual, from)));
+      return;
+    }
+    case "reload":
+      lines.push(reload(item.virtual, item.to, frame));
+      return;
+    case "save":
+      save(item.virtual, item.from, frame, lines);
+      return;
+    case "jump":
+      lines.push(instruction(`j${item.condition ?? "mp"}`, item.target));
+      return;
+    case "label":
+      if (item.hot) lines.push({ kind: "align", bytes: LOOP_ALIGNMENT });
+      lines.push(item.label);
+      return;
+    case "return":
+      lines.push(instruction("add", general(RSP), immediate(frame.bytes)), instruction("ret"));
+      return;
+  }
+}
+
+function resolve(operand: MachineOperand, register: number, frame: Frame): Operand {
+  if (operand.kind !== "virtual") {
+    return operand.kind === "parameter" ? parameterSlot(operand.position, frame.bytes) : operand;
+  }
+  const { virtual, bits } = operand;
+  if (operand.role === "base") return memory(register, operand.displacement, bits);
+  return register === IN_MEMORY ? home(virtual, bits, frame) : { kind: virtual.bank, number: register, bits };
+}
+
+function home(virtual: Virtual, bits: number, { slots }: Frame): Memory {
+  const { constant } = virtual;
+  if (constant?.kind === "memory") return memory(constant.base, constant.displacement, bits);
+  return memory(RSP, present(slots.get(virtual), "stack slot"), bits);
+}
+
+function save(virtual: Virtual, from: number, frame: Frame, lines: Line[]): void {
+  if (!frame.slots.has(virtual)) return;
+  lines.push(instruction(transfer(virtual), home(virtual, virtual.bits, frame), at(virtual, from)));
+}
+
+function reload(virtual: Virtual, to: number, frame: Frame): Line {
+  const { constant, bits } = virtual;
+  if (constant?.kind !== "immediate")
+    return instruction(transfer(virtual), at(virtual, to), home(virtual, bits, frame));
+  const { value } = constant;
+  return instruction(value >= -(2 ** 31) && value < 2 ** 31 ? "mov" : "movabs", at(virtual, to), constant);
 }
 
 const at = ({ bank, bits }: Virtual, number: number): Register => ({ kind: bank, number, bits });

@@ -13,15 +13,24 @@
 import { present } from "../../error.ts";
 import { CONDITIONS } from "./assembly.ts";
 
+/** An operand of a form, such as `m8`, taken apart. */
+export interface Slot {
+  readonly letter: string;
+  /** 0 for any width. */
+  readonly bits: number;
+}
+
 export interface Form {
-  readonly operands: readonly string[];
+  readonly operands: readonly Slot[];
   /** 0x66, 0xf2, 0xf3 or the lock prefix. */
   readonly prefix: number | undefined;
   /** 0 for one-byte opcodes, then 1, 2 and 3 for the escapes 0f, 0f 38 and 0f 3a. */
   readonly map: number;
   readonly opcode: number;
   readonly extension: number | undefined;
-  readonly flags: ReadonlySet<string>;
+  readonly vex: boolean;
+  readonly evex: boolean;
+  readonly width: "w1" | "wg" | "d64" | undefined;
 }
 
 const hex = (byte: number): string => byte.toString(16).padStart(2, "0");
@@ -106,6 +115,8 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   vpmovsxbd: "x m = 66 0f 38 21 vex evex",
   vpmovzxwd: "x m = 66 0f 38 33 vex evex",
   vpmovsxwd: "x m = 66 0f 38 23 vex evex",
+  vpmovzxbw: "x m = 66 0f 38 30 vex evex",
+  vpmovsxbw: "x m = 66 0f 38 20 vex evex",
   vpmovdb: "m x = f3 0f 38 31 evex",
   vpmovdw: "m x = f3 0f 38 33 evex",
   vpackusdw: "x v m = 66 0f 38 2b vex",
@@ -146,11 +157,15 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   vpaddd: "x v m = 66 0f fe vex evex",
   vpsubd: "x v m = 66 0f fa vex evex",
   vpmulld: "x v m = 66 0f 38 40 vex evex",
+  vpmaddwd: "x v m = 66 0f f5 vex evex",
   vpminsd: "x v m = 66 0f 38 39 vex evex",
   vpmaxsd: "x v m = 66 0f 38 3d vex evex",
   vpslld: "v m u8 = 66 0f 72 /6 vex evex",
   vpsrld: "v m u8 = 66 0f 72 /2 vex evex",
   vpsrad: "v m u8 = 66 0f 72 /4 vex evex",
+  vpsllvd: "x v m = 66 0f 38 47 vex evex",
+  vpsrlvd: "x v m = 66 0f 38 45 vex evex",
+  vpsravd: "x v m = 66 0f 38 46 vex evex",
   vpcmpeqd: "x v m = 66 0f 76 vex",
   vpcmpgtd: "x v m = 66 0f 66 vex",
   vpcmpd: "x v m u8 = 66 0f 3a 1f evex",
@@ -188,11 +203,13 @@ function parseForm(text: string): Form {
   const opcode = bytes.slice(escaped ? 2 : map).reduce((code, byte) => code * 256 + byte);
   const extension = words.find((word) => word.startsWith("/"));
   return {
-    operands,
+    operands: operands.map((slot) => ({ letter: slot[0], bits: Number(slot.slice(1)) })),
     prefix,
     map,
     opcode,
     extension: extension ? Number(extension[1]) : undefined,
-    flags: new Set(words),
+    vex: words.includes("vex"),
+    evex: words.includes("evex"),
+    width: (["w1", "wg", "d64"] as const).find((flag) => words.includes(flag)),
   };
 }

@@ -1,13 +1,13 @@
 /** Where each virtual register is used and where it dies, on one line of positions through the whole function. */
 
-import {
-  type Bank,
-  type MachineBlock,
-  type MachineFunction,
-  type MachineInstruction,
-  type MachineLoop,
-  readsOf,
-  type Virtual,
+import type {
+  Bank,
+  MachineBlock,
+  MachineFunction,
+  MachineIf,
+  MachineInstruction,
+  MachineLoop,
+  Virtual,
 } from "./machine.ts";
 
 export interface LoopSummary {
@@ -22,7 +22,7 @@ export interface LoopSummary {
 
 export interface Liveness {
   /** By id, ascending. */
-  readonly uses: readonly (readonly number[])[];
+  readonly uses: readonly (readonly number[] | undefined)[];
   /** By id. A value that a loop uses from outside lives past the back edge. */
   readonly ends: Int32Array;
   readonly loops: ReadonlyMap<MachineLoop, LoopSummary>;
@@ -38,85 +38,128 @@ const NOMINAL_TRIPS = 8;
  * values, and each block's yields. The allocator counts them in the same way.
  */
 export function analyzeLiveness({ body, virtualCount }: MachineFunction): Liveness {
-  const uses: number[][] = Array.from({ length: virtualCount }, () => []);
-  const starts = new Int32Array(virtualCount).fill(-1);
-  const ends = new Int32Array(virtualCount).fill(-1);
-  const successors: (Virtual | undefined)[] = new Array(virtualCount);
-  const loops = new Map<MachineLoop, LoopSummary>();
-  const open: { start: number; summary: LoopSummary }[] = [];
-  const defined: Virtual[] = [];
-  let position = 0;
+  const analysis = new Analysis(virtualCount);
+  analysis.block(body);
+  return analysis;
+}
 
-  const step = (reads: readonly Virtual[]): void => {
-    position++;
-    for (const virtual of reads) {
-      uses[virtual.id].push(position);
-      ends[virtual.id] = position;
-      for (let level = open.length - 1, weight = 1; level >= 0 && starts[virtual.id] < open[level].start; level--) {
-        const { outside } = open[level].summary;
-        outside.set(virtual, (outside.get(virtual) ?? 0) + weight);
-        weight *= NOMINAL_TRIPS;
-      }
-    }
-  };
-  const begin = (virtual: Virtual): void => {
-    starts[virtual.id] = ends[virtual.id] = position;
-    defined.push(virtual);
-  };
-  const visitInstruction = (instruction: MachineInstruction): void => {
-    step(readsOf(instruction));
-    for (const operand of instruction.operands) {
-      if (operand.kind === "virtual" && operand.role === "define") begin(operand.virtual);
-    }
-  };
+class Analysis implements Liveness {
+  readonly uses: (number[] | undefined)[];
+  readonly ends: Int32Array;
+  readonly loops: Map<MachineLoop, LoopSummary> = new Map();
+  readonly successors: (Virtual | undefined)[];
+  private readonly starts: Int32Array;
+  private readonly defined: Virtual[] = [];
+  /** The innermost open loop, and the position of its header. */
+  private open: LoopSummary | undefined;
+  private header = -1;
+  private position = 0;
 
-  const visitLoop = (loop: MachineLoop): void => {
-    step(loop.initial);
-    if (loop.enter) visitInstruction(loop.enter.instruction);
-    if (open.length > 0) open[open.length - 1].summary.innermost = false;
+  constructor(virtualCount: number) {
+    this.uses = new Array(virtualCount);
+    this.successors = new Array(virtualCount);
+    this.starts = new Int32Array(virtualCount).fill(-1);
+    this.ends = new Int32Array(virtualCount).fill(-1);
+  }
+
+  block({ items }: MachineBlock): void {
+    for (let i = 0; i < items.length; i++) {
+      const item = items[i];
+      if (item.kind === "instruction") this.instruction(item);
+      else if (item.kind === "loop") this.loop(item);
+      else if (item.kind === "if") this.branch(item);
+    }
+  }
+
+  private instruction({ reads, result }: MachineInstruction): void {
+    this.step(reads);
+    if (result !== undefined) this.begin(result.virtual);
+  }
+
+  private branch({ test, whenTrue, whenFalse, results }: MachineIf): void {
+    this.instruction(test.instruction);
+    for (const arm of [whenTrue, whenFalse]) {
+      this.block(arm);
+      this.step(arm.yields);
+    }
+    results.forEach(this.begin, this);
+  }
+
+  private loop(loop: MachineLoop): void {
+    const { open, header, defined } = this;
+    this.step(loop.initial);
+    if (loop.enter) this.instruction(loop.enter.instruction);
+    if (open) open.innermost = false;
     const summary: LoopSummary = { end: 0, innermost: true, outside: new Map(), pressure: { general: 0, vector: 0 } };
-    const [start, firstDefined] = [++position, defined.length];
-    open.push({ start, summary });
-    loop.parameters.forEach(begin);
-    visitItems(loop.body);
-    visitInstruction(loop.repeat.instruction);
-    step(loop.body.yields);
-    open.pop();
+    const start = ++this.position;
+    const firstDefined = defined.length;
+    this.open = summary;
+    this.header = start;
+    loop.parameters.forEach(this.begin, this);
+    this.block(loop.body);
+    this.instruction(loop.repeat.instruction);
+    this.step(loop.body.yields);
+    this.open = open;
+    this.header = header;
 
-    summary.end = position++;
-    for (const virtual of summary.outside.keys()) ends[virtual.id] = position;
-    for (const [i, next] of loop.body.yields.entries()) successors[next.id] = loop.parameters[i];
-    for (const bank of ["general", "vector"] as const) {
-      const changes = new Int32Array(position - start + 1);
-      for (const { id, bank: own } of defined.slice(firstDefined)) {
-        if (own !== bank) continue;
-        changes[starts[id] - start]++;
-        changes[ends[id] - start]--;
-      }
-      let live = 0;
-      for (const change of changes) {
-        live += change;
-        summary.pressure[bank] = Math.max(summary.pressure[bank], live);
-      }
+    summary.end = this.position++;
+    summary.outside.forEach((weight, virtual) => {
+      this.ends[virtual.id] = this.position;
+      if (this.starts[virtual.id] < header) this.weigh(virtual, weight * NOMINAL_TRIPS);
+    });
+    loop.body.yields.forEach((next, i) => {
+      this.successors[next.id] = loop.parameters[i];
+    });
+    summary.pressure.general = this.pressure("general", firstDefined, start);
+    summary.pressure.vector = this.pressure("vector", firstDefined, start);
+    this.loops.set(loop, summary);
+    loop.results.forEach(this.begin, this);
+  }
+
+  /** The most values that are live at once, of those defined from `start` on. */
+  private pressure(bank: Bank, firstDefined: number, start: number): number {
+    const { defined, starts, ends } = this;
+    const changes = new Int32Array(this.position - start + 1);
+    for (let i = firstDefined; i < defined.length; i++) {
+      const virtual = defined[i];
+      if (virtual.bank !== bank) continue;
+      changes[starts[virtual.id] - start]++;
+      changes[ends[virtual.id] - start]--;
     }
-    loops.set(loop, summary);
-    loop.results.forEach(begin);
-  };
+    return highestSum(changes);
+  }
 
-  const visitItems = ({ items }: MachineBlock): void => {
-    for (const item of items) {
-      if (item.kind === "instruction") visitInstruction(item);
-      if (item.kind === "loop") visitLoop(item);
-      if (item.kind !== "if") continue;
-      visitInstruction(item.test.instruction);
-      for (const arm of [item.whenTrue, item.whenFalse]) {
-        visitItems(arm);
-        step(arm.yields);
-      }
-      item.results.forEach(begin);
+  private step(reads: readonly Virtual[]): void {
+    const position = ++this.position;
+    const { uses, starts, ends, header } = this;
+    for (let i = 0; i < reads.length; i++) {
+      const { id } = reads[i];
+      const earlier = uses[id];
+      if (earlier === undefined) uses[id] = [position];
+      else earlier.push(position);
+      ends[id] = position;
+      if (starts[id] < header) this.weigh(reads[i], 1);
     }
-  };
+  }
 
-  visitItems(body);
-  return { uses, ends, loops, successors };
+  /** Counts uses, in the open loop, of a value from outside it. */
+  private weigh(virtual: Virtual, weight: number): void {
+    const { outside } = this.open as LoopSummary;
+    outside.set(virtual, (outside.get(virtual) ?? 0) + weight);
+  }
+
+  private begin(virtual: Virtual): void {
+    this.starts[virtual.id] = this.ends[virtual.id] = this.position;
+    this.defined.push(virtual);
+  }
+}
+
+/** The greatest running total. */
+function highestSum(changes: Int32Array): number {
+  let highest = 0;
+  for (let i = 0, total = 0; i < changes.length; i++) {
+    total += changes[i];
+    if (total > highest) highest = total;
+  }
+  return highest;
 }

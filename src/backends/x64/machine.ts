@@ -10,19 +10,21 @@ export interface Virtual {
   readonly bank: Bank;
   readonly bits: number;
   /** A constant has no defining instruction and no stack slot: it is fetched from here wherever it is needed. */
-  readonly constant?: Immediate | Memory;
+  readonly constant: Immediate | Memory | undefined;
 }
 
 /** A virtual register's part in one instruction. */
-export type Reference = { readonly kind: "virtual"; readonly virtual: Virtual; readonly bits: number } & (
-  | { readonly role: "use" }
-  /** A use that may also be read from memory. */
-  | { readonly role: "useAnywhere" }
-  /** The base register of a memory operand. */
-  | { readonly role: "base"; readonly displacement: number }
-  /** With `tied`, the register must hold that value when the instruction starts. */
-  | { readonly role: "define"; readonly tied?: Virtual }
-);
+export interface Reference {
+  readonly kind: "virtual";
+  readonly virtual: Virtual;
+  readonly bits: number;
+  /** A `useAnywhere` may also be read from memory. A `base` is the register of a memory operand. */
+  readonly role: "use" | "useAnywhere" | "base" | "define";
+  /** For a `base`. */
+  readonly displacement: number;
+  /** For a `define`: a value that the register must hold when the instruction starts. */
+  readonly tied: Virtual | undefined;
+}
 
 /** A parameter of the function, which lies above a frame whose size is not known yet. */
 export interface Parameter {
@@ -36,9 +38,11 @@ export interface MachineInstruction {
   readonly kind: "instruction";
   readonly mnemonic: string;
   readonly operands: readonly MachineOperand[];
-  readonly masking?: Masking;
-  /** A call: no register survives it. */
-  readonly clobbers?: boolean;
+  readonly masking: Masking | undefined;
+  /** The virtual registers that it reads. */
+  readonly reads: readonly Virtual[];
+  /** The operand that it defines. */
+  readonly result: Reference | undefined;
 }
 
 /** An instruction that sets the flags, and the condition code that then means "true". */
@@ -70,50 +74,47 @@ export interface MachineLoop {
   readonly results: readonly Virtual[];
 }
 
-export type MachineItem = MachineInstruction | MachineIf | MachineLoop | { readonly kind: "return" };
+export type MachineItem =
+  | MachineInstruction
+  | MachineIf
+  | MachineLoop
+  | { readonly kind: "return" }
+  /** Follows a call: no register survives it. */
+  | { readonly kind: "clobber" };
 
 export interface MachineFunction {
   readonly body: MachineBlock;
   readonly virtualCount: number;
 }
 
-export const use = (virtual: Virtual, bits: number = virtual.bits): Reference => ({
-  kind: "virtual",
-  virtual,
-  bits,
-  role: "use",
-});
+const reference = (
+  role: Reference["role"],
+  virtual: Virtual,
+  bits: number,
+  displacement: number,
+  tied?: Virtual,
+): Reference => ({ kind: "virtual", virtual, bits, role, displacement, tied });
 
-export const useAnywhere = (virtual: Virtual, bits: number = virtual.bits): Reference => ({
-  kind: "virtual",
-  virtual,
-  bits,
-  role: "useAnywhere",
-});
+export const use = (virtual: Virtual, bits: number = virtual.bits): Reference => reference("use", virtual, bits, 0);
 
-export const define = (virtual: Virtual, tied?: Virtual, bits: number = virtual.bits): Reference => ({
-  kind: "virtual",
-  virtual,
-  bits,
-  role: "define",
-  tied,
-});
+export const useAnywhere = (virtual: Virtual, bits: number = virtual.bits): Reference =>
+  reference("useAnywhere", virtual, bits, 0);
 
-export const based = (virtual: Virtual, displacement: number, bits: number): Reference => ({
-  kind: "virtual",
-  virtual,
-  bits,
-  role: "base",
-  displacement,
-});
+export const define = (virtual: Virtual, tied?: Virtual, bits: number = virtual.bits): Reference =>
+  reference("define", virtual, bits, 0, tied);
 
-/** The virtual registers that an instruction reads. */
-export function readsOf({ operands }: MachineInstruction): Virtual[] {
+export const based = (virtual: Virtual, displacement: number, bits: number): Reference =>
+  reference("base", virtual, bits, displacement);
+
+export function machine(mnemonic: string, operands: readonly MachineOperand[], masking?: Masking): MachineInstruction {
   const reads: Virtual[] = [];
-  for (const operand of operands) {
+  let result: Reference | undefined;
+  for (let i = 0; i < operands.length; i++) {
+    const operand = operands[i];
     if (operand.kind !== "virtual") continue;
-    if (operand.role !== "define") reads.push(operand.virtual);
-    else if (operand.tied) reads.push(operand.tied);
+    if (operand.role === "define") result = operand;
+    const read = operand === result ? operand.tied : operand.virtual;
+    if (read !== undefined) reads.push(read);
   }
-  return reads;
+  return { kind: "instruction", mnemonic, operands, masking, reads, result };
 }

@@ -7,7 +7,7 @@ import { based, define, type Reference, use, useAnywhere, type Virtual } from ".
 import { laneNumbers } from "./select-vector.ts";
 import type { Selector } from "./selector.ts";
 
-const SCALAR_LOADS: Readonly<Record<Element, string>> = {
+const SCALAR_LOADS: Partial<Record<Element, string>> = {
   i8: "movsx",
   u8: "movzx",
   i16: "movsx",
@@ -21,6 +21,8 @@ const SCALAR_LOADS: Readonly<Record<Element, string>> = {
 const WIDENING_LOADS: Partial<Record<Element, string>> = {
   i8: "vpmovsxbd",
   u8: "vpmovzxbd",
+  i8x2: "vpmovsxbw",
+  u8x2: "vpmovzxbw",
   i16: "vpmovsxwd",
   u16: "vpmovzxwd",
 };
@@ -33,7 +35,7 @@ export function selectLoad(s: Selector, { result, element, address, splat, count
     ? "vbroadcastss"
     : result.vector
       ? (WIDENING_LOADS[element] ?? "vmovups")
-      : SCALAR_LOADS[element];
+      : (SCALAR_LOADS[element] as string);
   if (!count) {
     s.emit(mnemonic, out, source);
   } else if (s.avx512) {
@@ -49,7 +51,7 @@ export function selectStore(s: Selector, { value, element, address, count }: Sto
   const destination = based(s.of(address.base), address.offset, 8 * bytes * (value.vector ? s.vectorBits / 32 : 1));
   const source = s.of(value);
   if (!value.vector) {
-    s.emit(bytes < 4 ? "mov" : SCALAR_LOADS[element], destination, use(source, 8 * bytes));
+    s.emit(bytes < 4 ? "mov" : (SCALAR_LOADS[element] as string), destination, use(source, 8 * bytes));
   } else if (s.avx512) {
     const mnemonic = bytes === 4 ? "vmovups" : bytes === 2 ? "vpmovdw" : "vpmovdb";
     if (count) {

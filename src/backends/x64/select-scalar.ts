@@ -3,9 +3,9 @@
 import { invariant } from "../../error.ts";
 import { COMPARISONS, constantOf, isFloat, type Opcode, type Operation, type Value } from "../../ssa/ssa.ts";
 import { general, immediate, K1, RAX, RDX } from "./assembly.ts";
-import { based, define, type Test, use, useAnywhere } from "./machine.ts";
+import { based, define, machine, type Test, use, useAnywhere } from "./machine.ts";
 import { setMaskRegister } from "./select-vector.ts";
-import { machine, type Selector, scalarBits, suffixOf } from "./selector.ts";
+import { type Selector, scalarBits, suffixOf } from "./selector.ts";
 
 const INTEGER_CONDITIONS: Partial<Record<Opcode, string>> = {
   eq: "e",
@@ -21,20 +21,20 @@ const SHIFTS: Partial<Record<Opcode, string>> = { shl: "shl", shr: "sar", ushr: 
 export function selectTest(s: Selector, condition: Value): Test {
   const { definition } = condition;
   const direct = definition?.kind === "operation" ? comparisonTest(s, definition) : undefined;
-  return direct ?? { instruction: machine("cmp", useAnywhere(s.of(condition)), immediate(0)), condition: "ne" };
+  return direct ?? { instruction: machine("cmp", [useAnywhere(s.of(condition)), immediate(0)]), condition: "ne" };
 }
 
 function comparisonTest(s: Selector, { opcode, operands: [a, b] }: Operation): Test | undefined {
   if (!COMPARISONS.has(opcode)) return undefined;
   if (!isFloat(a.type)) {
     return {
-      instruction: machine("cmp", use(s.of(a)), s.immediateOr(b)),
+      instruction: machine("cmp", [use(s.of(a)), s.immediateOr(b)]),
       condition: INTEGER_CONDITIONS[opcode] as string,
     };
   }
   // Unordered operands set the carry flag, so "above" is false for NaN, as it must be. Equality needs two flags.
   if (opcode === "eq" || opcode === "ne") return undefined;
-  const instruction = machine(`vucomi${suffixOf(a)}`, use(s.of(b)), useAnywhere(s.of(a)));
+  const instruction = machine(`vucomi${suffixOf(a)}`, [use(s.of(b)), useAnywhere(s.of(a))]);
   return { instruction, condition: opcode === "lt" ? "a" : "ae" };
 }
 

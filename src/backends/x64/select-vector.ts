@@ -13,6 +13,7 @@ const LANE_INSTRUCTIONS: Partial<Record<Opcode, string>> = {
   add: "vpaddd",
   sub: "vpsubd",
   mul: "vpmulld",
+  dotPairs: "vpmaddwd",
   min: "vpminsd",
   max: "vpmaxsd",
   and: "vandps",
@@ -45,6 +46,7 @@ export function selectVector(s: Selector, operation: Operation): void {
     case "sub":
     case "mul":
     case "div":
+    case "dotPairs":
     case "and":
     case "or":
     case "xor": {
@@ -60,17 +62,19 @@ export function selectVector(s: Selector, operation: Operation): void {
       return;
     case "shl":
     case "shr":
-    case "ushr":
-      s.emit(LANE_INSTRUCTIONS[opcode] as string, out, use(s.of(a)), immediate(Number(constantOf(b))));
+    case "ushr": {
+      const [mnemonic, count] = [LANE_INSTRUCTIONS[opcode] as string, constantOf(b)];
+      if (count === undefined) s.emit(`${mnemonic.slice(0, -1)}vd`, out, use(s.of(a)), useAnywhere(s.of(b)));
+      else s.emit(mnemonic, out, use(s.of(a)), immediate(Number(count)));
       return;
+    }
     case "fma": {
       // The instruction overwrites a source, so prefer one that nothing else needs.
-      const expendable = (x: Value): boolean =>
-        s.fn.useCounts[x.id] === 1 && x.depth === value.depth && constantOf(x) === undefined;
-      const [overwritten, factor] = expendable(b) ? [b, a] : [a, b];
-      if (expendable(c) || !expendable(overwritten)) {
+      const overwritten = isExpendable(s, b, value) ? b : a;
+      if (isExpendable(s, c, value) || !isExpendable(s, overwritten, value)) {
         s.emit(`vfmadd231${suffix}`, define(result, s.of(c)), use(s.of(a)), useAnywhere(s.of(b)));
       } else {
+        const factor = overwritten === a ? b : a;
         s.emit(`vfmadd213${suffix}`, define(result, s.of(overwritten)), use(s.of(factor)), useAnywhere(s.of(c)));
       }
       return;
@@ -136,6 +140,9 @@ export function selectVector(s: Selector, operation: Operation): void {
       invariant(false, `no vector ${opcode}`);
   }
 }
+
+const isExpendable = (s: Selector, source: Value, result: Value): boolean =>
+  s.fn.useCounts[source.id] === 1 && source.depth === result.depth && constantOf(source) === undefined;
 
 export const laneNumbers = (s: Selector): Virtual => s.pattern([...Array(s.vectorBits / 32).keys()], s.vectorBits);
 

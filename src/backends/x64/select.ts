@@ -13,6 +13,7 @@ import {
   type MachineFunction,
   type MachineItem,
   type MachineOperand,
+  machine,
   use,
   useAnywhere,
 } from "./machine.ts";
@@ -20,7 +21,7 @@ import type { ConstantPool } from "./pool.ts";
 import { selectLoad, selectStore } from "./select-memory.ts";
 import { selectScalar, selectTest } from "./select-scalar.ts";
 import { selectVector } from "./select-vector.ts";
-import { machine, Selector } from "./selector.ts";
+import { Selector } from "./selector.ts";
 
 /** What the functions of one module share. */
 export interface Linkage {
@@ -33,26 +34,23 @@ export function selectInstructions(fn: SsaFunction, vectorBits: number, linkage:
   const s = new Selector(fn, vectorBits, linkage.pool);
   const { items } = selectBlock(s, fn.body, linkage);
   const parameters = fn.parameters.flatMap((parameter, position) =>
-    s.isWanted(parameter) ? machine("mov", define(s.of(parameter)), { kind: "parameter", position }) : [],
+    s.isWanted(parameter) ? machine("mov", [define(s.of(parameter)), { kind: "parameter", position }]) : [],
   );
   return { body: { items: [...parameters, ...items], yields: [] }, virtualCount: s.virtualCount };
 }
 
 function selectBlock(s: Selector, { instructions, yields }: Block, linkage: Linkage): MachineBlock {
-  const yielded = yields.map((value) => s.of(value));
-  const enclosing = s.items;
-  const groups: MachineItem[][] = [];
-  for (const instruction of instructions.toReversed()) {
-    s.items = [];
-    groups.push(s.items);
-    selectInstruction(s, instruction, linkage);
+  const yielded = s.all(yields);
+  const { items } = s;
+  const backward: MachineItem[] = [];
+  for (let i = instructions.length - 1; i >= 0; i--) {
+    selectInstruction(s, instructions[i], linkage);
+    while (items.length > 0) backward.push(items.pop() as MachineItem);
   }
-  s.items = enclosing;
-  return { items: groups.reverse().flat(), yields: yielded };
+  return { items: backward.reverse(), yields: yielded };
 }
 
 function selectInstruction(s: Selector, instruction: Instruction, linkage: Linkage): void {
-  const all = (values: readonly Value[]): ReturnType<Selector["of"]>[] => values.map((value) => s.of(value));
   switch (instruction.kind) {
     case "constant":
       return;
@@ -73,12 +71,12 @@ function selectInstruction(s: Selector, instruction: Instruction, linkage: Linka
       s.emit("pause");
       return;
     case "prefetch":
-      s.emit("prefetcht1", based(s.of(instruction.address.base), instruction.address.offset, 8));
+      s.emit(`prefetcht${instruction.level - 1}`, based(s.of(instruction.address.base), instruction.address.offset, 8));
       return;
     case "if":
       s.items.push({
         kind: "if",
-        results: all(instruction.results),
+        results: s.all(instruction.results),
         whenFalse: selectBlock(s, instruction.whenFalse, linkage),
         whenTrue: selectBlock(s, instruction.whenTrue, linkage),
         test: selectTest(s, instruction.condition),
@@ -87,11 +85,11 @@ function selectInstruction(s: Selector, instruction: Instruction, linkage: Linka
     case "loop":
       s.items.push({
         kind: "loop",
-        results: all(instruction.results),
+        results: s.all(instruction.results),
         repeat: selectTest(s, instruction.repeat),
         body: selectBlock(s, instruction.body, linkage),
-        parameters: all(instruction.parameters),
-        initial: all(instruction.initial),
+        parameters: s.all(instruction.parameters),
+        initial: s.all(instruction.initial),
         enter: instruction.enter && selectTest(s, instruction.enter),
       });
       return;
@@ -116,7 +114,8 @@ function call(s: Selector, callee: MachineOperand, operands: readonly Value[]): 
     const virtual = s.of(operand);
     s.emit("mov", argumentSlot(position, virtual.bits), use(virtual));
   }
-  s.items.push({ ...machine("call", callee), clobbers: true });
+  s.emit("call", callee);
+  s.items.push({ kind: "clobber" });
 }
 
 function selectAtomic(s: Selector, { action, address, operands, result }: Atomic, runtime: Runtime): void {

@@ -5,9 +5,9 @@ import { immediate, type Masking } from "./assembly.ts";
 import {
   type Bank,
   define,
-  type MachineInstruction,
   type MachineItem,
   type MachineOperand,
+  machine,
   useAnywhere,
   type Virtual,
 } from "./machine.ts";
@@ -19,10 +19,10 @@ export class Selector {
   readonly vectorBits: number;
   readonly avx512: boolean;
   /** Where `emit` appends. */
-  items: MachineItem[] = [];
+  readonly items: MachineItem[] = [];
   virtualCount = 0;
   private readonly pool: ConstantPool;
-  private readonly virtuals: (Virtual | undefined)[] = [];
+  private readonly virtuals: (Virtual | undefined)[];
   private readonly patterns: Map<string, Virtual> = new Map();
 
   constructor(fn: SsaFunction, vectorBits: number, pool: ConstantPool) {
@@ -30,6 +30,7 @@ export class Selector {
     this.vectorBits = vectorBits;
     this.avx512 = vectorBits === 512;
     this.pool = pool;
+    this.virtuals = new Array(fn.useCounts.length);
   }
 
   /** Whether an instruction chosen so far has asked for the value. */
@@ -38,13 +39,12 @@ export class Selector {
   }
 
   of(value: Value): Virtual {
-    const virtual = this.virtuals[value.id] ?? this.create(value);
-    this.virtuals[value.id] = virtual;
-    return virtual;
+    this.virtuals[value.id] ??= this.create(value);
+    return this.virtuals[value.id] as Virtual;
   }
 
-  temporary(bank: Bank, bits: number): Virtual {
-    return { id: this.virtualCount++, bank, bits };
+  all(values: readonly Value[]): Virtual[] {
+    return values.map((value) => this.of(value));
   }
 
   /** A vector constant of `bits` bits, whose 32-bit lanes repeat `period`. */
@@ -54,7 +54,7 @@ export class Selector {
     if (!virtual) {
       // A scalar's constant is a whole xmm, since bitwise instructions read that much.
       const lanes = Array.from({ length: Math.max(bits, 128) / 32 }, (_, lane) => period[lane % period.length]);
-      virtual = { ...this.temporary("vector", bits), constant: this.pool.lanes(lanes) };
+      virtual = this.newVirtual("vector", bits, this.pool.lanes(lanes));
       this.patterns.set(key, virtual);
     }
     return virtual;
@@ -69,37 +69,35 @@ export class Selector {
   }
 
   emit(mnemonic: string, ...operands: MachineOperand[]): void {
-    this.items.push(machine(mnemonic, ...operands));
+    this.items.push(machine(mnemonic, operands));
   }
 
   emitMasked(masking: Masking, mnemonic: string, ...operands: MachineOperand[]): void {
-    this.items.push({ ...machine(mnemonic, ...operands), masking });
+    this.items.push(machine(mnemonic, operands, masking));
   }
 
   /** Emits an instruction whose first operand is a new vector register. */
   compute(bits: number, mnemonic: string, ...sources: MachineOperand[]): Virtual {
-    const result = this.temporary("vector", bits);
+    const result = this.newVirtual("vector", bits);
     this.emit(mnemonic, define(result), ...sources);
     return result;
+  }
+
+  private newVirtual(bank: Bank, bits: number, constant?: Virtual["constant"]): Virtual {
+    return { id: this.virtualCount++, bank, bits, constant };
   }
 
   private create(value: Value): Virtual {
     const bits = value.vector ? this.vectorBits : scalarBits(value.type);
     const bank = value.vector || isFloat(value.type) ? "vector" : "general";
     const known = constantOf(value);
-    if (known === undefined) return this.temporary(bank, bits);
-    if (bank === "general") return { ...this.temporary(bank, bits), constant: immediate(known) };
+    if (known === undefined) return this.newVirtual(bank, bits);
+    if (bank === "general") return this.newVirtual(bank, bits, immediate(known));
     if (!isFloat(value.type)) return this.pattern([value.type === "bool" ? -known : known].map(Number), bits);
     const encoded = value.type === "f32" ? Float32Array.of(Number(known)) : Float64Array.of(Number(known));
     return this.pattern([...new Int32Array(encoded.buffer)], bits);
   }
 }
-
-export const machine = (mnemonic: string, ...operands: MachineOperand[]): MachineInstruction => ({
-  kind: "instruction",
-  mnemonic,
-  operands,
-});
 
 /** A scalar bool is 0 or 1 in 32 bits. A lane of bool is all zeros or all ones. */
 export const scalarBits = (type: ScalarType): number => (type === "i64" || type === "f64" ? 64 : 32);

@@ -5,15 +5,15 @@ import type { Module, SsaFunction, Target } from "../../ssa/ssa.ts";
 import { entryPoint, runtimeRoutines } from "./abi.ts";
 import { allocateRegisters } from "./allocate.ts";
 import { type Label, type Line, label, printLine, RAX, RDX, RSP } from "./assembly.ts";
-import { assemble } from "./encode.ts";
+import { Assembler } from "./encode.ts";
 import { writeFunction } from "./frame.ts";
 import { ConstantPool } from "./pool.ts";
 import { type Linkage, selectInstructions } from "./select.ts";
 
 /** With FMA and BMI2. */
-export const AVX2: Target = { lanes: 8, registers: 16, word: "i64", partialNarrowAccess: false };
+export const AVX2: Target = { lanes: 8, registers: 16, word: "i64", partialNarrowAccess: false, prefetches: true };
 /** The F, DQ, BW and VL subsets. */
-export const AVX512: Target = { lanes: 16, registers: 32, word: "i64", partialNarrowAccess: true };
+export const AVX512: Target = { lanes: 16, registers: 32, word: "i64", partialNarrowAccess: true, prefetches: true };
 
 export interface NativeCode {
   readonly bytes: Uint8Array;
@@ -25,15 +25,20 @@ const FUNCTION_ALIGNMENT = 16;
 const GENERAL_REGISTERS: readonly number[] = [...Array(16).keys()].filter((n) => ![RAX, RDX, RSP].includes(n));
 
 export function compileX64(module: Module, target: Target): NativeCode {
-  const { lines, entries } = translate(module, target);
-  const { bytes, offsets } = assemble(lines);
+  const assembler = new Assembler();
+  const entries = translate(module, target, (lines) => assembler.append(lines));
+  const { bytes, offsets } = assembler.finish();
   return { bytes, entries: entries.map((entry) => present(offsets.get(entry), "entry point")) };
 }
 
-export const listX64 = (module: Module, target: Target): string =>
-  translate(module, target).lines.map(printLine).join("\n");
+export function listX64(module: Module, target: Target): string {
+  const parts: string[] = [];
+  translate(module, target, (lines) => parts.push(lines.map(printLine).join("\n")));
+  return parts.join("\n");
+}
 
-function translate({ functions, exports }: Module, target: Target): { lines: Line[]; entries: Label[] } {
+/** Gives the exports' entry points. Each function is handed to `emit` at once, so that its lines die young. */
+function translate({ functions, exports }: Module, target: Target, emit: (lines: readonly Line[]) => void): Label[] {
   const labels = new Map<SsaFunction, Label>(functions.map((fn) => [fn, label(fn.name)]));
   const linkage: Linkage = {
     pool: new ConstantPool(),
@@ -41,12 +46,13 @@ function translate({ functions, exports }: Module, target: Target): { lines: Lin
     labelOf: (fn) => present(labels.get(fn), `function ${fn.name}`),
   };
   const usable = { general: GENERAL_REGISTERS, vector: [...Array(target.registers).keys()] };
-  const bodies = functions.flatMap((fn): Line[] => [
-    { kind: "align", bytes: FUNCTION_ALIGNMENT },
-    linkage.labelOf(fn),
-    ...writeFunction(allocateRegisters(selectInstructions(fn, 32 * target.lanes, linkage), usable)),
-  ]);
+  for (const fn of functions) {
+    const lines: Line[] = [{ kind: "align", bytes: FUNCTION_ALIGNMENT }, linkage.labelOf(fn)];
+    writeFunction(allocateRegisters(selectInstructions(fn, 32 * target.lanes, linkage), usable), lines);
+    emit(lines);
+  }
   const entries = exports.map((fn) => label(`${fn.name}_entry`));
   const stubs = exports.flatMap((fn, i) => entryPoint(entries[i], linkage.labelOf(fn)));
-  return { lines: [...bodies, ...stubs, ...linkage.runtime.lines, ...linkage.pool.lines()], entries };
+  emit([...stubs, ...linkage.runtime.lines, ...linkage.pool.lines()]);
+  return entries;
 }

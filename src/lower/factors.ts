@@ -1,0 +1,93 @@
+/** How a tile reads the two operands of its contraction. What several accumulators need is read once. */
+
+import { bytesOf } from "../graph/dtype.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { type Axis, type Contraction, dependsOn, type Expr, substituteIn } from "../kernel/kernel.ts";
+import { strideAlong } from "../kernel/strides.ts";
+import type { Address, Value } from "../ssa/ssa.ts";
+import type { Context } from "./context.ts";
+import { lowerExpression } from "./expression.ts";
+import type { Tile } from "./tile.ts";
+
+/** A column is spelt as a panel and a place in it, so that a packed operand's divisions cancel. */
+export const [PANEL, COLUMN] = ["panel$", "column$"];
+
+export interface Factor {
+  readonly expr: Expr;
+  /** It differs from lane to lane. */
+  readonly isVector: boolean;
+  readonly padded: boolean;
+  /** Set where it is one load at regular strides, whose addresses then differ mostly by constants. */
+  readonly direct?: { readonly load: Expr<"load">; readonly rowStride: Size; readonly stepStride: Size };
+}
+
+export function factorsOf({ operands, padded, paired, columns, rows, axes }: Contraction, width: number): Factor[] {
+  const column = sz.add(sz.mul(sz.symbol(PANEL), width), sz.index(COLUMN, width));
+  return substituteIn(operands, columns.name, column).map((expr, side) => {
+    const factor = { expr, isVector: dependsOn(expr, COLUMN), padded: padded[side] };
+    const load = paired ? expr.operands[0] : expr;
+    if (load.kind !== "load") return factor;
+    const along = (axis: Axis | undefined): Size | undefined => (axis ? strideAlong(load.offset, axis.name) : 0);
+    const [rowStride, stepStride] = [along(rows), along(axes.at(-1))];
+    return rowStride === undefined || stepStride === undefined
+      ? factor
+      : { ...factor, direct: { load, rowStride, stepStride } };
+  });
+}
+
+/** Gives a factor's vector for a step of the innermost sum, a row of the tile, and a vector of its columns. */
+export type FactorReader = (step: number, row: number, vector: number) => Value;
+
+export function factorReader(
+  c: Context,
+  { paired, rows, axes }: Contraction,
+  factor: Factor,
+  tile: Tile,
+): FactorReader {
+  const { b } = c;
+  const { lanes } = b.target;
+  const { expr, isVector, direct } = factor;
+  const values = new Map<string, Value>();
+  const once = (key: string, read: () => Value): Value => {
+    if (!values.has(key)) values.set(key, read());
+    return values.get(key) as Value;
+  };
+  const countIn = (vector: number): Value | undefined =>
+    vector === tile.vectors - 1 && !factor.padded ? tile.lastLanes : undefined;
+
+  if (!direct) {
+    // Quantised weights are widened here, in registers.
+    const names = [axes.at(-1)?.name, rows?.name, COLUMN];
+    return (step, row, vector) => {
+      const moves = [step, row, vector * lanes].flatMap((distance, i) => {
+        const name = names[i];
+        return name !== undefined && dependsOn(expr, name) ? [[name, b.add(c.variable(name), distance)] as const] : [];
+      });
+      const evaluate = (): Value => b.splat(lowerExpression(c, expr));
+      const within = (): Value => c.at(COLUMN, c.variable(COLUMN), { name: COLUMN, count: countIn(vector) }, evaluate);
+      return once(moves.map(([, { id }]) => id).join(), () => c.atAll(moves, within));
+    };
+  }
+
+  const { load, rowStride, stepStride } = direct;
+  const { dtype } = load;
+  const starts = new Map<string, Address>();
+  const read = (address: Address, vector: number): Value => {
+    if (!isVector) return b.loadSplat(dtype === "float32" ? "f32" : "i32", address);
+    if (!paired) return c.load(dtype, address, { count: countIn(vector) });
+    return b.load(dtype === "int16" ? "i32" : dtype === "int8" ? "i8x2" : "u8x2", address, { vector: true });
+  };
+  return (step, row, given) => {
+    const vector = isVector ? given : 0;
+    const shift = sz.add(sz.mul(rowStride, row), sz.mul(stepStride, step));
+    const distance = sz.constantOf(shift) + vector * lanes * (paired ? 2 : 1);
+    const far = sz.sub(shift, sz.constantOf(shift));
+    const key = sz.keyOf(far);
+    return once(`${key} ${distance} ${vector}`, () => {
+      const start = starts.get(key) ?? c.address(load.buffer, sz.add(load.offset, far));
+      starts.set(key, start);
+      return read({ base: start.base, offset: start.offset + distance * bytesOf(dtype) }, vector);
+    });
+  };
+}

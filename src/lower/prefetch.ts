@@ -1,0 +1,160 @@
+/**
+ * Prefetching, for the patterns that the processor's own misses. A prefetch changes no result and never faults, so an
+ * address here may run past its buffer, and an index from data needs no check.
+ */
+
+import { bytesOf } from "../graph/dtype.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import {
+  type Buffer,
+  type Contraction,
+  dependsOn,
+  type Expr,
+  expressionsUnder,
+  loadsUnder,
+  type Store,
+} from "../kernel/kernel.ts";
+import { mentions, strideAlong } from "../kernel/strides.ts";
+import type { Value } from "../ssa/ssa.ts";
+import type { Context } from "./context.ts";
+import { lowerExpression } from "./expression.ts";
+import { type Factor, PANEL } from "./factors.ts";
+import type { Span } from "./nest.ts";
+import { cast } from "./numbers.ts";
+import type { Tile } from "./tile.ts";
+
+const LINE_BYTES = 64;
+/** More prefetches than this in one trip would crowd out the loads. */
+const MAX_LINES = 4;
+/** Each tile of a block fetches this part of the next panel of weights, which so arrives during the arithmetic. */
+const PANEL_SHARE_LOG = Number(process.env.PFS ?? 3);
+/** The first tile to meet a panel that is not in the cache reads it this far ahead. */
+const STREAM_AHEAD_BYTES = Number(process.env.PFA ?? 0);
+
+function prefetchLines(c: Context, base: Value, offset: number, bytes: number, level: 1 | 2): void {
+  for (let line = 0; line * LINE_BYTES < bytes; line++)
+    c.b.prefetch({ base, offset: offset + line * LINE_BYTES }, level);
+}
+
+/** For one trip of a tile's innermost loop, which takes `steps` terms. */
+export function prefetchFactors(
+  c: Context,
+  { axes, rows }: Contraction,
+  factors: readonly Factor[],
+  tile: Tile,
+  steps: number,
+): void {
+  const { b } = c;
+  const { name, extent } = axes[axes.length - 1];
+  for (const { direct, isVector, padded } of factors) {
+    if (!direct || !b.target.prefetches) continue;
+    const { load, rowStride, stepStride } = direct;
+    if (typeof rowStride !== "number" || typeof stepStride !== "number") continue;
+    const bytes = bytesOf(load.dtype);
+    const here = c.address(load.buffer, load.offset);
+    const tileBytes = tile.rows * rowStride * bytes;
+
+    if (isVector && padded && factors.some((other) => !other.isVector)) {
+      if (STREAM_AHEAD_BYTES)
+        prefetchLines(
+          c,
+          here.base,
+          here.offset + STREAM_AHEAD_BYTES,
+          steps * stepStride * bytes,
+          process.env.PFL ? 2 : 1,
+        );
+      const panelBytes = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytes);
+      if (!rows || typeof panelBytes !== "number" || panelBytes === 0 || PANEL_SHARE_LOG > 8) continue;
+      const start = c.atAll(
+        axes.map((axis) => [axis.name, b.word(0)] as const),
+        () => c.address(load.buffer, load.offset).base,
+      );
+      const part = b.add(
+        b.add(start, panelBytes),
+        b.mul(tile.rowInBlock, Math.ceil((panelBytes >> PANEL_SHARE_LOG) / tile.rows)),
+      );
+      const ahead = b.add(part, b.shr(b.sub(here.base, start), PANEL_SHARE_LOG));
+      prefetchLines(c, ahead, here.offset, (steps * stepStride * bytes) >> PANEL_SHARE_LOG, 2);
+    } else if (process.env.NOX) {
+    } else if (isVector && rowStride > 0) {
+      // A depthwise tile reads one line of each pixel. These are the next tile's.
+      for (let row = 0; row < tile.rows; row++)
+        prefetchLines(c, here.base, here.offset + tileBytes + row * rowStride * bytes, 1, 1);
+    } else if (rowStride > 0 && typeof extent === "number") {
+      // The rows of the next tile, swept once while this one is summed.
+      const stepBytes = Math.ceil(tileBytes / extent);
+      if (steps * stepBytes > MAX_LINES * LINE_BYTES) continue;
+      const ahead = b.add(here.base, b.mul(c.variable(name), stepBytes - stepStride * bytes));
+      prefetchLines(c, ahead, here.offset + tileBytes, steps * stepBytes, 1);
+    }
+  }
+}
+
+/** The lines that a tile's epilogue will write, so that they arrive while the tile is summed. */
+export function prefetchResults(
+  c: Context,
+  { buffer, offset }: Store,
+  { columns, rows }: Contraction,
+  tile: Tile,
+): void {
+  const { b } = c;
+  const rowStride = rows && strideAlong(offset, rows.name);
+  if (
+    process.env.NOS ||
+    !rows ||
+    typeof rowStride !== "number" ||
+    rowStride < 0 ||
+    strideAlong(offset, columns.name) !== 1
+  )
+    return;
+  const bytes = bytesOf(buffer.dtype);
+  const corner = [
+    [rows.name, tile.row],
+    [columns.name, b.add(b.mul(tile.panel, tile.width), tile.column)],
+  ] as const;
+  const first = c.atAll(corner, () => c.address(buffer, offset));
+  const rowBytes = Math.min(tile.vectors * b.target.lanes, rowStride) * bytes;
+  if (rowBytes === rowStride * bytes) prefetchLines(c, first.base, first.offset, tile.rows * rowBytes, 2);
+  else
+    for (let row = 0; row < tile.rows; row++)
+      prefetchLines(c, first.base, first.offset + row * rowStride * bytes, rowBytes, 2);
+}
+
+/** Trips between the prefetch of a row that data chooses and its use: enough to cover a miss to memory. */
+const LOOKAHEAD = Number(process.env.LA ?? 12);
+
+/** In a loop over `along` that gathers or scatters rows, fetches the rows of a later trip. */
+export function prefetchIndexedRows(c: Context, store: Store, along: Span, [row, ...deeper]: readonly Span[]): void {
+  const { b } = c;
+  if (!row || deeper.length > 0 || !b.target.prefetches) return;
+  const roots = store.position ? [store.position, store.value] : [store.value];
+  const accesses: readonly { buffer: Buffer; offset: Size }[] = [store, ...loadsUnder(roots)];
+  const positions = expressionsUnder(roots).filter((expr): expr is Expr<"position"> => expr.kind === "position");
+  const { name, extent } = along.axis;
+  for (const position of positions) {
+    const [index] = position.operands;
+    const others = positions.filter((other) => other !== position);
+    const isPlain = (offset: Size): boolean => !others.some((other) => mentions(offset, other.name));
+    if (index.kind !== "load" || !isPlain(index.offset) || !dependsOn(index, name) || dependsOn(index, row.axis.name))
+      continue;
+    const later = b.min(b.add(c.variable(name), LOOKAHEAD), c.size(sz.sub(extent, 1)));
+    c.atAll(
+      [
+        [name, later],
+        [row.axis.name, row.start],
+      ],
+      () => {
+        c.define(position.name, b.word(cast(b, lowerExpression(c, index), index.dtype, "int64")));
+        for (const { buffer, offset } of accesses) {
+          if (!mentions(offset, position.name) || !isPlain(offset) || strideAlong(offset, row.axis.name) !== 1)
+            continue;
+          const { base, offset: displacement } = c.address(buffer, offset);
+          // A row that is not aligned ends in one more line.
+          const bytes = Math.min(row.greatest * bytesOf(buffer.dtype) + LINE_BYTES - 1, (MAX_LINES + 1) * LINE_BYTES);
+          prefetchLines(c, base, displacement, bytes, 1);
+        }
+      },
+    );
+  }
+}
