@@ -34,6 +34,7 @@ export class LoadedPlan {
   readonly lifetimes: readonly Lifetime[];
   /** Every buffer of a run, with its word in the frame. */
   readonly buffers: readonly (readonly [PlanBuffer, number])[];
+  private readonly table: Block;
   private readonly weights: Map<PlanBuffer, Resident> = new Map();
   private readonly sizings: Map<string, Sizing> = new Map();
   /** The executable, and each run in flight. */
@@ -46,6 +47,8 @@ export class LoadedPlan {
     this.plan = plan;
     this.lowered = lowered;
     this.code = machine.host.load(module, id);
+    this.table = machine.host.allocate(lowered.table.length);
+    this.table.bytes().set(lowered.table);
     this.lifetimes = findLifetimes(plan);
     this.buffers = runBuffers(plan).map((buffer) => [buffer, lowered.layout.buffer(buffer)]);
     machine.programOpened();
@@ -58,6 +61,7 @@ export class LoadedPlan {
   release(): void {
     if (--this.holders > 0) return;
     for (const weight of this.weights.values()) weight.release();
+    this.table.free();
     this.code.free();
     this.machine.programClosed();
   }
@@ -87,6 +91,7 @@ export class LoadedPlan {
     words.halves.fill(0, 0, 2 * layout.words);
     words.set(FRAME.threads, threads);
     words.set(FRAME.pool, this.machine.host.pool);
+    words.set(FRAME.table, this.table.address);
     words.set(FRAME.scratch, scratch.address);
     words.set(FRAME.arguments, frame.address + layout.words * WORD_BYTES);
   }
