@@ -221,7 +221,11 @@ function named<T>(
   return Object.fromEntries(runner.graph.outputs.map(({ name }, i) => [name, toTensor(results[i], runner)]));
 }
 
-const isLazy = (operation: string, tensor: Tensor): boolean => expressionOf(tensor, operation).state.kind === "pending";
+function isLazy(operation: string, tensor: Tensor): boolean {
+  const { scope, state } = expressionOf(tensor, operation);
+  if (scope === undefined) return state.kind === "pending";
+  throw new TensorkilnError("argument", `${operation}: a tensor traced by ${scope.operation} has no value; use call`);
+}
 
 /** Gives new handles, since the caller may dispose of or donate its own meanwhile. */
 async function computeInBackground(tensors: readonly Tensor[]): Promise<Tensor[]> {

@@ -54,6 +54,8 @@ describe.each(CPU_DEVICES)("on %s", (device) => {
       [0, 0],
       [12, 6],
     ]);
+    const running = tk.jit((input) => program.runSync({ x: input, rows }));
+    expect(await refusal(() => running(x))).toMatch(/^argument: runSync: .*traced by jit.*use call/);
     expect(await refusal(() => program.call({ x: rows, rows }))).toMatch(/^dtype: input "x"/);
   });
 
