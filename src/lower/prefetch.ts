@@ -8,6 +8,7 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import {
   type Buffer,
+  boundBy,
   type Contraction,
   dependsOn,
   type Expr,
@@ -134,8 +135,10 @@ export function prefetchIndexedRows(c: Context, store: Store, along: Span, [row,
   const { name, extent } = along.axis;
   for (const position of positions) {
     const [index] = position.operands;
-    const others = positions.filter((other) => other !== position);
-    const isPlain = (offset: Size): boolean => !others.some((other) => mentions(offset, other.name));
+    // Other positions, and the axes of reductions, have no value here.
+    const unknown = [...positions.map((other) => other.name), ...expressionsUnder(roots).flatMap(boundBy)];
+    const isPlain = (offset: Size): boolean =>
+      !unknown.some((other) => other !== position.name && mentions(offset, other));
     if (index.kind !== "load" || !isPlain(index.offset) || !dependsOn(index, name) || dependsOn(index, row.axis.name))
       continue;
     const later = b.min(b.add(c.variable(name), LOOKAHEAD), c.size(sz.sub(extent, 1)));

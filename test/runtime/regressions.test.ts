@@ -63,3 +63,15 @@ test("sizes may pass 32 bits on the way to a length, and as values", () => {
     within(0),
   );
 });
+
+test("a gather may lie inside a reduction whose result is spread over a row", () => {
+  expectAgreement(
+    "gather in a reduction",
+    (g, [x]) => {
+      const [taken] = g.emit({ kind: "gather", axis: 1, operation: "take" }, [x, x]);
+      return [g.broadcast(g.reshape(g.reduce("add", taken, [1]), [x.shape[0], 1]), x.shape)];
+    },
+    [[counting("int32", 3, 9)]],
+    within(0),
+  );
+});

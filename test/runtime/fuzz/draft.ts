@@ -134,7 +134,7 @@ export class Draft {
     if (candidates.length > 0 && this.random.chance(0.93)) {
       return this.random.chance(0.6) ? candidates[candidates.length - 1] : this.random.pick(candidates);
     }
-    const fresh = this.input(this.dtype(), this.shape());
+    const fresh = this[this.random.chance(0.15) ? "constant" : "input"](this.dtype(), this.shape());
     if (!accept(fresh)) return this.pick(accept);
     this.pool.push(fresh);
     return fresh;

@@ -9,6 +9,7 @@ import * as ops from "../../../src/ops/index.ts";
 import { type Draft, epsilonOf, isExact, type Step, type Term } from "./draft.ts";
 import { combine, productOf } from "./elementwise.ts";
 import { shuffle } from "./layout.ts";
+import { centered, weight } from "./weights.ts";
 
 /** A contraction may do this many multiplications for each element that a tensor may have. */
 const WORK_PER_ELEMENT = 40;
@@ -71,23 +72,12 @@ const normalize: Step = (d) => {
   return d.term(value, 2 * x.bound, 4 * (x.error + rounding * (x.bound + 1)));
 };
 
-/** Weights are constants as often as not, and lie in memory in any order. */
-function weight(d: Draft, dtype: DType, shape: readonly Size[]): Term {
-  if (d.random.chance(0.25)) return d.limited(d.operand(dtype, shape), 16);
-  const order = d.random.chance(0.3) ? d.random.shuffled([...shape.keys()]) : [...shape.keys()];
-  const stored = order.map((axis) => shape[axis]);
-  const x = d.random.chance(0.6) ? d.constant(dtype, stored) : d.input(dtype, stored);
-  return {
-    ...x,
-    value: d.g.transpose(
-      x.value,
-      shape.map((_, axis) => order.indexOf(axis)),
-    ),
-  };
+/** An operand whose products with weights can be summed `count` at a time. Some are quantised first. */
+function factor(d: Draft, x: Term, count: number): Term {
+  if (!isExact(x) || d.random.chance(0.75)) return d.summable(d.limited(d.asNumber(x), 16), 16 * count);
+  const levels = d.with("mul", d.as(x, d.random.pick(["int8", "uint8"])).value, 51);
+  return d.term(centered(d, levels));
 }
-
-/** An operand whose products with weights can be summed `count` at a time. */
-const factor = (d: Draft, x: Term, count: number): Term => d.summable(d.limited(d.asNumber(x), 16), 16 * count);
 
 function withEpilogue(d: Draft, product: Term): Term[] {
   const terms = [product];
@@ -126,6 +116,15 @@ const contract: Step = (d) => {
   const sides = [[x.value, labels([...shape.keys()])] as const, [y.value, labels(other)] as const];
   const [first, second] = d.random.chance(0.75) ? sides : sides.reverse();
   return withEpilogue(d, d.sum(d.g.contract(...first, ...second, kept.length), count, productOf(x, y)));
+};
+
+/** A layer of a model: few rows against weights that may be larger than any other tensor. */
+const dense: Step = (d) => {
+  const [depth, columns] = [0, 1].map(() => d.random.pick([d.fixedSize(260), 2 * d.random.integer(8, 50)]));
+  const rows = d.size(Math.min(d.capacity / columns, (WORK_PER_ELEMENT * d.capacity) / Math.max(depth * columns, 1)));
+  const x = factor(d, d.operand(d.numberDtype(), [rows, depth]), depth);
+  const y = weight(d, x.value.dtype, [depth, columns]);
+  return withEpilogue(d, d.sum(d.g.contract(x.value, [0, 2], y.value, [2, 1], 2), depth, productOf(x, y)));
 };
 
 /** A tensor of [batch, channels, ...space] with no empty spatial axis: often the last one's result, as in a network. */
@@ -205,6 +204,7 @@ export const REDUCTION_STEPS: [number, Step][] = [
   [1.5, cumulate],
   [2.5, normalize],
   [7, contract],
+  [3, dense],
   [5, convolve],
   [1.5, pool],
   [1, attend],
