@@ -42,8 +42,8 @@ interface Outcome {
 interface Scenario {
   readonly play: (open: (path: string) => Promise<Run>) => Promise<Outcome>;
   readonly mostCompilations: number;
-  /** For a model whose rounding is so coarse that only the direction of its outputs is compared. */
-  readonly quantised?: boolean;
+  /** How a run's outputs must agree with the peer's. To `TOLERANCE` by default. */
+  readonly agrees?: (actual: Tensors, expected: Tensors) => boolean;
 }
 
 const readJson = async <T>(repo: string, file: string): Promise<T> =>
@@ -99,7 +99,8 @@ const silero = (rate: number): Scenario => ({
 
 const minilmInt8: Scenario = {
   mostCompilations: 1,
-  quantised: true,
+  agrees: (actual, expected) =>
+    cosine(valuesOf(actual.last_hidden_state), valuesOf(expected.last_hidden_state)) > LEAST_COSINE,
   async play(open) {
     const [run, tokenizer] = [await open(await MODELS.minilmInt8()), await tokenizerOf("Xenova/all-MiniLM-L6-v2")];
     const calls = ["How hot does pottery get?", ...LINES, SPOKEN[1]].map((text) => {
@@ -205,8 +206,13 @@ const piper: Scenario = {
   },
 };
 
+/**
+ * Its vocoder reads the phases of Fourier coefficients that are only rounding noise, so the peer's own waveform changes
+ * with its optimisation level. The lengths, which the text encoder predicts, are what can be compared.
+ */
 const kokoro: Scenario = {
   mostCompilations: 1,
+  agrees: ({ waveform }) => valuesOf(waveform).every(Number.isFinite),
   async play(open) {
     const repo = "onnx-community/Kokoro-82M-v1.0-ONNX";
     const { model } = await readJson<{ model: { vocab: Record<string, number> } }>(repo, "tokenizer.json");
@@ -260,14 +266,10 @@ for (const [name, scenario] of SCENARIOS.filter(([title]) => new RegExp(options.
   const actual = await playOn(ours, options.device, scenario);
   const pairs = expected.outputs.map((wanted, i) => [actual.outputs[i] ?? {}, wanted] as const);
   const error = Math.max(...pairs.map(([got, wanted]) => relativeError(got, wanted)));
-  const aligned = (): boolean =>
-    pairs.every(([got, wanted]) =>
-      Object.keys(wanted).every((key) => cosine(valuesOf(got[key]), valuesOf(wanted[key])) > LEAST_COSINE),
-    );
+  const { mostCompilations, agrees = () => error < TOLERANCE } = scenario;
   const compilations = compile.mock.callCount();
   const same = actual.summary === expected.summary;
-  const passed =
-    same && compilations <= scenario.mostCompilations && (scenario.quantised ? aligned() : error < TOLERANCE);
+  const passed = same && compilations <= mostCompilations && pairs.every(([got, wanted]) => agrees(got, wanted));
   const summary = same ? actual.summary : `${actual.summary}, where the peer has ${expected.summary}`;
   console.log(
     `${passed ? "ok  " : "FAIL"} ${name}: relative error ${error.toExponential(1)} in ${pairs.length} runs, compiled ${compilations}×; ${summary}`,
