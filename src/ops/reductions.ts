@@ -10,7 +10,7 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { positions } from "./broadcast.ts";
 import { type Axes, axesOf, axisOf, requireDomain } from "./checks.ts";
-import { add, div, equal, floatFormula, or, sub, where, widen } from "./elementwise.ts";
+import { add, div, equal, floatFormula, maximum, or, sub, where, widen } from "./elementwise.ts";
 import { flip, narrow } from "./layout.ts";
 import { isBounded, isNan, square } from "./math.ts";
 import { pad } from "./padding.ts";
@@ -58,10 +58,12 @@ export interface VarianceOptions extends ReduceOptions {
 
 /** In two passes, since E[x²] - E[x]² cancels when the mean is large. */
 export function variance(g: Builder, input: Value, axes: Axes, options: VarianceOptions = {}): Value {
-  const freedom = sz.max(sz.sub(countAlong("variance", input, axes), options.correction ?? 0), 0);
+  const count = countAlong("variance", input, axes);
   return floatFormula(g, "variance", input, (x) => {
     const deviation = sub(g, x, mean(g, x, axes, KEEP));
-    return div(g, sum(g, square(g, deviation), axes, options), g.size(freedom, x.dtype));
+    const total = g.size(count, x.dtype);
+    const freedom = options.correction ? maximum(g, sub(g, total, options.correction), 0) : total;
+    return div(g, sum(g, square(g, deviation), axes, options), freedom);
   });
 }
 

@@ -2,7 +2,7 @@
 
 import { TensorkilnError } from "../error.ts";
 import { Builder } from "../graph/builder.ts";
-import { Facts } from "../graph/facts.ts";
+import type { Facts } from "../graph/facts.ts";
 import type { TensorType } from "../graph/graph.ts";
 import * as sz from "../graph/size.ts";
 import type { Device } from "../runtime/device.ts";
@@ -13,9 +13,14 @@ import { currentDevice, currentScope, requireOpen, type Scope } from "./scope.ts
 import { measured, type Tensor, wrap } from "./tensor.ts";
 
 /** Enough for the distinct calls in a step of a large model. A miss costs only the check. */
-const MAX_REMEMBERED_TYPES = 4096;
+const MAX_CHECKED_OPERATIONS = 4096;
+/** Far fewer, since the key of a function is as long as the function. */
+const MAX_CHECKED_FUNCTIONS = 64;
 
-const rememberedTypes = new Recent<readonly TensorType[]>(MAX_REMEMBERED_TYPES);
+type Checked = Recent<readonly TensorType[]>;
+
+const checkedOperations: Checked = new Recent(MAX_CHECKED_OPERATIONS);
+const checkedFunctions: Checked = new Recent(MAX_CHECKED_FUNCTIONS);
 
 /**
  * Outside a trace, a `prompt` step runs at once and its operands are kept. That suits whole functions, such as a
@@ -34,7 +39,7 @@ export function apply(step: Step, operands: readonly Expression[], prompt = fals
     operand.shared = true;
   }
   const device = commonDevice(step.name, operands);
-  const types = resultTypes(step, operands, around?.facts ?? new Facts());
+  const types = resultTypes(step, operands, around?.facts, prompt ? checkedFunctions : checkedOperations);
   const application = { step, operands, resultCount: types.length, weight, hasRun: false };
   const results = types.map(
     (type, index) => new Expression(type, device, { kind: "pending", application, index }, scope),
@@ -56,17 +61,22 @@ export function commonDevice(operation: string, operands: readonly Expression[])
 }
 
 /** Builds the step into a graph that is thrown away. */
-function resultTypes(step: Step, operands: readonly Expression[], facts: Facts): readonly TensorType[] {
+function resultTypes(
+  step: Step,
+  operands: readonly Expression[],
+  facts: Facts | undefined,
+  checked: Checked,
+): readonly TensorType[] {
   const key = operands.every(isStatic) && `${operands.map(({ dtype, shape }) => `${dtype}[${shape}]`)} ${step.key}`;
-  const remembered = key && rememberedTypes.get(key);
+  const remembered = key && checked.get(key);
   if (remembered) return remembered;
   const g = new Builder(facts);
   try {
     const inputs = operands.map((operand) => g.input(operand));
     const types = step.build(g, inputs).map(({ dtype, shape }) => ({ dtype, shape }));
-    return key && types.every(isStatic) ? rememberedTypes.add(key, types) : types;
+    return key && types.every(isStatic) ? checked.add(key, types) : types;
   } catch (error) {
-    throw error instanceof TensorkilnError ? inUsersTerms(error, step.name, facts) : error;
+    throw error instanceof TensorkilnError ? inUsersTerms(error, step.name, g.facts) : error;
   }
 }
 

@@ -33,7 +33,7 @@ export interface Collect {
 export interface LoopOptions<State, Over extends string, Emit extends string> {
   /** A tensor, or arrays and objects of tensors. */
   readonly init: State;
-  readonly count?: SizeLike | Tensor;
+  readonly count?: SizeLike | bigint | Tensor;
   /** Tested before each trip. */
   readonly while?: (state: State, trip: Tensor) => Tensor | boolean;
   readonly over?: Readonly<Record<Over, LoopIterator>>;
@@ -122,8 +122,8 @@ const scalarsAsTensors = <Tree>(tree: Tree, partners: readonly unknown[]): Tree 
   ) as Tree;
 
 /** The trip number is an int32. */
-const clampCount = (count: SizeLike): SizeLike =>
-  typeof count === "number" ? Math.max(0, Math.min(count, MAX_SYMBOL)) : count;
+const clampCount = (count: SizeLike | bigint): SizeLike =>
+  typeof count === "number" || typeof count === "bigint" ? Math.max(0, Math.min(Number(count), MAX_SYMBOL)) : count;
 
 function readIterator(name: string, iterator: LoopIterator): { tensor: Tensor; axis: number; reverse: boolean } {
   const { tensor, axis = 0, reverse = false } = isTensor(iterator) ? { tensor: iterator } : { ...iterator };

@@ -3,6 +3,9 @@
 import { countOf, elementsOf, type Scalar, type TensorData } from "../graph/data.ts";
 import { type DType, isFloat } from "../graph/dtype.ts";
 
+/** The method that `console.log` calls in Node, Deno and Bun. */
+export const INSPECT: unique symbol = Symbol.for("nodejs.util.inspect.custom");
+
 /** About a screenful. A larger tensor shows only the ends of each axis. */
 const MAX_WHOLE_ELEMENTS = 200;
 const END_ITEMS = 3;

@@ -62,3 +62,7 @@ export function concreteSize(operation: string, size: Size, scope: Scope | undef
     `${operation}: ${problem}. Use x.size(axis), which is accepted wherever a size is`,
   );
 }
+
+/** A shape for printing: as it is in the call being traced, where that is known. It adds no guard. */
+export const asSeen = (shape: readonly Size[], scope: Scope | undefined): Size[] =>
+  shape.map((size) => scope?.facts.hint(size) ?? size);

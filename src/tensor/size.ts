@@ -4,7 +4,8 @@ import { TensorkilnError } from "../error.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Expression } from "./expression.ts";
-import { concreteSize } from "./scope.ts";
+import { INSPECT } from "./print.ts";
+import { asSeen, concreteSize } from "./scope.ts";
 import { spell } from "./tree.ts";
 
 export type SizeLike = number | SymbolicSize;
@@ -53,19 +54,19 @@ export class SymbolicSize {
   /** The size as a number. Like reading `shape`, this makes `jit` trace again for another size. */
   valueOf(): number {
     const [first] = this.#measure.axes.values();
-    return concreteSize("size", this.#spelt(), first?.[0].scope);
+    return concreteSize(
+      "size",
+      substituteAxes(this.#measure, ({ shape }, axis) => shape[axis]),
+      first?.[0].scope,
+    );
   }
 
   toString(): string {
-    return sz.keyOf(this.#spelt());
+    return sz.keyOf(substituteAxes(this.#measure, ({ shape, scope }, axis) => asSeen(shape, scope)[axis]));
   }
 
-  [Symbol.for("nodejs.util.inspect.custom")](): string {
+  [INSPECT](): string {
     return `Size ${this.toString()}`;
-  }
-
-  #spelt(): Size {
-    return substituteAxes(this.#measure, (tensor, axis) => tensor.shape[axis]);
   }
 
   #combine(operation: string, fn: (a: Size, b: Size) => Size, other: SizeLike): SymbolicSize {

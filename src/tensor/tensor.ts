@@ -4,6 +4,7 @@ import { TensorkilnError } from "../error.ts";
 import { countOf, type TensorData, type TypedArray } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import { formatType, type TensorType } from "../graph/graph.ts";
+import { formatShape } from "../graph/size.ts";
 import { axisOf } from "../ops/checks.ts";
 import type { Device } from "../runtime/device.ts";
 import { openDevice } from "../runtime/devices.ts";
@@ -11,8 +12,8 @@ import { compute, computeAsync, dataIn, isIndexError } from "./evaluate.ts";
 import { dataExpression, Expression, isStatic } from "./expression.ts";
 import { type Element, type NestedArray, toNestedArray, toTypedArray } from "./literal.ts";
 import type { TensorMethods } from "./methods.ts";
-import { printData } from "./print.ts";
-import { concreteSize } from "./scope.ts";
+import { INSPECT, printData } from "./print.ts";
+import { asSeen, concreteSize } from "./scope.ts";
 import { type SymbolicSize, sizeOfAxis } from "./size.ts";
 
 export let wrap: (expression: Expression) => Tensor;
@@ -56,7 +57,8 @@ export class Tensor {
       if (typeof size !== "number")
         Object.defineProperty(sizes, axis, { get: () => concreteSize("shape", size, scope) });
     }
-    return sizes;
+    // Otherwise console.log would show "[Getter]".
+    return scope ? Object.defineProperty(sizes, INSPECT, { value: () => formatShape(asSeen(shape, scope)) }) : sizes;
   }
 
   /** The number of axes. */
@@ -112,7 +114,8 @@ export class Tensor {
   toString(): string {
     const content = this.#content;
     if (!(content instanceof Expression)) return `Tensor ${this.dtype} (${content})`;
-    if (content.scope) return `Tensor ${formatType(content)} (traced by ${content.scope.operation})`;
+    const { scope } = content;
+    if (scope) return `Tensor ${this.dtype}${formatShape(asSeen(content.shape, scope))} (traced by ${scope.operation})`;
     const values = printData(dataOf(this));
     return `Tensor ${formatType(content)}${values.includes("\n") ? "\n" : " "}${values}`;
   }
@@ -121,7 +124,7 @@ export class Tensor {
     return hint === "string" ? this.toString() : this.item();
   }
 
-  [Symbol.for("nodejs.util.inspect.custom")](): string {
+  [INSPECT](): string {
     try {
       return this.toString();
     } catch (error) {

@@ -72,11 +72,11 @@ describe("printing", () => {
     expect(inspect(tk.zeros([2]).take([5]))).toContain("take: index 5 is out of range");
     let seen = "";
     const look = (x: tk.Tensor) => {
-      seen = inspect(x);
+      seen = [x, x.shape, x.size(0).add(1)].map((item) => inspect(item)).join("; ");
       return x.sum();
     };
-    tk.grad(look)(tk.zeros([2]));
-    expect(seen).toBe("Tensor float32[2] (traced by grad)");
+    tk.jit(look)(tk.zeros([2]));
+    expect(seen).toBe("Tensor float32[2] (traced by jit); [2]; Size 3");
   });
 });
 
