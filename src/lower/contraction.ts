@@ -24,6 +24,9 @@ import { operationsIn } from "./vectorize.ts";
 /** A block's rows of the streamed operand should stay in the second-level cache while the panels go by. */
 const BLOCK_OPERAND_BYTES = Number(process.env.BOB ?? 256) * 1024;
 const MAX_BLOCK_ROWS = Number(process.env.MBR ?? 128);
+/** Up to this many tiles in a block do too little arithmetic on a panel to hide its fetch. */
+const FEW_TILES = 3;
+const MAX_SHARERS_LOG = 3;
 /** Tiles for the rows that are left over. */
 const SHORT_TILES: readonly number[] = [4, 2, 1];
 
@@ -43,6 +46,13 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
   const blockRows = rows ? sz.roundUp(sz.ceilDiv(rowCount, sz.ceilDiv(rowCount, most)), tall) : 1;
   const blocks = sz.ceilDiv(rowCount, blockRows);
 
+  const tiles = typeof blockRows === "number" ? Math.ceil(blockRows / tall) : Infinity;
+  const sharersLog = Math.min(Math.floor(Math.log2(Math.max(1, tiles))), Number(process.env.PFS ?? MAX_SHARERS_LOG));
+  const streamsWeights =
+    target.prefetches &&
+    contraction.padded.includes(true) &&
+    4 * nominal(sz.mul(depth, columns.extent)) > BLOCK_OPERAND_BYTES;
+
   const lowerPanel = (c: Context, block: Value, panel: Value): void => {
     const { b } = c;
     const firstRow = b.mul(block, c.size(blockRows));
@@ -51,7 +61,7 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
     const sums = b.add(c.scratch, ACCUMULATORS_OFFSET);
 
     /** Sums the block's rows for some vectors of columns, from `column` within the panel. */
-    const strip = (column: Value, count: number, lastLanes: Value | undefined): void => {
+    const strip = (column: Value, count: number, lastLanes: Value | undefined, sharersLog: number): void => {
       const tallest = tileRows(contraction, count, target);
       // Blocks are whole tiles but for the last, so where the rows are known, most short tiles never run.
       let leftover = typeof rowCount === "number" && (tallest === tall || blocks === 1) ? rowCount : undefined;
@@ -73,6 +83,7 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
             column,
             width,
             isMain,
+            sharersLog,
           };
           if (isMain) prefetchResults(c, kernel.store, contraction, tile);
           lowerTile(c, contraction, factors, tile, b.add(b.add(sums, b.shl(column, 2)), b.mul(rowInBlock, 4 * width)));
@@ -91,10 +102,16 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
         : b.min(b.sub(c.size(columns.extent), firstColumn), width);
     const lastPanel = (): void => {
       if (typeof ragged === "number")
-        strip(b.word(0), Math.ceil(ragged / lanes), ragged % lanes ? b.word(ragged % lanes) : undefined);
-      else b.for(0, span, lanes, [], (column) => strip(column, 1, b.min(b.sub(span, column), lanes)));
+        strip(b.word(0), Math.ceil(ragged / lanes), ragged % lanes ? b.word(ragged % lanes) : undefined, sharersLog);
+      else b.for(0, span, lanes, [], (column) => strip(column, 1, b.min(b.sub(span, column), lanes), sharersLog));
     };
-    b.if(b.eq(span, width), () => strip(b.word(0), vectors, undefined), lastPanel);
+    const wholePanel = (): void => {
+      const shared = (log: number) => (): void => strip(b.word(0), vectors, undefined, log);
+      // A few rows wait on memory and many do not, so large weights get code for both where the rows are unknown.
+      if (typeof rowCount === "number" || !streamsWeights) shared(sharersLog)();
+      else b.if(b.le(height, FEW_TILES * tall), shared(Number(process.env.FEW ?? 1)), shared(sharersLog));
+    };
+    b.if(b.eq(span, width), wholePanel, lastPanel);
 
     c.accumulator = (): Value => {
       const row = rows ? b.mul(b.sub(c.variable(rows.name), firstRow), 4 * width) : 0;

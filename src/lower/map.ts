@@ -43,7 +43,11 @@ export function mapTasks(kernel: Kernel, { lanes }: Target): Tasks {
     whole.push(free.pop() as Axis);
   const blocked = free.pop();
   const granule = blocked === inner && (vectorized || serial) ? Math.max(lanes, serial ? MIN_SCATTER_COLUMNS : 0) : 1;
-  const wanted = Math.ceil(TASK_COST / nominal(costOf(sz.mul(pointsOf(whole), granule)))) * granule;
+  // A serial axis of unknown length may be very long, and then only the other axes can be shared.
+  const isOpenEnded = whole.some(({ name, extent }) => name === serial && typeof extent !== "number");
+  const wanted = isOpenEnded
+    ? granule
+    : Math.ceil(TASK_COST / nominal(costOf(sz.mul(pointsOf(whole), granule)))) * granule;
   const block = Math.min(wanted, Math.ceil(sz.interval(blocked?.extent ?? 1)[1] / granule) * granule) || 1;
 
   return {

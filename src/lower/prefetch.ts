@@ -28,10 +28,10 @@ import type { Tile } from "./tile.ts";
 const LINE_BYTES = 64;
 /** More prefetches than this in one trip would crowd out the loads. */
 const MAX_LINES = 4;
-/** Each tile of a block fetches this part of the next panel of weights, which so arrives during the arithmetic. */
-const PANEL_SHARE_LOG = Number(process.env.PFS ?? 3);
-/** The first tile to meet a panel that is not in the cache reads it this far ahead. */
-const STREAM_AHEAD_BYTES = Number(process.env.PFA ?? 0);
+/** Smaller panels belong to weights that stay in the cache. */
+const MIN_PANEL_BYTES = 8192;
+/** A tile that has a panel of weights to itself reads it this far ahead. */
+const STREAM_AHEAD_BYTES = Number(process.env.PFA ?? 2048);
 
 function prefetchLines(c: Context, base: Value, offset: number, bytes: number, level: 1 | 2): void {
   for (let line = 0; line * LINE_BYTES < bytes; line++)
@@ -41,7 +41,7 @@ function prefetchLines(c: Context, base: Value, offset: number, bytes: number, l
 /** For one trip of a tile's innermost loop, which takes `steps` terms. */
 export function prefetchFactors(
   c: Context,
-  { axes, rows }: Contraction,
+  { axes }: Contraction,
   factors: readonly Factor[],
   tile: Tile,
   steps: number,
@@ -57,7 +57,8 @@ export function prefetchFactors(
     const tileBytes = tile.rows * rowStride * bytes;
 
     if (isVector && padded && factors.some((other) => !other.isVector)) {
-      if (STREAM_AHEAD_BYTES)
+      const panelBytes = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytes);
+      if (tile.sharersLog === 0)
         prefetchLines(
           c,
           here.base,
@@ -65,18 +66,18 @@ export function prefetchFactors(
           steps * stepStride * bytes,
           process.env.PFL ? 2 : 1,
         );
-      const panelBytes = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytes);
-      if (!rows || typeof panelBytes !== "number" || panelBytes === 0 || PANEL_SHARE_LOG > 8) continue;
+      if (tile.sharersLog === 0 || typeof panelBytes !== "number" || panelBytes < MIN_PANEL_BYTES) continue;
+      // Each tile of the block fetches its part of the next panel, which so arrives during the arithmetic.
       const start = c.atAll(
         axes.map((axis) => [axis.name, b.word(0)] as const),
         () => c.address(load.buffer, load.offset).base,
       );
       const part = b.add(
         b.add(start, panelBytes),
-        b.mul(tile.rowInBlock, Math.ceil((panelBytes >> PANEL_SHARE_LOG) / tile.rows)),
+        b.mul(tile.rowInBlock, Math.ceil((panelBytes >> tile.sharersLog) / tile.rows)),
       );
-      const ahead = b.add(part, b.shr(b.sub(here.base, start), PANEL_SHARE_LOG));
-      prefetchLines(c, ahead, here.offset, (steps * stepStride * bytes) >> PANEL_SHARE_LOG, 2);
+      const ahead = b.add(part, b.shr(b.sub(here.base, start), tile.sharersLog));
+      prefetchLines(c, ahead, here.offset, (steps * stepStride * bytes) >> tile.sharersLog, 2);
     } else if (process.env.NOX) {
     } else if (isVector && rowStride > 0) {
       // A depthwise tile reads one line of each pixel. These are the next tile's.

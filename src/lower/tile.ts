@@ -24,12 +24,16 @@ export interface Tile {
   readonly width: number;
   /** Whether it is the usual tile of its kernel, and so worth unrolling. */
   readonly isMain: boolean;
+  /** The block is taken to have two to this power of tiles, which share the fetching of the next panel. */
+  readonly sharersLog: number;
 }
 
 /** More rows than this gain nothing, and cost code. */
 const MAX_ROWS = 12;
 /** A row whose distance is not a constant needs a general register of its own. */
 const MAX_ROWS_APART = 8;
+/** Where every operand of a step is in a register at once: 4 × 2 accumulators, 4 + 2 operands, and a product. */
+const LOADED_ROWS = 4;
 /** The registers that widening a weight takes. */
 const WIDENING_REGISTERS = 3;
 /** The multiply-adds in one trip of the innermost loop: enough to hide the loop's own instructions. */
@@ -46,11 +50,12 @@ export function slidingTaps({ operands, columns, axes }: Contraction): number {
 }
 
 /** As many rows as the registers hold, beside the operands in flight. */
-export function tileRows(contraction: Contraction, vectors: number, { registers }: Target): number {
+export function tileRows(contraction: Contraction, vectors: number, { registers, loadsFirst }: Target): number {
   const { rows, operands, paired } = contraction;
   if (!rows) return 1;
   const working = paired ? 1 : operands.some(({ kind }) => kind !== "load") ? WIDENING_REGISTERS : 0;
   const inFlight = vectors * Math.max(1, slidingTaps(contraction)) + 1 + working;
+  if (loadsFirst) return Number(process.env.ROWS ?? 0) || (paired || working === 0 ? LOADED_ROWS : LOADED_ROWS - 1);
   const apart = indicesUnder(operands).some((index) => typeof strideAlong(index, rows.name) !== "number");
   const fitting = Math.min(Math.floor((registers - inFlight) / vectors), apart ? MAX_ROWS_APART : MAX_ROWS);
   // Row counts are mostly even, so an odd tile would mostly leave a remainder.
@@ -90,8 +95,15 @@ export function lowerTile(
       b.for(c.size(from), c.size(to), step, initial, (k, sums) => c.at(name, k, undefined, () => body(sums)));
     if (level < axes.length - 1) return loop(0, extent, 1, start, (sums) => sum(level + 1, sums));
 
-    const isShort = typeof extent === "number" && extent <= MAX_TAPS && (tile.isMain || extent === 2);
-    const unroll = tile.isMain ? Math.min(MAX_UNROLL, 2 ** Math.ceil(Math.log2(UNROLLED_PRODUCTS / start.length))) : 1;
+    const isShort =
+      typeof extent === "number" &&
+      extent <= MAX_TAPS &&
+      (slidingTaps(contraction) > 0 || extent === 2 || !b.target.loadsFirst) &&
+      (tile.isMain || extent === 2);
+    const unroll =
+      tile.isMain && !b.target.loadsFirst
+        ? Math.min(MAX_UNROLL, 2 ** Math.ceil(Math.log2(UNROLLED_PRODUCTS / start.length)))
+        : 1;
     const steps = Math.max(1, isShort ? extent : unroll);
     const end = sz.mul(sz.floorDiv(extent, steps), steps);
     const bulk = loop(0, end, steps, start, (sums) => {

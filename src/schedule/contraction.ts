@@ -28,6 +28,7 @@ import { isWeight, type Packer, pack } from "./packing.ts";
 export interface VectorUnit {
   readonly lanes: number;
   readonly registers: number;
+  readonly loadsFirst: boolean;
 }
 
 /** Cycles to move one element that is not contiguous, when a vector's multiply-add takes one half. */
@@ -59,10 +60,14 @@ export function chooseColumns({ axes, store }: Kernel, product: Product, { lanes
     const copied = loads
       .filter((load) => !isWeight(load) && ![0, 1].includes(strideAlong(load.offset, columns.name) as number))
       .reduce((sum, { offset }) => sum + nominalPoints(all.filter(({ name }) => mentions(offset, name))), 0);
+    // A multiply-add takes half a cycle if the tile shares its loads well, and one if it shares none.
     const reused = axes.some(
       ({ name }) => name !== columns.name && moving.some((operand) => !dependsOn(operand, name)),
     );
-    return results * share(columns) * (depth * (reused ? 0.5 : 1) + finishing) + copied * STRIDED_COPY_COST;
+    return (
+      results * share(columns) * (depth * (reused ? 0.25 + 0.25 * moving.length : 1) + finishing) +
+      copied * STRIDED_COPY_COST
+    );
   };
   const contiguous = product.axes.filter(({ name }) => loads.every(({ offset }) => strideAlong(offset, name) === 1));
   const plain = Math.min(depth, ...contiguous.map((summed) => depth * share(summed) + LANE_SUM_COST));
@@ -162,8 +167,8 @@ function inPairs({ operands, axes }: Product, columns: Axis): Product | undefine
 }
 
 /** The widest tiles load least for each multiply-add, but a last panel that is much narrower wastes that. */
-function panelVectors(extent: Size, { lanes, registers }: VectorUnit): number {
-  const choices = process.env.VEC ? [Number(process.env.VEC)] : registers >= 32 ? [3, 4, 2] : [2, 3];
+function panelVectors(extent: Size, { lanes, registers, loadsFirst }: VectorUnit): number {
+  const choices = process.env.VEC ? [Number(process.env.VEC)] : registers >= 32 ? [3, 4, 2] : loadsFirst ? [2] : [2, 3];
   if (typeof extent !== "number") return registers >= 32 ? 4 : 2;
   const needed = Math.max(1, Math.ceil(extent / lanes));
   return needed <= Math.max(...choices) ? needed : (choices.find((vectors) => needed % vectors === 0) ?? choices[0]);

@@ -11,6 +11,8 @@ export interface Target {
   readonly word: "i32" | "i64";
   /** Whether 8-bit and 16-bit elements can be loaded and stored with a `count`. */
   readonly partialNarrowAccess: boolean;
+  /** Whether the engine issues all the loads of a block before its arithmetic, so that each needs a register. */
+  readonly loadsFirst: boolean;
   /** Whether `prefetch` does anything. */
   readonly prefetches: boolean;
 }
@@ -22,7 +24,7 @@ export interface Value {
   /** How many blocks enclose its definition. */
   readonly depth: number;
   /** The operation that makes it, if it is pure. */
-  readonly definition?: Constant | Operation;
+  readonly definition: Constant | Operation | undefined;
 }
 
 /**
@@ -66,7 +68,7 @@ export interface Address {
   readonly offset: number;
 }
 
-/** An `i64` is a bigint, a `bool` is 0 or 1, and a vector has the value in every lane. */
+/** An `i64` is a bigint only where a number would not be exact, a `bool` is 0 or 1, and a vector has the value in every lane. */
 export interface Constant {
   readonly kind: "constant";
   readonly result: Value;
@@ -185,9 +187,10 @@ export function constantOf({ definition }: Value): number | bigint | undefined {
   return definition?.kind === "constant" ? definition.value : undefined;
 }
 
+const optional = (value: Value | undefined): Value[] => (value ? [value] : []);
+
 /** The values that an instruction reads itself, which for control flow includes what its blocks yield. */
 export function operandsOf(instruction: Instruction): readonly Value[] {
-  const optional = (value: Value | undefined): Value[] => (value ? [value] : []);
   switch (instruction.kind) {
     case "constant":
     case "pause":
@@ -196,7 +199,7 @@ export function operandsOf(instruction: Instruction): readonly Value[] {
     case "operation":
       return instruction.operands;
     case "load":
-      return [instruction.address.base, ...optional(instruction.count)];
+      return instruction.count ? [instruction.address.base, instruction.count] : [instruction.address.base];
     case "store":
       return [instruction.address.base, instruction.value, ...optional(instruction.count)];
     case "atomic":

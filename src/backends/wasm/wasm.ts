@@ -6,7 +6,14 @@ import { OPCODES, unsigned } from "./opcodes.ts";
 import { type LocalType, translateFunction, type WasmFunction, type WasmLinkage } from "./translate.ts";
 
 /** An engine on x86-64 keeps two of the sixteen vector registers for itself. */
-export const SIMD128: Target = { lanes: 4, registers: 14, word: "i32", partialNarrowAccess: true, prefetches: false };
+export const SIMD128: Target = {
+  lanes: 4,
+  registers: 14,
+  word: "i32",
+  partialNarrowAccess: true,
+  loadsFirst: true,
+  prefetches: false,
+};
 
 export interface WasmFeatures {
   readonly relaxedSimd: boolean;

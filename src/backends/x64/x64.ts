@@ -11,9 +11,23 @@ import { ConstantPool } from "./pool.ts";
 import { type Linkage, selectInstructions } from "./select.ts";
 
 /** With FMA and BMI2. */
-export const AVX2: Target = { lanes: 8, registers: 16, word: "i64", partialNarrowAccess: false, prefetches: true };
+export const AVX2: Target = {
+  lanes: 8,
+  registers: 16,
+  word: "i64",
+  partialNarrowAccess: false,
+  loadsFirst: false,
+  prefetches: true,
+};
 /** The F, DQ, BW and VL subsets. */
-export const AVX512: Target = { lanes: 16, registers: 32, word: "i64", partialNarrowAccess: true, prefetches: true };
+export const AVX512: Target = {
+  lanes: 16,
+  registers: 32,
+  word: "i64",
+  partialNarrowAccess: true,
+  loadsFirst: false,
+  prefetches: true,
+};
 
 export interface NativeCode {
   readonly bytes: Uint8Array;
