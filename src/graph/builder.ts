@@ -2,7 +2,7 @@
 
 import { invariant, TensorkilnError } from "../error.ts";
 import { atLeast, type Condition, equal, negate } from "./condition.ts";
-import { type Scalar, scalarData, type TensorData } from "./data.ts";
+import { fromElements, type Scalar, type TensorData } from "./data.ts";
 import type { DType } from "./dtype.ts";
 import { Facts } from "./facts.ts";
 import {
@@ -95,9 +95,10 @@ export class Builder {
   }
 
   emit(op: Op<PlainKind>, inputs: readonly Value[]): readonly Value[] {
-    const key = `${this.keyOf(op)}(${inputs.map((input) => this.idOf(input))})`;
-    for (const scope of this.scopes) {
-      const node = scope.shared.get(key);
+    let key = this.keyOf(op);
+    for (let i = 0; i < inputs.length; i++) key += ` %${this.idOf(inputs[i])}`;
+    for (let level = 0; level < this.scopes.length; level++) {
+      const node = this.scopes[level].shared.get(key);
       if (node) return node.outputs;
     }
     const types = inferTypes(op, inputs, (condition, message) => this.require(condition, message));
@@ -154,7 +155,16 @@ export class Builder {
 
   /** A tensor whose every element is `value`. */
   full(dtype: DType, shape: readonly Size[], value: Scalar): Value {
-    return this.broadcast(this.constant({ ...scalarData(dtype, value), shape: shape.map(() => 1) }), shape);
+    return this.broadcast(
+      this.constant(
+        fromElements(
+          dtype,
+          shape.map(() => 1),
+          [value],
+        ),
+      ),
+      shape,
+    );
   }
 
   /** A size as a scalar tensor. */
@@ -325,8 +335,8 @@ export class Builder {
     return { inputs: [...inputs], nodes: live.reverse(), outputs, captures: [...values].filter((x) => !ids.has(x)) };
   }
 
-  private addInput(scope: Scope, type: TensorType): Value {
-    const value = { ...type, node: undefined };
+  private addInput(scope: Scope, { dtype, shape }: TensorType): Value {
+    const value = { dtype, shape, node: undefined };
     scope.inputs.push(value);
     scope.ids.set(value, this.valueCount++);
     return value;
@@ -335,17 +345,19 @@ export class Builder {
   private append(op: Op, inputs: readonly Value[], types: readonly ResultType[], binds: string[] = []): Node {
     const outputs: Value[] = [];
     const node: Node = { op, inputs, outputs, binds };
-    for (const type of types) {
-      const value = { ...this.resolve(type, binds), node };
-      outputs.push(value);
-      this.scope.ids.set(value, this.valueCount++);
+    const { ids, nodes } = this.scope;
+    for (let i = 0; i < types.length; i++) {
+      const { dtype, shape } = this.resolve(types[i], binds);
+      outputs.push({ dtype, shape, node });
+      ids.set(outputs[i], this.valueCount++);
     }
-    this.scope.nodes.push(node);
+    nodes.push(node);
     return node;
   }
 
   /** Gives each unknown size a new symbol, and notes it in `binds`. */
   private resolve({ dtype, shape }: ResultType, binds: string[]): TensorType {
+    if (!shape.includes(null)) return { dtype, shape: shape.slice() as Size[] };
     const bind = (): Size => {
       const symbol = this.facts.fresh();
       binds.push(symbol.key);
@@ -355,8 +367,8 @@ export class Builder {
   }
 
   private idOf(value: Value): number {
-    for (const scope of this.scopes) {
-      const id = scope.ids.get(value);
+    for (let level = 0; level < this.scopes.length; level++) {
+      const id = this.scopes[level].ids.get(value);
       if (id !== undefined) return id;
     }
     throw new TensorkilnError("argument", `a ${formatType(value)} is used outside the function or loop that made it`);
@@ -369,6 +381,8 @@ export class Builder {
       if (!this.constantIds.has(data)) this.constantIds.set(data, this.constantIds.size);
       return `constant ${this.constantIds.get(data)}`;
     }
+    if (op.kind === "unary" || op.kind === "binary" || op.kind === "compare") return op.fn;
+    if (op.kind === "broadcast" || op.kind === "reshape") return op.kind + sz.formatShape(op.shape);
     // JSON has no bigint, NaN, infinity or -0, all of which a pad's value can be.
     const plain = op.kind === "pad" ? { ...op, value: Object.is(op.value, -0) ? "-0" : String(op.value) } : op;
     const spell = (size: Size): Size => (typeof size === "number" ? size : { terms: [], key: size.key });

@@ -18,16 +18,17 @@ export function negate({ relation, size }: Condition): Condition {
   return relation === ">=" ? less(size, 0) : { relation: relation === "==" ? "!=" : "==", size };
 }
 
-export function holds({ relation, size }: Condition, bindings: Bindings): boolean {
-  const value = sz.evaluate(size, bindings);
-  return relation === ">=" ? value >= 0 : (value === 0) === (relation === "==");
-}
+const relates = (relation: Condition["relation"], value: number): boolean =>
+  relation === ">=" ? value >= 0 : (value === 0) === (relation === "==");
+
+export const holds = ({ relation, size }: Condition, bindings: Bindings): boolean =>
+  relates(relation, sz.evaluate(size, bindings));
 
 /** The condition's value where it is the same for all values of the symbols, as far as that can be proved. */
 export function settle({ relation, size }: Condition): boolean | undefined {
+  if (typeof size === "number") return relates(relation, size);
   const negative = sz.provesNonNegative(sz.sub(-1, size));
   if (relation === ">=") return negative ? false : sz.provesNonNegative(size) || undefined;
-  if (size === 0) return relation === "==";
   return negative || sz.provesNonNegative(sz.sub(size, 1)) ? relation === "!=" : undefined;
 }
 

@@ -51,7 +51,7 @@ export class Facts {
 
   /** The size's value in this call, if the inputs decide it. Adds no guard, so it is for messages. */
   hint(size: Size): number | undefined {
-    return sz.namesOf(size).every((name) => this.hints.has(name)) ? sz.evaluate(size, this.hints) : undefined;
+    return sz.someVariable(size, ({ key }) => !this.hints.has(key)) ? undefined : sz.evaluate(size, this.hints);
   }
 
   /** The condition's value, by proof or under a guard. Undefined when only the run will tell. */

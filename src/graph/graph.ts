@@ -53,10 +53,12 @@ export function operandsOf(node: Node): readonly Value[] {
 
 /** How many operands and results each value is, in a graph and its regions. */
 export function countUses(graph: Graph, uses: Map<Value, number> = new Map()): Map<Value, number> {
-  for (const value of [...graph.nodes.flatMap((node) => node.inputs), ...graph.outputs]) {
-    uses.set(value, (uses.get(value) ?? 0) + 1);
-  }
-  for (const region of graph.nodes.flatMap((node) => regionsOf(node.op))) countUses(region, uses);
+  const count = (value: Value): void => void uses.set(value, (uses.get(value) ?? 0) + 1);
+  graph.nodes.forEach(({ op, inputs }) => {
+    inputs.forEach(count);
+    for (const region of regionsOf(op)) countUses(region, uses);
+  });
+  graph.outputs.forEach(count);
   return uses;
 }
 

@@ -12,11 +12,37 @@ import * as sz from "./size.ts";
 /** Receives what a rule needs of the sizes and cannot see from their spelling. */
 export type Require = (condition: Condition, message: () => string) => void;
 
-interface Checker {
+/** What is wrong. One that takes work to spell is a function, since nearly all checks pass. */
+type Problem = string | (() => string);
+
+class Checker {
+  private readonly op: Op;
+  private readonly operands: readonly TensorType[];
+  private readonly receiver: Require;
+
+  constructor(op: Op, operands: readonly TensorType[], receiver: Require) {
+    this.op = op;
+    this.operands = operands;
+    this.receiver = receiver;
+  }
+
   /** Fails at once with a `shape` error. */
-  shape(holds: boolean, problem: string): void;
-  dtype(holds: boolean, problem: string): void;
-  require(condition: Condition, problem: string): void;
+  shape(holds: boolean, problem: Problem): void {
+    if (!holds) throw new TensorkilnError("shape", this.describe(problem));
+  }
+
+  dtype(holds: boolean, problem: Problem): void {
+    if (!holds) throw new TensorkilnError("dtype", this.describe(problem));
+  }
+
+  require(condition: Condition, problem: Problem): void {
+    this.receiver(condition, () => this.describe(problem));
+  }
+
+  private describe(problem: Problem): string {
+    const text = typeof problem === "string" ? problem : problem();
+    return `${displayName(this.op)}(${this.operands.map(formatType).join(", ")}): ${text}`;
+  }
 }
 
 type Rule<K extends PlainKind> = (op: Op<K>, operands: readonly TensorType[], check: Checker) => ResultType[];
@@ -26,18 +52,9 @@ export function inferTypes<K extends PlainKind>(
   operands: readonly TensorType[],
   require: Require,
 ): ResultType[] {
-  const describe = (problem: string): string =>
-    `${displayName(op as Op)}(${operands.map(formatType).join(", ")}): ${problem}`;
-  const failer = (code: "shape" | "dtype") => (holds: boolean, problem: string) => {
-    if (!holds) throw new TensorkilnError(code, describe(problem));
-  };
-  const check: Checker = {
-    shape: failer("shape"),
-    dtype: failer("dtype"),
-    require: (condition, problem) => require(condition, () => describe(problem)),
-  };
+  const check = new Checker(op as Op, operands, require);
   const [arity, rule] = RULES[op.kind as K];
-  check.shape(arity === "some" ? operands.length > 0 : operands.length === arity, `takes ${arity} operands`);
+  check.shape(arity === "some" ? operands.length > 0 : operands.length === arity, () => `takes ${arity} operands`);
   return rule(op, operands, check);
 }
 
@@ -51,7 +68,7 @@ const RULES: { [K in PlainKind]: readonly [arity: number | "some", Rule<K>] } = 
   sizes: [
     0,
     ({ dtype, shape, values }, _, check) => {
-      check.shape(values.length === sz.product(shape), `${values.length} values do not fill the shape`);
+      check.shape(values.length === sz.product(shape), () => `${values.length} values do not fill the shape`);
       return [{ dtype, shape }];
     },
   ],
@@ -72,7 +89,10 @@ const RULES: { [K in PlainKind]: readonly [arity: number | "some", Rule<K>] } = 
   bitcast: [
     1,
     ({ dtype }, [x], check) => {
-      check.dtype(bytesOf(dtype) === bytesOf(x.dtype) && ![dtype, x.dtype].includes("bool"), `cannot be ${dtype}`);
+      check.dtype(
+        bytesOf(dtype) === bytesOf(x.dtype) && ![dtype, x.dtype].includes("bool"),
+        () => `cannot be ${dtype}`,
+      );
       return [{ dtype, shape: x.shape }];
     },
   ],
@@ -100,14 +120,14 @@ const RULES: { [K in PlainKind]: readonly [arity: number | "some", Rule<K>] } = 
     1,
     ({ shape }, [x], check) => {
       const fits = x.shape.length === shape.length && x.shape.every((size, i) => size === 1 || sz.same(size, shape[i]));
-      check.shape(fits, `cannot become ${sz.formatShape(shape)}`);
+      check.shape(fits, () => `cannot become ${sz.formatShape(shape)}`);
       return [{ dtype: x.dtype, shape: sizes(shape, check) }];
     },
   ],
   reshape: [
     1,
     ({ shape }, [x], check) => {
-      check.require(equal(sz.product(shape), sz.product(x.shape)), `cannot become ${sz.formatShape(shape)}`);
+      check.require(equal(sz.product(shape), sz.product(x.shape)), () => `cannot become ${sz.formatShape(shape)}`);
       return [{ dtype: x.dtype, shape: sizes(shape, check) }];
     },
   ],
@@ -115,7 +135,7 @@ const RULES: { [K in PlainKind]: readonly [arity: number | "some", Rule<K>] } = 
     1,
     ({ axes }, [x], check) => {
       const permutes = axes.length === x.shape.length && x.shape.every((_, axis) => axes.includes(axis));
-      check.shape(permutes, `[${axes.join(", ")}] is no order of its axes`);
+      check.shape(permutes, () => `[${axes.join(", ")}] is no order of its axes`);
       return [{ dtype: x.dtype, shape: axes.map((axis) => x.shape[axis]) }];
     },
   ],
@@ -210,14 +230,16 @@ function inferContraction(op: Op<"contract">, operands: readonly TensorType[], c
 }
 
 export function inDomain(dtype: DType, domain: Domain): boolean {
-  const [float, integer] = [isFloat(dtype), isInteger(dtype)];
-  return { float, number: float || integer, integer, bits: !float, all: true }[domain];
+  if (domain === "all") return true;
+  if (isFloat(dtype)) return domain === "float" || domain === "number";
+  return domain === "bits" || (domain !== "float" && isInteger(dtype));
 }
 
 function alike(operands: readonly TensorType[], domain: Domain, check: Checker): TensorType {
-  const [{ dtype, shape }] = operands;
-  check.dtype(inDomain(dtype, domain), `is not defined for ${dtype}`);
-  for (const other of operands) {
+  const { dtype, shape } = operands[0];
+  check.dtype(inDomain(dtype, domain), () => `is not defined for ${dtype}`);
+  for (let i = 1; i < operands.length; i++) {
+    const other = operands[i];
     check.dtype(other.dtype === dtype, "the dtypes differ");
     check.shape(sz.sameShape(other.shape, shape), "the shapes differ");
   }
@@ -227,7 +249,7 @@ function alike(operands: readonly TensorType[], domain: Domain, check: Checker):
 const combinable = (x: TensorType, fn: Combiner, check: Checker): DType => alike([x], BINARY_DOMAINS[fn], check).dtype;
 
 function hasAxis(x: TensorType, axis: number, check: Checker): void {
-  check.shape(Number.isInteger(axis) && axis >= 0 && axis < x.shape.length, `there is no axis ${axis}`);
+  check.shape(Number.isInteger(axis) && axis >= 0 && axis < x.shape.length, () => `there is no axis ${axis}`);
 }
 
 function oneForEachAxis(x: TensorType, lists: readonly (readonly Size[])[], check: Checker): void {
@@ -237,7 +259,10 @@ function oneForEachAxis(x: TensorType, lists: readonly (readonly Size[])[], chec
 function alikeBeside(axis: number, a: TensorType, b: TensorType, check: Checker): void {
   hasAxis(a, axis, check);
   hasAxis(b, axis, check);
-  check.shape(sz.sameShape(a.shape.with(axis, 0), b.shape.with(axis, 0)), `the shapes differ beside axis ${axis}`);
+  check.shape(
+    sz.sameShape(a.shape.with(axis, 0), b.shape.with(axis, 0)),
+    () => `the shapes differ beside axis ${axis}`,
+  );
 }
 
 function indexes(x: TensorType, axis: number, indices: TensorType, check: Checker): void {
@@ -247,8 +272,8 @@ function indexes(x: TensorType, axis: number, indices: TensorType, check: Checke
 
 function sizes(shape: readonly Size[], check: Checker): readonly Size[] {
   for (const size of shape) {
-    if (typeof size === "number") check.shape(Number.isSafeInteger(size) && size >= 0, `${size} is not a size`);
-    else check.require(atLeast(size, 0), `the size ${size.key} is negative`);
+    if (typeof size === "number") check.shape(Number.isSafeInteger(size) && size >= 0, () => `${size} is not a size`);
+    else if (!sz.provesNonNegative(size)) check.require(atLeast(size, 0), () => `the size ${size.key} is negative`);
   }
   return shape;
 }
@@ -258,7 +283,7 @@ function within(x: TensorType, axis: number, [first, last]: readonly Size[], cou
   const any = sz.min(count, 1);
   for (const { size } of [atLeast(first, 0), atMost(last, sz.sub(x.shape[axis], 1))]) {
     if (sz.provesNonNegative(size)) continue;
-    const problem = `positions ${sz.keyOf(first)} to ${sz.keyOf(last)} leave axis ${axis}`;
+    const problem = (): string => `positions ${sz.keyOf(first)} to ${sz.keyOf(last)} leave axis ${axis}`;
     check.require(atLeast(sz.mul(size, any), 0), problem);
   }
 }

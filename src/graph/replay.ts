@@ -12,6 +12,7 @@ export class Replay {
   protected readonly g: Builder;
   private readonly values: Map<Value, Value> = new Map();
   private readonly symbols: Map<string, Size>;
+  private readonly replacement = ({ key }: sz.Variable): Size | undefined => this.symbols.get(key);
 
   /** `symbols` replaces free symbols. Those that it lacks are read off the arguments' shapes, or else stay. */
   constructor(g: Builder, symbols: ReadonlyMap<string, Size> = new Map()) {
@@ -37,7 +38,7 @@ export class Replay {
   }
 
   size(original: Size): Size {
-    return sz.substitute(original, ({ key }) => this.symbols.get(key));
+    return sz.substitute(original, this.replacement);
   }
 
   set(original: Value, copy: Value): void {
@@ -51,12 +52,9 @@ export class Replay {
       node,
       node.inputs.map((input) => this.value(input)),
     );
-    for (const [i, output] of node.outputs.entries()) {
-      for (const [axis, size] of output.shape.entries()) {
-        if (node.binds.includes(sz.keyOf(size))) this.symbols.set(sz.keyOf(size), sizeOfCopy(output, copies[i], axis));
-      }
-    }
-    for (const [i, output] of node.outputs.entries()) this.set(output, copies[i]);
+    const { outputs, binds } = node;
+    if (binds.length > 0) this.bind(node, copies);
+    for (let i = 0; i < outputs.length; i++) this.set(outputs[i], copies[i]);
   }
 
   protected copy(node: Node, inputs: readonly Value[]): readonly Value[] {
@@ -109,6 +107,15 @@ export class Replay {
     }
     const [proceed, ...rest] = this.graph(node.op.body, [trip, ...current, ...slices]);
     return { proceed, state: rest.slice(0, state.length), emitted: rest.slice(state.length) };
+  }
+
+  /** Reads the symbols that a node binds off the copies of its results. */
+  private bind({ outputs, binds }: Node, copies: readonly Value[]): void {
+    for (const [i, output] of outputs.entries()) {
+      for (const [axis, size] of output.shape.entries()) {
+        if (binds.includes(sz.keyOf(size))) this.symbols.set(sz.keyOf(size), sizeOfCopy(output, copies[i], axis));
+      }
+    }
   }
 
   private copyLoop(node: Node<"loop">): readonly Value[] {

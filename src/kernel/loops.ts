@@ -21,8 +21,7 @@ export interface Reindexing {
   readonly indices: ReadonlyMap<string, Size>;
 }
 
-const reindexSize = (size: Size, { indices }: Reindexing): Size =>
-  sz.namesOf(size).some((name) => indices.has(name)) ? sz.substitute(size, ({ key }) => indices.get(key)) : size;
+const reindexSize = (size: Size, { indices }: Reindexing): Size => sz.substitute(size, ({ key }) => indices.get(key));
 
 const reindexNest = (nest: readonly Axis[], { axes }: Reindexing): Axis[] =>
   nest.flatMap((old) => axes.get(old.name) ?? old);
@@ -45,10 +44,13 @@ function reindex(kernel: Kernel, change: Reindexing): Kernel {
 /** The divisions in some indices whose dividend moves with an axis. */
 export function divisionsIn(indices: readonly Size[]): sz.Application[] {
   const found = new Map<string, sz.Application>();
-  for (const atom of indices.flatMap((index) => sz.termsOf(index).flatMap((term) => term.atoms))) {
-    if (atom.kind !== "floorDiv" || sz.variablesOf(atom.left).every(({ below }) => below === undefined)) continue;
-    for (const division of [atom, ...divisionsIn([atom.left])]) found.set(division.key, division);
-  }
+  const visitAtom = (atom: sz.Atom): void => {
+    if (atom.kind !== "floorDiv" || !sz.hasIndex(atom.left)) return;
+    found.set(atom.key, atom);
+    visit(atom.left);
+  };
+  const visit = (index: Size): void => sz.termsOf(index).forEach(({ atoms }) => void atoms.forEach(visitAtom));
+  indices.forEach(visit);
   return [...found.values()];
 }
 

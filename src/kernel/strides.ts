@@ -16,20 +16,26 @@ export const nominal = (size: Size): number => Math.max(1, sz.evaluateWith(size,
 
 export const nominalPoints = (axes: readonly Axis[]): number => axes.reduce((n, { extent }) => n * nominal(extent), 1);
 
-export const mentions = (index: Size, name: string): boolean => sz.namesOf(index).includes(name);
+export const mentions = (index: Size, name: string): boolean => sz.someVariable(index, ({ key }) => key === name);
 
 /** What one step along an axis adds to an index, or undefined if that is not the same everywhere. */
 export function strideAlong(index: Size, name: string): Size | undefined {
-  const parts: Size[] = [];
-  for (const { coefficient, atoms } of sz.termsOf(index)) {
-    const moving = atoms.filter((atom) =>
-      atom.kind === "variable" ? atom.key === name : mentions(sz.ofAtom(atom), name),
-    );
-    if (moving.length === 0) continue;
-    if (moving.length > 1 || moving[0].kind !== "variable") return undefined;
-    parts.push(sz.product([coefficient, ...atoms.filter((atom) => atom !== moving[0]).map(sz.ofAtom)]));
+  const terms = sz.termsOf(index);
+  let stride: Size = 0;
+  for (let i = 0; i < terms.length; i++) {
+    const { coefficient, atoms } = terms[i];
+    let moving: sz.Atom | undefined;
+    for (let j = 0; j < atoms.length; j++) {
+      const atom = atoms[j];
+      if (atom.kind === "variable" ? atom.key !== name : !mentions(atom.left, name) && !mentions(atom.right, name))
+        continue;
+      if (moving !== undefined || atom.kind !== "variable") return undefined;
+      moving = atom;
+    }
+    if (moving === undefined) continue;
+    stride = sz.add(stride, sz.mul(sz.product(atoms.filter((atom) => atom !== moving).map(sz.ofAtom)), coefficient));
   }
-  return sz.sum(parts);
+  return stride;
 }
 
 /** The distance that an index moves for each step along an axis, on average, at nominal sizes. */
@@ -42,6 +48,7 @@ export function nominalStride(index: Size, { name, extent }: Axis): number {
 
 /** Orders axes so that an index moves least along the last. Those that it ignores keep their places. */
 export function byStride(axes: readonly Axis[], index: Size): Axis[] {
+  if (axes.length <= 1) return [...axes];
   const strides = new Map(axes.map((axis) => [axis, nominalStride(index, axis)]));
   const stride = (axis: Axis): number => strides.get(axis) as number;
   const moving = axes.filter((axis) => stride(axis) > 0).sort((a, b) => stride(b) - stride(a));

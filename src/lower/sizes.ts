@@ -19,13 +19,18 @@ export const lowerWideSize = (b: SsaBuilder, size: Size, lookup: Lookup): Value 
  * hoist it.
  */
 export function addTerms(b: SsaBuilder, start: Value, size: Size, scale: number, lookup: Lookup): Value {
-  const byDepth = (values: Value[]): Value[] => values.sort((x, y) => x.depth - y.depth);
-  const terms = sz.termsOf(size).flatMap(({ coefficient, atoms }) => {
+  const terms = sz.termsOf(size);
+  const addends = [start];
+  for (let i = 0; i < terms.length; i++) {
+    const { coefficient, atoms } = terms[i];
+    if (atoms.length === 0) continue;
     const factors = byDepth(atoms.map((atom) => lowerAtom(b, atom, lookup, start.type)));
-    return atoms.length === 0 ? [] : factors.reduce(b.mul, b.constant(start.type, coefficient * scale));
-  });
-  return byDepth([start, ...terms]).reduce(b.add);
+    addends.push(factors.reduce(b.mul, b.constant(start.type, coefficient * scale)));
+  }
+  return byDepth(addends).reduce(b.add);
 }
+
+const byDepth = (values: Value[]): Value[] => (values.length > 1 ? values.sort((x, y) => x.depth - y.depth) : values);
 
 function lowerAtom(b: SsaBuilder, atom: sz.Atom, lookup: Lookup, type: ScalarType): Value {
   if (atom.kind === "variable") return lookup(atom.key);

@@ -36,10 +36,27 @@ export interface Access {
 
 interface OpenBlock {
   readonly instructions: Instruction[];
-  readonly shared: Map<string, Value>;
   /** The depth of the outermost block that pure operations may move to. */
   readonly floor: number;
 }
+
+/** A pure operation that has been built, and the one before it that has the same newest operand. */
+interface Built {
+  readonly operation: Operation;
+  readonly block: OpenBlock;
+  readonly previous: Built | undefined;
+}
+
+/** The constants of each type, by value. */
+type Constants = Record<ScalarType, Map<number | bigint | "-0", Value>>;
+
+const noConstants = (): Constants => ({
+  bool: new Map(),
+  i32: new Map(),
+  i64: new Map(),
+  f32: new Map(),
+  f64: new Map(),
+});
 
 const COMMUTATIVE: ReadonlySet<Opcode> = new Set<Opcode>(["add", "mul", "and", "or", "xor", "eq", "ne"]);
 
@@ -58,7 +75,11 @@ export function buildFunction(
 
 export class SsaBuilder {
   readonly target: Target;
-  private readonly blocks: OpenBlock[] = [{ instructions: [], shared: new Map(), floor: 0 }];
+  private readonly blocks: OpenBlock[] = [{ instructions: [], floor: 0 }];
+  private readonly scalars: Constants = noConstants();
+  private readonly vectors: Constants = noConstants();
+  /** By the id of the newest operand, which has had the least time to gather users. */
+  private readonly built: Map<number, Built> = new Map();
   private valueCount = 0;
 
   constructor(target: Target) {
@@ -72,16 +93,21 @@ export class SsaBuilder {
   }
 
   newValue(type: ScalarType, vector: boolean, depth: number = this.blocks.length - 1): Value {
-    invariant(!vector || (type !== "i64" && type !== "f64"), "vectors have 32-bit lanes");
-    return { id: this.valueCount++, type, vector, depth };
+    if (vector) invariant(type !== "i64" && type !== "f64", "vectors have 32-bit lanes");
+    return { id: this.valueCount++, type, vector, depth, definition: undefined };
   }
 
   // Pure operations.
 
   constant(type: ScalarType, literal: number | bigint, vector = false): Value {
     const value = normalize(type, literal);
-    const key = `${type}${vector ? "x" : " "}${Object.is(value, -0) ? "-0" : value}`;
-    return this.blocks[0].shared.get(key) ?? this.define(key, type, vector, 0, { kind: "constant", value });
+    const constants = (vector ? this.vectors : this.scalars)[type];
+    const key = value === 0 && Object.is(value, -0) ? "-0" : value;
+    const known = constants.get(key);
+    if (known !== undefined) return known;
+    const result = this.newValue(type, vector, 0);
+    constants.set(key, result);
+    return this.define({ kind: "constant", result, value });
   }
 
   /** An address, a size or a count. */
@@ -92,12 +118,13 @@ export class SsaBuilder {
   }
 
   arithmetic(opcode: Arithmetic, a: Operand, b: Operand): Value {
-    const operands = this.unify(a, b);
-    const [x, y] = operands;
+    const model = modelOf(a, b);
+    const x = this.like(model, a);
+    const y = this.like(model, b);
     if ((opcode === "min" || opcode === "max") && !isFloat(x.type) && !x.vector) {
       return opcode === "min" ? this.select(this.lt(y, x), y, x) : this.select(this.lt(x, y), y, x);
     }
-    return this.operation(opcode, x.type, x.vector, operands);
+    return this.operation(opcode, x.type, x.vector, [x, y]);
   }
 
   readonly add = (a: Operand, b: Operand): Value => this.arithmetic("add", a, b);
@@ -114,7 +141,9 @@ export class SsaBuilder {
   readonly ushr = (a: Operand, b: Operand): Value => this.arithmetic("ushr", a, b);
 
   compare(opcode: Comparison, a: Operand, b: Operand): Value {
-    const [x, y] = this.unify(a, b);
+    const model = modelOf(a, b);
+    const x = this.like(model, a);
+    const y = this.like(model, b);
     if (x.vector && (opcode === "ult" || opcode === "ule")) {
       // AVX2 compares only signed lanes, and flipping the top bit maps one order onto the other.
       return this.compare(opcode === "ult" ? "lt" : "le", this.xor(x, 1 << 31), this.xor(y, 1 << 31));
@@ -141,8 +170,9 @@ export class SsaBuilder {
 
   /** `a·b + c`. */
   fma(a: Operand, b: Operand, c: Operand): Value {
-    const operands = this.unify(a, b, c);
-    const [{ type, vector }] = operands;
+    const model = modelOf(a, typeof b === "object" ? modelOf(b, c) : c);
+    const operands = [this.like(model, a), this.like(model, b), this.like(model, c)];
+    const { type, vector } = model;
     if (isFloat(type)) return this.operation("fma", type, vector, operands);
     return this.add(this.mul(operands[0], operands[1]), operands[2]);
   }
@@ -153,10 +183,10 @@ export class SsaBuilder {
 
   /** At least one of the choices is a value. */
   select(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
-    const choices = this.unify(whenTrue, whenFalse);
-    const vector = condition.vector || choices[0].vector;
-    const operands = [condition, ...choices].map((value) => (vector ? this.splat(value) : value));
-    return this.operation("select", choices[0].type, vector, operands);
+    const model = modelOf(whenTrue, whenFalse);
+    const operands = [condition, this.like(model, whenTrue), this.like(model, whenFalse)];
+    const vector = condition.vector || model.vector;
+    return this.operation("select", model.type, vector, vector ? operands.map((value) => this.splat(value)) : operands);
   }
 
   /** Between any two of the number types, as signed values. */
@@ -213,12 +243,13 @@ export class SsaBuilder {
 
   loadSplat(element: "i32" | "f32", address: Address): Value {
     const result = this.newValue(element, true);
-    this.append({ kind: "load", result, element, address: this.encodable(address), splat: true });
+    this.append({ kind: "load", result, element, address: this.encodable(address), splat: true, count: undefined });
     return result;
   }
 
   store(element: Element, address: Address, value: Value, count?: Value): void {
-    invariant(value.type === (elementBytes(element) < 4 ? "i32" : element), `a ${value.type} stored as ${element}`);
+    if (value.type !== (elementBytes(element) < 4 ? "i32" : element))
+      invariant(false, `a ${value.type} stored as ${element}`);
     this.append({ kind: "store", value, element, address: this.encodable(address), count });
   }
 
@@ -329,65 +360,78 @@ export class SsaBuilder {
 
   private block(floor: number, build: () => readonly Value[] | void): Block {
     const instructions: Instruction[] = [];
-    this.blocks.push({ instructions, shared: new Map(), floor });
+    this.blocks.push({ instructions, floor });
     const yields = build() ?? [];
     this.blocks.pop();
     return { instructions, yields };
   }
 
   /** Every target takes an offset from 0 to 2³¹. Any other joins the base. */
-  private encodable({ base, offset }: Address): Address {
-    return offset >= 0 && offset < 2 ** 31 ? { base, offset } : { base: this.add(base, offset), offset: 0 };
+  private encodable(address: Address): Address {
+    const { base, offset } = address;
+    return offset >= 0 && offset < 2 ** 31 ? address : { base: this.add(base, offset), offset: 0 };
   }
 
-  private unify(...operands: Operand[]): Value[] {
-    const values = operands.filter((operand) => typeof operand === "object");
-    const { type } = present(values[0], "typed operand");
-    const vector = values.some((value) => value.vector);
-    return operands.map((operand) => {
-      if (typeof operand !== "object") return this.constant(type, operand, vector);
-      if (operand.type !== type) invariant(false, `${operand.type} beside ${type}`);
-      return vector ? this.splat(operand) : operand;
-    });
+  /** The operand as a value of the model's type, and a vector if that is one. */
+  private like({ type, vector }: Value, operand: Operand): Value {
+    if (typeof operand !== "object") return this.constant(type, operand, vector);
+    if (operand.type !== type) invariant(false, `${operand.type} beside ${type}`);
+    return vector && !operand.vector ? this.splat(operand) : operand;
   }
 
-  private operation(opcode: Opcode, type: ScalarType, vector: boolean, given: readonly Value[]): Value {
+  private operation(opcode: Opcode, type: ScalarType, vector: boolean, operands: Value[]): Value {
     // A constant goes on the right, where folding and immediates expect it.
-    const operands = COMMUTATIVE.has(opcode) && constantOf(given[0]) !== undefined ? given.toReversed() : given;
+    if (operands.length === 2 && constantOf(operands[0]) !== undefined && COMMUTATIVE.has(opcode)) operands.reverse();
     const folded = fold(opcode, operands);
-    if (folded !== undefined) return typeof folded === "bigint" ? this.constant(type, folded, vector) : folded;
+    if (folded !== undefined) return typeof folded === "object" ? folded : this.constant(type, folded, vector);
 
-    let key = `${opcode} ${type}`;
-    let depth = 0;
-    for (const operand of operands) {
-      key += ` ${operand.id}`;
-      depth = Math.max(depth, operand.depth);
+    const { blocks } = this;
+    let depth = blocks[blocks.length - 1].floor;
+    let newest = -1;
+    for (let i = 0; i < operands.length; i++) {
+      const operand = operands[i];
+      if (operand.depth > depth) depth = operand.depth;
+      if (operand.id > newest) newest = operand.id;
     }
-    for (let level = depth; level < this.blocks.length; level++) {
-      const equal = this.blocks[level].shared.get(key);
-      if (equal) return equal;
+    const previous = this.built.get(newest);
+    for (let other = previous; other !== undefined; other = other.previous) {
+      const { operation, block } = other;
+      if (operation.opcode !== opcode || blocks[operation.result.depth] !== block) continue;
+      if (operation.result.type === type && sameValues(operation.operands, operands)) return operation.result;
     }
-    return this.define(key, type, vector, Math.max(depth, this.open.floor), { kind: "operation", opcode, operands });
+    const operation: Operation = { kind: "operation", result: this.newValue(type, vector, depth), opcode, operands };
+    this.built.set(newest, { operation, block: blocks[depth], previous });
+    return this.define(operation);
   }
 
-  private define(
-    key: string,
-    type: ScalarType,
-    vector: boolean,
-    depth: number,
-    partial: Omit<Constant, "result"> | Omit<Operation, "result">,
-  ): Value {
-    // A pure value and its definition point at each other.
-    const result: { -readonly [K in keyof Value]: Value[K] } = this.newValue(type, vector, depth);
-    result.definition = Object.assign(partial, { result });
-    this.blocks[depth].instructions.push(result.definition);
-    this.blocks[depth].shared.set(key, result);
+  /** A pure value and its definition point at each other. */
+  private define(definition: Constant | Operation): Value {
+    const result: { -readonly [K in keyof Value]: Value[K] } = definition.result;
+    result.definition = definition;
+    this.blocks[result.depth].instructions.push(definition);
     return result;
   }
 }
 
+/** Of two operands, the one that decides the type of both: a value, and a vector if there is one. */
+function modelOf(a: Operand, b: Operand): Value {
+  if (typeof a === "object" && (typeof b !== "object" || !b.vector)) return a;
+  if (typeof b !== "object") invariant(false, "an operation on literals has no type");
+  return b;
+}
+
+function sameValues(a: readonly Value[], b: readonly Value[]): boolean {
+  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+  return true;
+}
+
 function normalize(type: ScalarType, literal: number | bigint): number | bigint {
-  if (type === "i64") return BigInt.asIntN(64, BigInt(literal));
+  if (type === "i64") {
+    // Adding zero turns -0 into 0.
+    if (Number.isSafeInteger(literal)) return (literal as number) + 0;
+    const wrapped = BigInt.asIntN(64, BigInt(literal));
+    return Number.isSafeInteger(Number(wrapped)) ? Number(wrapped) : wrapped;
+  }
   if (type === "i32") return typeof literal === "bigint" ? Number(BigInt.asIntN(32, literal)) : literal | 0;
   if (type === "bool") return Number(literal) & 1;
   return type === "f32" ? Math.fround(Number(literal)) : Number(literal);

@@ -5,11 +5,14 @@ import { type Block, type Instruction, operandsOf } from "./ssa.ts";
 /** Walks backward, so each use is counted in `useCounts` before its definition is judged. */
 export function removeDeadCode(block: Block, useCounts: Uint32Array): Block {
   const live: Instruction[] = [];
-  for (const instruction of block.instructions.toReversed()) {
+  const { instructions } = block;
+  for (let i = instructions.length - 1; i >= 0; i--) {
+    const instruction = instructions[i];
     const { kind } = instruction;
     const removable = kind === "constant" || kind === "operation" || kind === "load" || kind === "functionAddress";
     if (removable && useCounts[instruction.result.id] === 0) continue;
-    for (const operand of operandsOf(instruction)) useCounts[operand.id]++;
+    const operands = operandsOf(instruction);
+    for (let j = 0; j < operands.length; j++) useCounts[operands[j].id]++;
     if (kind === "loop") {
       live.push({ ...instruction, body: removeDeadCode(instruction.body, useCounts) });
     } else if (kind === "if") {

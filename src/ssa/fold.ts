@@ -30,16 +30,17 @@ const RIGHT_IDENTITY: Partial<Record<Opcode, number>> = {
 };
 
 /** An operand that the operation equals, or its constant value, or undefined if it must be computed. */
-export function fold(opcode: Opcode, operands: readonly Value[]): Value | bigint | undefined {
+export function fold(opcode: Opcode, operands: readonly Value[]): Value | number | bigint | undefined {
   if (opcode === "select") {
     const condition = constantOf(operands[0]);
     return condition === undefined ? undefined : operands[condition ? 1 : 2];
   }
   if (operands.length !== 2 || isFloat(operands[0].type)) return undefined;
-  const [a, b] = operands.map(constantOf);
+  const b = constantOf(operands[1]);
   if (b === undefined) return undefined;
-  const evaluate = EVALUATE[opcode];
-  if (a !== undefined && evaluate) return BigInt(evaluate(BigInt(a), BigInt(b)));
-  if (Number(b) === RIGHT_IDENTITY[opcode]) return operands[0];
-  return Number(b) === 0 && (opcode === "mul" || opcode === "and") ? 0n : undefined;
+  if (b === RIGHT_IDENTITY[opcode]) return operands[0];
+  if (b === 0 && (opcode === "mul" || opcode === "and")) return 0;
+  const a = constantOf(operands[0]);
+  const evaluate = a === undefined ? undefined : EVALUATE[opcode];
+  return evaluate && BigInt(evaluate(BigInt(a as number | bigint), BigInt(b)));
 }
