@@ -4,7 +4,7 @@
  */
 
 import { isHalf } from "../graph/dtype.ts";
-import { producer } from "../graph/graph.ts";
+import { identityOf, producer } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { type Rule, rule } from "./rewrite.ts";
@@ -16,6 +16,12 @@ const MANY_RESULTS = 4;
 const mayReach = (size: Size, threshold: number): boolean => typeof size !== "number" || size >= threshold;
 
 export const REDUCTION_RULES: readonly Rule[] = [
+  // The index of an empty axis simplifies away, so a load by it would seem safe to make outside the loop.
+  rule("a reduction of nothing is its identity", ["reduce"], (g, { fn, axes }, [{ dtype, shape }]) => {
+    const kept = shape.filter((_, axis) => !axes.includes(axis));
+    return shape.includes(0) ? g.full(dtype, kept, identityOf(fn, dtype)) : undefined;
+  }),
+
   // These keep their running totals in their results, where 16 bits would be rounded at every step.
   rule("a running total of 16-bit floats is kept in float32", ["cumulate", "scatter"], (g, op, inputs) => {
     const { dtype } = inputs[0];
