@@ -1,9 +1,8 @@
 /**
  * Runs a folder of cases in ONNX's test layout: CASE/model.onnx and CASE/test_data_set_N/{input,output}_I.pb.
  *
- *   npm run conformance -- DIR [--device NAME] [--only PATTERN] [--symbolic] [--verbose]
+ *   npm run conformance -- DIR [--device NAME] [--only PATTERN] [--verbose]
  *
- * `--symbolic` ignores the sizes that a model declares, and compiles it for any.
  * It fails if a case fails that expected-failures.json does not list, or if one that it lists passes.
  */
 
@@ -14,14 +13,11 @@ import { TensorkilnError } from "../src/error.ts";
 import { elementsOf, type TensorData } from "../src/graph/data.ts";
 import { isFloat } from "../src/graph/dtype.ts";
 import { formatType } from "../src/graph/graph.ts";
-import { expandOnnx } from "../src/onnx/expand.ts";
-import { externalDataBeside } from "../src/onnx/external-node.ts";
-import { parseOnnx } from "../src/onnx/model.ts";
-import { requireSupported } from "../src/onnx/support.ts";
+import { load } from "../src/index.ts";
 import { parseTensorProto } from "../src/onnx/tensor.ts";
-import { Compiled } from "../src/runtime/compiled.ts";
 import type { Device } from "../src/runtime/device.ts";
-import { openDevice, resolveThreads } from "../src/runtime/devices.ts";
+import { openDevice } from "../src/runtime/devices.ts";
+import { dataOf, fromData } from "../src/tensor/tensor.ts";
 import EXPECTED_FAILURES from "./expected-failures.json" with { type: "json" };
 
 /** The tolerances of ONNX's own test runner. */
@@ -52,24 +48,19 @@ function readTensors(folder: string, prefix: string): TensorData[] {
   );
 }
 
-function runCase(folder: string, device: Device, symbolic: boolean): Outcome {
-  let compiled: Compiled | undefined;
+async function runCase(folder: string, device: Device): Promise<Outcome> {
   try {
-    const model = parseOnnx(readFileSync(join(folder, "model.onnx")), externalDataBeside(join(folder, "model.onnx")));
-    requireSupported(model);
-    compiled = new Compiled(
-      {
-        declared: model.inputs.map(({ shape }) => (symbolic ? undefined : shape)),
-        expand: (g, inputs) => expandOnnx(g, model, inputs),
-      },
-      device,
-    );
+    using program = await load(join(folder, "model.onnx"), { device: device.name });
     const sets = readdirSync(folder).filter((name) => name.startsWith("test_data_set"));
     if (sets.length === 0) return { status: "failed", detail: "it has no test data" };
     for (const set of sets) {
-      const outputs = compiled.runSync(readTensors(join(folder, set), "input"), { threads: resolveThreads(undefined) });
+      const feeds = readTensors(join(folder, set), "input").map((data, i) => [
+        program.inputs[i].name,
+        fromData(data, device),
+      ]);
+      const outputs = program.runSync(Object.fromEntries(feeds));
       for (const [i, expected] of readTensors(join(folder, set), "output").entries()) {
-        const detail = difference(outputs[i], expected);
+        const detail = difference(dataOf(outputs[program.outputs[i].name]), expected);
         if (detail !== undefined) return { status: "failed", detail: `output ${i} ${detail}` };
       }
     }
@@ -77,8 +68,6 @@ function runCase(folder: string, device: Device, symbolic: boolean): Outcome {
   } catch (error) {
     if (!(error instanceof TensorkilnError)) return { status: "crashed", detail: (error as Error).stack };
     return { status: error.code === "unsupported" ? "refused" : "failed", detail: error.message };
-  } finally {
-    compiled?.dispose();
   }
 }
 
@@ -87,7 +76,6 @@ const { values, positionals } = parseArgs({
   options: {
     device: { type: "string", default: "cpu" },
     only: { type: "string", default: "" },
-    symbolic: { type: "boolean", default: false },
     verbose: { type: "boolean", default: false },
   },
 });
@@ -97,7 +85,7 @@ const names = (existsSync(root) ? readdirSync(root) : []).filter(
 );
 if (names.length === 0) {
   console.error(
-    `No cases in "${root}".\nUsage: npm run conformance -- DIR [--device NAME] [--only PATTERN] [--symbolic] [--verbose]`,
+    `No cases in "${root}".\nUsage: npm run conformance -- DIR [--device NAME] [--only PATTERN] [--verbose]`,
   );
   process.exit(2);
 }
@@ -111,7 +99,7 @@ const reasons = new Map(
 const counts = { passed: 0, refused: 0, failed: 0, crashed: 0 };
 let surprises = 0;
 for (const name of names) {
-  const { status, detail = "it is listed as an expected failure" } = runCase(join(root, name), device, values.symbolic);
+  const { status, detail = "it is listed as an expected failure" } = await runCase(join(root, name), device);
   const surprising = status === "crashed" || (status === "passed") === reasons.has(name);
   counts[status]++;
   surprises += Number(surprising);
