@@ -14,7 +14,7 @@ import * as sz from "../graph/size.ts";
 import type { Axis } from "../kernel/kernel.ts";
 import { divisionsIn, findSplits } from "../kernel/loops.ts";
 import { contractIndices, indicesKey, layoutIndices, ROLES, reduceIndices, Variables } from "./indexing.ts";
-import type { Traits } from "./traits.ts";
+import { costOf, type Traits } from "./traits.ts";
 
 /** A kernel in the making. */
 interface Group {
@@ -47,6 +47,8 @@ const MAX_GENERATED_COST = 8;
 const [MIN_WIDENING, MIN_WIDENED_BYTES, MAX_WIDENING_COST] = [1.5, 4096, 24];
 /** Bounds the depth of recursion over an expression, and the size of one function. */
 const MAX_GROUP_SIZE = 400;
+/** Each reshape that does not cancel may triple the mentions of a kernel's axes in an index. */
+const MAX_INDEX_MENTIONS = 64;
 
 export function chooseStored(graph: Graph, traits: ReadonlyMap<Value, Traits>): Set<Value> {
   const fusion = new Fusion(traits);
@@ -142,7 +144,7 @@ class Fusion {
   private passOn(node: Node, request: Request): void {
     const { group, indices } = request;
     const [first, second] = node.inputs;
-    group.size++;
+    group.size += costOf(node);
     if (ROLES[node.op.kind] === "layout") {
       this.ask(first, {
         ...request,
@@ -173,9 +175,11 @@ class Fusion {
     const { region, fixed, generated, cost, epilogue } = this.traitsOf(value);
     const role = ROLES[node.op.kind];
     const isFull = ({ group }: Request): boolean => group.size >= MAX_GROUP_SIZE;
-    // A layout is worth storing only to end a very long chain of them.
-    if (role === "layout")
-      return !requests.some(isFull) || ROLES[node.inputs[0].node?.op.kind ?? "constant"] !== "layout";
+    // A layout is worth storing only to end a very long or tangled chain of them.
+    if (role === "layout") {
+      const chained = ROLES[node.inputs[0].node?.op.kind ?? "constant"] === "layout";
+      return !requests.some((request) => isTangled(request) || (chained && isFull(request)));
+    }
     if (role === "map" && requests.every(({ memory }) => memory !== "plain") && this.isWidening(node, requests))
       return true;
     if (requests.some(({ memory }) => memory)) return false;
@@ -212,6 +216,9 @@ class Fusion {
     return this.traits.get(value) as Traits;
   }
 }
+
+const isTangled = ({ indices }: Request): boolean =>
+  indices.flatMap(sz.variablesOf).filter(({ below }) => below !== undefined).length > MAX_INDEX_MENTIONS;
 
 function repeats(node: Node): boolean {
   if (!isKind(node, "window")) return isKind(node, "broadcast");

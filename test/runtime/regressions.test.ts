@@ -1,19 +1,10 @@
-/** Graphs that the fuzzer has caught the compiler on, cut down by hand. */
+/** Graphs that the compiler once got wrong. */
 
 import { test } from "vitest";
 import { atLeast } from "../../src/graph/condition.ts";
-import { countOf, fromElements } from "../../src/graph/data.ts";
-import type { DType } from "../../src/graph/dtype.ts";
 import * as sz from "../../src/graph/size.ts";
 import { within } from "./compare.ts";
-import { expectAgreement } from "./trial.ts";
-
-const counting = (dtype: DType, ...shape: number[]) =>
-  fromElements(
-    dtype,
-    shape,
-    Array.from({ length: countOf(shape) }, (_, i) => (i * 5 + 3) % 7),
-  );
+import { digits, expectAgreement } from "./trial.ts";
 
 test("trip numbers and ranges can be operands of a contraction, and can be scanned", () => {
   expectAgreement(
@@ -26,7 +17,7 @@ test("trip numbers and ranges can be operands of a contraction, and can be scann
       }));
       return [...collected, ...[range, node.outputs[0]].map((counter) => g.contract(counter, [0], x, [1], 2))];
     },
-    [[counting("int32", 5)]],
+    [[digits("int32", 5)]],
     within(0),
   );
 });
@@ -41,7 +32,7 @@ test.each(["float16", "bfloat16"] as const)("running and scattered sums of %s ro
         ...g.emit({ kind: "scatter", axis: 0, fn: "add", operation: "put" }, operands),
       ];
     },
-    [[counting(dtype, 5000)]],
+    [[digits(dtype, 5000)]],
     within(0),
   );
 });
@@ -59,7 +50,7 @@ test("sizes may pass 32 bits on the way to a length, and as values", () => {
         ...g.emit({ kind: "sizes", dtype: "int64", shape: [2], values: [sz.product([n, n, n]), 2 ** 40] }, []),
       ];
     },
-    [[counting("int32", 5000)]],
+    [[digits("int32", 5000)]],
     within(0),
   );
 });
@@ -71,7 +62,7 @@ test("a gather may lie inside a reduction whose result is spread over a row", ()
       const [taken] = g.emit({ kind: "gather", axis: 1, operation: "take" }, [x, x]);
       return [g.broadcast(g.reshape(g.reduce("add", taken, [1]), [x.shape[0], 1]), x.shape)];
     },
-    [[counting("int32", 3, 9)]],
+    [[digits("int32", 3, 9)]],
     within(0),
   );
 });

@@ -1,12 +1,21 @@
 /** Runs a small function on a device and on the reference. */
 
 import { expect } from "vitest";
-import type { TensorData } from "../../src/graph/data.ts";
+import { countOf, fromElements, type TensorData } from "../../src/graph/data.ts";
+import type { DType } from "../../src/graph/dtype.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
 import { Compiled } from "../../src/runtime/compiled.ts";
 import { type Agreement, difference } from "./compare.ts";
 
 import { INSTRUCTION_SETS, openTarget } from "./targets.ts";
+
+/** Whole numbers from 0 to 6, with a period that no tile or vector shares. */
+export const digits = (dtype: DType, ...shape: number[]): TensorData =>
+  fromElements(
+    dtype,
+    shape,
+    Array.from({ length: countOf(shape) }, (_, i) => ((i % 1009) * 5 + 3) % 7),
+  );
 
 /** Every axis of its inputs is a symbol. */
 export const compile = (device: string, expand: Source["expand"]): Compiled =>
@@ -30,7 +39,7 @@ export function expectAgreement(
 ): void {
   const programs = ["reference", ...INSTRUCTION_SETS].map((device) => compile(device, expand));
   for (const inputs of calls) {
-    const [expected, ...others] = programs.map((program) => program.runSync(inputs, { threads: 1 }));
+    const [expected, ...others] = programs.map((program) => program.runSync(inputs, { threads: 2 }));
     for (const [i, results] of others.entries()) {
       for (const [output, result] of results.entries()) {
         const operands = inputs.filter(({ shape }) => shape.join() === result.shape.join());

@@ -6,6 +6,7 @@ import type { Size } from "../../../src/graph/size.ts";
 import * as sz from "../../../src/graph/size.ts";
 import { type Draft, isExact, type Step, type Term } from "./draft.ts";
 import { combine } from "./elementwise.ts";
+import { indexed, scatter } from "./layout.ts";
 
 const MAX_DEPTH = 2;
 const MAX_TRIPS = 12;
@@ -79,8 +80,13 @@ function advance(d: Draft, current: Term, others: readonly Term[], axis: number 
   // States that pass through or trade places are where updating in place goes wrong.
   const twins = others.filter(({ value }) => value.dtype === current.value.dtype && sz.sameShape(value.shape, shape));
   if (d.random.chance(0.2)) return d.random.pick(twins).value;
-  const next = d.random.chance(0.5) ? combine(d, current) : current;
-  return d.limited(next !== current && isExact(next) ? next : fitted(d, current.value), STATE_BOUND).value;
+  const update = (): Term =>
+    shape.length > 0 && d.random.chance(0.4) ? scatter(d, indexed(d, current)) : combine(d, current);
+  const next = d.random.chance(0.6) ? update() : undefined;
+  const fits = next && isExact(next) && sz.sameShape(next.value.shape, shape);
+  const result = d.limited(fits ? next : fitted(d, current.value), STATE_BOUND);
+  d.pool.push(result);
+  return result.value;
 }
 
 function loop(d: Draft, grow: Grow): Term[] {

@@ -66,6 +66,10 @@ export function combine(d: Draft, x: Term): Term {
 
 const divide: Step = (d) => {
   const x = d.asFloat(d.pick());
+  if (d.random.chance(0.3)) {
+    const scaled = d.with("mul", d.with("div", x.value, d.random.pick([2, 3, 6])), d.random.pick([0.3, 0.5, 1]));
+    return d.term(scaled, x.bound, x.error + 2 * epsilonOf(x.value.dtype) * (x.bound + 1));
+  }
   const divisor = d.with("add", d.g.unary("abs", d.limited(alike(d, x, true), 64).value), 1);
   if (isExact(x) && d.random.chance(0.2)) return d.term(d.g.binary("rem", x.value, divisor), 65);
   return d.term(d.g.binary("div", x.value, divisor), x.bound, x.error + epsilonOf(x.value.dtype) * (x.bound + 1));

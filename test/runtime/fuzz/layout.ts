@@ -88,8 +88,7 @@ const concat: Step = (d) => {
 };
 
 /** A tensor with something at every position of an axis, and indices for that axis: some negative, some repeated. */
-export function indexed(d: Draft): { x: Term; axis: number; indices: Value } {
-  const picked = d.pickTensor();
+export function indexed(d: Draft, picked = d.pickTensor()): { x: Term; axis: number; indices: Value } {
   const axis = d.axis(picked);
   const none = picked.value.shape.map(() => 0);
   const filled = sz.provesNonNegative(sz.sub(picked.value.shape[axis], 1));

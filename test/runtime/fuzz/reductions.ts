@@ -9,7 +9,7 @@ import * as ops from "../../../src/ops/index.ts";
 import { type Draft, epsilonOf, isExact, type Step, type Term } from "./draft.ts";
 import { combine, productOf } from "./elementwise.ts";
 import { shuffle } from "./layout.ts";
-import { centered, weight } from "./weights.ts";
+import { centered, channels, weight } from "./weights.ts";
 
 /** A contraction may do this many multiplications for each element that a tensor may have. */
 const WORK_PER_ELEMENT = 40;
@@ -79,9 +79,23 @@ function factor(d: Draft, x: Term, count: number): Term {
   return d.term(centered(d, levels));
 }
 
+/** By a constant for each channel, as a bias or a batch norm is. */
+function scaleOrShift(d: Draft, given: Term): Term {
+  const x = d.limited(given, isHalf(given.value.dtype) ? 256 : 2 ** 16);
+  const { dtype, shape } = x.value;
+  const own = d.constant(
+    dtype,
+    channels(d, shape).map((size) => (typeof size === "number" ? size : 1)),
+  );
+  const odd = d.g.broadcast(d.with("add", d.with("mul", own.value, 2), 1), shape);
+  if (d.random.chance(0.5)) return d.term(d.g.binary("add", x.value, odd), x.bound + 9, x.error);
+  return d.term(d.g.binary("mul", x.value, odd), 9 * x.bound, 9 * x.error);
+}
+
 function withEpilogue(d: Draft, product: Term): Term[] {
   const terms = [product];
-  while (d.random.chance(0.5)) terms.push(combine(d, terms[terms.length - 1]));
+  const next = d.random.pick([combine, scaleOrShift]);
+  while (d.random.chance(0.6)) terms.push(next(d, terms[terms.length - 1]));
   return d.random.chance(0.2) ? terms : terms.slice(-1);
 }
 
@@ -121,7 +135,9 @@ const contract: Step = (d) => {
 /** A layer of a model: few rows against weights that may be larger than any other tensor. */
 const dense: Step = (d) => {
   const [depth, columns] = [0, 1].map(() => d.random.pick([d.fixedSize(260), 2 * d.random.integer(8, 50)]));
-  const rows = d.size(Math.min(d.capacity / columns, (WORK_PER_ELEMENT * d.capacity) / Math.max(depth * columns, 1)));
+  const rows = d.size(
+    Math.min(d.capacity / columns, (5 * WORK_PER_ELEMENT * d.capacity) / Math.max(depth * columns, 1)),
+  );
   const x = factor(d, d.operand(d.numberDtype(), [rows, depth]), depth);
   const y = weight(d, x.value.dtype, [depth, columns]);
   return withEpilogue(d, d.sum(d.g.contract(x.value, [0, 2], y.value, [2, 1], 2), depth, productOf(x, y)));
@@ -158,17 +174,14 @@ function slides(d: Draft, x: Term): { kernel: number[]; options: ops.WindowOptio
 const convolve: Step = (d) => {
   const picked = image(d);
   const { kernel, options } = slides(d, picked);
-  const channels = picked.value.shape[1] as number;
-  const groups = d.random.pick([1, 1, 1, 1, channels, channels, 2, 3].filter((count) => channels % count === 0));
-  const count = (channels / groups) * d.count(kernel);
-  const room = (Math.min(WORK_PER_ELEMENT / count, 1) * d.capacity * channels) / d.count(picked.value.shape) / groups;
-  const each = groups === channels && d.random.chance(0.7) ? 1 : d.fixedSize(room);
+  const inputs = picked.value.shape[1] as number;
+  const groups = d.random.pick([1, 1, 1, 1, inputs, inputs, 2, 3].filter((count) => inputs % count === 0));
+  const count = (inputs / groups) * d.count(kernel);
+  const room = (Math.min(WORK_PER_ELEMENT / count, 1) * d.capacity * inputs) / d.count(picked.value.shape) / groups;
+  const each = groups === inputs && d.random.chance(0.7) ? 1 : d.fixedSize(room);
   const x = factor(d, picked, count);
   const transposed = d.random.chance(0.2);
-  const y = weight(d, x.value.dtype, [
-    ...(transposed ? [channels, each] : [groups * each, channels / groups]),
-    ...kernel,
-  ]);
+  const y = weight(d, x.value.dtype, [...(transposed ? [inputs, each] : [groups * each, inputs / groups]), ...kernel]);
   const value = transposed
     ? ops.convTranspose(d.g, x.value, y.value, { ...options, padding: undefined, groups })
     : ops.conv(d.g, x.value, y.value, { ...options, groups });

@@ -15,7 +15,7 @@ function bytes(d: Draft, dtype: DType, shape: readonly Size[]): Value {
 }
 
 /** The shape of a scale or zero point: one in all, one for each channel, or any. */
-function channels(d: Draft, shape: readonly Size[]): Size[] {
+export function channels(d: Draft, shape: readonly Size[]): Size[] {
   const [axis, varying] = [d.random.integer(-1, shape.length - 1), d.random.pick([0, 0, 0, 0.5])];
   return shape.map((size, i) => (i === axis || d.random.chance(varying) ? size : 1));
 }
