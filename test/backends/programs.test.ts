@@ -1,0 +1,40 @@
+/** Every back end against the evaluator, on random programs that need more registers than there are. */
+
+import { expect, test } from "vitest";
+import { AVX2, AVX512, listX64 } from "../../src/backends/x64/x64.ts";
+import { verifyFunction } from "../../src/ssa/verify.ts";
+import { Random } from "../random.ts";
+import { HOSTS, openHost } from "../runtime/hosts.ts";
+import { evaluate } from "../ssa/evaluate.ts";
+import { randomProgram } from "../ssa/programs.ts";
+
+const PROGRAMS = Number(process.env.SSA_PROGRAMS ?? 60);
+
+test.each(HOSTS)("random programs compute on %s what the evaluator does", (name) => {
+  const host = openHost(name);
+  for (let seed = 0; seed < PROGRAMS; seed++) {
+    const { module, bytes } = randomProgram(seed, host.target);
+    module.functions.forEach(verifyFunction);
+    const random = new Random(seed);
+    const memory = new Uint8Array(Uint32Array.from({ length: bytes / 4 }, () => random.bits()).buffer);
+    const [block, code] = [host.allocate(bytes), host.load(module, host.nextModuleId())];
+    block.bytes().set(memory);
+
+    const result = evaluate(module.exports[0], [0n], new DataView(memory.buffer), host.target.lanes);
+    expect(code.enter(block.address), `the result of program ${seed}`).toBe(Number(result));
+    const wrong = block.bytes().findIndex((byte, i) => byte !== memory[i]);
+    expect(wrong, `the first wrong byte of program ${seed}`).toBe(-1);
+    code.free();
+    block.free();
+  }
+});
+
+test.each(Object.entries({ AVX2, AVX512 }))("the programs make %s spill from both banks", (_, target) => {
+  const listings = Array.from({ length: 12 }, (_, seed) => listX64(randomProgram(seed, target).module, target));
+  const withoutCalls = listings
+    .map((text) => text.slice(0, text.indexOf("mix:")))
+    .filter((text) => !text.includes("call"));
+  const run = withoutCalls.join("\n");
+  expect(run).toMatch(/mov .WORD PTR \[rsp/);
+  expect(run).toMatch(/vmov.ps .MMWORD PTR \[rsp/);
+});
