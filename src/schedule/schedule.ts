@@ -22,9 +22,12 @@ export function schedule(graph: Graph, unit: VectorUnit, donated: readonly numbe
   noteSymbols(graph);
 
   const scheduleRegion: RegionScheduler = (region, values, place) => {
-    /** Lets a value be made where it is needed, if that is in its own region and at its own time, load or run. */
-    const offer = (value: Value, destination: Destination, fixed: boolean): void => {
-      const local = s.traits.get(value)?.region === region && s.isFixed(value) === fixed;
+    /**
+     * Lets a value be made where it is needed, if that is in its own region. What is made at load keeps a buffer of its
+     * own, since a derived buffer must be complete before anything reads it.
+     */
+    const offer = (value: Value, destination: Destination): void => {
+      const local = s.traits.get(value)?.region === region && !s.isFixed(value);
       if (local && !s.destinations.has(value)) s.destinations.set(value, destination);
     };
     const views: View[] = [];
@@ -32,11 +35,11 @@ export function schedule(graph: Graph, unit: VectorUnit, donated: readonly numbe
       views[i] ??= place(i);
       return views[i];
     });
-    for (const [i, value] of values.entries()) offer(value, destinations[i], false);
+    for (const [i, value] of values.entries()) offer(value, destinations[i]);
     for (const node of region.nodes) {
       // A size that depends on data may not be known yet when the first part is made.
       if (!(isKind(node, "pad") || isKind(node, "concat")) || s.dependsOnData(node.outputs[0].shape)) continue;
-      for (const [part, destination] of partsOf(s, node)) offer(part, destination, s.isFixed(node.outputs[0]));
+      for (const [part, destination] of partsOf(s, node)) offer(part, destination);
     }
     region.inputs.forEach(store);
     for (const node of region.nodes) scheduleNode(node);

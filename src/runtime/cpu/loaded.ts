@@ -7,7 +7,7 @@ import { FRAME, Status, WORD_BYTES } from "../../lower/frame.ts";
 import { type LoweredPlan, lowerPlan } from "../../lower/plan.ts";
 import { MIN_PARALLEL_COST } from "../../lower/pool.ts";
 import { type ArenaLayout, bytesIn, findLifetimes, type Lifetime, layOutArena } from "../../schedule/arena.ts";
-import { type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
+import { type Launch, type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
 import type { Block, Code } from "./host.ts";
 import type { Machine } from "./machine.ts";
 import type { Resident } from "./residents.ts";
@@ -35,7 +35,7 @@ export class LoadedPlan {
   /** Every buffer of a run, with its word in the frame. */
   readonly buffers: readonly (readonly [PlanBuffer, number])[];
   private readonly table: Block;
-  private readonly weights: Map<PlanBuffer, Resident> = new Map();
+  private weights: ReadonlyMap<PlanBuffer, Resident> | undefined;
   private readonly sizings: Map<string, Sizing> = new Map();
   /** The executable, and each run in flight. */
   private holders = 1;
@@ -60,7 +60,7 @@ export class LoadedPlan {
 
   release(): void {
     if (--this.holders > 0) return;
-    for (const weight of this.weights.values()) weight.release();
+    for (const weight of this.weights?.values() ?? []) weight.release();
     this.table.free();
     this.code.free();
     this.machine.programClosed();
@@ -98,43 +98,80 @@ export class LoadedPlan {
 
   /** Brings in the constants that a run reads, and makes its derived buffers, the first time. */
   loadWeights(workspace: Workspace, threads: number): void {
-    for (const [buffer] of this.buffers) {
-      const isWeight = buffer.storage.kind === "constant" || buffer.storage.kind === "derived";
-      if (isWeight && !this.weights.has(buffer)) this.weights.set(buffer, this.resident(buffer, workspace, threads));
+    if (this.weights) return;
+    const { residents } = this.machine;
+    const wanted = this.buffers.flatMap(([buffer]) =>
+      ["constant", "derived"].includes(buffer.storage.kind) ? buffer : [],
+    );
+    // Each buffer after its sources, and how often each is needed. One that a run reads never gets to 0.
+    const order: { buffer: PlanBuffer; sources: readonly PlanBuffer[] }[] = [];
+    const needs = new Map<PlanBuffer, number>();
+    const need = (buffer: PlanBuffer, change: number): number => {
+      const count = (needs.get(buffer) ?? 0) + change;
+      needs.set(buffer, count);
+      return count;
+    };
+    const visit = (buffer: PlanBuffer): void => {
+      if (need(buffer, 1) > 1) return;
+      const launches = buffer.storage.kind === "derived" && !residents.has(buffer) ? buffer.storage.launches : [];
+      const sources = launches.flatMap(({ buffers }) => buffers.slice(1));
+      sources.forEach(visit);
+      order.push({ buffer, sources });
+    };
+    wanted.forEach(visit);
+
+    const held = new Map<PlanBuffer, Resident>();
+    try {
+      for (const { buffer, sources } of order) {
+        held.set(
+          buffer,
+          residents.acquire(buffer, () => this.make(buffer, held, workspace, threads)),
+        );
+        // What only feeds other buffers, such as the weights before they are packed, is let go as soon as it can be.
+        for (const source of sources.filter((each) => need(each, -1) === 0)) {
+          held.get(source)?.release();
+          held.delete(source);
+        }
+      }
+    } catch (error) {
+      for (const resident of held.values()) resident.release();
+      throw error;
     }
+    this.weights = held;
   }
 
   addressOf(weight: PlanBuffer): number {
-    return present(this.weights.get(weight), "weight").block.address;
+    return present(this.weights?.get(weight), "weight").block.address;
   }
 
-  private resident(buffer: PlanBuffer, workspace: Workspace, threads: number): Resident {
-    const { host, residents } = this.machine;
+  private make(
+    buffer: PlanBuffer,
+    sources: ReadonlyMap<PlanBuffer, Resident>,
+    workspace: Workspace,
+    threads: number,
+  ): Block {
+    const { host } = this.machine;
     const { storage } = buffer;
-    return residents.acquire(buffer, (): Block => {
-      if (storage.kind !== "derived") return host.borrow((storage as { data: { bytes: Uint8Array } }).data.bytes);
-      // What only feeds this buffer, such as the weights before they are packed, is let go at once.
-      const sources = new Map<PlanBuffer, Resident>();
-      try {
-        for (const source of storage.launches.flatMap((launch) => launch.buffers.slice(1))) {
-          if (!sources.has(source)) sources.set(source, this.resident(source, workspace, threads));
-        }
-        const block = host.allocate(bytesIn(buffer, new Map()));
-        block.bytes().fill(0);
-        const { layout, setup } = this.lowered;
-        for (const launch of storage.launches) {
-          this.startFrame(workspace, 0, threads);
-          const { words, frame } = workspace;
-          for (const each of launch.buffers)
-            words.set(layout.buffer(each), (sources.get(each)?.block ?? block).address);
-          words.set(FRAME.step, present(setup.get(launch), "setup step"));
-          do words.set(FRAME.fuel, FULL_TANK);
-          while (this.code.enter(frame.address) === Status.OutOfFuel);
-        }
-        return block;
-      } finally {
-        for (const source of sources.values()) source.release();
-      }
-    });
+    if (storage.kind !== "derived") return host.borrow((storage as { data: { bytes: Uint8Array } }).data.bytes);
+    const { layout, setup, argumentWords } = this.lowered;
+    // Nothing may fail between finding the block and handing it over.
+    workspace.fit(layout.words + argumentWords, 0);
+    const block = host.allocate(bytesIn(buffer, new Map()));
+    if (hasGaps(buffer, storage.launches)) block.bytes().fill(0);
+    for (const launch of storage.launches) {
+      this.startFrame(workspace, 0, threads);
+      const { words, frame } = workspace;
+      for (const each of launch.buffers) words.set(layout.buffer(each), (sources.get(each)?.block ?? block).address);
+      words.set(FRAME.step, present(setup.get(launch), "setup step"));
+      do words.set(FRAME.fuel, FULL_TANK);
+      while (this.code.enter(frame.address) === Status.OutOfFuel);
+    }
+    return block;
   }
+}
+
+/** Whether a derived buffer has elements that none of its launches writes. No element is written by two. */
+function hasGaps({ length }: PlanBuffer, launches: readonly Launch[]): boolean {
+  const written = launches.map(({ kernel }) => sz.product(kernel.axes.map(({ extent }) => extent)));
+  return !sz.same(sz.sum(written), length);
 }

@@ -7,22 +7,23 @@ import { Words } from "./words.ts";
 /** Sizes often creep up, as a cache does, so an arena that must grow grows by more than it must. */
 const HEADROOM = 1.25;
 
+/** Shorter than any block that is asked for. */
+const NO_BLOCK: Block = { address: 0, length: -1, bytes: () => new Uint8Array(0), free: () => {} };
+
+/** It has no memory before the first `fit`. */
 export class Workspace {
-  readonly scratch: Block;
-  frame: Block;
-  words: Words;
-  arena: Block;
+  scratch: Block = NO_BLOCK;
+  frame: Block = NO_BLOCK;
+  words: Words = new Words(NO_BLOCK.bytes());
+  arena: Block = NO_BLOCK;
   private readonly host: Host;
 
   constructor(host: Host) {
     this.host = host;
-    this.scratch = host.allocate(SCRATCH_BYTES);
-    this.frame = host.allocate(0);
-    this.words = new Words(this.frame.bytes());
-    this.arena = host.allocate(0);
   }
 
   fit(frameWords: number, arenaBytes: number): void {
+    if (this.scratch === NO_BLOCK) this.scratch = this.host.allocate(SCRATCH_BYTES);
     if (this.frame.length < frameWords * WORD_BYTES) {
       this.frame = this.replace(this.frame, frameWords * WORD_BYTES);
       this.words = new Words(this.frame.bytes());
