@@ -60,7 +60,7 @@ class CpuExecutable implements Executable {
       : call.inputs.map((input) => ({ ...input, bytes: new Uint8Array(input.bytes) }));
     loaded.hold();
     try {
-      return await loaded.machine.inTurn(() => this.runInTurn({ ...call, inputs }, sizing, borrows, signal));
+      return await loaded.machine.inTurn(() => this.runInTurn({ ...call, inputs }, sizing, borrows, signal), signal);
     } finally {
       loaded.release();
     }

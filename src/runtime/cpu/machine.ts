@@ -11,7 +11,7 @@ export class Machine {
   private programs = 0;
   /** The asynchronous runs that have not ended, and the end of the last. */
   private waiting = 0;
-  private lastTurn: Promise<unknown> = Promise.resolve();
+  private lastTurn: Promise<void> = Promise.resolve();
 
   constructor(host: Host) {
     this.host = host;
@@ -42,10 +42,23 @@ export class Machine {
     return this.waiting === 0;
   }
 
-  /** Runs take turns, since each can use every thread. */
-  inTurn<T>(run: () => Promise<T>): Promise<T> {
-    const result = (this.waiting++ === 0 ? run() : this.lastTurn.then(run)).finally(() => this.waiting--);
-    this.lastTurn = result.catch(() => {});
+  /** Runs take turns, since each can use every thread. One that is aborted while it waits leaves the queue. */
+  inTurn<T>(run: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    const earlier = this.lastTurn;
+    const started = this.waiting++ === 0 ? run() : unlessAborted(earlier, signal).then(run);
+    const result = started.finally(() => this.waiting--);
+    this.lastTurn = result.then(
+      () => earlier,
+      () => earlier,
+    );
     return result;
   }
+}
+
+function unlessAborted(turn: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    turn.then(resolve).finally(() => signal?.removeEventListener("abort", abort));
+  });
 }

@@ -1,0 +1,66 @@
+/** Asynchronous runs that are too long to finish inline. */
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, test } from "vitest";
+import { elementsOf, fromElements, type TensorData } from "../../../src/graph/data.ts";
+import * as ops from "../../../src/ops/index.ts";
+import type { Expand } from "../../schedule/plans.ts";
+import { HOSTED_DEVICES } from "../hosts.ts";
+import { compile } from "../trial.ts";
+
+/** Counts up to `goal` in tiny steps, and only then reads `x`. A negative goal is never reached. */
+const countThenAdd: Expand = (g, [goal, x]) => {
+  const { final } = g.loop({ state: [g.full("int64", [], 0)] }, (_, [count]) => {
+    const next = ops.add(g, count, 1);
+    return { proceed: ops.notEqual(g, next, goal), state: [next] };
+  });
+  return [ops.add(g, x, g.cast(final[0], "int32"))];
+};
+
+/** Tens of milliseconds. */
+const LONG = 1_000_000;
+const call = (goal: number, ...x: number[]) => [fromElements("int64", [], [goal]), fromElements("int32", [2], x)];
+const values = ([result]: readonly TensorData[]) => [...elementsOf(result)];
+const options = { threads: 2 };
+
+describe.each(HOSTED_DEVICES)("%s", (device) => {
+  test("running and queued runs have their own inputs, and outlive dispose", async () => {
+    const program = compile(device, countThenAdd);
+    const calls = [call(LONG, 1, 2), call(LONG, 3, 4), call(1, 5, 6)];
+    const runs = calls.map((inputs) => program.run(inputs, options));
+    for (const { bytes } of calls.flat()) bytes.fill(0xff);
+    program.dispose();
+    expect((await Promise.all(runs)).map(values)).toEqual([
+      [LONG + 1, LONG + 2],
+      [LONG + 3, LONG + 4],
+      [6, 7],
+    ]);
+  });
+
+  test("a synchronous run may cut in on one that is in flight", async () => {
+    const program = compile(device, countThenAdd);
+    const running = program.run(call(LONG, 1, 2), options);
+    expect(values(program.runSync(call(7, 3, 4), options))).toEqual([10, 11]);
+    expect(values(await running)).toEqual([LONG + 1, LONG + 2]);
+    program.dispose();
+  });
+
+  test("a queued run is aborted at once, and the others keep their turns", async () => {
+    const program = compile(device, countThenAdd);
+    const [first, second] = [new AbortController(), new AbortController()];
+    const ended: unknown[] = [];
+    const runs = [
+      program.run(call(-1, 0, 0), { ...options, signal: first.signal }),
+      program.run(call(-1, 0, 0), { ...options, signal: second.signal }),
+      program.run(call(1, 1, 2), options).then(values),
+    ].map((run) => run.catch((reason) => reason).then((outcome) => ended.push(outcome)));
+    second.abort("second");
+    await sleep(20);
+    const early = [...ended];
+    first.abort("first");
+    await Promise.all(runs);
+    expect(early).toEqual(["second"]);
+    expect(new Set(ended)).toEqual(new Set(["second", "first", [2, 3]]));
+    program.dispose();
+  });
+});
