@@ -13,25 +13,36 @@ export interface Tasks {
   lower(c: Context, coordinates: readonly Value[]): void;
 }
 
+/** A loop keeps what it carries in registers, so a grid with more moving axes than this divides for every task. */
+const MAX_CARRIED_COORDINATES = 8;
+
 /** Loops over the tasks from `begin` to `end`, of which there is at least one. Only the first needs divisions. */
 export function lowerTasks(c: Context, tasks: Tasks, begin: Value, end: Value): void {
   const { b } = c;
   const moving = [...tasks.grid.keys()].filter((level) => !sz.same(tasks.grid[level], 1)).reverse();
   const extents = moving.map((level) => c.size(tasks.grid[level]));
-  let rest = begin;
-  const first = extents.map((extent, i) => {
-    if (i === extents.length - 1) return rest;
-    const whole = rest;
-    // Dividing 32 bits is several times faster than 64, and a launch has fewer than 2³¹ tasks.
-    rest = b.word(b.arithmetic("udiv", b.convert(whole, "i32"), b.convert(extent, "i32")));
-    return b.sub(whole, b.mul(rest, extent));
-  });
-
-  b.loop([b.sub(end, begin), ...first], ([remaining, ...coordinates]) => {
+  const coordinatesOf = (task: Value): Value[] => {
+    let rest = task;
+    return extents.map((extent, i) => {
+      if (i === extents.length - 1) return rest;
+      const whole = rest;
+      // Dividing 32 bits is several times faster than 64, and a launch has fewer than 2³¹ tasks.
+      rest = b.word(b.arithmetic("udiv", b.convert(whole, "i32"), b.convert(extent, "i32")));
+      return b.sub(whole, b.mul(rest, extent));
+    });
+  };
+  const lowerAt = (coordinates: readonly Value[]): void =>
     tasks.lower(
       c,
       tasks.grid.map((_, level) => coordinates[moving.indexOf(level)] ?? b.word(0)),
     );
+  if (moving.length > MAX_CARRIED_COORDINATES) {
+    b.for(begin, end, 1, [], (task) => lowerAt(coordinatesOf(task)));
+    return;
+  }
+
+  b.loop([b.sub(end, begin), ...coordinatesOf(begin)], ([remaining, ...coordinates]) => {
+    lowerAt(coordinates);
     let carry = b.word(1);
     const next = coordinates.map((coordinate, i) => {
       const advanced = b.add(coordinate, carry);
