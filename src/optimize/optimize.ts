@@ -12,7 +12,7 @@ import { REDUCTION_RULES } from "./reductions.ts";
 import { Rewriter, type Rule } from "./rewrite.ts";
 import { WEIGHT_RULES } from "./weights.ts";
 
-const RULES: readonly Rule[] = [
+export const RULES: readonly Rule[] = [
   ...FOLDING_RULES,
   ...LAYOUT_RULES,
   ...ARITHMETIC_RULES,

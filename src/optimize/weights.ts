@@ -54,7 +54,9 @@ export const WEIGHT_RULES: readonly Rule[] = [
   }),
 
   rule("a shift goes into the bias", ["binary"], (g, { fn }, [x, shift]) => {
-    const parts = fn === "add" && isConstant(shift) ? biasedLayer(g, x) : undefined;
-    return parts && g.binary("add", parts[0], g.binary("add", parts[1], shift));
+    if ((fn !== "add" && fn !== "sub") || !isConstant(shift)) return undefined;
+    const parts = biasedLayer(g, x);
+    if (parts) return g.binary("add", parts[0], g.binary(fn, parts[1], shift));
+    return fn === "sub" && layer(g, x) ? g.binary("add", x, g.unary("neg", shift)) : undefined;
   }),
 ];
