@@ -25,17 +25,28 @@ export interface Traits {
 const TRANSCENDENTAL_COST = 10;
 const CHEAP_FUNCTIONS: readonly string[] = ["neg", "abs", "not", "floor", "ceil", "trunc", "round"];
 
+/** In plain operations. */
+export function costOf({ op }: Node): number {
+  const transcendental =
+    op.kind === "unary" ? !CHEAP_FUNCTIONS.includes(op.fn) : op.kind === "binary" && op.fn === "pow";
+  return transcendental ? TRANSCENDENTAL_COST : 1;
+}
+
+type Fused = Pick<Traits, "generated" | "cost" | "epilogue" | "sourceBytes">;
+
+const IN_MEMORY: Fused = { generated: false, cost: 0, epilogue: false, sourceBytes: Infinity };
+
 export function findTraits(graph: Graph): Map<Value, Traits> {
   const uses = countUses(graph);
   const traits = new Map<Value, Traits>();
   const visit = (region: Graph): void => {
-    const inMemory = { region, fixed: false, generated: false, cost: 0, epilogue: false, sourceBytes: Infinity };
-    for (const input of region.inputs) traits.set(input, { ...inMemory, uses: uses.get(input) ?? 0 });
+    const note = (value: Value, fixed: boolean, { generated, cost, epilogue, sourceBytes }: Fused): void =>
+      void traits.set(value, { region, uses: uses.get(value) ?? 0, fixed, generated, cost, epilogue, sourceBytes });
+    for (const input of region.inputs) note(input, false, IN_MEMORY);
     for (const node of region.nodes) {
       regionsOf(node.op).forEach(visit);
       const operands = node.inputs.map((input) => traits.get(input) as Traits);
-      const own = { ...inMemory, fixed: isFixed(node, operands), ...fusedTraits(node, operands) };
-      for (const output of node.outputs) traits.set(output, { ...own, uses: uses.get(output) ?? 0 });
+      for (const output of node.outputs) note(output, isFixed(node, operands), fusedTraits(node, operands));
     }
   };
   visit(graph);
@@ -48,24 +59,22 @@ function isFixed(node: Node, operands: readonly Traits[]): boolean {
   return !needsRun && operands.every(({ fixed }) => fixed) && symbolsOf(node).length === 0;
 }
 
-function fusedTraits(node: Node, operands: readonly Traits[]): Partial<Traits> {
+function fusedTraits(node: Node, operands: readonly Traits[]): Fused {
   const role = ROLES[node.op.kind];
   if (isKind(node, "constant")) {
-    return { generated: uniformValue(node.outputs[0]) !== undefined, sourceBytes: node.op.data.bytes.length };
+    return {
+      ...IN_MEMORY,
+      generated: uniformValue(node.outputs[0]) !== undefined,
+      sourceBytes: node.op.data.bytes.length,
+    };
   }
-  if (role === "source") return { generated: true, sourceBytes: 0 };
-  if (role === "contract") return { epilogue: true };
-  if (role !== "map" && role !== "layout") return {};
-  const transcendental = isKind(node, "unary")
-    ? !CHEAP_FUNCTIONS.includes(node.op.fn)
-    : isKind(node, "binary") && node.op.fn === "pow";
+  if (role === "source") return { ...IN_MEMORY, generated: true, sourceBytes: 0 };
+  if (role === "contract") return { ...IN_MEMORY, epilogue: true };
+  if (role !== "map" && role !== "layout") return IN_MEMORY;
   return {
     generated: operands.every(({ generated }) => generated),
     sourceBytes: operands.reduce((sum, { sourceBytes }) => sum + sourceBytes, 0),
-    cost: operands.reduce(
-      (sum, { cost }) => sum + cost,
-      role === "layout" ? 0 : transcendental ? TRANSCENDENTAL_COST : 1,
-    ),
+    cost: operands.reduce((sum, { cost }) => sum + cost, role === "layout" ? 0 : costOf(node)),
     epilogue: !isKind(node, "broadcast") && operands.some(({ epilogue, uses }) => epilogue && uses === 1),
   };
 }
