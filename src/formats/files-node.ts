@@ -9,6 +9,10 @@ import { allocate, type ByteSource, inMemory } from "./bytes.ts";
 /** One system call moves less than 2 GiB. */
 const MAX_TRANSFER_BYTES = 2 ** 30;
 
+/** Reading a cached file is mostly the first touch of each page it goes to, which Node's four I/O threads can share. */
+const READERS = 4;
+const MIN_PIECE_BYTES = 4 * 2 ** 20;
+
 export const toPath = (location: string | URL): string =>
   location instanceof URL || location.startsWith("file://") ? fileURLToPath(location) : location;
 
@@ -30,15 +34,21 @@ async function sourceOf(handle: FileHandle): Promise<ByteSource> {
   if (!status.isFile()) return inMemory(new Uint8Array(await handle.readFile()));
   const read = async (offset: number, length: number): Promise<Uint8Array> => {
     const bytes = allocate(length);
-    for (let done = 0; done < length; ) {
-      const part = bytes.subarray(done, done + MAX_TRANSFER_BYTES);
-      const { bytesRead } = await handle.read(part, 0, part.length, offset + done);
-      if (bytesRead === 0) throw new TensorkilnError("io", "the file became shorter while it was read");
-      done += bytesRead;
-    }
+    const piece = Math.max(MIN_PIECE_BYTES, Math.ceil(length / READERS));
+    const starts = Array.from({ length: Math.ceil(length / piece) }, (_, i) => i * piece);
+    await Promise.all(starts.map((start) => readInto(handle, bytes.subarray(start, start + piece), offset + start)));
     return bytes;
   };
   return { size: status.size, read };
+}
+
+async function readInto(handle: FileHandle, bytes: Uint8Array, offset: number): Promise<void> {
+  for (let done = 0; done < bytes.length; ) {
+    const part = bytes.subarray(done, done + MAX_TRANSFER_BYTES);
+    const { bytesRead } = await handle.read(part, 0, part.length, offset + done);
+    if (bytesRead === 0) throw new TensorkilnError("io", "the file became shorter while it was read");
+    done += bytesRead;
+  }
 }
 
 /** Writes beside the destination and then renames, so a reader or a crash sees the old file or the whole new one. */

@@ -64,8 +64,13 @@ export function countUses(graph: Graph, uses: Map<Value, number> = new Map()): M
 
 /** The symbols that a node and its regions mention. */
 export function symbolsOf(node: Node): string[] {
-  const sizes = [...sizesOf(node.op), ...node.outputs.flatMap((output) => output.shape)];
-  return [...sizes.flatMap(sz.namesOf), ...regionsOf(node.op).flatMap((region) => region.nodes.flatMap(symbolsOf))];
+  const names: string[] = [];
+  const note = (size: Size): void => {
+    if (typeof size !== "number") names.push(...sz.namesOf(size));
+  };
+  sizesOf(node.op).forEach(note);
+  for (const { shape } of node.outputs) shape.forEach(note);
+  return regionsOf(node.op).reduce((all, region) => all.concat(region.nodes.flatMap(symbolsOf)), names);
 }
 
 /** The element of a constant that has only one, seen through any layout that repeats it. */

@@ -69,8 +69,11 @@ export interface Store {
 export interface Contraction {
   /** Loads, or weights that are widened from loads. Each ignores `columns` or is contiguous along it in a panel. */
   readonly operands: readonly Expr[];
-  /** Each operand is a cast of a narrow load, and stands for that element and the next: two terms of the sum. */
-  readonly paired: boolean;
+  /**
+   * The terms of the sum in one lane. With several, each operand is a cast of a narrow load, and stands for that element
+   * and the next ones, and the first operand is the one that ignores `columns`.
+   */
+  readonly group: 1 | 2 | 4;
   /** For each operand, whether whole vectors may be read past the last column. */
   readonly padded: readonly boolean[];
   /** Summed, outermost first. */
@@ -122,13 +125,17 @@ export function indexOf(expr: Expr): Size | undefined {
 }
 
 export const indicesUnder = (roots: readonly Expr[]): Size[] =>
-  expressionsUnder(roots).flatMap((expr) => indexOf(expr) ?? []);
+  expressionsUnder(roots)
+    .map(indexOf)
+    .filter((index) => index !== undefined);
 
 export const indicesOf = (kernel: Kernel): Size[] => [kernel.store.offset, ...indicesUnder(rootsOf(kernel))];
 
 /** Each loop nest: the kernel's own, its contraction's, and those of its reductions. */
 export function nestsOf(kernel: Kernel): (readonly Axis[])[] {
-  const reductions = expressionsOf(kernel).flatMap((expr) => (expr.kind === "reduce" ? [expr.axes] : []));
+  const reductions = expressionsOf(kernel)
+    .filter((expr) => expr.kind === "reduce")
+    .map(({ axes }) => axes);
   return [kernel.axes, ...(kernel.contraction ? [kernel.contraction.axes] : []), ...reductions];
 }
 
@@ -141,14 +148,18 @@ export interface Signature {
 
 export function signatureOf(kernel: Kernel): Signature {
   const expressions = expressionsOf(kernel);
-  const sizes = [
-    ...indicesOf(kernel),
-    ...nestsOf(kernel).flatMap((nest) => nest.map(({ extent }) => extent)),
-    ...expressions.flatMap((expr) => (expr.kind === "position" ? [expr.size] : [])),
-  ];
-  const symbols = sizes.flatMap(sz.variablesOf).flatMap(({ key, below }) => (below === undefined ? key : []));
-  const loaded = expressions.flatMap((expr) => (expr.kind === "load" ? expr.buffer : []));
-  return { buffers: [...new Set([kernel.store.buffer, ...loaded])], symbols: [...new Set(symbols)] };
+  const buffers = new Set([kernel.store.buffer]);
+  const symbols = new Set<string>();
+  const note = (size: Size): void => {
+    for (const { key, below } of sz.variablesOf(size)) if (below === undefined) symbols.add(key);
+  };
+  indicesOf(kernel).forEach(note);
+  for (const nest of nestsOf(kernel)) for (const { extent } of nest) note(extent);
+  for (const expr of expressions) {
+    if (expr.kind === "position") note(expr.size);
+    if (expr.kind === "load") buffers.add(expr.buffer);
+  }
+  return { buffers: [...buffers], symbols: [...symbols] };
 }
 
 const freeNames = new WeakMap<Expr, ReadonlySet<string>>();

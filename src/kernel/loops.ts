@@ -88,8 +88,10 @@ function splitFor({ left, right }: sz.Application, whole: Axis): Reindexing | un
 export const unsplitName = (name: string): string => name.replace(/[oi]+$/, "");
 
 export function splitAxes(kernel: Kernel): Kernel {
+  const indices = indicesOf(kernel);
+  if (divisionsIn(indices).length === 0) return kernel;
   const free = nestsOf(kernel).flatMap((nest) => nest.filter(({ name }) => name !== kernel.serial));
-  return findSplits(indicesOf(kernel), free).splits.reduce(reindex, kernel);
+  return findSplits(indices, free).splits.reduce(reindex, kernel);
 }
 
 /**
@@ -97,6 +99,8 @@ export function splitAxes(kernel: Kernel): Kernel {
  * so that it is computed once for the row.
  */
 export function orderAxes(kernel: Kernel): Kernel {
+  const axes = byStride(kernel.axes, kernel.store.offset);
+  if (!expressionsOf(kernel).some(({ kind }) => kind === "reduce")) return { ...kernel, axes };
   const ordered = mapExpressions(kernel, (expr) => {
     if (expr.kind !== "reduce") return expr;
     const offsets = loadsUnder(expr.operands).map(({ offset }) => offset);
@@ -104,7 +108,7 @@ export function orderAxes(kernel: Kernel): Kernel {
   });
   const reductions = expressionsOf(ordered).filter(({ kind }) => kind === "reduce");
   const users = ({ name }: Axis): number => reductions.filter((reduction) => dependsOn(reduction, name)).length;
-  return { ...ordered, axes: byStride(kernel.axes, kernel.store.offset).sort((a, b) => users(b) - users(a)) };
+  return { ...ordered, axes: axes.sort((a, b) => users(b) - users(a)) };
 }
 
 /** Merges each pair of neighbouring axes that every index walks as one. */

@@ -50,7 +50,14 @@ export interface PoolFunctions {
   readonly serve: SsaFunction;
 }
 
+const built = new WeakMap<Target, PoolFunctions>();
+
 export function poolFunctions(target: Target): PoolFunctions {
+  if (!built.has(target)) built.set(target, buildPool(target));
+  return built.get(target) as PoolFunctions;
+}
+
+function buildPool(target: Target): PoolFunctions {
   const drain = buildFunction("drain", target, 4, buildDrain);
   const share = buildFunction("share", target, 6, (b, parameters) => buildShare(b, parameters, drain));
   const launch = buildFunction("launch", target, 5, (b, parameters) => buildLaunch(b, parameters, share));

@@ -35,8 +35,8 @@ const byDepth = (values: Value[]): Value[] => (values.length > 1 ? values.sort((
 function lowerAtom(b: SsaBuilder, atom: sz.Atom, lookup: Lookup, type: ScalarType): Value {
   if (atom.kind === "variable") return lookup(atom.key);
   // Sums and products may wrap on the way to a result that fits, but the operands of an atom may not.
-  const whole = sz.ofAtom(atom);
-  if (type === "i32" && !sz.hasIndex(whole)) return b.convert(lowerWideSize(b, whole, lookup), type);
+  if (type === "i32" && !sz.hasIndex(sz.ofAtom(atom)))
+    return b.convert(lowerWideSize(b, sz.ofAtom(atom), lookup), type);
   const [left, right] = [lowerSize(b, atom.left, lookup, type), lowerSize(b, atom.right, lookup, type)];
   if (atom.kind !== "floorDiv") return b.arithmetic(atom.kind, left, right);
   if (typeof atom.right === "number" && Number.isInteger(Math.log2(atom.right)))

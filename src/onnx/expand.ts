@@ -74,10 +74,12 @@ class Scope implements Surroundings {
 
   private expandNode(source: SourceNode): void {
     const operands = source.inputs.map((name) => (name === "" ? undefined : this.lookUp(name)));
-    const results = [this.apply(new OnnxNode(source, operands, this))].flat();
-    const kinds = new Set(operands.map((operand) => (isValue(operand) ? operand.node?.op.kind : "constant")));
-    const onShapes = kinds.delete("sizes") && [...kinds].every((kind) => kind === "constant");
-    for (const [i, name] of source.outputs.entries()) {
+    const given = this.apply(new OnnxNode(source, operands, this));
+    const results: readonly Operand[] = Array.isArray(given) ? given : [given as Operand];
+    const kinds = operands.map((operand) => (isValue(operand) ? operand.node?.op.kind : "constant"));
+    const onShapes = kinds.includes("sizes") && kinds.every((kind) => kind === "sizes" || kind === "constant");
+    for (let i = 0; i < source.outputs.length; i++) {
+      const name = source.outputs[i];
       if (name === "") continue;
       if (i >= results.length) throw new TensorkilnError("unsupported", `its output ${i} is not supported`);
       const result = results[i];

@@ -36,8 +36,9 @@ export class Rewriter extends Builder {
   }
 
   override emit(op: Op<PlainKind>, inputs: readonly Value[]): readonly Value[] {
-    for (const { apply } of this.rules.get(op.kind) ?? []) {
-      const replacement = apply(this, op, inputs);
+    const rules = this.rules.get(op.kind) ?? [];
+    for (let i = 0; i < rules.length; i++) {
+      const replacement = rules[i].apply(this, op, inputs);
       if (replacement) return [replacement];
     }
     return super.emit(op, inputs);

@@ -81,8 +81,7 @@ export function layoutIndices({ op, inputs }: Node, indices: readonly Size[]): S
 
 /** Axes are regrouped only between the points where both shapes have covered the same number of elements. */
 function reshapeIndices(indices: readonly Size[], from: readonly Size[], to: readonly Size[]): Size[] {
-  const prefixes = (shape: readonly Size[]): string[] =>
-    shape.map((_, i) => sz.keyOf(sz.product(shape.slice(0, i + 1))));
+  const prefixes = (shape: readonly Size[]): string[] => runningProducts(shape).map(sz.keyOf);
   const [fromPrefixes, toPrefixes] = [prefixes(from), prefixes(to)];
   const result: Size[] = [];
   let start = 0;
@@ -94,6 +93,12 @@ function reshapeIndices(indices: readonly Size[], from: readonly Size[], to: rea
     start = i + 1;
   }
   return to.map((_, i) => result[i] ?? 0);
+}
+
+function runningProducts(sizes: readonly Size[]): Size[] {
+  const products: Size[] = [];
+  for (const size of sizes) products.push(sz.mul(products.at(-1) ?? 1, size));
+  return products;
 }
 
 export const linearize = (indices: readonly Size[], shape: readonly Size[]): Size =>
