@@ -40,9 +40,9 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
     lines.push(`  v${names.size}: ${expr.dtype} = ${describe(expr)}`);
     names.set(expr, `v${names.size}`);
     if (!contraction?.operands.includes(expr) || !contraction.operands.every((operand) => names.has(operand))) continue;
-    const { operands, padded, paired, columns, vectors, rows } = contraction;
+    const { operands, padded, group, columns, vectors, rows } = contraction;
     const factors = operands.map((operand, i) => name(operand) + (padded[i] ? " (packed)" : ""));
-    const tile = `rows along ${rows?.name ?? "nothing"}, ${vectors} vectors along ${columns.name}${paired ? ", in pairs" : ""}`;
+    const tile = `rows along ${rows?.name ?? "nothing"}, ${vectors} vectors along ${columns.name}${group > 1 ? `, in groups of ${group}` : ""}`;
     lines.push(`  accumulator = sum of ${factors.join(" * ")} over ${nest(contraction.axes) || "one point"}; ${tile}`);
   }
   lines.push(`  b0[${sz.keyOf(store.offset)}] ${store.combine ? `${store.combine}=` : "="} ${name(store.value)}`);

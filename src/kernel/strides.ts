@@ -38,12 +38,12 @@ export function strideAlong(index: Size, name: string): Size | undefined {
   return stride;
 }
 
-/** The distance that an index moves for each step along an axis, on average, at nominal sizes. */
+/** The distance that an index moves in the first step along an axis, or if that is none, on average. */
 export function nominalStride(index: Size, { name, extent }: Axis): number {
   const steps = Math.max(1, nominal(extent) - 1);
   const at = (position: number): number =>
     sz.evaluateWith(index, (variable) => (variable.key === name ? position : nominalVariable(variable)));
-  return Math.abs(at(steps) - at(0)) / steps;
+  return Math.abs(at(1) - at(0)) || Math.abs(at(steps) - at(0)) / steps;
 }
 
 /** Orders axes so that an index moves least along the last. Those that it ignores keep their places. */

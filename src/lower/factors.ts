@@ -22,11 +22,11 @@ export interface Factor {
   readonly direct?: { readonly load: Expr<"load">; readonly rowStride: Size; readonly stepStride: Size };
 }
 
-export function factorsOf({ operands, padded, paired, columns, rows, axes }: Contraction, width: number): Factor[] {
+export function factorsOf({ operands, padded, group, columns, rows, axes }: Contraction, width: number): Factor[] {
   const column = sz.add(sz.mul(sz.symbol(PANEL), width), sz.index(COLUMN, width));
   return substituteIn(operands, columns.name, column).map((expr, side) => {
     const factor = { expr, isVector: dependsOn(expr, COLUMN), padded: padded[side] };
-    const load = paired ? expr.operands[0] : expr;
+    const load = group > 1 ? expr.operands[0] : expr;
     if (load.kind !== "load") return factor;
     const along = (axis: Axis | undefined): Size | undefined => (axis ? strideAlong(load.offset, axis.name) : 0);
     const [rowStride, stepStride] = [along(rows), along(axes.at(-1))];
@@ -39,12 +39,7 @@ export function factorsOf({ operands, padded, paired, columns, rows, axes }: Con
 /** Gives a factor's vector for a step of the innermost sum, a row of the tile, and a vector of its columns. */
 export type FactorReader = (step: number, row: number, vector: number) => Value;
 
-export function factorReader(
-  c: Context,
-  { paired, rows, axes }: Contraction,
-  factor: Factor,
-  tile: Tile,
-): FactorReader {
+export function factorReader(c: Context, { group, rows, axes }: Contraction, factor: Factor, tile: Tile): FactorReader {
   const { b } = c;
   const { lanes } = b.target;
   const { expr, isVector, direct } = factor;
@@ -75,13 +70,13 @@ export function factorReader(
   const starts = new Map<string, Address>();
   const read = (address: Address, vector: number): Value => {
     if (!isVector) return b.loadSplat(dtype === "float32" ? "f32" : "i32", address);
-    if (!paired) return c.load(dtype, address, { count: countIn(vector) });
-    return b.load(dtype === "int16" ? "i32" : dtype === "int8" ? "i8x2" : "u8x2", address, { vector: true });
+    if (group === 1) return c.load(dtype, address, { count: countIn(vector) });
+    return b.load(group * bytesOf(dtype) === 4 ? "i32" : dtype === "int8" ? "i8x2" : "u8x2", address, { vector: true });
   };
   return (step, row, given) => {
     const vector = isVector ? given : 0;
     const shift = sz.add(sz.mul(rowStride, row), sz.mul(stepStride, step));
-    const distance = sz.constantOf(shift) + vector * lanes * (paired ? 2 : 1);
+    const distance = sz.constantOf(shift) + vector * lanes * group;
     const far = sz.sub(shift, sz.constantOf(shift));
     const key = sz.keyOf(far);
     return once(`${key} ${distance} ${vector}`, () => {

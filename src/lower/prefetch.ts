@@ -31,7 +31,7 @@ const MAX_LINES = 4;
 /** Smaller panels belong to weights that stay in the cache. */
 const MIN_PANEL_BYTES = 8192;
 /** A tile that has a panel of weights to itself reads it this far ahead. */
-const STREAM_AHEAD_BYTES = Number(process.env.PFA ?? 2048);
+const STREAM_AHEAD_BYTES = 2048;
 
 function prefetchLines(c: Context, base: Value, offset: number, bytes: number, level: 1 | 2): void {
   for (let line = 0; line * LINE_BYTES < bytes; line++)
@@ -59,13 +59,7 @@ export function prefetchFactors(
     if (isVector && padded && factors.some((other) => !other.isVector)) {
       const panelBytes = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytes);
       if (tile.sharersLog === 0)
-        prefetchLines(
-          c,
-          here.base,
-          here.offset + STREAM_AHEAD_BYTES,
-          steps * stepStride * bytes,
-          process.env.PFL ? 2 : 1,
-        );
+        prefetchLines(c, here.base, here.offset + STREAM_AHEAD_BYTES, steps * stepStride * bytes, 1);
       if (tile.sharersLog === 0 || typeof panelBytes !== "number" || panelBytes < MIN_PANEL_BYTES) continue;
       // Each tile of the block fetches its part of the next panel, which so arrives during the arithmetic.
       const start = c.atAll(
@@ -76,7 +70,12 @@ export function prefetchFactors(
         b.add(start, panelBytes),
         b.mul(tile.rowInBlock, Math.ceil((panelBytes >> tile.sharersLog) / tile.rows)),
       );
-      const ahead = b.add(part, b.shr(b.sub(here.base, start), tile.sharersLog));
+      const outer = c.at(name, b.word(0), undefined, () => c.address(load.buffer, load.offset).base);
+      const ahead = b.fma(
+        c.variable(name),
+        (stepStride * bytes) >> tile.sharersLog,
+        b.add(part, b.shr(b.sub(outer, start), tile.sharersLog)),
+      );
       prefetchLines(c, ahead, here.offset, (steps * stepStride * bytes) >> tile.sharersLog, 2);
     } else if (process.env.NOX) {
     } else if (isVector && rowStride > 0) {
@@ -124,7 +123,7 @@ export function prefetchResults(
 }
 
 /** Trips between the prefetch of a row that data chooses and its use: enough to cover a miss to memory. */
-const LOOKAHEAD = Number(process.env.LA ?? 12);
+const LOOKAHEAD = 8;
 
 /** In a loop over `along` that gathers or scatters rows, fetches the rows of a later trip. */
 export function prefetchIndexedRows(c: Context, store: Store, along: Span, [row, ...deeper]: readonly Span[]): void {

@@ -51,11 +51,11 @@ export function slidingTaps({ operands, columns, axes }: Contraction): number {
 
 /** As many rows as the registers hold, beside the operands in flight. */
 export function tileRows(contraction: Contraction, vectors: number, { registers, loadsFirst }: Target): number {
-  const { rows, operands, paired } = contraction;
+  const { rows, operands, group } = contraction;
   if (!rows) return 1;
-  const working = paired ? 1 : operands.some(({ kind }) => kind !== "load") ? WIDENING_REGISTERS : 0;
+  const working = group > 1 ? group / 2 : operands.some(({ kind }) => kind !== "load") ? WIDENING_REGISTERS : 0;
   const inFlight = vectors * Math.max(1, slidingTaps(contraction)) + 1 + working;
-  if (loadsFirst) return Number(process.env.ROWS ?? 0) || (paired || working === 0 ? LOADED_ROWS : LOADED_ROWS - 1);
+  if (loadsFirst) return Number(process.env.ROWS ?? 0) || (group > 1 || working === 0 ? LOADED_ROWS : LOADED_ROWS - 1);
   const apart = indicesUnder(operands).some((index) => typeof strideAlong(index, rows.name) !== "number");
   const fitting = Math.min(Math.floor((registers - inFlight) / vectors), apart ? MAX_ROWS_APART : MAX_ROWS);
   // Row counts are mostly even, so an odd tile would mostly leave a remainder.
@@ -71,7 +71,7 @@ export function lowerTile(
   destination: Value,
 ): void {
   const { b } = c;
-  const { axes, rows, paired } = contraction;
+  const { axes, rows, group } = contraction;
 
   /** Adds `steps` consecutive terms of the innermost sum to each accumulator. */
   const multiplyAdd = (before: readonly Value[], steps: number): Value[] => {
@@ -81,7 +81,7 @@ export function lowerTile(
       for (let vector = 0; vector < tile.vectors; vector++) {
         const at = row * tile.vectors + vector;
         const [x, y] = [left(step, row, vector), right(step, row, vector)];
-        sums[at] = paired ? b.add(sums[at], b.dotPairs(x, y)) : b.fma(x, y, sums[at]);
+        sums[at] = group === 1 ? b.fma(x, y, sums[at]) : b.add(sums[at], b.dot(group, x, y));
       }
     }
     return sums;

@@ -6,6 +6,7 @@ import { countOf, type TensorData } from "../graph/data.ts";
 import { producer, uniformValue, type Value } from "../graph/graph.ts";
 import { inferTypes } from "../graph/infer.ts";
 import { sizesOf } from "../graph/primitives.ts";
+import { unbroadcast } from "./layouts.ts";
 import { type Rule, rule } from "./rewrite.ts";
 
 /** Enough for the per-channel arithmetic of any layer, and little enough for the interpreter to take no time. */
@@ -46,10 +47,15 @@ export const FOLDING_RULES: readonly Rule[] = [
       "gather",
     ],
     (g, op, inputs) => {
-      const operands = inputs.flatMap((input) => dataOf(input) ?? []);
-      if (operands.length < inputs.length || sizesOf(op).some((size) => typeof size !== "number")) return undefined;
-      const types = [...operands, ...inferTypes(op, inputs, () => {})];
-      if (!types.every(({ shape }) => isSmall(shape))) return undefined;
+      if (!inputs.every((input) => dataOf(unbroadcast(input)) && isSmall(input.shape))) return undefined;
+      // What only repeats is better computed before the broadcast, where it stays recognisably uniform.
+      if (inputs.length > 0 && !inputs.some(dataOf)) return undefined;
+      if (sizesOf(op).some((size) => typeof size !== "number")) return undefined;
+      if (!inferTypes(op, inputs, () => {}).every(({ shape }) => isSmall(shape))) return undefined;
+      const operands = inputs.map((input) => {
+        const data = dataOf(unbroadcast(input)) as TensorData;
+        return dataOf(input) ?? evaluateOp({ kind: "broadcast", shape: input.shape }, [data], new Map())[0];
+      });
       try {
         return g.constant(evaluateOp(op, operands, new Map())[0]);
       } catch (error) {

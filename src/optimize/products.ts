@@ -1,12 +1,14 @@
 /**
  * Rules that give a contraction the operands that its template is fast on. It sums in 32 bits, widens weights in
- * registers, and takes small integers two at a time if the activations are stored in 16 bits.
+ * registers, and takes small integers several at a time if they come straight from memory.
  */
 
 import { elementsOf } from "../graph/data.ts";
 import { bytesOf, isFloat, isInteger } from "../graph/dtype.ts";
-import { isKind, producer, type Value } from "../graph/graph.ts";
-import type { Op, PlainKind } from "../graph/primitives.ts";
+import { isKind, type Node, producer, uniformValue, type Value } from "../graph/graph.ts";
+import type { BinaryFunction, Op, PlainKind } from "../graph/primitives.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
 import { dataOf } from "./folding.ts";
 import { unbroadcast } from "./layouts.ts";
 import { type Rewriter, type Rule, rule } from "./rewrite.ts";
@@ -37,11 +39,68 @@ function isByte(x: Value): boolean {
 
 /** The two terms of a quantised integer less its zero point. */
 function centered(x: Value): readonly Value[] | undefined {
-  const difference = producer(x, "binary");
-  return difference?.op.fn === "sub" && difference.inputs.every(isByte) ? difference.inputs : undefined;
+  const terms = binaryOf(x, "sub");
+  return terms?.every(isByte) ? terms : undefined;
 }
 
-const isStored = (x: Value): boolean => dataOf(sourceOf(producer(sourceOf(x), "cast")?.inputs[0] ?? x)) !== undefined;
+const isPadded = (x: Value): boolean =>
+  x !== sourceOf(x) && (isKind(x.node, "pad") || isPadded((x.node as Node).inputs[0]));
+
+const summedAxes = (labels: readonly number[], rank: number): number[] =>
+  [...labels.keys()].filter((axis) => labels[axis] >= rank);
+
+/** An operand's factor that is 1 long on the summed axes, in the shape of the contraction's result. */
+function spread(g: Rewriter, factor: Value, labels: readonly number[], shape: readonly Size[]): Value {
+  const ordered = g.transpose(
+    factor,
+    [...labels.keys()].sort((a, b) => labels[a] - labels[b]),
+  );
+  return g.broadcast(
+    g.reshape(
+      ordered,
+      shape.map((_, label) => factor.shape[labels.indexOf(label)] ?? 1),
+    ),
+    shape,
+  );
+}
+
+/** Σ (a - z)·b = Σ a·b - z·Σ b, exactly, since integers wrap. */
+function withoutZeroPoint(
+  g: Rewriter,
+  op: Op<"contract">,
+  operands: readonly Value[],
+  side: number,
+): Value | undefined {
+  const [x, other] = [operands[side], operands[1 - side]];
+  const terms = x.dtype === "int32" ? centered(sourceOf(x)) : undefined;
+  if (!terms) return undefined;
+  const zero = unbroadcast(terms[1]);
+  const products = (): Value => g.emit(op, operands.with(side, restart(g, x, terms[0])))[0];
+  if (dataOf(zero)?.bytes.every((byte) => byte === 0)) return products();
+
+  const [labels, otherLabels] = side === 0 ? [op.left, op.right] : [op.right, op.left];
+  const isScalar = zero.shape.every((size) => size === 1);
+  const staysPut = x === sourceOf(x) && summedAxes(labels, op.rank).every((axis) => zero.shape[axis] === 1);
+  if (!(staysPut || (isScalar && !isPadded(x)))) return undefined;
+  const sum = products();
+  const axes = summedAxes(otherLabels, op.rank);
+  const totals = g.reshape(
+    g.reduce("add", other, axes),
+    other.shape.map((size, axis) => (axes.includes(axis) ? 1 : size)),
+  );
+  const zeros = spread(
+    g,
+    staysPut
+      ? zero
+      : g.reshape(
+          zero,
+          x.shape.map(() => 1),
+        ),
+    labels,
+    sum.shape,
+  );
+  return g.binary("sub", sum, g.binary("mul", zeros, spread(g, totals, otherLabels, sum.shape)));
+}
 
 export const PRODUCT_RULES: readonly Rule[] = [
   rule("a narrow contraction sums in 32 bits", ["contract"], (g, op, operands) => {
@@ -51,54 +110,44 @@ export const PRODUCT_RULES: readonly Rule[] = [
     return g.cast(g.emit(op, wide)[0], dtype);
   }),
 
-  // Σ x·(w - z) = Σ x·w - z·Σ x, exactly, since integers wrap.
-  rule("the weights' zero point leaves the sum", ["contract"], (g, op, [x, w]) => {
-    const [weights, zero] = (x.dtype === "int32" && centered(sourceOf(w))) || [];
-    const zeroPoints = zero && dataOf(unbroadcast(zero));
-    if (!zeroPoints || !isStored(weights)) return undefined;
-    const products = g.emit(op, [x, restart(g, w, weights)]);
-    if (zeroPoints.bytes.every((byte) => byte === 0)) return products[0];
-    const summed = [...op.right.keys()].filter((axis) => op.right[axis] >= op.rank);
-    if (sourceOf(w) !== w || summed.some((axis) => zeroPoints.shape[axis] !== 1 || w.shape[axis] === 0))
-      return undefined;
-    const kept = (labels: readonly number[]): number[] => labels.filter((label) => label < op.rank);
-    const sums = g.reduce(
-      "add",
-      x,
-      [...op.left.keys()].filter((axis) => op.left[axis] >= op.rank),
-    );
-    const firsts = g.slice(
-      zero,
-      w.shape.map(() => 0),
-      w.shape.map((size, axis) => (summed.includes(axis) ? 1 : size)),
-    );
-    const zeros = g.reshape(
-      firsts,
-      w.shape.filter((_, axis) => !summed.includes(axis)),
-    );
-    const { shape } = products[0];
-    const spread = (value: Value, labels: readonly number[]): Value => {
-      const ordered = g.transpose(
-        value,
-        [...labels.keys()].sort((a, b) => labels[a] - labels[b]),
-      );
-      return g.broadcast(
-        g.reshape(
-          ordered,
-          shape.map((size, label) => (labels.includes(label) ? size : 1)),
-        ),
-        shape,
-      );
-    };
-    return g.binary("sub", products[0], g.binary("mul", spread(sums, kept(op.left)), spread(zeros, kept(op.right))));
+  rule(
+    "a zero point leaves the sum",
+    ["contract"],
+    (g, op, operands) => withoutZeroPoint(g, op, operands, 1) ?? withoutZeroPoint(g, op, operands, 0),
+  ),
+
+  rule("padded quantised activations are stored in 16 bits", ["contract"], (g, op, [x, weights]) => {
+    const source = sourceOf(x);
+    if (x.dtype !== "int32" || !isPadded(x) || !(centered(source) || isByte(source))) return undefined;
+    return g.emit(op, [g.cast(restart(g, x, g.cast(source, "int16")), "int32"), weights])[0];
   }),
 
-  rule("quantised activations are stored in 16 bits", ["contract"], (g, op, operands) => {
-    const side = operands.findIndex(
-      (x) => x.dtype === "int32" && !isStored(x) && (centered(sourceOf(x)) || isByte(sourceOf(x))),
-    );
-    if (side < 0 || dataOf(unbroadcast(sourceOf(operands[side])))) return undefined;
-    const narrow = restart(g, operands[side], g.cast(sourceOf(operands[side]), "int16"));
-    return g.emit(op, operands.with(side, g.cast(narrow, "int32")))[0];
+  // The exponentials are then computed once and not twice. Each is at most 1, and their sum at least 1.
+  rule("a softmax is normalised after the product that follows it", ["contract"], (g, op, [x, values]) => {
+    const [exponentials, scale] = (g.isUsedOnce(x) && binaryOf(x, "mul")) || [];
+    const [one, total] = (scale && binaryOf(unbroadcast(scale), "div")) || [];
+    const sum = total && uniformValue(one) === 1 ? producer(sourceOf(total), "reduce") : undefined;
+    if (sum?.op.fn !== "add" || sum.inputs[0] !== exponentials || !isShiftedExponential(exponentials, sum.op.axes))
+      return undefined;
+    const factor = unbroadcast(scale);
+    if (!summedAxes(op.left, op.rank).every((axis) => factor.shape[axis] === 1 && sum.op.axes.includes(axis)))
+      return undefined;
+    // With nothing to sum the product is 0, and the scale infinite.
+    if (!sz.provesNonNegative(sz.sub(sz.product(sum.op.axes.map((axis) => x.shape[axis])), 1))) return undefined;
+    const [product] = g.emit(op, [exponentials, values]);
+    return g.binary("mul", product, spread(g, factor, op.left, product.shape));
   }),
 ];
+
+function binaryOf(x: Value, fn: BinaryFunction): readonly Value[] | undefined {
+  const node = producer(x, "binary");
+  return node?.op.fn === fn ? node.inputs : undefined;
+}
+
+/** Whether `x` is `exp(s - max s)`, with the maximum over these axes. */
+function isShiftedExponential(x: Value, axes: readonly number[]): boolean {
+  const exp = producer(x, "unary");
+  const [scores, shift] = (exp?.op.fn === "exp" && binaryOf(exp.inputs[0], "sub")) || [];
+  const peak = shift && producer(sourceOf(shift), "reduce");
+  return peak?.op.fn === "max" && peak.inputs[0] === scores && peak.op.axes.join() === axes.join();
+}

@@ -3,12 +3,11 @@
  * convolutions differ only in which axes each operand moves with, and that is all this file looks at.
  */
 
-import { bytesOf, type DType } from "../graph/dtype.ts";
+import { bytesOf } from "../graph/dtype.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import {
   type Axis,
-  axis,
   type Contraction,
   dependsOn,
   type Expr,
@@ -21,6 +20,7 @@ import {
   substituteIn,
 } from "../kernel/kernel.ts";
 import { byStride, dominant, mentions, nominal, nominalPoints, strideAlong } from "../kernel/strides.ts";
+import { inGroups } from "./grouping.ts";
 import type { Product } from "./inline.ts";
 import { isWeight, type Packer, pack } from "./packing.ts";
 
@@ -29,6 +29,7 @@ export interface VectorUnit {
   readonly lanes: number;
   readonly registers: number;
   readonly loadsFirst: boolean;
+  readonly dotsQuads: boolean;
 }
 
 /** Cycles to move one element that is not contiguous, when a vector's multiply-add takes one half. */
@@ -117,52 +118,23 @@ export function tile(
       product.axes,
     ),
   );
-  const paired = isElementwise ? undefined : inPairs({ operands: product.operands, axes: ordered }, columns);
-  const { operands, axes: summed } = paired ?? { operands: product.operands, axes: ordered };
-  const packing = {
-    outer: axes.filter((each) => each !== columns),
-    columns,
-    width,
-    summed,
-    inner: paired ? [PAIR] : [],
-  };
+  const grouped = inGroups({ operands: product.operands, axes: ordered }, columns, unit.dotsQuads, packer);
+  const { operands, axes: summed } = grouped ?? { operands: product.operands, axes: ordered };
+  const outer = axes.filter((each) => each !== columns);
+  const packing = { outer, columns, width, summed, inner: grouped ? [grouped.group] : [] };
   const packs = (expr: Expr): expr is Expr<"load"> =>
-    expr.kind === "load" && (paired ? moves(expr) : needsPacking(expr));
+    expr.kind === "load" && (grouped ? moves(expr) : needsPacking(expr));
   const packed = mapUnder(operands, (expr) => (packs(expr) ? pack(expr, packing, packer) : expr));
+  // Beyond the last column, packed weights are zeros. Anything else there could be slow to multiply, if a float.
+  const isPadded = (load: Expr<"load">): boolean => packs(load) && (isWeight(load) || grouped !== undefined);
   return {
-    operands: paired ? substituteIn(packed, PAIR.name, 0) : packed,
-    paired: paired !== undefined,
-    // Beyond the last column, packed weights are zeros. Anything else there could be slow to multiply, if a float.
-    padded: operands.map((operand) =>
-      loadsUnder([operand]).every((x) => !moves(x) || (packs(x) && (isWeight(x) || paired))),
-    ),
+    operands: grouped ? substituteIn(packed, grouped.group.name, 0) : packed,
+    group: grouped ? (grouped.group.extent as 2 | 4) : 1,
+    padded: operands.map((operand) => loadsUnder([operand]).filter(moves).every(isPadded)),
     axes: summed,
     columns,
     vectors,
     rows: undefined,
-  };
-}
-
-const PAIR: Axis = axis("pair$", 2);
-const PAIRABLE: readonly DType[] = ["int8", "uint8", "int16"];
-
-/** A sum of narrow integers with its innermost axis taken two terms at a time, if the operands allow. */
-function inPairs({ operands, axes }: Product, columns: Axis): Product | undefined {
-  const inner = axes.at(-1);
-  if (!inner || sz.mod(inner.extent, 2) !== 0) return undefined;
-  const sources = operands.map((operand) =>
-    operand.kind === "cast" && operand.dtype === "int32" ? operand.operands[0] : undefined,
-  );
-  const suits = (source: Expr | undefined): boolean => {
-    if (source?.kind !== "load" || !dependsOn(source, inner.name)) return false;
-    if (dependsOn(source, columns.name)) return PAIRABLE.includes(source.dtype);
-    return source.dtype === "int16" && strideAlong(source.offset, inner.name) === 1;
-  };
-  if (!sources.every(suits)) return undefined;
-  const pairs = axis(inner.name, sz.floorDiv(inner.extent, 2));
-  return {
-    operands: substituteIn(operands, inner.name, sz.add(sz.mul(pairs.index, 2), PAIR.index)),
-    axes: axes.with(-1, pairs),
   };
 }
 

@@ -13,6 +13,7 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Axis } from "../kernel/kernel.ts";
 import { divisionsIn, findSplits } from "../kernel/loops.ts";
+import { GROUPABLE } from "./grouping.ts";
 import { contractIndices, indicesKey, layoutIndices, ROLES, reduceIndices, Variables } from "./indexing.ts";
 import { costOf, type Traits } from "./traits.ts";
 
@@ -204,8 +205,9 @@ class Fusion {
     const [value] = node.outputs;
     const { fixed, generated, cost, sourceBytes } = this.traitsOf(value);
     if (!fixed) {
-      const isPairable = isKind(node, "cast") && value.dtype === "int32" && node.inputs[0].dtype === "int16";
-      return isPairable && requests.every(({ memory }) => memory === "operand");
+      const extendsInteger =
+        isKind(node, "cast") && value.dtype === "int32" && GROUPABLE.includes(node.inputs[0].dtype);
+      return extendsInteger && requests.some(({ memory }) => memory === "operand");
     }
     if (generated) return false;
     const bytes = (sz.product(value.shape) as number) * bytesOf(value.dtype);

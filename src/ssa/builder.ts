@@ -1,11 +1,13 @@
 /**
  * Builds SSA functions. It optimises as it goes: a pure operation is folded, shared with an equal one in scope, and
- * hoisted out of every loop that does not change its operands. Nothing is hoisted out of an `if`.
+ * hoisted out of every loop that does not change its operands. Nothing is hoisted out of an `if`. Addresses
+ * in a counted loop become pointers that it carries.
  */
 
 import { invariant, present } from "../error.ts";
 import { removeDeadCode } from "./dead-code.ts";
 import { fold } from "./fold.ts";
+import { type Pointer, Pointers } from "./pointers.ts";
 import {
   type Address,
   type Arithmetic,
@@ -38,6 +40,8 @@ interface OpenBlock {
   readonly instructions: Instruction[];
   /** The depth of the outermost block that pure operations may move to. */
   readonly floor: number;
+  /** Set for the body of a counted loop. */
+  pointers?: Pointers;
 }
 
 /** A pure operation that has been built, and the one before it that has the same newest operand. */
@@ -177,8 +181,8 @@ export class SsaBuilder {
     return this.add(this.mul(operands[0], operands[1]), operands[2]);
   }
 
-  dotPairs(a: Value, b: Value): Value {
-    return this.operation("dotPairs", "i32", true, [a, b]);
+  dot(terms: 2 | 4, a: Value, b: Value): Value {
+    return this.operation(terms === 2 ? "dotPairs" : "dotQuads", "i32", true, [a, b]);
   }
 
   /** At least one of the choices is a value. */
@@ -297,22 +301,24 @@ export class SsaBuilder {
     if (entered === 0) return initial;
     const parameters = initial.map(({ type, vector }) => this.newValue(type, vector, this.blocks.length));
     let repeat: Value | undefined;
+    let pointers: readonly Pointer[] = [];
     const body = this.block(this.open.floor, () => {
       const built = build(parameters);
       repeat = built.repeat;
-      return built.next;
+      pointers = this.open.pointers?.carried ?? [];
+      return [...built.next, ...pointers.map(({ parameter, increment }) => this.add(parameter, increment))];
     });
-    const results = initial.map(({ type, vector }) => this.newValue(type, vector));
+    const results = body.yields.map(({ type, vector }) => this.newValue(type, vector));
     this.append({
       kind: "loop",
       enter: entered === undefined ? enter : undefined,
-      initial,
-      parameters,
+      initial: [...initial, ...pointers.map(({ first }) => first)],
+      parameters: [...parameters, ...pointers.map(({ parameter }) => parameter)],
       body,
       repeat: present(repeat, "loop condition"),
       results,
     });
-    return results;
+    return results.slice(0, initial.length);
   }
 
   /** Counts a word from `start` up to `end` by a positive `step`, carrying values from trip to trip. */
@@ -327,6 +333,7 @@ export class SsaBuilder {
     const span = Number(constantOf(limit)) - Number(constantOf(first));
     if (span > 0 && span <= step) return build(first, initial) ?? [];
     const trip = ([counter, ...carried]: readonly Value[]): { next: Value[]; repeat: Value } => {
+      this.open.pointers = new Pointers(this, counter, first, this.word(step));
       const yields = build(counter, carried) ?? [];
       const following = this.add(counter, step);
       return { next: [following, ...yields], repeat: this.lt(following, limit) };
@@ -360,16 +367,16 @@ export class SsaBuilder {
 
   private block(floor: number, build: () => readonly Value[] | void): Block {
     const instructions: Instruction[] = [];
-    this.blocks.push({ instructions, floor });
+    this.blocks.push({ instructions, floor, pointers: undefined });
     const yields = build() ?? [];
     this.blocks.pop();
     return { instructions, yields };
   }
 
   /** Every target takes an offset from 0 to 2³¹. Any other joins the base. */
-  private encodable(address: Address): Address {
-    const { base, offset } = address;
-    return offset >= 0 && offset < 2 ** 31 ? address : { base: this.add(base, offset), offset: 0 };
+  private encodable({ base, offset }: Address): Address {
+    if (offset < 0 || offset >= 2 ** 31) return this.encodable({ base: this.add(base, offset), offset: 0 });
+    return { base: (!process.env.NOI && this.open.pointers?.reduce(base)) || base, offset };
   }
 
   /** The operand as a value of the model's type, and a vector if that is one. */

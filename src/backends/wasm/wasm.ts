@@ -12,6 +12,7 @@ export const SIMD128: Target = {
   word: "i32",
   partialNarrowAccess: true,
   loadsFirst: true,
+  dotsQuads: false,
   prefetches: false,
 };
 

@@ -157,6 +157,7 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   vpaddd: "x v m = 66 0f fe vex evex",
   vpsubd: "x v m = 66 0f fa vex evex",
   vpmulld: "x v m = 66 0f 38 40 vex evex",
+  vpmaddubsw: "x v m = 66 0f 38 04 vex evex",
   vpmaddwd: "x v m = 66 0f f5 vex evex",
   vpminsd: "x v m = 66 0f 38 39 vex evex",
   vpmaxsd: "x v m = 66 0f 38 3d vex evex",

@@ -68,6 +68,11 @@ export function selectVector(s: Selector, operation: Operation): void {
       else s.emit(mnemonic, out, use(s.of(a)), immediate(Number(count)));
       return;
     }
+    case "dotQuads": {
+      const pairs = s.compute(bits, "vpmaddubsw", use(s.of(a)), useAnywhere(s.of(b)));
+      s.emit("vpmaddwd", out, use(pairs), useAnywhere(s.pattern([0x1_0001], bits)));
+      return;
+    }
     case "fma": {
       // The instruction overwrites a source, so prefer one that nothing else needs.
       const overwritten = isExpendable(s, b, value) ? b : a;

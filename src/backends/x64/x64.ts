@@ -17,6 +17,7 @@ export const AVX2: Target = {
   word: "i64",
   partialNarrowAccess: false,
   loadsFirst: false,
+  dotsQuads: true,
   prefetches: true,
 };
 /** The F, DQ, BW and VL subsets. */
@@ -26,6 +27,7 @@ export const AVX512: Target = {
   word: "i64",
   partialNarrowAccess: true,
   loadsFirst: false,
+  dotsQuads: true,
   prefetches: true,
 };
 
