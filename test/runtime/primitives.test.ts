@@ -7,9 +7,13 @@ import { inDomain } from "../../src/graph/infer.ts";
 import { BINARY_DOMAINS, type Domain, UNARY_DOMAINS } from "../../src/graph/primitives.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
 import { type Agreement, identical, within, withinUlps } from "./compare.ts";
+import { INSTRUCTION_SETS } from "./targets.ts";
 import { expectAgreement } from "./trial.ts";
 
 type Expand = Source["expand"];
+
+/** To keep `npm test` quick, the instruction sets take turns at the dtypes other than float32. CI runs them all. */
+const EXHAUSTIVE = process.env.EXHAUSTIVE === "1";
 
 const FLOAT_EDGES = [
   ...[0, 0.1, 0.49999997, 0.5, 1, 1.5, 2, 2.5, 3, 7, 127.5, 128, 255.9, 256, 32768, 65504, 65520, 65536],
@@ -88,6 +92,12 @@ function agreementFor(fn: string, dtype: DType): Agreement {
 }
 
 describe.each(DTYPES)("%s", (dtype) => {
+  let turn = DTYPES.indexOf(dtype);
+  const check = (what: string, expand: Expand, calls: TensorData[][], agree: Agreement): void => {
+    const targets =
+      EXHAUSTIVE || dtype === "float32" ? INSTRUCTION_SETS : [INSTRUCTION_SETS[turn++ % INSTRUCTION_SETS.length]];
+    expectAgreement(what, expand, calls, agree, targets);
+  };
   const count = edgesOf(dtype).length;
   // No length is a multiple of a vector, and one is shorter than any.
   const singles = [3, count | 1, 97].map((length) => [cycle(dtype, [length])]);
@@ -95,14 +105,14 @@ describe.each(DTYPES)("%s", (dtype) => {
 
   test("unary", () => {
     for (const fn of namesFor(UNARY_DOMAINS, dtype)) {
-      expectAgreement(fn, (g, [x]) => [g.unary(fn, x)], singles, agreementFor(fn, dtype));
+      check(fn, (g, [x]) => [g.unary(fn, x)], singles, agreementFor(fn, dtype));
     }
   });
 
   test("binary", () => {
     for (const fn of namesFor(BINARY_DOMAINS, dtype)) {
       const apply: Expand = (g, [a, b]) => [g.binary(fn, a, g.conform(b, a.shape, String))];
-      expectAgreement(fn, apply, pairs, agreementFor(fn, dtype));
+      check(fn, apply, pairs, agreementFor(fn, dtype));
     }
   });
 
@@ -117,7 +127,7 @@ describe.each(DTYPES)("%s", (dtype) => {
             ...others.slice(0, 3).map((other) => g.binary(fn, other, x)),
           ];
         };
-        expectAgreement(fn, apply, [singles[1]], agreementFor(fn, dtype));
+        check(fn, apply, [singles[1]], agreementFor(fn, dtype));
       }
     });
 
@@ -127,14 +137,14 @@ describe.each(DTYPES)("%s", (dtype) => {
       const masks = (["equal", "notEqual", "less", "lessEqual"] as const).map((fn) => g.compare(fn, a, b));
       return [...masks, g.select(masks[2], a, b)];
     };
-    expectAgreement("compare", apply, pairs, identical);
+    check("compare", apply, pairs, identical);
   });
 
   test("cast and bitcast", () => {
     for (const to of DTYPES.filter((other) => other !== dtype)) {
-      expectAgreement(`cast to ${to}`, (g, [x]) => [g.cast(x, to)], singles, identical);
+      check(`cast to ${to}`, (g, [x]) => [g.cast(x, to)], singles, identical);
       if (bytesOf(to) !== bytesOf(dtype) || [to, dtype].includes("bool")) continue;
-      expectAgreement(`bitcast to ${to}`, (g, x) => g.emit({ kind: "bitcast", dtype: to }, x), singles, identical);
+      check(`bitcast to ${to}`, (g, x) => g.emit({ kind: "bitcast", dtype: to }, x), singles, identical);
     }
   });
 
@@ -143,7 +153,7 @@ describe.each(DTYPES)("%s", (dtype) => {
       g.iota(dtype, shape[0]),
       ...g.emit({ kind: "sizes", dtype, shape: [3], values: [shape[0], -1, 0] }, []),
     ];
-    expectAgreement("iota", apply, [[cycle("bool", [3])], [cycle("bool", [2051])]], identical);
+    check("iota", apply, [[cycle("bool", [3])], [cycle("bool", [2051])]], identical);
   });
 
   test("reduce and cumulate", () => {
@@ -155,7 +165,7 @@ describe.each(DTYPES)("%s", (dtype) => {
     for (const fn of (["add", "mul", "max", "min"] as const).filter((name) => inDomain(dtype, BINARY_DOMAINS[name]))) {
       const apply: Expand = (g, [x]) =>
         [0, 1].flatMap((axis) => [g.reduce(fn, x, [axis]), ...g.emit({ kind: "cumulate", fn, axis }, [x])]);
-      expectAgreement(fn, apply, calls, within(0));
+      check(fn, apply, calls, within(0));
     }
   });
 
@@ -171,7 +181,7 @@ describe.each(DTYPES)("%s", (dtype) => {
         [y, g.constant(b)].map((right) =>
           g.contract(g.conform(x, [x.shape[0], 19], String), [0, 2], g.conform(right, [19, 35], String), [2, 1], 2),
         );
-      expectAgreement("contract", apply, [[a, b]], within(0));
+      check("contract", apply, [[a, b]], within(0));
     });
 
   test("layouts keep every value", () => {
@@ -189,7 +199,7 @@ describe.each(DTYPES)("%s", (dtype) => {
         ...padded,
       ];
     };
-    expectAgreement("layout", apply, [[cycle(dtype, [5, 19])]], identical);
+    check("layout", apply, [[cycle(dtype, [5, 19])]], identical);
   });
 
   test("gather and scatter", () => {
@@ -201,6 +211,6 @@ describe.each(DTYPES)("%s", (dtype) => {
         g.emit({ kind: "scatter", axis: 0, fn, operation: "put" }, [x, at, g.conform(updates, at.shape, String)]),
       ),
     ];
-    expectAgreement("indexing", apply, [[cycle(dtype, [19]), indices, cycle(dtype, [41])]], within(0));
+    check("indexing", apply, [[cycle(dtype, [19]), indices, cycle(dtype, [41])]], within(0));
   });
 });

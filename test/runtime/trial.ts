@@ -30,21 +30,22 @@ export function runOnce(device: string, expand: Source["expand"], inputs: readon
   }
 }
 
-/** Expects every instruction set to give the reference's results for each call. */
+/** Expects every target to give the reference's results for each call. */
 export function expectAgreement(
   what: string,
   expand: Source["expand"],
   calls: readonly TensorData[][],
   agree: Agreement,
+  targets: readonly string[] = INSTRUCTION_SETS,
 ): void {
-  const programs = ["reference", ...INSTRUCTION_SETS].map((device) => compile(device, expand));
+  const programs = ["reference", ...targets].map((device) => compile(device, expand));
   for (const inputs of calls) {
     const [expected, ...others] = programs.map((program) => program.runSync(inputs, { threads: 2 }));
     for (const [i, results] of others.entries()) {
       for (const [output, result] of results.entries()) {
         const operands = inputs.filter(({ shape }) => shape.join() === result.shape.join());
         const problem = difference(result, expected[output], agree, operands);
-        expect.soft(problem, `${what} on ${INSTRUCTION_SETS[i]}, output ${output}`).toBeUndefined();
+        expect.soft(problem, `${what} on ${targets[i]}, output ${output}`).toBeUndefined();
       }
     }
   }

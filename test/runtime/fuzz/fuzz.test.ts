@@ -6,9 +6,9 @@ import { check, shrink } from "./check.ts";
 import { generate, type Sample } from "./generate.ts";
 
 test.each([
-  { capacity: 100, count: 20 },
-  { capacity: 1500, count: 16 },
-  { capacity: 30_000, count: 3 },
+  { capacity: 100, count: 12 },
+  { capacity: 1500, count: 8 },
+  { capacity: 30_000, count: 2 },
 ])("$count random graphs of up to $capacity elements agree with the interpreter", ({ capacity, count }) => {
   for (let seed = capacity; seed < capacity + count; seed++) {
     expect(
