@@ -44,6 +44,15 @@ const quantized = (zeroShape: number[]) => (g: Builder, x: Value) => {
   return ops.matmul(g, x, ops.sub(g, stored, zero));
 };
 
+const IMAGE = counting("uint8", [1, 2, 6]);
+const convolved = (zero: number, padded: boolean) => (g: Builder, x: Value) =>
+  ops.conv(
+    g,
+    ops.sub(g, wide(g, x), zero),
+    g.constant(counting("int32", [4, 2, 3])),
+    padded ? { padding: "same" } : {},
+  );
+
 const CASES: Record<string, Case[]> = {
   "a reshaped constant shares its bytes": [
     {
@@ -241,7 +250,7 @@ const CASES: Record<string, Case[]> = {
       leaves: "cast contract cast",
     },
   ],
-  "the weights' zero point leaves the sum": [
+  "a zero point leaves the sum": [
     {
       when: "it varies by column",
       build: quantized([1100]),
@@ -254,19 +263,35 @@ const CASES: Record<string, Case[]> = {
       input: counting("int32", [3, 4]),
       leaves: "contract",
     },
+    { when: "it is the activations'", build: convolved(200, false), input: IMAGE, leaves: "cast window contract sub" },
   ],
-  "quantised activations are stored in 16 bits": [
+  "padded quantised activations are stored in 16 bits": [
     {
       when: "they are centred bytes",
-      build: (g, x) => ops.matmul(g, ops.sub(g, wide(g, x), 200), g.constant(counting("int32", [4, 5]))),
-      input: BYTES,
-      leaves: "cast sub cast cast contract",
+      build: convolved(200, true),
+      input: IMAGE,
+      leaves: "cast sub cast pad window cast contract",
     },
     {
       when: "not when they may not fit",
-      build: (g, x) => ops.matmul(g, ops.sub(g, wide(g, x), 40_000), g.constant(counting("int32", [4, 5]))),
-      input: BYTES,
-      leaves: "cast sub contract",
+      build: convolved(40_000, true),
+      input: IMAGE,
+      leaves: "cast sub pad window contract",
+    },
+  ],
+  "a softmax is normalised after the product that follows it": [
+    {
+      when: "it is along the sum",
+      build: (g, x) => layer(g, ops.softmax(g, x, 1)),
+      input: MATRIX,
+      leaves: "max reshape broadcast sub exp add reshape div contract broadcast mul",
+      ulps: 4,
+    },
+    {
+      when: "not when it is across the sum",
+      build: (g, x) => layer(g, ops.softmax(g, x, 0)),
+      input: MATRIX,
+      leaves: "max reshape broadcast sub exp add reshape div broadcast mul contract",
     },
   ],
   "a running total of 16-bit floats is kept in float32": [

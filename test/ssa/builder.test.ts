@@ -5,6 +5,7 @@ import { AVX2 } from "../../src/backends/x64/x64.ts";
 import { buildFunction, type Operand, SsaBuilder } from "../../src/ssa/builder.ts";
 import { type Block, blocksOf, constantOf, type Value } from "../../src/ssa/ssa.ts";
 import { verifyFunction } from "../../src/ssa/verify.ts";
+import { evaluate } from "./evaluate.ts";
 
 /** A function's operations and effects, nested as its blocks are. */
 function outline(build: (b: SsaBuilder, parameters: readonly Value[]) => Operand): string {
@@ -106,6 +107,25 @@ describe("hoisting", () => {
     });
     expect(built).toBe("lt if{div loop{load store}}{} return");
   });
+});
+
+test.each<[string, (b: SsaBuilder, i: Value, j: Value) => Value, (i: number, j: number) => number]>([
+  ["rises", (b, i, j) => b.add(b.mul(i, 20), j), (i, j) => 20 * i + j],
+  ["falls", (b, i, j) => b.sub(b.sub(200, b.shl(j, 3)), i), (i, j) => 200 - 8 * j - i],
+  ["is a product of counters", (b, i, j) => b.mul(j, b.add(i, 9)), (i, j) => j * (i + 9)],
+  ["is a square", (b, i, j) => b.add(b.mul(j, j), i), (i, j) => j * j + i],
+  ["doubles", (b, i, j) => b.add(b.shl(1, j), i), (i, j) => 2 ** j + i],
+])("in counted loops, an address that %s is right on every trip", (_, address, expected) => {
+  const fn = buildFunction("f", AVX2, 1, (b, [first]) => {
+    b.for(0, 3, 1, [], (i) =>
+      b.for(first, 8, 2, [], (j) => b.store("u8", at(address(b, i, j)), b.convert(b.fma(i, 10, j), "i32"))),
+    );
+    return 0;
+  });
+  const [memory, wanted] = [new Uint8Array(256), new Uint8Array(256)];
+  evaluate(fn, [1n], new DataView(memory.buffer), AVX2.lanes);
+  for (const i of [0, 1, 2]) for (const j of [1, 3, 5, 7]) wanted[expected(i, j)] = 10 * i + j;
+  expect(memory).toEqual(wanted);
 });
 
 test("unused values go, and effects stay", () => {
