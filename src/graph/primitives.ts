@@ -140,7 +140,7 @@ interface Primitives {
   /** (condition). Runs one of two regions that have no inputs. */
   branch: { whenTrue: Graph; whenFalse: Graph };
 
-  /** Turns data into a size: from an integer scalar n, the int32 iota whose length is a new symbol, max(n, 0). */
+  /** Turns data into a size: the int32 iota whose length is a new symbol, an integer scalar clamped to 0 … 2³¹ - 1. */
   extent: unknown;
   /** No operands and no results. Fails the run with a `shape` error unless the condition holds. */
   check: { condition: Condition; message: string };

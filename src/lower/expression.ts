@@ -36,7 +36,10 @@ export function hoist(c: Context, root: Expr, inner: readonly string[]): void {
     const isInvariant = (x: Expr): boolean => !freeIn(x).has("*") && !bound.some((name) => freeIn(x).has(name));
     if (isInvariant(expr)) {
       lowerExpression(c, expr);
-    } else if (!c.lanes || !dependsOn(expr, c.lanes.name) || isVectorizable(expr, c.lanes.name)) {
+    } else if (
+      !mayBeEmpty(expr) &&
+      (!c.lanes || !dependsOn(expr, c.lanes.name) || isVectorizable(expr, c.lanes.name))
+    ) {
       // A position that is invariant has its variable from here on.
       const settled = expr.kind === "lookup" && isInvariant(expr.operands[0]);
       for (const operand of expr.operands) visit(operand, settled ? bound : [...bound, ...boundBy(expr)]);
@@ -44,6 +47,10 @@ export function hoist(c: Context, root: Expr, inner: readonly string[]): void {
   };
   visit(root, inner);
 }
+
+/** The indices in a reduction are in range only if it has a point, even those that do not mention its axes. */
+const mayBeEmpty = (expr: Expr): boolean =>
+  expr.kind === "reduce" && !expr.axes.every(({ extent }) => sz.provesNonNegative(sz.sub(extent, 1)));
 
 function lowerRoot(c: Context, expr: Expr, lanes: Lanes | undefined): Value {
   const { b } = c;
@@ -207,7 +214,10 @@ function lowerReduction(c: Context, expr: Expr<"reduce">, outerLanes: Lanes | un
     return b.for(0, c.size(extent), 1, [start], (position, [total]) => [trip(position, total)])[0];
   };
 
-  const total = nest(0, identity);
+  // In a scope of its own, so that what it hoists is forgotten at the end of the `if`.
+  const guarded = (): Value[] => [c.at(last.name, b.word(0), c.lanes, () => nest(0, identity))];
+  const shortest = (): Value => axes.map(({ extent }) => c.size(extent)).reduce(b.min);
+  const [total] = mayBeEmpty(expr) ? b.if(b.lt(0, shortest()), guarded, () => [identity]) : [nest(0, identity)];
   if (!rowWise) return settle(b, total, dtype);
   if (dtype === "bool") return fn === "max" ? b.any(total) : b.not(b.any(b.not(total)));
   return settle(b, b.reduceLanes(total, combine), dtype);

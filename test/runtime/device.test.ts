@@ -1,7 +1,6 @@
 /** What `Device` and `Executable` promise, on every CPU device. */
 
 import { describe, expect, test } from "vitest";
-import { TensorkilnError } from "../../src/error.ts";
 import { elementsOf, fromElements, type TensorData } from "../../src/graph/data.ts";
 import { DTYPES, integerRange, isInteger } from "../../src/graph/dtype.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
@@ -113,11 +112,13 @@ describe.each(CPU_DEVICES)("%s", (device) => {
   });
 
   test("a size that depends on data is checked during the run", () => {
-    const program = compile(device, (g, [n]) => [g.conform(g.iota("int32", g.extent(n)), [2], () => "not a pair")]);
+    const program = compile(device, (g, [n]) => [
+      g.conform(g.emit({ kind: "extent" }, [n])[0], [2], () => "not a pair"),
+    ]);
     const run = (n: number) => valuesOf(program.runSync(goal(n), { threads: 1 }));
     expect(() => run(3)).toThrow(expect.objectContaining({ code: "shape", message: "not a pair" }));
     // Cut to 32 bits, this would pass the check.
-    expect(() => run(2 ** 32 + 2)).toThrow(TensorkilnError);
+    expect(() => run(2 ** 32 + 2)).toThrow("not a pair");
     expect(run(2)).toEqual([[0, 1]]);
   });
 

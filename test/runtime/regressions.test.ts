@@ -2,6 +2,7 @@
 
 import { test } from "vitest";
 import { atLeast } from "../../src/graph/condition.ts";
+import { fromElements } from "../../src/graph/data.ts";
 import * as sz from "../../src/graph/size.ts";
 import { within } from "./compare.ts";
 import { digits, expectAgreement } from "./trial.ts";
@@ -63,6 +64,25 @@ test("a gather may lie inside a reduction whose result is spread over a row", ()
       return [g.broadcast(g.reshape(g.reduce("add", taken, [1]), [x.shape[0], 1]), x.shape)];
     },
     [[digits("int32", 3, 9)]],
+    within(0),
+  );
+});
+
+test("nothing is read for a reduction that turns out to be empty", () => {
+  expectAgreement(
+    "empty reduction",
+    (g, [x]) => {
+      const length = g.extent(g.reduce("min", x, [0]));
+      const tail = g.slice(x, [sz.sub(x.shape[0], length)], [length]);
+      const [taken] = g.emit({ kind: "gather", axis: 0, operation: "take" }, [x, tail]);
+      // The first three elements are all copies of one, so the index of its load has no variable.
+      const repeated = g.reshape(g.broadcast(g.reshape(taken, [length, 1]), [length, 4]), [sz.mul(length, 4)]);
+      const spread = g.reshape(g.broadcast(g.reshape(tail, [length, 1]), [length, 4]), [sz.mul(length, 4)]);
+      const first = (y: typeof x) => g.slice(y, [0], [sz.min(sz.mul(length, 4), 3)]);
+      const [again] = g.emit({ kind: "gather", axis: 0, operation: "take" }, [x, first(spread)]);
+      return [first(repeated), again].map((y) => g.reduce("add", y, [0]));
+    },
+    [[digits("int32", 16)], [fromElements("int32", [3], [2, 1, 2])]],
     within(0),
   );
 });

@@ -84,9 +84,17 @@ const RULES: { [K in PlainKind]: Rule<K> } = {
   },
 
   extent: (_, [x]) => {
-    const [length] = elementsOf(x);
-    if (length > MAX_SYMBOL) throw new TensorkilnError("limit", `a size of ${length} is more than ${MAX_SYMBOL}`);
-    return iota("int32", Math.max(Number(length), 0));
+    const length = Math.min(Math.max(Number(elementsOf(x)[0]), 0), MAX_SYMBOL);
+    // Mostly only the length is wanted, and as the limit of a loop it may be far more than memory holds.
+    let bytes: Uint8Array | undefined;
+    return {
+      dtype: "int32",
+      shape: [length],
+      get bytes(): Uint8Array {
+        bytes ??= iota("int32", length).bytes;
+        return bytes;
+      },
+    };
   },
   check: ({ condition, message }, _, bindings) => {
     if (!holds(condition, bindings)) throw new TensorkilnError("shape", message);
