@@ -7,7 +7,7 @@ import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
 import type { Device, Explanation, Stage } from "../runtime/device.ts";
-import { nextTurn } from "../runtime/wasm/workers-node.ts";
+import { nextTurn } from "../runtime/threads-node.ts";
 import { decodeTraced, expandTraced } from "../tensor/traced/expand.ts";
 import { DOMAIN } from "../tensor/traced/format.ts";
 import { checkArgument } from "./signature.ts";

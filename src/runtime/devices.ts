@@ -5,8 +5,8 @@ import { cpuDevice } from "./cpu/device.ts";
 import type { Device } from "./device.ts";
 import { nativeHost, optionsFromEnvironment } from "./native/host-node.ts";
 import { referenceDevice } from "./reference/device.ts";
+import { coreCount } from "./threads-node.ts";
 import { wasmHost } from "./wasm/host.ts";
-import { coreCount } from "./wasm/workers-node.ts";
 
 /** Each opener gives its device, or throws a `device` error that says why it cannot be had. */
 const OPENERS: Readonly<Record<string, () => Device>> = {

@@ -7,8 +7,8 @@ import { POOL_WORDS } from "../../lower/pool.ts";
 import { buildFunction } from "../../ssa/builder.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Code, Host } from "../cpu/host.ts";
+import { nextTurn } from "../threads-node.ts";
 import { Team } from "./team.ts";
-import { nextTurn } from "./workers-node.ts";
 
 const PAGE_BYTES = 65536;
 /** A partial vector is loaded whole, so the memory goes on a little past its last block. */

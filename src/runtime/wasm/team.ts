@@ -4,7 +4,7 @@ import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/frame.ts";
 import { HELPER, MAX_THREADS, POOL } from "../../lower/pool.ts";
 import type { Block } from "../cpu/host.ts";
 import { Words } from "../cpu/words.ts";
-import { type Helper, startHelper } from "./workers-node.ts";
+import { type Helper, startHelper } from "../threads-node.ts";
 
 /** Wasm has no pause instruction, so this many turns of an empty loop are a few hundred microseconds. */
 const HELPER_SPINS = 300_000;

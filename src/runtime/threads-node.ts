@@ -1,4 +1,4 @@
-/** What the Wasm device asks of Node: workers, and a turn of the event loop. */
+/** What the CPU devices ask of Node: workers, the number of cores, and a turn of the event loop. */
 
 import { availableParallelism } from "node:os";
 import { setImmediate } from "node:timers/promises";
