@@ -46,6 +46,10 @@ const rows: Row[] = [];
 const laboratory = await Laboratory.open();
 try {
   for (const workload of chosen) {
+    if (workload.missing) {
+      console.error(`SKIPPING ${workload.name}: ${workload.missing}`);
+      continue;
+    }
     for (const row of await compare(laboratory, workload, method)) {
       console.error(formatProgress(row));
       rows.push(row);

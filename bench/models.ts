@@ -1,5 +1,7 @@
 /** The real models that the benchmark times and the checks verify, and inputs for them. */
 
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import sharp from "sharp";
 import { download } from "../examples/hub.ts";
@@ -16,6 +18,9 @@ export type Tensors = Readonly<Record<string, PlainTensor>>;
 
 const MINILM = "Xenova/all-MiniLM-L6-v2";
 const installed = (path: string): string => fileURLToPath(new URL(`../node_modules/${path}`, import.meta.url));
+
+/** Where `scripts/export_models.py` is told to put its models. */
+export const EXPORTED: string = join(homedir(), ".cache", "tensorkiln", "exported");
 
 /** Each gives the model's path. */
 export const MODELS = {

@@ -1,7 +1,10 @@
 /** What the benchmark times. */
 
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { Random } from "../test/random.ts";
 import {
+  EXPORTED,
   floats,
   images,
   integers,
@@ -17,7 +20,7 @@ import { gatedScan, maskedChain, messagePassing, product } from "./programs.ts";
 export interface Workload {
   readonly name: string;
   /** `cold` is timed once in each process, from before the import. `peak` runs on one thread of `native`. */
-  readonly group: "models" | "cold" | "fused" | "peak";
+  readonly group: "models" | "exported" | "cold" | "fused" | "peak";
   readonly description: string;
   /** A path, or the model itself. */
   model(): Promise<string> | Uint8Array;
@@ -25,6 +28,8 @@ export interface Workload {
   calls(): Promise<Tensors[]>;
   /** The relative L2 error that is allowed, if not the usual one. */
   readonly tolerance?: number;
+  /** Why it cannot be run here, if so. */
+  readonly missing?: string;
   readonly reportsMemory?: boolean;
   /** The multiplications and additions of one call. */
   readonly flops?: number;
@@ -51,6 +56,12 @@ const minilm = (batch: number, length: number): Workload => ({
   model: MODELS.minilm,
   calls: async () => [sentences(batch, length)],
 });
+
+function exported(name: string, description: string, inputs: () => Tensors): Workload {
+  const path = join(EXPORTED, `${name}-torchscript.onnx`);
+  const missing = existsSync(path) ? undefined : `run python scripts/export_models.py ${EXPORTED}`;
+  return { name, group: "exported", description, missing, model: async () => path, calls: async () => [inputs()] };
+}
 
 export const WORKLOADS: readonly Workload[] = [
   minilm(1, 16),
@@ -85,6 +96,11 @@ export const WORKLOADS: readonly Workload[] = [
     model: MODELS.silero,
     calls: async () => [speechStep()],
   },
+  exported("resnet18", "ResNet-18, 1×3×224×224", () => ({ image: noise(1, [1, 3, 224, 224]) })),
+  exported("distilgpt2", "DistilGPT-2, one token after 64", () => ({
+    tokens: integers([1, 1], () => 464),
+    past: noise(1, [6, 2, 1, 12, 64, 64]),
+  })),
   { ...minilm(1, 16), name: "first-answer", group: "cold", description: "import, load MiniLM, run 1×16" },
   {
     name: "every-length",

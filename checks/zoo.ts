@@ -5,7 +5,6 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { mock } from "node:test";
 import { parseArgs } from "node:util";
@@ -13,7 +12,7 @@ import { Tokenizer } from "@huggingface/tokenizers";
 import * as peer from "onnxruntime-node";
 import * as ours from "tensorkiln/ort";
 import { relativeError } from "../bench/agreement.ts";
-import { floats, images, integers, LINES, MODELS, type PlainTensor, type Tensors } from "../bench/models.ts";
+import { EXPORTED, floats, images, integers, LINES, MODELS, type PlainTensor, type Tensors } from "../bench/models.ts";
 import { download } from "../examples/hub.ts";
 import { openDevice } from "../src/runtime/devices.ts";
 import { logMel, phonemes, speak } from "./speech.ts";
@@ -26,7 +25,7 @@ const { values: options } = parseArgs({
   options: {
     device: { type: "string", default: "cpu" },
     only: { type: "string", default: "" },
-    exported: { type: "string", default: join(homedir(), ".cache", "tensorkiln", "exported") },
+    exported: { type: "string", default: EXPORTED },
   },
 });
 
