@@ -8,7 +8,7 @@
 
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import type { Contraction, Kernel } from "../kernel/kernel.ts";
+import { type Contraction, dependsOn, type Kernel } from "../kernel/kernel.ts";
 import { nominal } from "../kernel/strides.ts";
 import type { Target, Value } from "../ssa/ssa.ts";
 import { ACCUMULATORS_OFFSET, type Context } from "./context.ts";
@@ -27,8 +27,11 @@ const MAX_BLOCK_ROWS = Number(process.env.MBR ?? 128);
 /** Up to this many tiles in a block do too little arithmetic on a panel to hide its fetch. */
 const FEW_TILES = 3;
 const MAX_SHARERS_LOG = 3;
-/** Tiles for the rows that are left over. */
-const SHORT_TILES: readonly number[] = [4, 2, 1];
+/** Weights beyond this do not stay in the second-level cache from one row of an image to the next. */
+const MAX_RESIDENT_WEIGHT_BYTES = 512 * 1024;
+
+/** The heights of tiles for the rows that are left over. */
+const halvings = (rows: number): number[] => (rows === 1 ? [1] : [rows, ...halvings(Math.ceil(rows / 2))]);
 
 export function contractionTasks(kernel: Kernel, contraction: Contraction, target: Target): Tasks {
   const { columns, rows, vectors } = contraction;
@@ -46,12 +49,16 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
   const blockRows = rows ? sz.roundUp(sz.ceilDiv(rowCount, sz.ceilDiv(rowCount, most)), tall) : 1;
   const blocks = sz.ceilDiv(rowCount, blockRows);
 
+  const weights = contraction.operands.find(
+    (operand, side) => contraction.padded[side] && dependsOn(operand, columns.name),
+  );
+  const weightBytes = weights ? 4 * nominal(sz.mul(depth, columns.extent)) : 0;
+  // Where a block is one row of an image, large weights go outermost, so that a panel serves every row while it is in.
+  const panelsFirst =
+    weightBytes > MAX_RESIDENT_WEIGHT_BYTES && outer.some(({ name }) => weights && !dependsOn(weights, name));
   const tiles = typeof blockRows === "number" ? Math.ceil(blockRows / tall) : Infinity;
-  const sharersLog = Math.min(Math.floor(Math.log2(Math.max(1, tiles))), Number(process.env.PFS ?? MAX_SHARERS_LOG));
-  const streamsWeights =
-    target.prefetches &&
-    contraction.padded.includes(true) &&
-    4 * nominal(sz.mul(depth, columns.extent)) > BLOCK_OPERAND_BYTES;
+  const sharersLog = panelsFirst ? undefined : Math.min(Math.floor(Math.log2(Math.max(1, tiles))), MAX_SHARERS_LOG);
+  const streamsWeights = target.prefetches && weightBytes > BLOCK_OPERAND_BYTES && !panelsFirst;
 
   const lowerPanel = (c: Context, block: Value, panel: Value): void => {
     const { b } = c;
@@ -61,12 +68,17 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
     const sums = b.add(c.scratch, ACCUMULATORS_OFFSET);
 
     /** Sums the block's rows for some vectors of columns, from `column` within the panel. */
-    const strip = (column: Value, count: number, lastLanes: Value | undefined, sharersLog: number): void => {
+    const strip = (
+      column: Value,
+      count: number,
+      lastLanes: Value | undefined,
+      sharersLog: number | undefined,
+    ): void => {
       const tallest = tileRows(contraction, count, target);
       // Blocks are whole tiles but for the last, so where the rows are known, most short tiles never run.
       let leftover = typeof rowCount === "number" && (tallest === tall || blocks === 1) ? rowCount : undefined;
       let done = b.word(0);
-      for (const tileHeight of [tallest, ...SHORT_TILES.filter((each) => each < tallest)]) {
+      for (const tileHeight of halvings(tallest)) {
         if (tileHeight > (leftover ?? Infinity)) continue;
         const isMain = tileHeight === tallest || leftover === rowCount;
         leftover &&= leftover % tileHeight;
@@ -106,10 +118,10 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
       else b.for(0, span, lanes, [], (column) => strip(column, 1, b.min(b.sub(span, column), lanes), sharersLog));
     };
     const wholePanel = (): void => {
-      const shared = (log: number) => (): void => strip(b.word(0), vectors, undefined, log);
+      const shared = (log: number | undefined) => (): void => strip(b.word(0), vectors, undefined, log);
       // A few rows wait on memory and many do not, so large weights get code for both where the rows are unknown.
       if (typeof rowCount === "number" || !streamsWeights) shared(sharersLog)();
-      else b.if(b.le(height, FEW_TILES * tall), shared(Number(process.env.FEW ?? 1)), shared(sharersLog));
+      else b.if(b.le(height, FEW_TILES * tall), shared(1), shared(sharersLog));
     };
     b.if(b.eq(span, width), wholePanel, lastPanel);
 
@@ -125,12 +137,14 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
     lowerNest(c, kernel.store, spans, isVectorized(kernel, lanes));
   };
 
+  const [places, panels] = [[...outer.map(({ extent }) => extent), blocks], sz.ceilDiv(columns.extent, width)];
   const vectorsInBlock: Size = sz.mul(sz.min(rowCount, most), vectors);
   return {
-    grid: [...outer.map(({ extent }) => extent), blocks, sz.ceilDiv(columns.extent, width)],
+    grid: panelsFirst ? [panels, ...places] : [...places, panels],
     // Two multiply-adds run in a cycle.
     cost: sz.mul(vectorsInBlock, sz.add(sz.floorDiv(depth, 2), operationsIn([kernel.store.value]))),
-    lower(c, coordinates): void {
+    lower(c, task): void {
+      const coordinates = panelsFirst ? [...task.slice(1), task[0]] : task;
       const [block, panel] = coordinates.slice(outer.length);
       c.atAll(
         outer.map(({ name }, i) => [name, coordinates[i]]),

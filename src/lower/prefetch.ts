@@ -60,7 +60,7 @@ export function prefetchFactors(
       const panelBytes = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytes);
       if (tile.sharersLog === 0)
         prefetchLines(c, here.base, here.offset + STREAM_AHEAD_BYTES, steps * stepStride * bytes, 1);
-      if (tile.sharersLog === 0 || typeof panelBytes !== "number" || panelBytes < MIN_PANEL_BYTES) continue;
+      if (!tile.sharersLog || typeof panelBytes !== "number" || panelBytes < MIN_PANEL_BYTES) continue;
       // Each tile of the block fetches its part of the next panel, which so arrives during the arithmetic.
       const start = c.atAll(
         axes.map((axis) => [axis.name, b.word(0)] as const),

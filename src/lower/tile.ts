@@ -24,20 +24,24 @@ export interface Tile {
   readonly width: number;
   /** Whether it is the usual tile of its kernel, and so worth unrolling. */
   readonly isMain: boolean;
-  /** The block is taken to have two to this power of tiles, which share the fetching of the next panel. */
-  readonly sharersLog: number;
+  /** The block is taken to have two to this power of tiles, which share the fetching of the next panel, if any do. */
+  readonly sharersLog: number | undefined;
 }
 
 /** More rows than this gain nothing, and cost code. */
-const MAX_ROWS = 12;
-/** A row whose distance is not a constant needs a general register of its own. */
+const MAX_ROWS = 14;
+/**
+ * A row whose distance is not a constant needs a general register of its own. Rows that are whole pages apart share one
+ * set of the first-level cache, which has eight ways.
+ */
 const MAX_ROWS_APART = 8;
+const ALIASING_STRIDE = 1024;
 /** Where every operand of a step is in a register at once: 4 × 2 accumulators, 4 + 2 operands, and a product. */
 const LOADED_ROWS = 4;
 /** The registers that widening a weight takes. */
 const WIDENING_REGISTERS = 3;
 /** The multiply-adds in one trip of the innermost loop: enough to hide the loop's own instructions. */
-const UNROLLED_PRODUCTS = Number(process.env.UNR ?? 48);
+const UNROLLED_PRODUCTS = 48;
 const MAX_UNROLL = 4;
 /** A window's row of up to this many taps is unrolled whole. */
 const MAX_TAPS = 9;
@@ -55,11 +59,14 @@ export function tileRows(contraction: Contraction, vectors: number, { registers,
   if (!rows) return 1;
   const working = group > 1 ? group / 2 : operands.some(({ kind }) => kind !== "load") ? WIDENING_REGISTERS : 0;
   const inFlight = vectors * Math.max(1, slidingTaps(contraction)) + 1 + working;
-  if (loadsFirst) return Number(process.env.ROWS ?? 0) || (group > 1 || working === 0 ? LOADED_ROWS : LOADED_ROWS - 1);
-  const apart = indicesUnder(operands).some((index) => typeof strideAlong(index, rows.name) !== "number");
+  if (loadsFirst) return group > 1 || working === 0 ? LOADED_ROWS : LOADED_ROWS - 1;
+  const strides = indicesUnder(operands).map((index) => strideAlong(index, rows.name));
+  const apart = strides.some(
+    (stride) => typeof stride !== "number" || (stride !== 0 && stride % ALIASING_STRIDE === 0),
+  );
   const fitting = Math.min(Math.floor((registers - inFlight) / vectors), apart ? MAX_ROWS_APART : MAX_ROWS);
   // Row counts are mostly even, so an odd tile would mostly leave a remainder.
-  return Number(process.env.ROWS ?? 0) || (fitting > 5 ? fitting - (fitting % 2) : Math.max(1, fitting));
+  return fitting > 5 ? fitting - (fitting % 2) : Math.max(1, fitting);
 }
 
 /** Sums one tile into `destination`, whose rows are a panel wide. */

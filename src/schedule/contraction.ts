@@ -8,6 +8,7 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import {
   type Axis,
+  axis,
   type Contraction,
   dependsOn,
   type Expr,
@@ -40,6 +41,8 @@ const LANE_SUM_COST = 6;
 const [RESULT_COST, EPILOGUE_COST] = [4, 3];
 /** The share of lanes that is taken to be busy along an axis of unknown size. */
 const UNKNOWN_UTILISATION = 0.8;
+/** A panel and the next, which is being fetched, should both fit the second-level cache. */
+const MAX_PANEL_BYTES = 384 * 1024;
 /** A contiguous operand is packed only if it is read for at least this many rows. */
 const MIN_ROWS_TO_PACK = 32;
 
@@ -70,9 +73,16 @@ export function chooseColumns({ axes, store }: Kernel, product: Product, { lanes
       copied * STRIDED_COPY_COST
     );
   };
-  const contiguous = product.axes.filter(({ name }) => loads.every(({ offset }) => strideAlong(offset, name) === 1));
+  const contiguous = product.axes.filter(({ name }) =>
+    loads.every((load) => isWeight(load) || strideAlong(load.offset, name) === 1),
+  );
   const plain = Math.min(depth, ...contiguous.map((summed) => depth * share(summed) + LANE_SUM_COST));
-  let [best, least]: [Axis | undefined, number] = [undefined, results * (plain + finishing)];
+  // Weights are widened well only in a tile, where their scales are vectors too.
+  const widens = product.operands.some(({ kind }) => kind !== "load");
+  let [best, least]: [Axis | undefined, number] = [
+    undefined,
+    widens ? Number.MAX_VALUE : results * (plain + finishing),
+  ];
   // On a tie the later axis wins, since results are row-major unless there is a reason.
   for (const candidate of axes) {
     const cost = costAlong(candidate);
@@ -81,13 +91,29 @@ export function chooseColumns({ axes, store }: Kernel, product: Product, { lanes
   return best;
 }
 
-/** Replaces a kernel's accumulator by a plain reduction of products. */
-export function asReduction(kernel: Kernel, { operands, axes }: Product): Kernel {
+/** Replaces a kernel's accumulator by a plain reduction of products, with weights in the other operand's order. */
+export function asReduction(kernel: Kernel, product: Product, packer: Packer): Kernel {
+  const axes = inMemoryOrder(product, (load) => !isWeight(load));
+  const inner = axes.at(-1)?.name ?? "";
+  const packing = { outer: kernel.axes, columns: { ...axis("none$", 1), index: 0 }, width: 1, summed: axes, inner: [] };
+  const operands = mapUnder(product.operands, (expr) =>
+    expr.kind === "load" && isWeight(expr) && ![0, 1].includes(strideAlong(expr.offset, inner) as number)
+      ? pack(expr, packing, packer)
+      : expr,
+  );
   return mapExpressions({ ...kernel, contraction: undefined }, (expr) => {
     if (expr.kind !== "accumulator") return expr;
     const term: Expr = { kind: "binary", fn: "mul", dtype: expr.dtype, operands };
     return axes.length === 0 ? term : { kind: "reduce", fn: "add", axes, dtype: expr.dtype, operands: [term] };
   });
+}
+
+/** The summed axes, in the order that suits the loads that stay where they are. */
+function inMemoryOrder({ operands, axes }: Product, stays: (load: Expr<"load">) => boolean): Axis[] {
+  const offsets = loadsUnder(operands)
+    .filter(stays)
+    .map(({ offset }) => offset);
+  return byStride(axes, dominant(offsets, axes));
 }
 
 /** Orders the summed axes, chooses the width of a panel, and packs the loads that need it. */
@@ -99,7 +125,7 @@ export function tile(
   packer: Packer,
 ): Contraction {
   const isElementwise = product.operands.every((operand) => dependsOn(operand, columns.name));
-  const vectors = isElementwise ? 1 : panelVectors(columns.extent, unit);
+  const vectors = isElementwise ? 1 : panelVectors(columns.extent, nominalPoints(product.axes), unit);
   const width = vectors * unit.lanes;
   const moves = ({ offset }: Expr<"load">): boolean => mentions(offset, columns.name);
   const needsPacking = (load: Expr<"load">): boolean => {
@@ -110,14 +136,7 @@ export function tile(
     return isMatrix && rows >= MIN_ROWS_TO_PACK && sz.interval(columns.extent)[1] > 2 * width;
   };
 
-  const inPlace = loadsUnder(product.operands).filter((load) => !needsPacking(load));
-  const ordered = byStride(
-    product.axes,
-    dominant(
-      inPlace.map(({ offset }) => offset),
-      product.axes,
-    ),
-  );
+  const ordered = inMemoryOrder(product, (load) => !needsPacking(load));
   const grouped = inGroups({ operands: product.operands, axes: ordered }, columns, unit.dotsQuads, packer);
   const { operands, axes: summed } = grouped ?? { operands: product.operands, axes: ordered };
   const outer = axes.filter((each) => each !== columns);
@@ -139,8 +158,9 @@ export function tile(
 }
 
 /** The widest tiles load least for each multiply-add, but a last panel that is much narrower wastes that. */
-function panelVectors(extent: Size, { lanes, registers, loadsFirst }: VectorUnit): number {
-  const choices = process.env.VEC ? [Number(process.env.VEC)] : registers >= 32 ? [3, 4, 2] : loadsFirst ? [2] : [2, 3];
+function panelVectors(extent: Size, depth: number, { lanes, registers, loadsFirst }: VectorUnit): number {
+  const tilings = process.env.VEC ? [Number(process.env.VEC)] : registers >= 32 ? [3, 4, 2] : loadsFirst ? [2] : [2, 3];
+  const choices = tilings.filter((vectors) => vectors === 2 || 4 * depth * vectors * lanes <= MAX_PANEL_BYTES);
   if (typeof extent !== "number") return registers >= 32 ? 4 : 2;
   const needed = Math.max(1, Math.ceil(extent / lanes));
   return needed <= Math.max(...choices) ? needed : (choices.find((vectors) => needed % vectors === 0) ?? choices[0]);

@@ -147,7 +147,7 @@ export class Scheduler implements Settled, Packer {
     const [kernel, summed] = split(view);
     const columns = kernel.axes.find(({ name }) => name === chosen?.name);
     if (!columns) {
-      this.launch(asReduction(kernel, summed));
+      this.launch(asReduction(kernel, summed, this));
       return view;
     }
     const contraction = tile(kernel.axes, summed, columns, this.unit, this);
@@ -159,11 +159,11 @@ export class Scheduler implements Settled, Packer {
   }
 
   launch(kernel: Kernel): void {
-    this.submit(mergeAxes(orderAxes(splitAxes(kernel))));
+    if (!isEmpty(kernel)) this.submit(mergeAxes(orderAxes(splitAxes(kernel))));
   }
 
   private submit(kernel: Kernel): void {
-    if (kernel.axes.some(({ extent }) => extent === 0)) return;
+    if (isEmpty(kernel)) return;
     const signature = signatureOf(kernel);
     const buffers = signature.buffers as readonly PlanBuffer[];
     const launch: Launch = {
@@ -178,3 +178,5 @@ export class Scheduler implements Settled, Packer {
     else this.emit(launch);
   }
 }
+
+const isEmpty = ({ axes }: Kernel): boolean => axes.some(({ extent }) => extent === 0);
