@@ -35,7 +35,15 @@ export function inScope<Result>(
 ): Result {
   const start = nextSerial();
   const around = (facts ? undefined : currentScope()) ?? { facts: facts ?? new Facts(), device, outermostStart: start };
-  const scope = { ...around, operation, start, depth: stack.length };
+  // Spelt out, because V8 makes a new hidden class each time that fields are added to a spread object.
+  const scope = {
+    operation,
+    facts: around.facts,
+    device: around.device,
+    outermostStart: around.outermostStart,
+    start,
+    depth: stack.length,
+  };
   stack.push(scope);
   try {
     return body(scope);

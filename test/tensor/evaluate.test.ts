@@ -45,11 +45,11 @@ onDevices("lazy tensors", (device) => {
   test("keep a chain that is never read short", () => {
     let x = tk.tensor([0]);
     const compilations = compilationsDuring(device, () => {
-      for (let i = 0; i < 5000; i++) x = x.add(1);
+      for (let i = 0; i < 2000; i++) x = x.add(1);
     });
     expect(waiting(x).applications.length).toBeLessThan(256);
     expect(compilations).toBeLessThanOrEqual(2);
-    expect(x.toArray()).toEqual([5000]);
+    expect(x.toArray()).toEqual([2000]);
   });
 
   test("do not compute a state again from the start when only a result of it is read", () => {

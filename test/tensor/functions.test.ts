@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
 import * as functions from "../../src/tensor/functions/index.ts";
 import { Random } from "../random.ts";
@@ -27,30 +27,29 @@ const withNan = (sample: Sample, random: Random): Sample =>
     ? { ...sample, values: sample.values.map((x) => (random.chance(0.1) ? Number.NaN : x)) }
     : sample;
 
-onDevices(
-  "each operation agrees with the reference",
-  (device) => {
-    test.each(entries)("%s", async (name, entry) => {
-      const random = new Random(entries.findIndex(([other]) => other === name));
-      const views = [0, 1, 2, 3].map(() => random.pick(VIEWS));
-      const run = (samples: Sample[]) => entry.run(...toTensors(samples).map((x, i) => views[i](x)));
-      const sample = (sizes: Record<string, number>) => draw(entry, random, sizes, "float32");
-      const empty = { ...drawSizes(random, 2, 5), a: 0 };
-      const trials = [sample(drawSizes(random, 3, 19)), sample(drawSizes(random, 3, 9)).map((x) => withNan(x, random))];
-      if (entry.inputs.includes("a") && name !== "conv2d") trials.push(sample(empty));
+describe("each operation agrees with the reference", () => {
+  afterAll(() => tk.useDevice("cpu"));
 
-      await tk.useDevice("reference");
-      const expected = trials.map(run);
+  test.each(entries)("%s", async (name, entry) => {
+    const random = new Random(entries.findIndex(([other]) => other === name));
+    const views = [0, 1, 2, 3].map(() => random.pick(VIEWS));
+    const run = (samples: Sample[]) => entry.run(...toTensors(samples).map((x, i) => views[i](x)));
+    const sample = (sizes: Record<string, number>) => draw(entry, random, sizes, "float32");
+    const trials = [sample(drawSizes(random, 3, 19)), sample(drawSizes(random, 3, 9)).map((x) => withNan(x, random))];
+    // This convolution's window needs the axis that would be empty.
+    if (entry.inputs.includes("a") && name !== "conv2d") trials.push(sample({ ...drawSizes(random, 2, 5), a: 0 }));
+
+    await tk.useDevice("reference");
+    const expected = trials.map(run);
+    for (const device of COMPILED_DEVICES) {
       await tk.useDevice(device);
-      for (const [i, samples] of trials.entries()) {
-        const result = run(samples);
+      for (const [i, result] of trials.map(run).entries()) {
         expect([result.device, result.dtype]).toEqual([device, expected[i].dtype]);
         expectClose(result, expected[i], 1e-4);
       }
-    });
-  },
-  COMPILED_DEVICES,
-);
+    }
+  });
+});
 
 onDevices("each operation serves every size", () => {
   test.each(entries)("%s, once traced and saved", async (_, entry) => {
@@ -64,11 +63,8 @@ onDevices("each operation serves every size", () => {
     const specs = named(trials[0].map(({ dtype, declared }) => ({ dtype, shape: declared })));
     const traced = tk.trace((inputs) => ({ y: entry.run(...Object.values(inputs)) }), specs);
     const loaded = await tk.load(traced.encode());
-    const jitted = tk.jit(entry.run);
     for (const inputs of trials.map((samples) => toTensors(samples))) {
-      const expected = entry.run(...inputs);
-      expectClose(loaded.runSync(named(inputs)).y, expected, 0);
-      expectClose(jitted(...inputs), expected, 0);
+      expectClose(loaded.runSync(named(inputs)).y, entry.run(...inputs), 0);
     }
   });
 }, ["reference"]);

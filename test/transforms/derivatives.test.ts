@@ -6,51 +6,46 @@ import { COMPILED_DEVICES, expectClose, numbers, onDevices } from "../tensor/har
 
 const STEP = 1e-6;
 
-/** An entry as a function of its float inputs alone, at a random point, with a random direction. */
-function setUp(entry: Entry) {
-  const random = new Random(3);
-  const sizes = drawSizes(random, 2, 4);
-  const inputs = toTensors(draw(entry, random, sizes, "float64"));
-  const floats = (tensors: tk.Tensor[]) => tensors.filter(({ dtype }) => dtype === "float64");
-  const point = floats(inputs);
-  const f = (xs: tk.Tensor[]) => entry.run(...inputs.map((x) => xs[point.indexOf(x)] ?? x)).astype("float64");
-  const weighted = (y: tk.Tensor) =>
-    y
-      .flatten()
-      .mul(tk.arange(y.flatten().size(0), { dtype: "float64" }).cos())
-      .sum();
-  return {
-    f,
-    loss: (xs: tk.Tensor[]) => weighted(f(xs)),
-    point,
-    direction: floats(toTensors(draw(entry, random, sizes, "float64"))),
-  };
+type Tensors = tk.Tensor[];
+
+const dot = (a: number[], b: number[]) => a.reduce((total, x, i) => total + x * b[i], 0);
+const flat = (tensors: Tensors) => tensors.flatMap(numbers);
+const like = (x: tk.Tensor, element: (value: number, i: number) => number) =>
+  tk.tensor(Float64Array.from(numbers(x), element), { shape: x.shape });
+
+/** Checks both modes along one direction, and gives the function's own pullback, to be checked in turn. */
+function expectDerivatives(f: (xs: Tensors) => Tensors, point: Tensors, direction: Tensors): (xs: Tensors) => Tensors {
+  const steps = direction.map(numbers);
+  const [ahead, behind] = [STEP, -STEP].map((step) =>
+    flat(f(point.map((x, i) => like(x, (value, j) => value + step * steps[i][j])))),
+  );
+  const difference = ahead.map((value, i) => (value - behind[i]) / (2 * STEP));
+  const [results, tangents] = tk.jvp(f, [point], [direction]);
+  const weights = results.map((y, i) => like(y, (_, j) => Math.cos(i + j)));
+  const pullback = (xs: Tensors) => tk.vjp(f, xs)[1](weights)[0];
+  const found = [...flat(tangents), dot(flat(pullback(point)), steps.flat())];
+  expectClose(tk.tensor(Float64Array.from(found)), [...difference, dot(flat(weights), difference)], 1e-6);
+  return pullback;
 }
 
-function centralDifference(f: (xs: tk.Tensor[]) => tk.Tensor, point: tk.Tensor[], direction: tk.Tensor[]): tk.Tensor {
-  const at = (step: number) => f(point.map((x, i) => x.add(direction[i].mul(step))));
-  return at(STEP)
-    .sub(at(-STEP))
-    .div(2 * STEP);
-}
-
-const inner = (a: tk.Tensor[], b: tk.Tensor[]) => a.map((x, i) => x.mul(b[i]).sum()).reduce((x, y) => x.add(y));
-
-function agreesWithFiniteDifferences(entries: Record<string, Entry>, secondOrder: boolean): void {
-  test.each(Object.entries(entries).filter(([, { inputs }]) => /\b[fpu]\[/.test(inputs)))("%s", (_, entry) => {
-    const { f, loss, point, direction } = setUp(entry);
-    const slope = (xs: tk.Tensor[]) => inner(tk.grad(loss)(xs), direction);
-    expectClose(tk.jvp(f, [point], [direction])[1], centralDifference(f, point, direction), 1e-6);
-    expectClose(slope(point), centralDifference(loss, point, direction), 1e-6);
-    if (!secondOrder) return;
-    const curvature = centralDifference(tk.jit(slope), point, direction);
-    expectClose(inner(tk.grad(slope)(point), direction), curvature, 1e-5);
-    expectClose(tk.jvp(slope, [point], [direction])[1], curvature, 1e-5);
+function agreeWithFiniteDifferences(entries: Record<string, Entry>, twice: Record<string, Entry>): void {
+  test.each(Object.entries(entries).filter(([, { inputs }]) => /\b[fpu]\[/.test(inputs)))("%s", (name, entry) => {
+    const random = new Random(3);
+    const sizes = drawSizes(random, 2, 4);
+    const [inputs, others] = [0, 1].map(() => toTensors(draw(entry, random, sizes, "float64")));
+    const [point, direction] = [inputs, others].map((tensors) => tensors.filter(({ dtype }) => dtype === "float64"));
+    const f = (xs: Tensors) => [entry.run(...inputs.map((x) => xs[point.indexOf(x)] ?? x)).astype("float64")];
+    const pullback = expectDerivatives(f, point, direction);
+    if (name in twice) expectDerivatives(pullback, point, direction);
   });
 }
 
-onDevices("first and second derivatives", () => agreesWithFiniteDifferences(CATALOGUE, true), ["reference"]);
-onDevices("derivatives", () => agreesWithFiniteDifferences({ ...INDEXING, ...CONTROL }, false), COMPILED_DEVICES);
+/** The rules of these are more than compositions of others. */
+const { prod, cumulativeProd, scatterMax, maxPool1d } = CATALOGUE;
+const SUBTLE = { prod, cumulativeProd, scatterMax, maxPool1d, ...CONTROL };
+
+onDevices("derivatives", () => agreeWithFiniteDifferences(CATALOGUE, SUBTLE), ["reference"]);
+onDevices("derivatives", () => agreeWithFiniteDifferences({ ...INDEXING, ...CONTROL }, {}), COMPILED_DEVICES);
 
 onDevices("where finite differences cannot tell", () => {
   const gradient = (f: (x: tk.Tensor) => tk.Tensor, x: tk.Literal) =>
