@@ -3,8 +3,8 @@
 import { build } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
 
-/** We use two functions of it, and Node would load a dozen modules for them. */
-export const INLINED = "@petamoriken/float16";
+/** We use a few functions of each, and Node takes longer to find a package than to read those. */
+export const INLINED: readonly string[] = ["@petamoriken/float16", "pbf"];
 
 export const ENTRIES = {
   index: "src/index.ts",
@@ -24,7 +24,7 @@ export async function bundle(entryPoints: Readonly<Record<string, string>>, outd
     platform: "node",
     target: "node20.19",
     external: Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies }).filter(
-      (name) => name !== INLINED,
+      (name) => !INLINED.includes(name),
     ),
     chunkNames: "chunks/[name]-[hash]",
     logLevel: "warning",

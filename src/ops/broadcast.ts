@@ -44,6 +44,7 @@ export function broadcastTo(g: Builder, x: Value, shape: readonly Size[], operat
 
 /** Gives all the values one shape. */
 export function broadcastAll(g: Builder, operation: string, values: readonly Value[]): Value[] {
+  if (values.every(({ shape }) => sz.sameShape(shape, values[0].shape))) return [...values];
   const shapes = values.map((value) => value.shape);
   const shape = broadcastShapes(g, operation, shapes);
   return values.map((value) => broadcastTo(g, value, shape, operation));

@@ -10,14 +10,14 @@
 import { invariant } from "../../error.ts";
 import { type Label, label, opposite } from "./assembly.ts";
 import { analyzeLiveness, type Liveness, type LoopSummary } from "./liveness.ts";
-import type {
+import {
   Bank,
-  MachineBlock,
-  MachineFunction,
-  MachineIf,
-  MachineInstruction,
-  MachineLoop,
-  Virtual,
+  type MachineBlock,
+  type MachineFunction,
+  type MachineIf,
+  type MachineInstruction,
+  type MachineLoop,
+  type Virtual,
 } from "./machine.ts";
 
 interface Move {
@@ -45,10 +45,10 @@ export interface Allocation {
 
 export const IN_MEMORY = -1;
 
-/** Which value each register holds. */
-type Assignment = Record<Bank, (Virtual | undefined)[]>;
+/** For each bank, which value each register holds. */
+type Assignment = (Virtual | undefined)[][];
 
-const BANKS: readonly Bank[] = ["general", "vector"];
+const BANKS: readonly Bank[] = [Bank.General, Bank.Vector];
 const NONE: readonly Virtual[] = [];
 
 export function allocateRegisters(fn: MachineFunction, usable: Readonly<Record<Bank, readonly number[]>>): Allocation {
@@ -75,8 +75,7 @@ class Allocator implements Allocation {
     this.usable = usable;
     this.liveness = analyzeLiveness(fn);
     this.ends = this.liveness.ends;
-    const vacant = (bank: Bank): undefined[] => Array.from({ length: Math.max(...usable[bank]) + 1 });
-    this.holders = { general: vacant("general"), vector: vacant("vector") };
+    this.holders = BANKS.map((bank) => new Array(Math.max(...usable[bank]) + 1).fill(undefined));
     this.usesPassed = new Int32Array(fn.virtualCount);
   }
 
@@ -320,7 +319,7 @@ class Allocator implements Allocation {
   }
 
   private residents(): Virtual[] {
-    return this.holders.general.concat(this.holders.vector).filter((held) => held !== undefined);
+    return this.holders[Bank.General].concat(this.holders[Bank.Vector]).filter((held) => held !== undefined);
   }
 
   private newLabel(): Label {
@@ -328,4 +327,4 @@ class Allocator implements Allocation {
   }
 }
 
-const copy = ({ general, vector }: Assignment): Assignment => ({ general: [...general], vector: [...vector] });
+const copy = (assignment: Assignment): Assignment => assignment.map((holders) => holders.slice());

@@ -14,7 +14,7 @@ import {
   type Register,
   RSP,
 } from "./assembly.ts";
-import type { MachineOperand, Virtual } from "./machine.ts";
+import { Bank, type MachineOperand, type Virtual } from "./machine.ts";
 
 /** An inner loop starts on a boundary of the decoded-instruction cache. */
 const LOOP_ALIGNMENT = 32;
@@ -54,7 +54,7 @@ function write(item: Allocated, frame: Frame, lines: Line[]): void {
     }
     case "move": {
       const { virtual, to, from } = item;
-      lines.push(instruction(virtual.bank === "general" ? "mov" : "vmovaps", at(virtual, to), at(virtual, from)));
+      lines.push(instruction(virtual.bank === Bank.General ? "mov" : "vmovaps", at(virtual, to), at(virtual, from)));
       return;
     }
     case "reload":
@@ -82,7 +82,7 @@ function resolve(operand: MachineOperand, register: number, frame: Frame): Opera
   }
   const { virtual, bits } = operand;
   if (operand.role === "base") return memory(register, operand.displacement, bits);
-  return register === IN_MEMORY ? home(virtual, bits, frame) : { kind: virtual.bank, number: register, bits };
+  return register === IN_MEMORY ? home(virtual, bits, frame) : at(virtual, register, bits);
 }
 
 function home(virtual: Virtual, bits: number, { slots }: Frame): Memory {
@@ -104,10 +104,14 @@ function reload(virtual: Virtual, to: number, frame: Frame): Line {
   return instruction(value >= -(2 ** 31) && value < 2 ** 31 ? "mov" : "movabs", at(virtual, to), constant);
 }
 
-const at = ({ bank, bits }: Virtual, number: number): Register => ({ kind: bank, number, bits });
+const at = (virtual: Virtual, number: number, bits: number = virtual.bits): Register => ({
+  kind: virtual.bank === Bank.General ? "general" : "vector",
+  number,
+  bits,
+});
 
 /** The instruction that moves a value between its register and memory. */
 function transfer({ bank, bits }: Virtual): string {
-  if (bank === "general") return "mov";
+  if (bank === Bank.General) return "mov";
   return bits === 32 ? "vmovss" : bits === 64 ? "vmovsd" : "vmovups";
 }

@@ -1,13 +1,13 @@
 /** Where each virtual register is used and where it dies, on one line of positions through the whole function. */
 
-import type {
+import {
   Bank,
-  MachineBlock,
-  MachineFunction,
-  MachineIf,
-  MachineInstruction,
-  MachineLoop,
-  Virtual,
+  type MachineBlock,
+  type MachineFunction,
+  type MachineIf,
+  type MachineInstruction,
+  type MachineLoop,
+  type Virtual,
 } from "./machine.ts";
 
 export interface LoopSummary {
@@ -90,7 +90,7 @@ class Analysis implements Liveness {
     this.step(loop.initial);
     if (loop.enter) this.instruction(loop.enter.instruction);
     if (open) open.innermost = false;
-    const summary: LoopSummary = { end: 0, innermost: true, outside: new Map(), pressure: { general: 0, vector: 0 } };
+    const summary: LoopSummary = { end: 0, innermost: true, outside: new Map(), pressure: [0, 0] };
     const start = ++this.position;
     const firstDefined = defined.length;
     this.open = summary;
@@ -110,8 +110,8 @@ class Analysis implements Liveness {
     loop.body.yields.forEach((next, i) => {
       this.successors[next.id] = loop.parameters[i];
     });
-    summary.pressure.general = this.pressure("general", firstDefined, start);
-    summary.pressure.vector = this.pressure("vector", firstDefined, start);
+    summary.pressure[Bank.General] = this.pressure(Bank.General, firstDefined, start);
+    summary.pressure[Bank.Vector] = this.pressure(Bank.Vector, firstDefined, start);
     this.loops.set(loop, summary);
     loop.results.forEach(this.begin, this);
   }

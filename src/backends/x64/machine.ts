@@ -2,7 +2,10 @@
 
 import type { Immediate, Masking, Memory, Operand } from "./assembly.ts";
 
-export type Bank = "general" | "vector";
+export enum Bank {
+  General = 0,
+  Vector = 1,
+}
 
 /** Defined once, like the SSA value that it usually stands for. */
 export interface Virtual {

@@ -56,7 +56,7 @@ export function selectScalar(s: Selector, operation: Operation): void {
     case "xor": {
       const right = s.immediateOr(b);
       if (opcode === "add" && right.kind === "immediate")
-        s.emit("lea", define(result), based(s.of(a), Number(right.value), bits));
+        s.emit("lea", define(result), based(s.of(a), Number(right.value) | 0, bits));
       else s.emit(opcode, define(result, s.of(a)), right);
       return;
     }

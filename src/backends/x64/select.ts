@@ -7,6 +7,7 @@ import type { Atomic, Block, Instruction, SsaFunction, Value } from "../../ssa/s
 import { argumentSlot, type Runtime } from "./abi.ts";
 import { general, type Label, memory, RAX } from "./assembly.ts";
 import {
+  Bank,
   based,
   define,
   type MachineBlock,
@@ -56,7 +57,7 @@ function selectInstruction(s: Selector, instruction: Instruction, linkage: Linka
       return;
     case "operation":
       if (!s.isWanted(instruction.result)) return;
-      (s.of(instruction.result).bank === "general" ? selectScalar : selectVector)(s, instruction);
+      (s.of(instruction.result).bank === Bank.General ? selectScalar : selectVector)(s, instruction);
       return;
     case "load":
       selectLoad(s, instruction);

@@ -2,15 +2,7 @@
 
 import { constantOf, isFloat, type ScalarType, type SsaFunction, type Value } from "../../ssa/ssa.ts";
 import { immediate, type Masking } from "./assembly.ts";
-import {
-  type Bank,
-  define,
-  type MachineItem,
-  type MachineOperand,
-  machine,
-  useAnywhere,
-  type Virtual,
-} from "./machine.ts";
+import { Bank, define, type MachineItem, type MachineOperand, machine, useAnywhere, type Virtual } from "./machine.ts";
 import type { ConstantPool } from "./pool.ts";
 
 export class Selector {
@@ -54,7 +46,7 @@ export class Selector {
     if (!virtual) {
       // A scalar's constant is a whole xmm, since bitwise instructions read that much.
       const lanes = Array.from({ length: Math.max(bits, 128) / 32 }, (_, lane) => period[lane % period.length]);
-      virtual = this.newVirtual("vector", bits, this.pool.lanes(lanes));
+      virtual = this.newVirtual(Bank.Vector, bits, this.pool.lanes(lanes));
       this.patterns.set(key, virtual);
     }
     return virtual;
@@ -78,7 +70,7 @@ export class Selector {
 
   /** Emits an instruction whose first operand is a new vector register. */
   compute(bits: number, mnemonic: string, ...sources: MachineOperand[]): Virtual {
-    const result = this.newVirtual("vector", bits);
+    const result = this.newVirtual(Bank.Vector, bits);
     this.emit(mnemonic, define(result), ...sources);
     return result;
   }
@@ -89,10 +81,10 @@ export class Selector {
 
   private create(value: Value): Virtual {
     const bits = value.vector ? this.vectorBits : scalarBits(value.type);
-    const bank = value.vector || isFloat(value.type) ? "vector" : "general";
+    const bank = value.vector || isFloat(value.type) ? Bank.Vector : Bank.General;
     const known = constantOf(value);
     if (known === undefined) return this.newVirtual(bank, bits);
-    if (bank === "general") return this.newVirtual(bank, bits, immediate(known));
+    if (bank === Bank.General) return this.newVirtual(bank, bits, immediate(known));
     if (!isFloat(value.type)) return this.pattern([value.type === "bool" ? -known : known].map(Number), bits);
     const encoded = value.type === "f32" ? Float32Array.of(Number(known)) : Float64Array.of(Number(known));
     return this.pattern([...new Int32Array(encoded.buffer)], bits);

@@ -61,7 +61,7 @@ function translate({ functions, exports }: Module, target: Target, emit: (lines:
     runtime: runtimeRoutines(),
     labelOf: (fn) => present(labels.get(fn), `function ${fn.name}`),
   };
-  const usable = { general: GENERAL_REGISTERS, vector: [...Array(target.registers).keys()] };
+  const usable = [GENERAL_REGISTERS, [...Array(target.registers).keys()]] as const;
   for (const fn of functions) {
     const lines: Line[] = [{ kind: "align", bytes: FUNCTION_ALIGNMENT }, linkage.labelOf(fn)];
     writeFunction(allocateRegisters(selectInstructions(fn, 32 * target.lanes, linkage), usable), lines);
