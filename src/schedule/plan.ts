@@ -10,7 +10,7 @@ export type Storage =
   | { readonly kind: "input"; readonly position: number }
   | { readonly kind: "output" }
   | { readonly kind: "constant"; readonly data: TensorData }
-  /** Computed from constants alone, once, into zeroed memory: packed weights, for one. */
+  /** Computed from constants alone, once: packed weights, for one. No element is written twice, and the rest are 0. */
   | { readonly kind: "derived"; readonly launches: Launch[] }
   | { readonly kind: "arena" }
   /** Its size depends on data, so a `reserve` step finds it memory during the run. */

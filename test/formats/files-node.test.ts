@@ -1,0 +1,29 @@
+import { truncateSync } from "node:fs";
+import { expect, test } from "vitest";
+import { withFile } from "../../src/formats/files-node.ts";
+import { refusal, scratch } from "../scratch.ts";
+
+/** Large enough to be read in several pieces, and no two words alike. */
+const CONTENTS = new Uint8Array(Uint32Array.from({ length: 2_500_001 }, (_, i) => i).buffer);
+
+test("a large range is read whole and in order", async () => {
+  const path = scratch({ large: CONTENTS })("large");
+  for (const [offset, length] of [
+    [0, CONTENTS.length],
+    [7, CONTENTS.length - 12],
+    [5, 0],
+  ]) {
+    const bytes = await withFile(path, (file) => file.read(offset, length));
+    expect(Buffer.compare(bytes, CONTENTS.subarray(offset, offset + length))).toBe(0);
+  }
+});
+
+test("a file that shrinks while it is read is an error", async () => {
+  const path = scratch({ large: CONTENTS })("large");
+  const read = () =>
+    withFile(path, (file) => {
+      truncateSync(path, 100);
+      return file.read(0, file.size);
+    });
+  expect(await refusal(read)).toBe("io: the file became shorter while it was read");
+});
