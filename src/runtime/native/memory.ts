@@ -40,15 +40,16 @@ export function nativeMemory(system: System): Memory {
     guardsBuffers: false,
     allocate: (length) => heap.allocate(length),
     borrow,
-    allocateResult: (length) => borrow(newBytes(length)),
+    allocateResult: (length) => borrow(newBytes(system, length)),
     keep: (block) => block.bytes(),
     view: system.view,
   };
 }
 
-function newBytes(length: number): Uint8Array {
+/** A run writes every byte of its results, or fails and gives none. */
+function newBytes(system: System, length: number): Uint8Array {
   try {
-    return new Uint8Array(length);
+    return system.uninitialized(length);
   } catch (cause) {
     throw new TensorkilnError("limit", `out of memory: a result of ${length} bytes cannot be allocated`, { cause });
   }

@@ -22,6 +22,8 @@ export interface System {
   protect(address: number, length: number, protection: keyof typeof PROTECTION): boolean;
   advise(address: number, length: number, advice: keyof typeof ADVICE): void;
   view(address: number, length: number): Uint8Array;
+  /** An array that the garbage collector owns, with any contents. Clearing it would cost as much as a small kernel. */
+  uninitialized(length: number): Uint8Array;
   /** It stays put for as long as the array is alive and attached. */
   addressOf(bytes: Uint8Array): number;
   callable(address: number): { now: NativeFunction; onAnotherThread: (argument: number) => Promise<number> };
@@ -58,6 +60,7 @@ export function openSystem(): System {
     protect: (address, length, protection) => mprotect(address, length, PROTECTION[protection]) === 0,
     advise: (address, length, advice) => madvise(address, length, ADVICE[advice]),
     view: (address, length) => new Uint8Array(length === 0 ? new ArrayBuffer(0) : koffi.view(BigInt(address), length)),
+    uninitialized: (length) => new Uint8Array(Buffer.allocUnsafeSlow(length).buffer, 0, length),
     addressOf: (bytes) => Number(koffi.address(bytes)),
     callable(address): ReturnType<System["callable"]> {
       const now = koffi.decode(BigInt(address), prototype);
