@@ -1,7 +1,7 @@
 /** Graphs that are longer, wider or deeper than the fuzzer's, and so cross the compiler's thresholds. */
 
 import { test } from "vitest";
-import type { TensorData } from "../../src/graph/data.ts";
+import { fromElements, type TensorData } from "../../src/graph/data.ts";
 import type { Value } from "../../src/graph/graph.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
 import { within } from "./compare.ts";
@@ -22,6 +22,15 @@ const CASES: Record<string, [Source["expand"], ...TensorData[][]]> = {
     [digits("float32", 301, 70)],
   ],
   "a product with a very long sum": [(g, [x]) => [g.contract(x, [2, 0], x, [2, 1], 2)], [digits("int32", 9001, 17)]],
+  "products of bytes on each side of where 16-bit sums would saturate": [
+    (g, [x]) =>
+      [64, -64, 65, -65, 127, -128].map((extreme) => {
+        const weights = g.constant(fromElements("int8", [64, 40], Array(64 * 40).fill(extreme)));
+        const levels = g.conform(x, [x.shape[0], 64], String);
+        return g.contract(g.cast(levels, "int32"), [0, 2], g.cast(weights, "int32"), [2, 1], 2);
+      }),
+    [fromElements("uint8", [9, 64], Array(9 * 64).fill(255))],
+  ],
   "a chain of a thousand operations": [
     (g, [x]) => [repeat(1000, x, (y, i) => g.binary(i % 3 === 0 ? "mul" : "add", y, x))],
     [digits("int32", 37)],

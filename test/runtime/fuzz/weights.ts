@@ -7,10 +7,13 @@ import type { Size } from "../../../src/graph/size.ts";
 import { unpackBits } from "../../../src/ops/quantization.ts";
 import type { Draft, Term } from "./draft.ts";
 
-/** A constant that uses every bit of its bytes. Symbolic axes are repeated from 1. */
+/** A constant of any bytes, or of the reduced range that some instructions need. Symbolic axes are repeated from 1. */
 function bytes(d: Draft, dtype: DType, shape: readonly Size[]): Value {
   const fixed = shape.map((size) => (typeof size === "number" ? size : 1));
-  const elements = Array.from({ length: countOf(fixed) }, () => d.random.bits());
+  const reach = dtype === "int8" ? d.random.pick([64, 64, 65, 128]) : 128;
+  const element = (): number =>
+    d.random.chance(0.3) ? d.random.pick([-reach, reach]) : d.random.integer(-reach, reach);
+  const elements = Array.from({ length: countOf(fixed) }, element);
   return d.g.broadcast(d.g.constant(fromElements(dtype, fixed, elements)), shape);
 }
 
