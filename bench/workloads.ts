@@ -11,6 +11,7 @@ import {
   LINES,
   MODELS,
   type PlainTensor,
+  passage,
   sentences,
   speechStep,
   type Tensors,
@@ -72,6 +73,7 @@ export const WORKLOADS: readonly Workload[] = [
     name: "int8-1x128",
     description: "MiniLM in int8, 1×128 tokens",
     model: MODELS.minilmInt8,
+    calls: async () => [await passage(128)],
     tolerance: QUANTISED_TOLERANCE,
   },
   {

@@ -4,15 +4,24 @@
  */
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { mock } from "node:test";
 import { parseArgs } from "node:util";
-import { Tokenizer } from "@huggingface/tokenizers";
 import * as peer from "onnxruntime-node";
 import * as ours from "tensorkiln/ort";
 import { relativeError } from "../bench/agreement.ts";
-import { EXPORTED, floats, images, integers, LINES, MODELS, type PlainTensor, type Tensors } from "../bench/models.ts";
+import {
+  EXPORTED,
+  floats,
+  images,
+  integers,
+  LINES,
+  MODELS,
+  type PlainTensor,
+  readJson,
+  type Tensors,
+  tokenizerOf,
+} from "../bench/models.ts";
 import { download } from "../examples/hub.ts";
 import { openDevice } from "../src/runtime/devices.ts";
 import { logMel, phonemes, speak } from "./speech.ts";
@@ -45,10 +54,6 @@ interface Scenario {
   readonly agrees?: (actual: Tensors, expected: Tensors) => boolean;
 }
 
-const readJson = async <T>(repo: string, file: string): Promise<T> =>
-  JSON.parse(await readFile(await download(repo, file), "utf8"));
-const tokenizerOf = async (repo: string): Promise<Tokenizer> =>
-  new Tokenizer(await readJson(repo, "tokenizer.json"), await readJson(repo, "tokenizer_config.json"));
 const row = (ids: readonly number[]): PlainTensor => integers([1, ids.length], (i) => ids[i]);
 const valuesOf = ({ data }: PlainTensor): Float32Array => data as Float32Array;
 
