@@ -42,7 +42,7 @@ const turns = Array.from({ length: rounds }, () => ({
 for (const { ours, peer } of turns) assert.deepEqual(ours.tokens, peer.tokens);
 const [ours, peer] = (["ours", "peer"] as const).map((side) => tokensPerSecond(turns.map((turn) => turn[side])));
 const [first, second] = turns[0].ours.milliseconds;
-console.log(`SmolLM2-135M in float32: ${prompt.length} tokens of prompt, ${tokens} more, ${threads} threads`);
+console.log(`SmolLM2-135M, computed in float32: ${prompt.length} tokens of prompt, ${tokens} more, ${threads} threads`);
 console.log(`tensorkiln on ${tk.tensor(0).device}: ${ours.toFixed(1)} tokens a second`);
 console.log(`PyTorch ${turns[0].peer.version}: ${peer.toFixed(1)} tokens a second`);
 console.log(
