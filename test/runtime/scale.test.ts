@@ -31,6 +31,24 @@ const CASES: Record<string, [Source["expand"], ...TensorData[][]]> = {
       }),
     [fromElements("uint8", [9, 64], Array(9 * 64).fill(255))],
   ],
+  "a scatter of many rows into a destination that threads share": [
+    (g, [x, rows, updates]) => {
+      const shape = [rows.shape[0], x.shape[1]];
+      const operands = [x, g.broadcast(rows, shape), g.conform(updates, shape, String)];
+      return (["add", "replace"] as const).flatMap((fn) =>
+        g.emit({ kind: "scatter", axis: 0, fn, operation: "put" }, operands),
+      );
+    },
+    [
+      digits("float32", 2003, 19),
+      fromElements(
+        "int32",
+        [9001, 1],
+        Array.from({ length: 9001 }, (_, i) => ((i * 769) % 4006) - 2003),
+      ),
+      digits("float32", 9001, 19),
+    ],
+  ],
   "a chain of a thousand operations": [
     (g, [x]) => [repeat(1000, x, (y, i) => g.binary(i % 3 === 0 ? "mul" : "add", y, x))],
     [digits("int32", 37)],
