@@ -1,9 +1,9 @@
 /**
  * The contraction template, for every CPU target.
  *
- * A task is a block of rows by one panel of columns. Register tiles sum it into scratch memory, where it stays in the
- * first-level cache, and the epilogue then runs over the block as an ordinary loop nest. So a tile's code is small
- * enough to have a variant for each ragged edge, and the epilogue has all the registers for its constants.
+ * A task is a block of rows by one panel of columns, done a band of rows at a time. Register tiles sum the band into
+ * scratch memory, and the epilogue then runs over it, from the first-level cache, as an ordinary loop nest. So a tile's
+ * code is small enough to have a variant for each ragged edge, and the epilogue has all the registers for its constants.
  */
 
 import type { Size } from "../graph/size.ts";
@@ -13,8 +13,7 @@ import { nominal } from "../kernel/strides.ts";
 import type { Target, Value } from "../ssa/ssa.ts";
 import { ACCUMULATORS_OFFSET, type Context } from "./context.ts";
 import { laneType } from "./expression.ts";
-import { factorsOf } from "./factors.ts";
-import { SCRATCH_BYTES } from "./frame.ts";
+import { type Factor, factorsOf } from "./factors.ts";
 import { isVectorized, lowerNest } from "./nest.ts";
 import { prefetchResults } from "./prefetch.ts";
 import type { Tasks } from "./tasks.ts";
@@ -22,134 +21,159 @@ import { lowerTile, type Tile, tileRows } from "./tile.ts";
 import { operationsIn } from "./vectorize.ts";
 
 /** A block's rows of the streamed operand should stay in the second-level cache while the panels go by. */
-const BLOCK_OPERAND_BYTES = Number(process.env.BOB ?? 256) * 1024;
-const MAX_BLOCK_ROWS = Number(process.env.MBR ?? 128);
+const BLOCK_OPERAND_BYTES = 256 * 1024;
+const MAX_BLOCK_ROWS = 128;
+/** A band has about this many vectors, enough to pay for entering the epilogue. */
+const BAND_VECTORS = 48;
 /** Up to this many tiles in a block do too little arithmetic on a panel to hide its fetch. */
 const FEW_TILES = 3;
 const MAX_SHARERS_LOG = 3;
 /** Weights beyond this do not stay in the second-level cache from one row of an image to the next. */
 const MAX_RESIDENT_WEIGHT_BYTES = 512 * 1024;
 
-/** The heights of tiles for the rows that are left over. */
-const halvings = (rows: number): number[] => (rows === 1 ? [1] : [rows, ...halvings(Math.ceil(rows / 2))]);
+/** How a contraction is cut up. */
+interface Blocking {
+  readonly kernel: Kernel;
+  readonly contraction: Contraction;
+  readonly factors: readonly Factor[];
+  /** The columns of a panel, and the rows of the main tile, of a block, and in all. */
+  readonly width: number;
+  readonly tall: number;
+  readonly blockRows: Size;
+  readonly rowCount: Size;
+  /** As in a `Tile`. With `adapts`, it is for a tall block, and a short one has code of its own. */
+  readonly sharersLog: number | undefined;
+  readonly adapts: boolean;
+}
 
 export function contractionTasks(kernel: Kernel, contraction: Contraction, target: Target): Tasks {
-  const { columns, rows, vectors } = contraction;
-  const { lanes } = target;
-  const width = vectors * lanes;
-  const factors = factorsOf(contraction, width);
+  const { columns, rows, vectors, operands, padded } = contraction;
+  const width = vectors * target.lanes;
   const outer = kernel.axes.filter(({ name }) => name !== columns.name && name !== rows?.name);
   const depth = sz.product(contraction.axes.map(({ extent }) => extent));
   const rowCount = rows?.extent ?? 1;
 
   // Blocks are of nearly equal size, since a short last one would read every panel for a few rows.
-  const tall = tileRows(contraction, vectors, target);
-  const room = Math.floor((SCRATCH_BYTES - ACCUMULATORS_OFFSET) / (4 * width)) - tall;
-  const most = Math.max(tall, Math.min(MAX_BLOCK_ROWS, room, Math.floor(BLOCK_OPERAND_BYTES / (4 * nominal(depth)))));
-  const blockRows = rows ? sz.roundUp(sz.ceilDiv(rowCount, sz.ceilDiv(rowCount, most)), tall) : 1;
-  const blocks = sz.ceilDiv(rowCount, blockRows);
+  const tall = tileRows(contraction, target);
+  const most = Math.max(tall, Math.min(MAX_BLOCK_ROWS, Math.floor(BLOCK_OPERAND_BYTES / (4 * nominal(depth)))));
+  const blockRows = sz.roundUp(sz.ceilDiv(rowCount, sz.ceilDiv(rowCount, most)), tall);
 
-  const weights = contraction.operands.find(
-    (operand, side) => contraction.padded[side] && dependsOn(operand, columns.name),
-  );
+  const weights = operands.find((operand, side) => padded[side] && dependsOn(operand, columns.name));
   const weightBytes = weights ? 4 * nominal(sz.mul(depth, columns.extent)) : 0;
   // Where a block is one row of an image, large weights go outermost, so that a panel serves every row while it is in.
   const panelsFirst =
     weightBytes > MAX_RESIDENT_WEIGHT_BYTES && outer.some(({ name }) => weights && !dependsOn(weights, name));
-  const tiles = typeof blockRows === "number" ? Math.ceil(blockRows / tall) : Infinity;
-  const sharersLog = panelsFirst ? undefined : Math.min(Math.floor(Math.log2(Math.max(1, tiles))), MAX_SHARERS_LOG);
-  const streamsWeights = target.prefetches && weightBytes > BLOCK_OPERAND_BYTES && !panelsFirst;
+  const tiles = typeof blockRows === "number" ? Math.max(1, blockRows / tall) : Infinity;
+  const blocking: Blocking = {
+    kernel,
+    contraction,
+    factors: factorsOf(contraction, width),
+    width,
+    tall,
+    blockRows,
+    rowCount,
+    sharersLog: panelsFirst ? undefined : Math.min(Math.floor(Math.log2(tiles)), MAX_SHARERS_LOG),
+    adapts: target.prefetches && weightBytes > BLOCK_OPERAND_BYTES && !panelsFirst && tiles === Infinity,
+  };
 
-  const lowerPanel = (c: Context, block: Value, panel: Value): void => {
-    const { b } = c;
-    const firstRow = b.mul(block, c.size(blockRows));
-    const height = blocks === 1 ? c.size(rowCount) : b.min(b.sub(c.size(rowCount), firstRow), c.size(blockRows));
-    const firstColumn = b.mul(panel, width);
-    const sums = b.add(c.scratch, ACCUMULATORS_OFFSET);
+  const places = [...outer.map(({ extent }) => extent), sz.ceilDiv(rowCount, blockRows)];
+  const panels = sz.ceilDiv(columns.extent, width);
+  return {
+    grid: panelsFirst ? [panels, ...places] : [...places, panels],
+    // Two multiply-adds run in a cycle.
+    cost: sz.product([
+      sz.min(rowCount, most),
+      vectors,
+      sz.add(sz.floorDiv(depth, 2), operationsIn([kernel.store.value])),
+    ]),
+    lower(c, task): void {
+      const coordinates = panelsFirst ? [...task.slice(1), task[0]] : task;
+      const [block, panel] = coordinates.slice(outer.length);
+      const positions = outer.map(({ name }, i) => [name, coordinates[i]] as const);
+      c.atAll(positions, () => lowerBlock(c, blocking, block, panel));
+    },
+  };
+}
 
-    /** Sums the block's rows for some vectors of columns, from `column` within the panel. */
-    const strip = (
-      column: Value,
-      count: number,
-      lastLanes: Value | undefined,
-      sharersLog: number | undefined,
-    ): void => {
-      const tallest = tileRows(contraction, count, target);
-      // Blocks are whole tiles but for the last, so where the rows are known, most short tiles never run.
-      let leftover = typeof rowCount === "number" && (tallest === tall || blocks === 1) ? rowCount : undefined;
-      let done = b.word(0);
-      for (const tileHeight of halvings(tallest)) {
-        if (tileHeight > (leftover ?? Infinity)) continue;
-        const isMain = tileHeight === tallest || leftover === rowCount;
-        leftover &&= leftover % tileHeight;
-        const fits = (at: Value): Value => b.le(b.add(at, tileHeight), height);
-        const step = ([rowInBlock]: readonly Value[]): { next: Value[]; repeat: Value } => {
-          const row = b.add(firstRow, rowInBlock);
-          const tile: Tile = {
-            rows: tileHeight,
-            vectors: count,
-            lastLanes,
-            row,
-            rowInBlock,
-            panel,
-            column,
-            width,
-            isMain,
-            sharersLog,
-          };
-          if (isMain) prefetchResults(c, kernel.store, contraction, tile);
-          lowerTile(c, contraction, factors, tile, b.add(b.add(sums, b.shl(column, 2)), b.mul(rowInBlock, 4 * width)));
-          const next = b.add(rowInBlock, tileHeight);
-          return { next: [next], repeat: fits(next) };
-        };
-        [done] = b.loop([done], step, fits(done));
-      }
-    };
+/** Some rows of one panel. */
+interface Band {
+  readonly panel: Value;
+  readonly row: Value;
+  readonly rowInBlock: Value;
+  readonly height: Value;
+}
 
-    const ragged = sz.mod(columns.extent, width);
-    const hasWhole = ragged !== columns.extent;
-    const span =
-      ragged === 0 || !hasWhole
-        ? c.size(hasWhole ? width : ragged)
-        : b.min(b.sub(c.size(columns.extent), firstColumn), width);
+function lowerBlock(c: Context, blocking: Blocking, block: Value, panel: Value): void {
+  const { b } = c;
+  const { lanes } = b.target;
+  const { kernel, contraction, width, tall, blockRows, rowCount, sharersLog, adapts } = blocking;
+  const { columns, rows, vectors } = contraction;
+  const firstRow = b.mul(block, c.size(blockRows));
+  const height = b.min(b.sub(c.size(rowCount), firstRow), c.size(blockRows));
+  const firstColumn = b.mul(panel, width);
+  const ragged = sz.mod(columns.extent, width);
+  const span = ragged === 0 ? b.word(width) : b.min(b.sub(c.size(columns.extent), firstColumn), width);
+  const bandRows = tall * Math.ceil(BAND_VECTORS / (tall * vectors));
+
+  b.for(0, height, bandRows, [], (rowInBlock) => {
+    const row = b.add(firstRow, rowInBlock);
+    const band = { panel, row, rowInBlock, height: b.min(b.sub(height, rowInBlock), bandRows) };
+    const strip = (part: Partial<Strip>) => (): void =>
+      lowerStrip(c, blocking, band, { column: b.word(0), vectors, lastLanes: undefined, sharersLog, ...part });
+    const wholePanel = adapts
+      ? (): void => void b.if(b.le(height, FEW_TILES * tall), strip({ sharersLog: 1 }), strip({}))
+      : strip({});
     const lastPanel = (): void => {
       if (typeof ragged === "number")
-        strip(b.word(0), Math.ceil(ragged / lanes), ragged % lanes ? b.word(ragged % lanes) : undefined, sharersLog);
-      else b.for(0, span, lanes, [], (column) => strip(column, 1, b.min(b.sub(span, column), lanes), sharersLog));
-    };
-    const wholePanel = (): void => {
-      const shared = (log: number | undefined) => (): void => strip(b.word(0), vectors, undefined, log);
-      // A few rows wait on memory and many do not, so large weights get code for both where the rows are unknown.
-      if (typeof rowCount === "number" || !streamsWeights) shared(sharersLog)();
-      else b.if(b.le(height, FEW_TILES * tall), shared(1), shared(sharersLog));
+        strip({ vectors: Math.ceil(ragged / lanes), lastLanes: ragged % lanes ? b.word(ragged % lanes) : undefined })();
+      else
+        b.for(0, span, lanes, [], (column) =>
+          strip({ column, vectors: 1, lastLanes: b.min(b.sub(span, column), lanes) })(),
+        );
     };
     b.if(b.eq(span, width), wholePanel, lastPanel);
 
     c.accumulator = (): Value => {
-      const row = rows ? b.mul(b.sub(c.variable(rows.name), firstRow), 4 * width) : 0;
-      const base = b.add(b.sub(b.add(sums, row), b.shl(firstColumn, 2)), b.shl(c.variable(columns.name), 2));
-      return c.load(laneType(contraction.operands[0].dtype), { base, offset: 0 }, c.lanes && {});
+      const down = rows ? b.mul(b.sub(c.variable(rows.name), row), 4 * width) : 0;
+      const base = b.add(b.add(b.sub(c.scratch, b.shl(firstColumn, 2)), down), b.shl(c.variable(columns.name), 2));
+      return c.load(laneType(contraction.operands[0].dtype), { base, offset: ACCUMULATORS_OFFSET }, c.lanes && {});
     };
-    const spans = [
-      ...(rows ? [{ axis: rows, start: firstRow, length: height, greatest: most + tall }] : []),
-      { axis: columns, start: firstColumn, length: span, greatest: width },
-    ];
+    const across = { axis: columns, start: firstColumn, length: span, greatest: width };
+    const spans = rows ? [{ axis: rows, start: row, length: band.height, greatest: bandRows }, across] : [across];
     lowerNest(c, kernel.store, spans, isVectorized(kernel, lanes));
-  };
+  });
+}
 
-  const [places, panels] = [[...outer.map(({ extent }) => extent), blocks], sz.ceilDiv(columns.extent, width)];
-  const vectorsInBlock: Size = sz.mul(sz.min(rowCount, most), vectors);
-  return {
-    grid: panelsFirst ? [panels, ...places] : [...places, panels],
-    // Two multiply-adds run in a cycle.
-    cost: sz.mul(vectorsInBlock, sz.add(sz.floorDiv(depth, 2), operationsIn([kernel.store.value]))),
-    lower(c, task): void {
-      const coordinates = panelsFirst ? [...task.slice(1), task[0]] : task;
-      const [block, panel] = coordinates.slice(outer.length);
-      c.atAll(
-        outer.map(({ name }, i) => [name, coordinates[i]]),
-        () => lowerPanel(c, block, panel),
-      );
-    },
-  };
+/** Some vectors of a panel's columns. */
+type Strip = Pick<Tile, "column" | "vectors" | "lastLanes" | "sharersLog">;
+
+/** The main tile's height, and those for the rows that are left over. */
+const halvings = (rows: number): number[] => (rows === 1 ? [1] : [rows, ...halvings(Math.ceil(rows / 2))]);
+
+/** Sums a strip of a band into scratch memory, with the tallest tiles that fit. */
+function lowerStrip(
+  c: Context,
+  { kernel, contraction, factors, width, tall, rowCount }: Blocking,
+  band: Band,
+  strip: Strip,
+): void {
+  const { b } = c;
+  const sums = b.add(b.add(c.scratch, ACCUMULATORS_OFFSET), b.shl(strip.column, 2));
+  // Bands are whole tiles but for the last, so where the rows are known, most short tiles never run.
+  let leftover = typeof rowCount === "number" ? rowCount : undefined;
+  let done = b.word(0);
+  for (const rows of halvings(tall)) {
+    if (rows > (leftover ?? Infinity)) continue;
+    const isMain = rows === tall || leftover === rowCount;
+    leftover &&= leftover % rows;
+    const fits = (at: Value): Value => b.le(b.add(at, rows), band.height);
+    const step = ([at]: readonly Value[]): { next: Value[]; repeat: Value } => {
+      const [row, rowInBlock] = [b.add(band.row, at), b.add(band.rowInBlock, at)];
+      const tile: Tile = { ...strip, rows, row, rowInBlock, panel: band.panel, width, isMain };
+      if (isMain) prefetchResults(c, kernel.store, contraction, tile);
+      lowerTile(c, contraction, factors, tile, b.add(sums, b.mul(at, 4 * width)));
+      return { next: [b.add(at, rows)], repeat: fits(b.add(at, rows)) };
+    };
+    [done] = b.loop([done], step, fits(done));
+  }
 }

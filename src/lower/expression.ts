@@ -94,13 +94,19 @@ function lowerIndex(c: Context, size: Size, dtype: DType, lanes: Lanes | undefin
   return b.fma(b.laneNumbers(), strideAlong(size, lanes.name) as number, b.convert(c.size(size), "i32"));
 }
 
+/** An index from data as an `i64`, counted from the end if it is negative. It may be out of range. */
+export function wrapPosition(c: Context, { dtype, size }: Expr<"position">, given: Value): Value {
+  const { b } = c;
+  const index = cast(b, given, dtype, "int64");
+  return kindOf(dtype) === "signed" ? b.add(index, b.and(b.shr(index, 63), b.convert(c.size(size), "i64"))) : index;
+}
+
 /** An index out of range ends the kernel's task. The first thread to find one records it. */
 function checkPosition(c: Context, expr: Expr<"position">, given: Value): Value {
   const { b, frame } = c;
-  const signed = kindOf(expr.dtype) === "signed";
   const index = cast(b, given, expr.dtype, "int64");
   const size = b.convert(c.size(expr.size), "i64");
-  const position = signed ? b.add(index, b.and(b.shr(index, 63), size)) : index;
+  const position = wrapPosition(c, expr, given);
   b.if(b.compare("ule", size, position), () => {
     const earlier = b.atomic("compareExchange", "i32", field(frame, FRAME.fault), 0, c.positions.indexOf(expr) + 1);
     b.if(b.eq(earlier, 0), () => {

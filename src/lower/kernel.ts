@@ -8,6 +8,7 @@ import type { SsaFunction, Target } from "../ssa/ssa.ts";
 import { Context } from "./context.ts";
 import { contractionTasks } from "./contraction.ts";
 import { mapTasks } from "./map.ts";
+import { scattersRows, scatterTasks } from "./scatter.ts";
 import { lowerTasks } from "./tasks.ts";
 
 export interface LoweredKernel {
@@ -19,7 +20,10 @@ export interface LoweredKernel {
 }
 
 export function lowerKernel(name: string, kernel: Kernel, target: Target): LoweredKernel {
-  const tasks = kernel.contraction ? contractionTasks(kernel, kernel.contraction, target) : mapTasks(kernel, target);
+  const { contraction } = kernel;
+  const tasks = contraction
+    ? contractionTasks(kernel, contraction, target)
+    : (scattersRows(kernel) ? scatterTasks : mapTasks)(kernel, target);
   const fn = buildFunction(name, target, 4, (b, [frame, begin, end, scratch]) => {
     lowerTasks(new Context(b, kernel, frame, scratch), tasks, begin, end);
     return 0;

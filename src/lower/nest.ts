@@ -9,7 +9,7 @@ import { binary } from "./arithmetic.ts";
 import type { Context } from "./context.ts";
 import { forEachLane, hoist, laneType, lowerExpression } from "./expression.ts";
 import { cast, settle } from "./numbers.ts";
-import { prefetchIndexedRows } from "./prefetch.ts";
+import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import { paysToVectorize } from "./vectorize.ts";
 
 /** `length` positions of an axis, from `start`. */
@@ -46,7 +46,8 @@ export function lowerNest(c: Context, store: Store, spans: readonly Span[], vect
     );
   if (inner.length > 0 || !vectorized) {
     const trip = (): void => {
-      prefetchIndexedRows(c, store, spans[0], inner);
+      const later = (): Value => b.min(b.add(c.variable(name), LOOKAHEAD), c.size(sz.sub(axis.extent, 1)));
+      prefetchIndexedRows(c, store, axis, later, inner);
       lowerNest(c, store, inner, vectorized);
     };
     b.for(0, length, 1, [], (i) => c.at(name, b.add(start, i), undefined, trip));

@@ -7,6 +7,7 @@ import { bytesOf } from "../graph/dtype.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import {
+  type Axis,
   type Buffer,
   boundBy,
   type Contraction,
@@ -30,8 +31,10 @@ const LINE_BYTES = 64;
 const MAX_LINES = 4;
 /** Smaller panels belong to weights that stay in the cache. */
 const MIN_PANEL_BYTES = 8192;
-/** A tile that has a panel of weights to itself reads it this far ahead. */
-const STREAM_AHEAD_BYTES = 2048;
+/** A larger panel is read again from the second-level cache by each tile. */
+const FIRST_LEVEL_BYTES = 32 * 1024;
+/** How far ahead a tile reads its panel: from that cache, and from memory if no other tile has read it. */
+const [CACHE_AHEAD_BYTES, MEMORY_AHEAD_BYTES] = [768, 2048];
 
 function prefetchLines(c: Context, base: Value, offset: number, bytes: number, level: 1 | 2): void {
   for (let line = 0; line * LINE_BYTES < bytes; line++)
@@ -58,8 +61,11 @@ export function prefetchFactors(
 
     if (isVector && padded && factors.some((other) => !other.isVector)) {
       const panelBytes = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytes);
-      if (tile.sharersLog === 0)
-        prefetchLines(c, here.base, here.offset + STREAM_AHEAD_BYTES, steps * stepStride * bytes, 1);
+      const isLarge = typeof panelBytes === "number" && panelBytes > FIRST_LEVEL_BYTES;
+      if (tile.sharersLog === 0 || isLarge) {
+        const distance = tile.sharersLog === 0 ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES;
+        prefetchLines(c, here.base, here.offset + distance, steps * stepStride * bytes, 1);
+      }
       if (!tile.sharersLog || typeof panelBytes !== "number" || panelBytes < MIN_PANEL_BYTES) continue;
       // Each tile of the block fetches its part of the next panel, which so arrives during the arithmetic.
       const start = c.atAll(
@@ -77,7 +83,6 @@ export function prefetchFactors(
         b.add(part, b.shr(b.sub(outer, start), tile.sharersLog)),
       );
       prefetchLines(c, ahead, here.offset, (steps * stepStride * bytes) >> tile.sharersLog, 2);
-    } else if (process.env.NOX) {
     } else if (isVector && rowStride > 0) {
       // A depthwise tile reads one line of each pixel. These are the next tile's.
       for (let row = 0; row < tile.rows; row++)
@@ -101,14 +106,7 @@ export function prefetchResults(
 ): void {
   const { b } = c;
   const rowStride = rows && strideAlong(offset, rows.name);
-  if (
-    process.env.NOS ||
-    !rows ||
-    typeof rowStride !== "number" ||
-    rowStride < 0 ||
-    strideAlong(offset, columns.name) !== 1
-  )
-    return;
+  if (!rows || typeof rowStride !== "number" || rowStride < 0 || strideAlong(offset, columns.name) !== 1) return;
   const bytes = bytesOf(buffer.dtype);
   const corner = [
     [rows.name, tile.row],
@@ -116,23 +114,28 @@ export function prefetchResults(
   ] as const;
   const first = c.atAll(corner, () => c.address(buffer, offset));
   const rowBytes = Math.min(tile.vectors * b.target.lanes, rowStride) * bytes;
-  if (rowBytes === rowStride * bytes) prefetchLines(c, first.base, first.offset, tile.rows * rowBytes, 2);
+  if (rowBytes === rowStride * bytes) prefetchLines(c, first.base, first.offset, tile.rows * rowBytes, 1);
   else
     for (let row = 0; row < tile.rows; row++)
-      prefetchLines(c, first.base, first.offset + row * rowStride * bytes, rowBytes, 2);
+      prefetchLines(c, first.base, first.offset + row * rowStride * bytes, rowBytes, 1);
 }
 
 /** Trips between the prefetch of a row that data chooses and its use: enough to cover a miss to memory. */
-const LOOKAHEAD = 8;
+export const LOOKAHEAD = 8;
 
-/** In a loop over `along` that gathers or scatters rows, fetches the rows of a later trip. */
-export function prefetchIndexedRows(c: Context, store: Store, along: Span, [row, ...deeper]: readonly Span[]): void {
+/** In a loop along an axis that gathers or scatters rows, fetches the rows for a `later` position on it. */
+export function prefetchIndexedRows(
+  c: Context,
+  store: Store,
+  { name }: Axis,
+  later: () => Value,
+  [row, ...deeper]: readonly Span[],
+): void {
   const { b } = c;
   if (!row || deeper.length > 0 || !b.target.prefetches) return;
   const roots = store.position ? [store.position, store.value] : [store.value];
   const accesses: readonly { buffer: Buffer; offset: Size }[] = [store, ...loadsUnder(roots)];
   const positions = expressionsUnder(roots).filter((expr): expr is Expr<"position"> => expr.kind === "position");
-  const { name, extent } = along.axis;
   for (const position of positions) {
     const [index] = position.operands;
     // Other positions, and the axes of reductions, have no value here.
@@ -141,10 +144,9 @@ export function prefetchIndexedRows(c: Context, store: Store, along: Span, [row,
       !unknown.some((other) => other !== position.name && mentions(offset, other));
     if (index.kind !== "load" || !isPlain(index.offset) || !dependsOn(index, name) || dependsOn(index, row.axis.name))
       continue;
-    const later = b.min(b.add(c.variable(name), LOOKAHEAD), c.size(sz.sub(extent, 1)));
     c.atAll(
       [
-        [name, later],
+        [name, later()],
         [row.axis.name, row.start],
       ],
       () => {

@@ -54,8 +54,8 @@ export function slidingTaps({ operands, columns, axes }: Contraction): number {
 }
 
 /** As many rows as the registers hold, beside the operands in flight. */
-export function tileRows(contraction: Contraction, vectors: number, { registers, loadsFirst }: Target): number {
-  const { rows, operands, group } = contraction;
+export function tileRows(contraction: Contraction, { registers, loadsFirst }: Target): number {
+  const { rows, operands, group, vectors } = contraction;
   if (!rows) return 1;
   const working = group > 1 ? group / 2 : operands.some(({ kind }) => kind !== "load") ? WIDENING_REGISTERS : 0;
   const inFlight = vectors * Math.max(1, slidingTaps(contraction)) + 1 + working;

@@ -159,7 +159,7 @@ export function tile(
 
 /** The widest tiles load least for each multiply-add, but a last panel that is much narrower wastes that. */
 function panelVectors(extent: Size, depth: number, { lanes, registers, loadsFirst }: VectorUnit): number {
-  const tilings = process.env.VEC ? [Number(process.env.VEC)] : registers >= 32 ? [3, 4, 2] : loadsFirst ? [2] : [2, 3];
+  const tilings = registers >= 32 ? [3, 4, 2] : loadsFirst ? [2] : [2, 3];
   const choices = tilings.filter((vectors) => vectors === 2 || 4 * depth * vectors * lanes <= MAX_PANEL_BYTES);
   if (typeof extent !== "number") return registers >= 32 ? 4 : 2;
   const needed = Math.max(1, Math.ceil(extent / lanes));

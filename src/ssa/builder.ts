@@ -376,7 +376,7 @@ export class SsaBuilder {
   /** Every target takes an offset from 0 to 2³¹. Any other joins the base. */
   private encodable({ base, offset }: Address): Address {
     if (offset < 0 || offset >= 2 ** 31) return this.encodable({ base: this.add(base, offset), offset: 0 });
-    return { base: (!process.env.NOI && this.open.pointers?.reduce(base)) || base, offset };
+    return { base: this.open.pointers?.reduce(base) ?? base, offset };
   }
 
   /** The operand as a value of the model's type, and a vector if that is one. */

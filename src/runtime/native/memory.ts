@@ -40,7 +40,14 @@ export function nativeMemory(system: System): Memory {
     guardsBuffers: false,
     allocate: (length) => heap.allocate(length),
     borrow,
-    allocateResult: (length) => borrow(newBytes(system, length)),
+    allocateResult(length): Block {
+      const block = borrow(newBytes(system, length));
+      // A large array is fresh from the system, and would otherwise fault in 4 KB at a time.
+      const first = roundUp(block.address, HUGE_PAGE_BYTES);
+      const whole = Math.floor((block.address + length - first) / HUGE_PAGE_BYTES);
+      if (whole > 0) system.advise(first, whole * HUGE_PAGE_BYTES, "hugePages");
+      return block;
+    },
     keep: (block) => block.bytes(),
     view: system.view,
   };
