@@ -60,29 +60,7 @@ export function prefetchFactors(
     const tileBytes = tile.rows * rowStride * bytes;
 
     if (isVector && padded && factors.some((other) => !other.isVector)) {
-      const panelBytes = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytes);
-      const isLarge = typeof panelBytes === "number" && panelBytes > FIRST_LEVEL_BYTES;
-      if (tile.sharersLog === 0 || isLarge) {
-        const distance = tile.sharersLog === 0 ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES;
-        prefetchLines(c, here.base, here.offset + distance, steps * stepStride * bytes, 1);
-      }
-      if (!tile.sharersLog || typeof panelBytes !== "number" || panelBytes < MIN_PANEL_BYTES) continue;
-      // Each tile of the block fetches its part of the next panel, which so arrives during the arithmetic.
-      const start = c.atAll(
-        axes.map((axis) => [axis.name, b.word(0)] as const),
-        () => c.address(load.buffer, load.offset).base,
-      );
-      const part = b.add(
-        b.add(start, panelBytes),
-        b.mul(tile.rowInBlock, Math.ceil((panelBytes >> tile.sharersLog) / tile.rows)),
-      );
-      const outer = c.at(name, b.word(0), undefined, () => c.address(load.buffer, load.offset).base);
-      const ahead = b.fma(
-        c.variable(name),
-        (stepStride * bytes) >> tile.sharersLog,
-        b.add(part, b.shr(b.sub(outer, start), tile.sharersLog)),
-      );
-      prefetchLines(c, ahead, here.offset, (steps * stepStride * bytes) >> tile.sharersLog, 2);
+      prefetchPanels(c, axes, load, stepStride * bytes, tile, steps);
     } else if (isVector && rowStride > 0) {
       // A depthwise tile reads one line of each pixel. These are the next tile's.
       for (let row = 0; row < tile.rows; row++)
@@ -95,6 +73,37 @@ export function prefetchFactors(
       prefetchLines(c, ahead, here.offset + tileBytes, steps * stepBytes, 1);
     }
   }
+}
+
+/** Packed weights: further on in this panel, and this tile's part of the next, which so arrives during the arithmetic. */
+function prefetchPanels(
+  c: Context,
+  axes: readonly Axis[],
+  load: Expr<"load">,
+  stepBytes: number,
+  tile: Tile,
+  steps: number,
+): void {
+  const { b } = c;
+  const { sharersLog } = tile;
+  const stride = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytesOf(load.dtype));
+  const panelBytes = typeof stride === "number" ? stride : 0;
+  const { base, offset } = c.address(load.buffer, load.offset);
+  if (sharersLog === 0 || panelBytes > FIRST_LEVEL_BYTES) {
+    prefetchLines(c, base, offset + (sharersLog === 0 ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES), steps * stepBytes, 1);
+  }
+  if (!sharersLog || panelBytes < MIN_PANEL_BYTES) return;
+
+  const startOf = (nest: readonly Axis[]): Value =>
+    c.atAll(
+      nest.map(({ name }) => [name, b.word(0)] as const),
+      () => c.address(load.buffer, load.offset).base,
+    );
+  const [panel, thisLoop] = [startOf(axes), startOf(axes.slice(-1))];
+  const part = b.fma(tile.rowInBlock, Math.ceil((panelBytes >> sharersLog) / tile.rows), b.add(panel, panelBytes));
+  const first = b.add(part, b.shr(b.sub(thisLoop, panel), sharersLog));
+  const ahead = b.fma(c.variable(axes[axes.length - 1].name), stepBytes >> sharersLog, first);
+  prefetchLines(c, ahead, offset, (steps * stepBytes) >> sharersLog, 2);
 }
 
 /** The lines that a tile's epilogue will write, so that they arrive while the tile is summed. */

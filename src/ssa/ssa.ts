@@ -130,7 +130,8 @@ export interface If {
 
 /**
  * Unless `enter` is false, runs the body, and again while `repeat` is true. The parameters start as `initial` and then
- * take what the body yields. The results are their last values.
+ * take what the body yields. The results are their last values. The x64 back end keeps them all in registers, so a loop,
+ * like an `if`, carries no more values than the target has of those.
  */
 export interface Loop {
   readonly kind: "loop";
