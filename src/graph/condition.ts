@@ -1,5 +1,6 @@
 /** Facts about sizes: what guards record and `check` nodes test. */
 
+import { TensorkilnError } from "../error.ts";
 import type { Bindings, Size } from "./size.ts";
 import * as sz from "./size.ts";
 
@@ -30,6 +31,15 @@ export function settle({ relation, size }: Condition): boolean | undefined {
   const negative = sz.provesNonNegative(sz.sub(-1, size));
   if (relation === ">=") return negative ? false : sz.provesNonNegative(size) || undefined;
   return negative || sz.provesNonNegative(sz.sub(size, 1)) ? relation === "!=" : undefined;
+}
+
+/** The error of a `check` that fails. Its message was written before the run, so the sizes that it met are added. */
+export function failedCheck(message: string, { size }: Condition, evaluate: (symbol: Size) => number): TensorkilnError {
+  const values = [...new Set(sz.namesOf(size))].map((name) => evaluate(sz.symbol(name))).sort((a, b) => a - b);
+  return new TensorkilnError(
+    "shape",
+    values.length > 0 ? `${message} (sizes in this run: ${values.join(", ")})` : message,
+  );
 }
 
 export const formatCondition = ({ relation, size }: Condition): string => `${sz.keyOf(size)} ${relation} 0`;

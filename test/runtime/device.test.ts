@@ -116,7 +116,9 @@ describe.each(CPU_DEVICES)("%s", (device) => {
       g.conform(g.emit({ kind: "extent" }, [n])[0], [2], () => "not a pair"),
     ]);
     const run = (n: number) => valuesOf(program.runSync(goal(n), { threads: 1 }));
-    expect(() => run(3)).toThrow(expect.objectContaining({ code: "shape", message: "not a pair" }));
+    expect(() => run(3)).toThrow(
+      expect.objectContaining({ code: "shape", message: "not a pair (sizes in this run: 3)" }),
+    );
     // Cut to 32 bits, this would pass the check.
     expect(() => run(2 ** 32 + 2)).toThrow("not a pair");
     expect(run(2)).toEqual([[0, 1]]);

@@ -1,7 +1,6 @@
 /** Evaluates one primitive on concrete tensors. A result may share its bytes with an operand or a constant. */
 
-import { TensorkilnError } from "../../error.ts";
-import { holds } from "../../graph/condition.ts";
+import { failedCheck, holds } from "../../graph/condition.ts";
 import { elementsOf, fromElements, scalarData, type TensorData } from "../../graph/data.ts";
 import type { DType } from "../../graph/dtype.ts";
 import { MAX_SYMBOL } from "../../graph/facts.ts";
@@ -97,7 +96,7 @@ const RULES: { [K in PlainKind]: Rule<K> } = {
     };
   },
   check: ({ condition, message }, _, bindings) => {
-    if (!holds(condition, bindings)) throw new TensorkilnError("shape", message);
+    if (!holds(condition, bindings)) throw failedCheck(message, condition, (symbol) => sz.evaluate(symbol, bindings));
     return [];
   },
   routine: ({ routine }, inputs) => runRoutine(routine, inputs),

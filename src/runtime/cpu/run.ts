@@ -1,7 +1,8 @@
 /** One run of a plan: it fills the frame, does what the generated code hands back, and collects the results. */
 
 import { runRoutine } from "../../backends/reference/routines.ts";
-import { indexError, invariant, present, TensorkilnError } from "../../error.ts";
+import { indexError, invariant, present, type TensorkilnError } from "../../error.ts";
+import { failedCheck } from "../../graph/condition.ts";
 import { countOf, type TensorData } from "../../graph/data.ts";
 import { bytesOf, kindOf } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
@@ -108,7 +109,7 @@ export class Run {
     if (status === Status.Done || status === Status.OutOfFuel) return status === Status.Done;
     const { step, next } = this.loaded.lowered.steps[this.words.get(FRAME.step)];
     if (step.kind === "launch") throw this.faultIn(step);
-    if (step.kind === "check") throw new TensorkilnError("shape", step.message);
+    if (step.kind === "check") throw failedCheck(step.message, step.condition, (symbol) => this.evaluate(symbol));
     if (step.kind === "reserve") this.grow(step.buffer, this.evaluate(step.length), step.keep);
     else if (step.kind === "routine") this.runRoutine(step);
     else invariant(false, `a ${step.kind} step returned to the host`);

@@ -196,5 +196,7 @@ describe("indexing", () => {
 test("a check fails with its own message", () => {
   const check = (least: number) => evaluate({ kind: "check", condition: atLeast(n, least), message: "too short" });
   expect(check(3).shape).toBeUndefined();
-  expect(() => check(4)).toThrow(expect.objectContaining({ code: "shape", message: "too short" }));
+  expect(() => check(4)).toThrow(
+    expect.objectContaining({ code: "shape", message: "too short (sizes in this run: 3)" }),
+  );
 });
