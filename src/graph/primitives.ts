@@ -67,6 +67,11 @@ export type Comparison = "equal" | "notEqual" | "less" | "lessEqual";
 /** How reductions and scatters combine two values. On bool, `max` is "any" and `min` is "all". */
 export type Combiner = "add" | "mul" | "max" | "min";
 
+const CHEAP_FUNCTIONS: readonly UnaryFunction[] = ["neg", "abs", "not", "floor", "ceil", "trunc", "round"];
+
+/** Whether a function costs about as much as an addition. */
+export const isCheap = (fn: UnaryFunction): boolean => CHEAP_FUNCTIONS.includes(fn);
+
 export enum LoopOutput {
   /** The state after the last trip. */
   LastValue = 0,

@@ -1,6 +1,7 @@
 /** Which expressions have a vector form along an axis, and whether running vectors along it pays. */
 
 import { bytesOf, isFloat } from "../graph/dtype.ts";
+import { isCheap } from "../graph/primitives.ts";
 import { type Axis, dependsOn, type Expr, expressionsUnder } from "../kernel/kernel.ts";
 import { nominal, nominalPoints, strideAlong } from "../kernel/strides.ts";
 import { hasVectorForm } from "./arithmetic.ts";
@@ -62,8 +63,7 @@ export function paysToVectorize(root: Expr, along: Axis, lanes: number, contiguo
 }
 
 function ownCost(expr: Expr): number {
-  const cheap = ["neg", "abs", "not", "floor", "ceil", "trunc", "round"];
-  return expr.kind === "unary" && !cheap.includes(expr.fn) ? TRANSCENDENTAL_COST : 1;
+  return expr.kind === "unary" && !isCheap(expr.fn) ? TRANSCENDENTAL_COST : 1;
 }
 
 /** Roughly the instructions that evaluating some expressions once takes. */

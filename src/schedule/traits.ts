@@ -1,7 +1,7 @@
 /** What fusion needs to know of each value before it decides anything: one pass, from the inputs on. */
 
 import { countUses, type Graph, isKind, type Node, symbolsOf, uniformValue, type Value } from "../graph/graph.ts";
-import { regionsOf } from "../graph/primitives.ts";
+import { isCheap, regionsOf } from "../graph/primitives.ts";
 import { ROLES } from "./indexing.ts";
 
 export interface Traits {
@@ -23,12 +23,10 @@ export interface Traits {
 
 /** A transcendental function is about this many plain operations. */
 const TRANSCENDENTAL_COST = 10;
-const CHEAP_FUNCTIONS: readonly string[] = ["neg", "abs", "not", "floor", "ceil", "trunc", "round"];
 
 /** In plain operations. */
 export function costOf({ op }: Node): number {
-  const transcendental =
-    op.kind === "unary" ? !CHEAP_FUNCTIONS.includes(op.fn) : op.kind === "binary" && op.fn === "pow";
+  const transcendental = op.kind === "unary" ? !isCheap(op.fn) : op.kind === "binary" && op.fn === "pow";
   return transcendental ? TRANSCENDENTAL_COST : 1;
 }
 
