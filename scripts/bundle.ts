@@ -1,32 +1,34 @@
-/** Bundling, because Node takes far longer to load a few hundred modules than a few large ones. */
+/** Bundling, because Node takes far longer to load a few hundred modules than a few large ones, and a browser longer yet. */
 
-import { build } from "esbuild";
+import { type BuildOptions, build, type Metafile } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
 
-/** We use a few functions of each, and Node takes longer to find a package than to read those. */
-export const INLINED: readonly string[] = ["@petamoriken/float16", "pbf"];
+type Entries = Readonly<Record<string, string>>;
 
-export const ENTRIES = {
-  index: "src/index.ts",
-  kernel: "src/kernel-entry.ts",
-  ort: "src/ort/index.ts",
-  cli: "src/cli/main.ts",
-} as const;
+/** We use a few functions of each, and Node takes longer to find a package than to read those. */
+const INLINED: readonly string[] = ["@petamoriken/float16", "pbf"];
+
+export const LIBRARY = { index: "src/index.ts", kernel: "src/kernel-entry.ts", ort: "src/ort/index.ts" } as const;
+export const ENTRIES = { ...LIBRARY, cli: "src/cli/main.ts" } as const;
 
 /** The entries share their common code, so a process has one copy of each class, cache and thread pool. */
-export async function bundle(entryPoints: Readonly<Record<string, string>>, outdir: string): Promise<void> {
-  await build({
-    entryPoints,
-    outdir,
-    bundle: true,
-    splitting: true,
-    format: "esm",
-    platform: "node",
-    target: "node20.19",
-    external: Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies }).filter(
-      (name) => !INLINED.includes(name),
-    ),
-    chunkNames: "chunks/[name]-[hash]",
-    logLevel: "warning",
-  });
+const SHARING = {
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  chunkNames: "chunks/[name]-[hash]",
+  metafile: true,
+  logLevel: "warning",
+} as const satisfies BuildOptions;
+
+export async function bundle(entryPoints: Entries, outdir: string): Promise<Metafile> {
+  const dependencies = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies });
+  const external = dependencies.filter((name) => !INLINED.includes(name));
+  return (await build({ ...SHARING, entryPoints, outdir, platform: "node", target: "node20.19", external })).metafile;
+}
+
+/** `#host/` imports give the `*-browser.ts` files. Every package is inlined, so a page needs no import map. */
+export async function bundleForBrowser(entryPoints: Entries, outdir: string): Promise<Metafile> {
+  return (await build({ ...SHARING, entryPoints, outdir, platform: "browser", target: "es2023", minify: true }))
+    .metafile;
 }

@@ -25,9 +25,12 @@ const imports = files.flatMap((file) => {
   );
   return [...matches].map(([, specifier]) => ({ file, specifier }));
 });
-const [internal, external] = [true, false].map((relative) =>
-  imports.filter(({ specifier }) => specifier.startsWith(".") === relative),
+const [internal, external] = [true, false].map((ours) =>
+  imports.filter(({ specifier }) => /^[.#]/.test(specifier) === ours),
 );
+
+const targetOf = ({ file, specifier }) =>
+  specifier.startsWith("#") ? specifier.replace("#host/", "") : posix.join(file, "..", specifier);
 
 const layerOf = (file) => LAYERS.findIndex((layer) => file === layer || file.startsWith(`${layer}/`));
 const isHost = (file) => /(^|\/)node-[^/]*$|-node\.ts$|^cli\//.test(file);
@@ -38,9 +41,7 @@ test("every file is in a layer", () => {
 
 test("no file imports from a later layer", () => {
   expect(internal.length).toBeGreaterThan(files.length);
-  const backwards = internal.filter(
-    ({ file, specifier }) => layerOf(posix.join(file, "..", specifier)) > layerOf(file),
-  );
+  const backwards = internal.filter((each) => layerOf(targetOf(each)) > layerOf(each.file));
   expect(backwards).toEqual([]);
 });
 
@@ -52,5 +53,9 @@ test("only host files import Node's modules or koffi", () => {
 
 test("the source imports no package that a user would lack", () => {
   const shipped = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies });
-  expect(external.filter(({ specifier }) => !isBuiltin(specifier) && !shipped.includes(specifier))).toEqual([]);
+  // The browser build inlines every package.
+  const lacking = external.filter(
+    ({ file, specifier }) => !file.endsWith("-browser.ts") && !shipped.includes(specifier),
+  );
+  expect(lacking.filter(({ specifier }) => !isBuiltin(specifier))).toEqual([]);
 });

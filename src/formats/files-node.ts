@@ -13,7 +13,13 @@ const MAX_TRANSFER_BYTES = 2 ** 30;
 const READERS = 4;
 const MIN_PIECE_BYTES = 4 * 2 ** 20;
 
-export const toPath = (location: string | URL): string =>
+/** The URL to fetch, or else the path on disk. */
+export function locate(name: string | URL): URL | string {
+  const isRemote = name instanceof URL ? name.protocol !== "file:" : /^https?:\/\//i.test(name) && URL.canParse(name);
+  return isRemote ? new URL(name) : toPath(name);
+}
+
+const toPath = (location: string | URL): string =>
   location instanceof URL || location.startsWith("file://") ? fileURLToPath(location) : location;
 
 export async function withFile<T>(path: string, use: (source: ByteSource) => Promise<T>): Promise<T> {

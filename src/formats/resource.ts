@@ -1,34 +1,26 @@
 /** Wherever a user may have a file: at a path, at a URL, or in memory. */
 
+import { locate, withFile } from "#host/formats/files";
 import { TensorkilnError } from "../error.ts";
 import { type ByteSource, inMemory } from "./bytes.ts";
-import { toPath, withFile } from "./files-node.ts";
 
 /** A path, a `file:`, `http:` or `https:` URL, or the file's bytes. */
 export type Resource = string | URL | Uint8Array | ArrayBufferLike | Blob;
 
-/** The address of a resource that is fetched. */
-export function remoteUrl(resource: Resource): URL | undefined {
-  if (resource instanceof URL) return resource.protocol === "file:" ? undefined : resource;
-  return typeof resource === "string" && /^https?:\/\//i.test(resource) && URL.canParse(resource)
-    ? new URL(resource)
-    : undefined;
-}
-
-/** The path of a resource on disk. */
-export const localPath = (resource: Resource): string | undefined =>
-  (typeof resource === "string" || resource instanceof URL) && !remoteUrl(resource) ? toPath(resource) : undefined;
+/** The URL of a resource that is fetched, or the path of one on disk. */
+export const locationOf = (resource: Resource): URL | string | undefined =>
+  typeof resource === "string" || resource instanceof URL ? locate(resource) : undefined;
 
 /**
  * Opens a resource for as long as `use` runs, and puts its name in front of any error. Bytes are copied before this
  * returns, so that nothing the caller later does to them reaches what was read.
  */
 export async function withResource<T>(resource: Resource, use: (source: ByteSource) => Promise<T>): Promise<T> {
-  const [url, path] = [remoteUrl(resource), localPath(resource)];
+  const location = locationOf(resource);
+  if (location === undefined) return use(inMemory(await copyOf(resource)));
+  if (typeof location === "string") return naming(location, () => withFile(location, use));
   // A query or a password may be a secret.
-  if (url) return naming(`${url.origin}${url.pathname}`, async () => use(inMemory(await fetchBytes(url))));
-  if (path !== undefined) return naming(path, () => withFile(path, use));
-  return use(inMemory(await copyOf(resource)));
+  return naming(`${location.origin}${location.pathname}`, async () => use(inMemory(await fetchBytes(location))));
 }
 
 export const readAll = (source: ByteSource): Promise<Uint8Array> => source.read(0, source.size);

@@ -2,9 +2,9 @@
 
 /// <reference lib="esnext.disposable" preserve="true" />
 
+import { writeAtomically } from "#host/formats/files";
 import { TensorkilnError } from "../error.ts";
 import { allocate, byteLengthOf, concatenate, isShape } from "../formats/bytes.ts";
-import { writeAtomically } from "../formats/files-node.ts";
 import { encodeProgram } from "../formats/saved/binary.ts";
 import { hashOf } from "../formats/saved/hash.ts";
 import { programToJson } from "../formats/saved/json.ts";

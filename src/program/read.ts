@@ -1,10 +1,10 @@
 /** Reads a model or a saved program into a source graph. The contents decide the format, and never the name. */
 
+import { externalDataBeside } from "#host/onnx/external";
 import { TensorkilnError } from "../error.ts";
-import { localPath, type Resource, readAll, remoteUrl, withResource } from "../formats/resource.ts";
+import { locationOf, type Resource, readAll, withResource } from "../formats/resource.ts";
 import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/signature.ts";
 import type { SourceGraph } from "../graph/source.ts";
-import { externalDataBeside } from "../onnx/external-node.ts";
 import { externalFiles, parseOnnx } from "../onnx/model.ts";
 import type { ExternalReader } from "../onnx/tensor.ts";
 
@@ -41,18 +41,17 @@ async function externalReader(
   bytes: Uint8Array,
   files: Map<string, Uint8Array>,
 ): Promise<ExternalReader> {
-  const url = remoteUrl(model);
-  for (const location of url ? externalFiles(bytes) : []) {
+  const origin = locationOf(model);
+  for (const location of origin instanceof URL ? externalFiles(bytes) : []) {
     if (files.has(normalize(location))) continue;
     // Escaped, so that a location can only be a path below the model's and never another address.
     const path = location.split("/").map(encodeURIComponent).join("/");
-    files.set(...(await readNamed(location, new URL(`./${path}`, url)).catch(missing(location))));
+    files.set(...(await readNamed(location, new URL(`./${path}`, origin)).catch(missing(location))));
   }
-  const path = localPath(model);
   return (location, offset, length) => {
     const file = files.get(normalize(location));
     if (file) return file.subarray(offset, offset + length);
-    if (path !== undefined) return externalDataBeside(path)(location, offset, length);
+    if (typeof origin === "string") return externalDataBeside(origin)(location, offset, length);
     return missing(location)(new Error("load the model by its path, or pass the file in the externalData option"));
   };
 }

@@ -1,5 +1,6 @@
 /** A source graph on a device, run on plain data. `Program`, the ONNX Runtime API and the command line stand on it. */
 
+import { nextTurn } from "#host/runtime/threads";
 import type { TensorData } from "../graph/data.ts";
 import type { SourceGraph } from "../graph/source.ts";
 import { expandOnnx } from "../onnx/expand.ts";
@@ -7,7 +8,6 @@ import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
 import type { Device, Explanation, Stage } from "../runtime/device.ts";
-import { nextTurn } from "../runtime/threads-node.ts";
 import { decodeTraced, expandTraced } from "../tensor/traced/expand.ts";
 import { DOMAIN } from "../tensor/traced/format.ts";
 import { checkArgument } from "./signature.ts";
@@ -53,7 +53,7 @@ export class Runner {
     this.compiled.prepare(this.checked(args), { threads: this.threads, donated });
   }
 
-  profile(args: readonly TensorData[]): number[] {
+  profile(args: readonly TensorData[]): Promise<number[]> {
     return this.compiled.profile(this.checked(args), { threads: this.threads });
   }
 

@@ -1,8 +1,8 @@
 /** Tensors to and from safetensors and .npy files. */
 
+import { writeAtomically } from "#host/formats/files";
 import { TensorkilnError } from "../error.ts";
 import { concatenate, isRecord } from "../formats/bytes.ts";
-import { writeAtomically } from "../formats/files-node.ts";
 import * as npy from "../formats/npy.ts";
 import { type Resource, readAll, withResource } from "../formats/resource.ts";
 import * as safetensors from "../formats/safetensors.ts";

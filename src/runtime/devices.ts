@@ -1,16 +1,16 @@
 /** The devices by name, and the default one. */
 
+import { openNative } from "#host/runtime/machine-devices";
+import { coreCount } from "#host/runtime/threads";
 import { TensorkilnError } from "../error.ts";
 import { cpuDevice } from "./cpu/device.ts";
 import type { Device } from "./device.ts";
-import { nativeHost, optionsFromEnvironment } from "./native/host-node.ts";
 import { referenceDevice } from "./reference/device.ts";
-import { coreCount } from "./threads-node.ts";
 import { wasmHost } from "./wasm/host.ts";
 
 /** Each opener gives its device, or throws a `device` error that says why it cannot be had. */
 const OPENERS: Readonly<Record<string, () => Device>> = {
-  native: () => cpuDevice(nativeHost(optionsFromEnvironment())),
+  native: openNative,
   wasm: () => cpuDevice(wasmHost()),
   reference: () => referenceDevice,
 };

@@ -8,6 +8,8 @@ export interface Helper {
   send(message: object): void;
 }
 
+export const sharesMemory: boolean = true;
+
 /** `source` is the body of a function that returns the handler of messages. The worker never keeps the process alive. */
 export function startHelper(source: string): Helper {
   const program = `require("node:worker_threads").parentPort.on("message", (() => {${source}})());`;

@@ -38,7 +38,7 @@ function loadJob(host: Host) {
   /** Runs every task once, and gives how many threads took part. */
   const launch = (threads: number): number => {
     for (const block of [frame, records]) block.bytes().fill(0);
-    const [words, marks] = [frame, records].map((block) => new Words(block.bytes()));
+    const [words, marks] = [frame, records].map((block) => new Words(block.bytes));
     words.set(FRAME.threads, code.recruit(threads));
     words.set(FRAME.fuel, 2 ** 31 - 1);
     words.set(FRAME.pool, host.pool);
@@ -72,7 +72,7 @@ describe.each(HOSTED_DEVICES)("%s", (name) => {
     const host = openHost(name);
     const { launch, free } = loadJob(host);
     await untilShared(() => launch(THREADS));
-    const sleepers = () => new Words(host.view(host.pool + POOL.sleepers * WORD_BYTES, WORD_BYTES)).get(0);
+    const sleepers = () => new Words(() => host.view(host.pool + POOL.sleepers * WORD_BYTES, WORD_BYTES)).get(0);
     await expect.poll(sleepers, { timeout: 30_000, interval: 5 }).toBe(THREADS - 1);
     await untilShared(() => launch(THREADS));
     free();

@@ -1,5 +1,6 @@
 /** A saved program as a .tkp file: a header, the packed graph, then the tensors, raw and aligned. */
 
+import { crc32 } from "#host/formats/saved/digest";
 import { TensorkilnError } from "../../error.ts";
 import type { SourceGraph } from "../../graph/source.ts";
 import {
@@ -11,7 +12,6 @@ import {
   totalLength,
   viewOf,
 } from "../bytes.ts";
-import { crc32 } from "./digest-node.ts";
 import {
   asList,
   asRecord,

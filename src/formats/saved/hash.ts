@@ -1,9 +1,9 @@
 /** The structural hash of a source graph. */
 
+import { sha256 } from "#host/formats/saved/digest";
 import type { TensorData } from "../../graph/data.ts";
 import { type Attribute, isGraph, isList, isTensor, type SourceGraph, type SourceValue } from "../../graph/source.ts";
 import { numberToJson } from "../json-tensor.ts";
-import { sha256 } from "./digest-node.ts";
 import type { Tree } from "./document.ts";
 
 /** What a name stands for: the position of its definition, or the contents of a constant. */

@@ -1,11 +1,11 @@
 /** A saved program as JSON text, with its tensors in base64. */
 
+import { crc32, fromBase64, toBase64 } from "#host/formats/saved/digest";
 import { TensorkilnError } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
 import type { SourceGraph } from "../../graph/source.ts";
 import { byteLengthOf, decodeText, fromForeignBytes, isRecord, totalLength } from "../bytes.ts";
 import { encodeProgram } from "./binary.ts";
-import { crc32, fromBase64, toBase64 } from "./digest-node.ts";
 import {
   asList,
   asRecord,

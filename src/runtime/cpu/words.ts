@@ -3,10 +3,20 @@
 const HALF = 2 ** 32;
 
 export class Words {
-  readonly halves: Uint32Array;
+  private readonly bytes: () => Uint8Array;
+  private view: Uint32Array = new Uint32Array(0);
 
-  constructor({ buffer, byteOffset, length }: Uint8Array) {
-    this.halves = new Uint32Array(buffer, byteOffset, length >> 2);
+  constructor(bytes: () => Uint8Array) {
+    this.bytes = bytes;
+  }
+
+  /** Growing a Wasm memory that is not shared empties every view of it. */
+  get halves(): Uint32Array {
+    if (this.view.length === 0) {
+      const { buffer, byteOffset, length } = this.bytes();
+      this.view = new Uint32Array(buffer, byteOffset, length >> 2);
+    }
+    return this.view;
   }
 
   get(word: number): number {

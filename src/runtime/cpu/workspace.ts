@@ -14,7 +14,7 @@ const NO_BLOCK: Block = { address: 0, length: -1, bytes: () => new Uint8Array(0)
 export class Workspace {
   scratch: Block = NO_BLOCK;
   frame: Block = NO_BLOCK;
-  words: Words = new Words(NO_BLOCK.bytes());
+  words: Words = new Words(NO_BLOCK.bytes);
   arena: Block = NO_BLOCK;
   private readonly host: Host;
 
@@ -26,7 +26,7 @@ export class Workspace {
     if (this.scratch === NO_BLOCK) this.scratch = this.host.allocate(SCRATCH_BYTES);
     if (this.frame.length < frameWords * WORD_BYTES) {
       this.frame = this.replace(this.frame, frameWords * WORD_BYTES);
-      this.words = new Words(this.frame.bytes());
+      this.words = new Words(this.frame.bytes);
     }
     if (this.arena.length < arenaBytes) {
       this.arena = this.replace(this.arena, Math.max(arenaBytes, Math.floor(this.arena.length * HEADROOM)));

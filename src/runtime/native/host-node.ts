@@ -68,7 +68,7 @@ function recruiter(system: System, target: Target, pool: number): Code["recruit"
     }
     while (team < Math.min(threads, MAX_THREADS)) {
       const scratch = system.map(SCRATCH_BYTES + HELPER.size * WORD_BYTES);
-      const record = new Words(system.view(scratch + SCRATCH_BYTES, HELPER.size * WORD_BYTES));
+      const record = new Words(() => system.view(scratch + SCRATCH_BYTES, HELPER.size * WORD_BYTES));
       record.set(HELPER.pool, pool);
       record.set(HELPER.number, team);
       record.set(HELPER.scratch, scratch);

@@ -1,5 +1,6 @@
-/** The Wasm device's host: one shared memory for all modules, and workers that join the pool from inside them. */
+/** The Wasm device's host: one memory for all modules, and if it can be shared, workers that join the pool from inside them. */
 
+import { nextTurn, sharesMemory } from "#host/runtime/threads";
 import { compileWasm, listWasm, MAX_PAGES, SIMD128, type WasmFeatures } from "../../backends/wasm/wasm.ts";
 import { TensorkilnError } from "../../error.ts";
 import { WORD_BYTES } from "../../lower/frame.ts";
@@ -7,7 +8,6 @@ import { POOL_WORDS } from "../../lower/pool.ts";
 import { buildFunction } from "../../ssa/builder.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Code, Host } from "../cpu/host.ts";
-import { nextTurn } from "../threads-node.ts";
 import { Team } from "./team.ts";
 
 const PAGE_BYTES = 65536;
@@ -16,11 +16,10 @@ const SLACK_BYTES = 64;
 /** Fuel for a few milliseconds, since the run shares its thread with the event loop. */
 const BACKGROUND_SLICE = 8e6;
 
-export function wasmHost(): Host {
-  if (typeof WebAssembly === "undefined")
-    throw new TensorkilnError("device", "WebAssembly is turned off in this process");
-  const features: WasmFeatures = { sharedMemory: true, relaxedSimd: hasRelaxedSimd() };
-  const memory = new WebAssembly.Memory({ initial: 1, maximum: MAX_PAGES, shared: true });
+export function wasmHost(shared: boolean = sharesMemory): Host {
+  requireWasm();
+  const features: WasmFeatures = { sharedMemory: shared, relaxedSimd: WebAssembly.validate(trialModule(true)) };
+  const memory = new WebAssembly.Memory({ initial: 1, maximum: MAX_PAGES, shared });
   const view = (address: number, length: number): Uint8Array => new Uint8Array(memory.buffer, address, length);
   const heap = new Heap({
     view,
@@ -44,7 +43,7 @@ export function wasmHost(): Host {
 
   return {
     name: "wasm",
-    description: `WebAssembly SIMD128${features.relaxedSimd ? " with relaxed FMA" : ""}, 4 floats in a vector`,
+    description: describe(features),
     target: SIMD128,
     pool,
     backgroundSlice: BACKGROUND_SLICE,
@@ -65,7 +64,7 @@ export function wasmHost(): Host {
       return {
         enter,
         enterLater: (frame) => nextTurn().then(() => enter(frame)),
-        recruit: (threads) => team.recruit(threads, id, module),
+        recruit: (threads) => (shared ? team.recruit(threads, id, module) : 1),
         free: () => team.forget(id),
       };
     },
@@ -73,13 +72,30 @@ export function wasmHost(): Host {
   };
 }
 
-function hasRelaxedSimd(): boolean {
+function describe({ relaxedSimd, sharedMemory }: WasmFeatures): string {
+  const vectors = `WebAssembly SIMD128${relaxedSimd ? " with relaxed FMA" : ""}, 4 floats in a vector`;
+  return sharedMemory ? vectors : `${vectors}; one thread, since the page is not cross-origin isolated`;
+}
+
+/** A content security policy lets a module be validated, and refuses to compile it. */
+function requireWasm(): void {
+  if (typeof WebAssembly === "undefined") throw new TensorkilnError("device", "WebAssembly is turned off here");
+  const trial = trialModule(false);
+  if (!WebAssembly.validate(trial)) throw new TensorkilnError("device", "this engine's WebAssembly has no SIMD");
+  try {
+    new WebAssembly.Module(trial);
+  } catch (cause) {
+    const remedy = "add 'wasm-unsafe-eval' to script-src in the content security policy";
+    throw new TensorkilnError("device", `compiling WebAssembly is forbidden here; ${remedy}`, { cause });
+  }
+}
+
+/** One vector multiplication and addition. */
+function trialModule(relaxedSimd: boolean): Uint8Array<ArrayBuffer> {
   const trial = buildFunction("trial", SIMD128, 1, (b, [base]) => {
     const x = b.loadSplat("f32", { base, offset: 0 });
     b.store("f32", { base, offset: 0 }, b.fma(x, x, x));
     return 0;
   });
-  return WebAssembly.validate(
-    compileWasm({ functions: [trial], exports: [] }, { relaxedSimd: true, sharedMemory: false }),
-  );
+  return compileWasm({ functions: [trial], exports: [] }, { relaxedSimd, sharedMemory: false });
 }

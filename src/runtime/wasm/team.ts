@@ -1,10 +1,10 @@
 /** The workers that help Wasm runs. A run never waits for one to start: each joins in when it is ready. */
 
+import { type Helper, startHelper } from "#host/runtime/threads";
 import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/frame.ts";
 import { HELPER, MAX_THREADS, POOL } from "../../lower/pool.ts";
 import type { Block } from "../cpu/host.ts";
 import { Words } from "../cpu/words.ts";
-import { type Helper, startHelper } from "../threads-node.ts";
 
 /** Wasm has no pause instruction, so this many turns of an empty loop are a few hundred microseconds. */
 const HELPER_SPINS = 300_000;
@@ -63,7 +63,7 @@ export class Team {
 
   private hire(): Member {
     const record = this.allocate(HELPER.size * WORD_BYTES);
-    const words = new Words(record.bytes());
+    const words = new Words(record.bytes);
     words.set(HELPER.pool, this.pool);
     words.set(HELPER.number, this.members.length + 1);
     words.set(HELPER.scratch, this.allocate(SCRATCH_BYTES).address);

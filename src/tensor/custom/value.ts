@@ -1,7 +1,7 @@
 /** The values of custom kernels: immutable, checked when they are made, and compared by structure. */
 
+import { sha256 } from "#host/formats/saved/digest";
 import { present, TensorkilnError } from "../../error.ts";
-import { sha256 } from "../../formats/saved/digest-node.ts";
 import type { DType } from "../../graph/dtype.ts";
 import { formatType } from "../../graph/graph.ts";
 import { isTensor, type Tensor } from "../tensor.ts";

@@ -1,0 +1,8 @@
+/** A browser keeps a page from the machine itself, so its build has none of these devices' code. */
+
+import { TensorkilnError } from "../error.ts";
+import type { Device } from "./device.ts";
+
+export function openNative(): Device {
+  throw new TensorkilnError("device", 'a browser cannot run native code; use "wasm"');
+}
