@@ -6,7 +6,7 @@ import manifest from "../package.json" with { type: "json" };
 type Entries = Readonly<Record<string, string>>;
 
 /** We use a few functions of each, and Node takes longer to find a package than to read those. */
-const INLINED: readonly string[] = ["@petamoriken/float16", "pbf"];
+const INLINED: readonly string[] = ["@petamoriken/float16", "onnxruntime-common", "pbf"];
 
 export const LIBRARY = { index: "src/index.ts", kernel: "src/kernel-entry.ts", ort: "src/ort/index.ts" } as const;
 export const ENTRIES = { ...LIBRARY, cli: "src/cli/main.ts" } as const;
@@ -21,10 +21,14 @@ const SHARING = {
   logLevel: "warning",
 } as const satisfies BuildOptions;
 
+/** Parsing is most of an import. Names stay, and lines stay short, since Node prints both with an uncaught error. */
+const COMPACT = { minifyWhitespace: true, minifySyntax: true, lineLimit: 120 } as const satisfies BuildOptions;
+
 export async function bundle(entryPoints: Entries, outdir: string): Promise<Metafile> {
   const dependencies = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies });
   const external = dependencies.filter((name) => !INLINED.includes(name));
-  return (await build({ ...SHARING, entryPoints, outdir, platform: "node", target: "node20.19", external })).metafile;
+  const options = { ...SHARING, ...COMPACT, platform: "node", target: "node20.19" } as const;
+  return (await build({ ...options, entryPoints, outdir, external })).metafile;
 }
 
 /** `#host/` imports give the `*-browser.ts` files. Every package is inlined, so a page needs no import map. */
