@@ -1,4 +1,4 @@
-/** Imports point one way, and only the files that stand for Node know of it. */
+/** Imports point one way, and only the files that stand for a host know of it. */
 
 import { readdirSync, readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
@@ -58,4 +58,17 @@ test("the source imports no package that a user would lack", () => {
     ({ file, specifier }) => !file.endsWith("-browser.ts") && !shipped.includes(specifier),
   );
   expect(lacking.filter(({ specifier }) => !isBuiltin(specifier))).toEqual([]);
+});
+
+test("portable files reach a host only through #host/, which has the same names in Node and in a browser", async () => {
+  const portable = internal.filter(
+    ({ file }) => !isHost(file) && !/-browser\.ts$|^runtime\/(native|vulkan)\//.test(file),
+  );
+  expect(portable.filter(({ specifier }) => /-(node|browser)\.ts$/.test(specifier))).toEqual([]);
+  const seams = new Set(internal.filter(({ specifier }) => specifier.startsWith("#")).map(targetOf));
+  expect(seams.size).toBeGreaterThan(0);
+  for (const seam of seams) {
+    const names = async (host) => Object.keys(await import(new URL(`${seam}-${host}.ts`, root).href)).sort();
+    expect(await names("browser"), seam).toEqual(await names("node"));
+  }
 });

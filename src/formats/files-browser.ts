@@ -2,6 +2,10 @@
 
 import { TensorkilnError } from "../error.ts";
 
+/** A browser does not tell a page why a request failed. */
+export const FETCH_ADVICE: string =
+  ". If the server is up, it must allow this origin (CORS), and a content security policy must list it in connect-src";
+
 /** A relative name means what it would to `fetch`, in a page or in a worker. */
 export function locate(name: string | URL): URL {
   const base = globalThis.document?.baseURI ?? location.href;

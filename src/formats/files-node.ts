@@ -13,6 +13,9 @@ const MAX_TRANSFER_BYTES = 2 ** 30;
 const READERS = 4;
 const MIN_PIECE_BYTES = 4 * 2 ** 20;
 
+/** Node says why a request failed. */
+export const FETCH_ADVICE: string = "";
+
 /** The URL to fetch, or else the path on disk. */
 export function locate(name: string | URL): URL | string {
   const isRemote = name instanceof URL ? name.protocol !== "file:" : /^https?:\/\//i.test(name) && URL.canParse(name);

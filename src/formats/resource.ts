@@ -3,8 +3,9 @@
 import { locate, withFile } from "#host/formats/files";
 import { TensorkilnError } from "../error.ts";
 import { type ByteSource, inMemory } from "./bytes.ts";
+import { type DownloadOptions, download } from "./download.ts";
 
-/** A path, a `file:`, `http:` or `https:` URL, or the file's bytes. */
+/** A path, a URL, or the file's bytes. In a browser every string is a URL, and may be relative. */
 export type Resource = string | URL | Uint8Array | ArrayBufferLike | Blob;
 
 /** The URL of a resource that is fetched, or the path of one on disk. */
@@ -15,13 +16,20 @@ export const locationOf = (resource: Resource): URL | string | undefined =>
  * Opens a resource for as long as `use` runs, and puts its name in front of any error. Bytes are copied before this
  * returns, so that nothing the caller later does to them reaches what was read.
  */
-export async function withResource<T>(resource: Resource, use: (source: ByteSource) => Promise<T>): Promise<T> {
+export async function withResource<T>(
+  resource: Resource,
+  use: (source: ByteSource) => Promise<T>,
+  options: DownloadOptions = {},
+): Promise<T> {
   const location = locationOf(resource);
   if (location === undefined) return use(inMemory(await copyOf(resource)));
   if (typeof location === "string") return naming(location, () => withFile(location, use));
-  // A query or a password may be a secret.
-  return naming(`${location.origin}${location.pathname}`, async () => use(inMemory(await fetchBytes(location))));
+  return naming(nameOf(location), async () => use(inMemory(await download(location, options))));
 }
+
+/** A query or a password may be a secret, and a `data:` URL is the whole file. */
+const nameOf = ({ protocol, host, pathname }: URL): string =>
+  pathname.startsWith("/") ? `${protocol}//${host}${pathname}` : `a ${protocol} URL`;
 
 export const readAll = (source: ByteSource): Promise<Uint8Array> => source.read(0, source.size);
 
@@ -43,18 +51,4 @@ async function copyOf(resource: unknown): Promise<Uint8Array> {
   if (tag.endsWith("ArrayBuffer]")) return new Uint8Array(resource as ArrayBufferLike).slice();
   if (resource instanceof Blob) return new Uint8Array(await resource.arrayBuffer());
   throw new TensorkilnError("argument", `expected a path, a URL or bytes, not ${tag.slice("[object ".length, -1)}`);
-}
-
-async function fetchBytes(url: URL): Promise<Uint8Array> {
-  try {
-    const response = await fetch(url);
-    if (response.ok) return new Uint8Array(await response.arrayBuffer());
-    await response.body?.cancel();
-    throw new Error(`the server answered ${response.status} ${response.statusText}`);
-  } catch (cause) {
-    const { message, cause: reason } = cause as Error;
-    throw new TensorkilnError("io", `cannot fetch it: ${reason instanceof Error ? reason.message : message}`, {
-      cause,
-    });
-  }
 }

@@ -1,6 +1,6 @@
 /** What ONNX Runtime's session options mean here. Those that only tune ONNX Runtime have no effect. */
 
-import type { InferenceSession } from "onnxruntime-common";
+import { env, type InferenceSession } from "onnxruntime-common";
 import { TensorkilnError } from "../error.ts";
 import type { Resource } from "../formats/resource.ts";
 import type { SourceGraph, SourceValue } from "../graph/source.ts";
@@ -28,9 +28,11 @@ export function chooseDevice({ executionProviders = [] }: Options): Device {
   throw new TensorkilnError("device", refusals.join("\n"));
 }
 
-/** 0 asks for the default. */
-export const chooseThreads = ({ intraOpNumThreads }: Options): number =>
-  resolveThreads(intraOpNumThreads === 0 ? undefined : intraOpNumThreads);
+/** 0 asks for the default. Clients of onnxruntime-web give their count in `env`. */
+export function chooseThreads({ intraOpNumThreads }: Options, device: Device): number {
+  const counts = [intraOpNumThreads, device.name === "wasm" ? env.wasm.numThreads : undefined];
+  return resolveThreads(counts.find((count) => count !== undefined && count !== 0));
+}
 
 export function externalDataOf({ externalData = [] }: Options): ExternalData {
   const entry = (file: (typeof externalData)[number]): [string, Resource] =>

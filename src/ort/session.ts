@@ -46,7 +46,8 @@ export class Session implements InferenceSession {
   ): Promise<InferenceSession> {
     const sliced = typeof second === "number";
     const options = checkOptions(sliced ? fourth : second);
-    const [device, threads] = [chooseDevice(options), chooseThreads(options)];
+    const device = chooseDevice(options);
+    const threads = chooseThreads(options, device);
     const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
     const graph = await readSource(resource, externalDataOf(options));
     return new Session(new Runner(overrideSizes(graph, options), device, threads));

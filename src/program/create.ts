@@ -1,5 +1,6 @@
 /** The two ways to make a program. */
 
+import type { DownloadOptions } from "../formats/download.ts";
 import type { Resource } from "../formats/resource.ts";
 import { resolveThreads } from "../runtime/devices.ts";
 import { defaultThreads } from "../tensor/defaults.ts";
@@ -15,7 +16,7 @@ export interface ProgramOptions extends DeviceOptions {
   readonly threads?: number;
 }
 
-export interface LoadOptions extends ProgramOptions {
+export interface LoadOptions extends ProgramOptions, DownloadOptions {
   /** An ONNX model's external data files, by the names that the model gives them, if they are not beside it. */
   readonly externalData?: Readonly<Record<string, Resource>>;
 }
@@ -29,7 +30,7 @@ const threadsFor = ({ threads }: ProgramOptions): number =>
  */
 export async function load(source: Resource, options: LoadOptions = {}): Promise<Program> {
   const [device, threads] = [deviceFor(options), threadsFor(options)];
-  return createProgram(new Runner(await readSource(source, options.externalData), device, threads));
+  return createProgram(new Runner(await readSource(source, options.externalData, options), device, threads));
 }
 
 /** Calls `f` once, on tensors of the given types, and gives a program that does the same for any tensors of those types. */

@@ -1,5 +1,6 @@
 /** The public part of programs, devices and files. */
 
+export type { DownloadOptions, Progress } from "../formats/download.ts";
 export type { Resource } from "../formats/resource.ts";
 export type { Explanation, KernelReport } from "../runtime/device.ts";
 export { type DeviceStatus, listDevices as devices } from "../runtime/devices.ts";

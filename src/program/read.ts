@@ -2,6 +2,7 @@
 
 import { externalDataBeside } from "#host/onnx/external";
 import { TensorkilnError } from "../error.ts";
+import type { DownloadOptions } from "../formats/download.ts";
 import { locationOf, type Resource, readAll, withResource } from "../formats/resource.ts";
 import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/signature.ts";
 import type { SourceGraph } from "../graph/source.ts";
@@ -11,26 +12,34 @@ import type { ExternalReader } from "../onnx/tensor.ts";
 /** An ONNX model's external data files, by the names that the model gives them. */
 export type ExternalData = Readonly<Record<string, Resource>>;
 
-export async function readSource(model: Resource, externalData: ExternalData = {}): Promise<SourceGraph> {
+export async function readSource(
+  model: Resource,
+  externalData: ExternalData = {},
+  options: DownloadOptions = {},
+): Promise<SourceGraph> {
   const resource = typeof model === "string" && isJsonText(model) ? new TextEncoder().encode(model) : model;
   // Every resource is opened before the first `await`, so bytes are copied before the caller can change them.
-  const given = Promise.all(Object.entries(externalData).map(([name, file]) => readNamed(name, file)));
-  const source = withResource(resource, async (file) => {
-    const opening = await file.read(0, Math.min(file.size, OPENING_BYTES));
-    // Loaded on demand, so that a process that runs only ONNX models starts sooner.
-    if (isBinaryProgram(opening)) return (await import("../formats/saved/binary.ts")).decodeProgram(file);
-    const bytes = await readAll(file);
-    if (isJsonText(new TextDecoder().decode(opening))) {
-      return (await import("../formats/saved/json.ts")).programFromJson(bytes);
-    }
-    return parseOnnx(bytes, await externalReader(resource, bytes, new Map(await given)));
-  });
+  const given = Promise.all(Object.entries(externalData).map(([name, file]) => readNamed(name, file, options)));
+  const source = withResource(
+    resource,
+    async (file) => {
+      const opening = await file.read(0, Math.min(file.size, OPENING_BYTES));
+      // Loaded on demand, so that a process that runs only ONNX models starts sooner.
+      if (isBinaryProgram(opening)) return (await import("../formats/saved/binary.ts")).decodeProgram(file);
+      const bytes = await readAll(file);
+      if (isJsonText(new TextDecoder().decode(opening))) {
+        return (await import("../formats/saved/json.ts")).programFromJson(bytes);
+      }
+      return parseOnnx(bytes, await externalReader(resource, bytes, new Map(await given), options));
+    },
+    options,
+  );
   return (await Promise.all([source, given]))[0];
 }
 
-const readNamed = async (name: string, file: Resource): Promise<[string, Uint8Array]> => [
+const readNamed = async (name: string, file: Resource, options: DownloadOptions): Promise<[string, Uint8Array]> => [
   normalize(name),
-  await withResource(file, readAll),
+  await withResource(file, readAll, options),
 ];
 
 const normalize = (location: string): string => location.replace(/^(\.\/)+/, "");
@@ -40,24 +49,29 @@ async function externalReader(
   model: Resource,
   bytes: Uint8Array,
   files: Map<string, Uint8Array>,
+  options: DownloadOptions,
 ): Promise<ExternalReader> {
   const origin = locationOf(model);
-  for (const location of origin instanceof URL ? externalFiles(bytes) : []) {
+  // Nothing is beside a `blob:` or `data:` URL.
+  for (const location of origin instanceof URL && URL.canParse("./", origin) ? externalFiles(bytes) : []) {
     if (files.has(normalize(location))) continue;
     // Escaped, so that a location can only be a path below the model's and never another address.
     const path = location.split("/").map(encodeURIComponent).join("/");
-    files.set(...(await readNamed(location, new URL(`./${path}`, origin)).catch(missing(location))));
+    files.set(...(await readNamed(location, new URL(`./${path}`, origin), options).catch(missing(location))));
   }
   return (location, offset, length) => {
     const file = files.get(normalize(location));
     if (file) return file.subarray(offset, offset + length);
     if (typeof origin === "string") return externalDataBeside(origin)(location, offset, length);
-    return missing(location)(new Error("load the model by its path, or pass the file in the externalData option"));
+    return missing(location)(
+      new TensorkilnError("io", "load the model by its path or URL, or pass the file in the externalData option"),
+    );
   };
 }
 
 const missing =
   (location: string) =>
-  (cause: Error): never => {
+  (cause: unknown): never => {
+    if (!(cause instanceof TensorkilnError)) throw cause;
     throw new TensorkilnError("io", `the model's external data file ${location} is missing: ${cause.message}`);
   };

@@ -3,6 +3,7 @@
 import { writeAtomically } from "#host/formats/files";
 import { TensorkilnError } from "../error.ts";
 import { concatenate, isRecord } from "../formats/bytes.ts";
+import type { DownloadOptions } from "../formats/download.ts";
 import * as npy from "../formats/npy.ts";
 import { type Resource, readAll, withResource } from "../formats/resource.ts";
 import * as safetensors from "../formats/safetensors.ts";
@@ -27,9 +28,12 @@ export interface SafetensorsOptions {
 export const deviceFor = ({ device }: DeviceOptions): Device =>
   device === undefined ? defaultDevice() : openDevice(device);
 
-export async function loadSafetensors(file: Resource, options: DeviceOptions = {}): Promise<Record<string, Tensor>> {
+export async function loadSafetensors(
+  file: Resource,
+  options: DeviceOptions & DownloadOptions = {},
+): Promise<Record<string, Tensor>> {
   const device = deviceFor(options);
-  const tensors = await withResource(file, safetensors.decodeSafetensors);
+  const tensors = await withResource(file, safetensors.decodeSafetensors, options);
   return Object.fromEntries([...tensors].map(([name, data]) => [name, fromData(data, device)]));
 }
 
@@ -45,9 +49,9 @@ export async function saveSafetensors(
   await writeAtomically(path, safetensors.encodeSafetensors(dataByName("saveSafetensors", tensors), options.metadata));
 }
 
-export async function loadNpy(file: Resource, options: DeviceOptions = {}): Promise<Tensor> {
+export async function loadNpy(file: Resource, options: DeviceOptions & DownloadOptions = {}): Promise<Tensor> {
   const device = deviceFor(options);
-  return fromData(await withResource(file, async (source) => npy.decodeNpy(await readAll(source))), device);
+  return fromData(await withResource(file, async (source) => npy.decodeNpy(await readAll(source)), options), device);
 }
 
 export function encodeNpy(tensor: Tensor): Uint8Array {

@@ -1,24 +1,15 @@
 import { mkdirSync, symlinkSync } from "node:fs";
-import { createServer } from "node:http";
 import { pathToFileURL } from "node:url";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { concatenate } from "../../src/formats/bytes.ts";
 import { readSource } from "../../src/program/read.ts";
 import { refusal, scratch } from "../scratch.ts";
+import { listen } from "../server.ts";
 import { affine, WEIGHTS } from "./models.ts";
 
 const weightsOf = async (...args) => (await readSource(...args)).constants.get("w");
 
-/** Serves these files on the loopback interface until the test ends. */
-async function serve(files) {
-  const server = createServer((request, response) => {
-    const file = files[decodeURIComponent(new URL(request.url, "http://localhost").pathname.slice(1))];
-    response.writeHead(file ? 200 : 404, { connection: "close" }).end(file);
-  });
-  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
-  onTestFinished(() => void server.close());
-  return (name) => `http://127.0.0.1:${server.address().port}/${name}`;
-}
+const serve = (files) => listen((name, response) => response.writeHead(files[name] ? 200 : 404).end(files[name]));
 
 test("a model is read from a path, a URL, or bytes in any wrapping", async () => {
   const model = affine();
@@ -79,6 +70,17 @@ describe("external data", () => {
     expect(await weightsOf(split("./w.bin"), { "w.bin": data })).toEqual(WEIGHTS);
   });
 
+  test("reports its progress after the model's, and can be aborted", async () => {
+    const url = await serve({ model: split("w.bin"), "w.bin": data });
+    const reports = [];
+    await readSource(url("model"), {}, { onProgress: (progress) => reports.push(progress) });
+    expect([...new Set(reports.map((progress) => progress.url))]).toEqual([url("model"), url("w.bin")]);
+
+    const controller = new AbortController();
+    const onProgress = ({ url }) => url.endsWith("w.bin") || queueMicrotask(() => controller.abort("enough"));
+    await expect(readSource(url("model"), {}, { onProgress, signal: controller.signal })).rejects.toBe("enough");
+  });
+
   test("is found through the links of a hub's cache", async () => {
     const at = scratch({ "blobs/1": split("w.bin"), "blobs/2": data, "snapshots/b/model.onnx": split("w.bin") });
     mkdirSync(at("snapshots/a"));
@@ -100,7 +102,9 @@ describe("external data", () => {
 
   test("is named when it is missing or short", async () => {
     const files = { "model.onnx": split("w.bin") };
-    for (const model of [scratch(files)("model.onnx"), (await serve(files))("model.onnx"), files["model.onnx"]]) {
+    const [bytes, url] = [files["model.onnx"], (await serve(files))("model.onnx")];
+    const inline = new URL(`data:;base64,${Buffer.from(bytes).toString("base64")}`);
+    for (const model of [scratch(files)("model.onnx"), url, bytes, inline]) {
       expect(await refusal(() => readSource(model))).toMatch(/^io: .*external data file .*w\.bin is missing/);
     }
     expect(await refusal(() => readSource(split("w.bin"), { "w.bin": data.subarray(0, 20) }))).toMatch(/w\.bin/);
