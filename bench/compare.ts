@@ -3,8 +3,9 @@
 import { quantile } from "../src/cli/measuring.ts";
 import { relativeError } from "./agreement.ts";
 import type { Laboratory, Runtime } from "./laboratory.ts";
-import type { Job, Measurement } from "./measure.ts";
+import type { Measurement } from "./measure.ts";
 import { measureFmaPeak } from "./peak.ts";
+import type { Job } from "./timing.ts";
 import type { Workload } from "./workloads.ts";
 
 /** What each of our devices is compared with. */
@@ -52,7 +53,11 @@ interface Contestant {
   failure?: string;
 }
 
-export async function compare(laboratory: Laboratory, workload: Workload, method: Method): Promise<Row[]> {
+export async function compare(
+  laboratory: Pick<Laboratory, "store" | "measure">,
+  workload: Workload,
+  method: Method,
+): Promise<Row[]> {
   const { name, group, flops, tolerance = USUAL_TOLERANCE } = workload;
   const devices = method.devices.filter((device) => group !== "peak" || device === "native");
   const identify = (device: DeviceName): Pick<Row, "workload" | "group" | "device"> => ({

@@ -5,7 +5,8 @@ import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { bundle, ENTRIES } from "../scripts/bundle.ts";
-import type { Job, Measurement } from "./measure.ts";
+import type { Measurement } from "./measure.ts";
+import type { Job } from "./timing.ts";
 
 export type Runtime = "tensorkiln" | "onnxruntime-node" | "onnxruntime-web";
 

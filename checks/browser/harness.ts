@@ -14,13 +14,18 @@ export const ISOLATION: Headers = {
   "Cross-Origin-Embedder-Policy": "require-corp",
 };
 
+/** Every site has this empty page, to run scripts in. */
+export const BLANK_PAGE = "blank.html";
+
 /** Gives the folder's URL, which ends in a slash. Symbolic links are followed. It never keeps the process alive. */
 export async function serve(folder: string, headers: Headers = {}): Promise<string> {
-  const files = sirv(folder, {
-    dev: true,
-    setHeaders: (response) => response.setHeaders(new Map(Object.entries(headers))),
+  const files = sirv(folder, { dev: true });
+  const server = createServer((request, response) => {
+    response.setHeaders(new Map(Object.entries(headers)));
+    if (request.url === `/${BLANK_PAGE}`) response.setHeader("Content-Type", "text/html").end("<!doctype html>");
+    else files(request, response);
   });
-  const server = createServer(files).listen(0, "127.0.0.1").unref();
+  server.listen(0, "127.0.0.1").unref();
   await once(server, "listening");
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
 }
