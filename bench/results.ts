@@ -67,7 +67,7 @@ export function formatResults(rows: readonly Row[]): string {
   });
   const formatMemory = (side: Side | undefined): string => (side?.peakBytes ? formatBytes(side.peakBytes) : "-");
   const memory = rows
-    .filter((row) => row.ours.peakBytes !== 0)
+    .filter((row) => row.ours.peakBytes)
     .filter((row) => WORKLOADS.some(({ name, reportsMemory }) => reportsMemory && name === row.workload))
     .map(({ workload, device, ours, peer }) => [workload, device, formatMemory(ours), formatMemory(peer)]);
   const failures = rows.flatMap(({ workload, device, ours, peer }) => [
