@@ -24,7 +24,7 @@ export function selectTest(s: Selector, condition: Value): Test {
   return direct ?? { instruction: machine("cmp", [useAnywhere(s.of(condition)), immediate(0)]), condition: "ne" };
 }
 
-function comparisonTest(s: Selector, { opcode, operands: [a, b] }: Operation): Test | undefined {
+function comparisonTest(s: Selector, { opcode, operands: { 0: a, 1: b } }: Operation): Test | undefined {
   if (!COMPARISONS.has(opcode)) return undefined;
   if (!isFloat(a.type)) {
     return {
@@ -40,7 +40,7 @@ function comparisonTest(s: Selector, { opcode, operands: [a, b] }: Operation): T
 
 export function selectScalar(s: Selector, operation: Operation): void {
   const { opcode, operands } = operation;
-  const [a, b, c] = operands;
+  const { 0: a, 1: b, 2: c } = operands;
   const result = s.of(operation.result);
   const { bits } = result;
   const setResult = (condition: string): void => {

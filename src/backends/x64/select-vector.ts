@@ -33,7 +33,7 @@ const [SWAP_NEIGHBOURS, SWAP_HALVES] = [0xb1, 0x4e];
 
 export function selectVector(s: Selector, operation: Operation): void {
   const { opcode, operands, result: value } = operation;
-  const [a, b, c] = operands;
+  const { 0: a, 1: b, 2: c } = operands;
   const result = s.of(value);
   const { bits } = result;
   const out = define(result);
