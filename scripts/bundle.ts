@@ -9,7 +9,7 @@ type Entries = Readonly<Record<string, string>>;
 const INLINED: readonly string[] = ["@petamoriken/float16", "onnxruntime-common", "pbf"];
 
 export const LIBRARY = { index: "src/index.ts", kernel: "src/kernel-entry.ts", ort: "src/ort/index.ts" } as const;
-export const ENTRIES = { ...LIBRARY, cli: "src/cli/main.ts" } as const;
+export const ENTRIES = { ...LIBRARY, spirv: "src/spirv-entry.ts", cli: "src/cli/main.ts" } as const;
 
 /** The entries share their common code, so a process has one copy of each class, cache and thread pool. */
 const SHARING = {
@@ -25,7 +25,11 @@ const SHARING = {
 const COMPACT = { minifyWhitespace: true, minifySyntax: true, lineLimit: 120 } as const satisfies BuildOptions;
 
 export async function bundle(entryPoints: Entries, outdir: string): Promise<Metafile> {
-  const dependencies = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies });
+  const dependencies = Object.keys({
+    ...manifest.dependencies,
+    ...manifest.optionalDependencies,
+    ...manifest.peerDependencies,
+  });
   const external = dependencies.filter((name) => !INLINED.includes(name));
   const options = { ...SHARING, ...COMPACT, platform: "node", target: "node20.19" } as const;
   return (await build({ ...options, entryPoints, outdir, external })).metafile;

@@ -8,7 +8,19 @@ import { expect, test } from "vitest";
 /** Each may import only from itself and from those before it. */
 const LAYERS = [
   ...["error.ts", "graph", "backends/reference", "ops", "transforms", "onnx", "optimize", "kernel", "schedule", "ssa"],
-  ...["lower", "backends", "runtime", "formats", "tensor", "program", "kernel-entry.ts", "index.ts", "ort", "cli"],
+  ...[
+    "lower",
+    "backends",
+    "runtime",
+    "formats",
+    "tensor",
+    "program",
+    "kernel-entry.ts",
+    "spirv-entry.ts",
+    "index.ts",
+    "ort",
+  ],
+  ...["explorer", "cli"],
 ];
 
 const root = new URL("../src/", import.meta.url);
@@ -16,7 +28,7 @@ const manifest = JSON.parse(readFileSync(new URL("../package.json", root), "utf8
 
 const files = readdirSync(root, { recursive: true })
   .map((file) => file.replaceAll("\\", "/"))
-  .filter((file) => file.endsWith(".ts"));
+  .filter((file) => /\.tsx?$/.test(file));
 
 const imports = files.flatMap((file) => {
   const code = readFileSync(new URL(file, root), "utf8").replace(/\/\*[\s\S]*?\*\//g, "");
@@ -52,10 +64,14 @@ test("only host files import Node's modules or koffi", () => {
 });
 
 test("the source imports no package that a user would lack", () => {
-  const shipped = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies });
-  // The browser build inlines every package.
+  const shipped = Object.keys({
+    ...manifest.dependencies,
+    ...manifest.optionalDependencies,
+    ...manifest.peerDependencies,
+  });
+  // The browser build inlines every package, and the explorer's page is bundled before it is shipped.
   const lacking = external.filter(
-    ({ file, specifier }) => !file.endsWith("-browser.ts") && !shipped.includes(specifier),
+    ({ file, specifier }) => !/-browser\.ts$|^explorer\/(page\/|assets-)/.test(file) && !shipped.includes(specifier),
   );
   expect(lacking.filter(({ specifier }) => !isBuiltin(specifier))).toEqual([]);
 });

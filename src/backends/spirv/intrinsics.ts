@@ -1,0 +1,194 @@
+/** What only a GPU does, as SPIR-V instructions. */
+
+import type { Builtin, Memory, Shader, Update } from "../../ssa/shader.ts";
+import { type Block, blocksOf, constantOf, type Intrinsic, type Value } from "../../ssa/ssa.ts";
+import { AMD_GCN_SHADER } from "./amd.ts";
+import type { Code } from "./code.ts";
+import type { Id } from "./module.ts";
+import { Variables, type View } from "./variables.ts";
+
+const SCOPE = { device: 1, workgroup: 2, subgroup: 3 } as const;
+const SEMANTICS = { relaxed: 0, acquireRelease: 0x8, workgroupMemory: 0x100 } as const;
+
+const ATOMICS: Readonly<Record<Update, string>> = {
+  load: "OpAtomicLoad",
+  add: "OpAtomicIAdd",
+  and: "OpAtomicAnd",
+  or: "OpAtomicOr",
+  min: "OpAtomicSMin",
+  max: "OpAtomicSMax",
+  compareExchange: "OpAtomicCompareExchange",
+  addFloat: "OpAtomicFAddEXT",
+};
+
+const REDUCTIONS = {
+  add: "OpGroupNonUniformIAdd",
+  min: "OpGroupNonUniformSMin",
+  max: "OpGroupNonUniformSMax",
+} as const;
+
+const viewOf = (words: readonly Value[]): View => (words.length === 4 ? "quads" : "words");
+
+function sharesQuads({ instructions }: Block): boolean {
+  return instructions.some((instruction) => {
+    if (instruction.kind !== "intrinsic") return blocksOf(instruction).some(sharesQuads);
+    const { operation, operands, results } = instruction;
+    const shared = "memory" in operation && operation.memory === "shared";
+    return shared && viewOf(operation.name === "read" ? results : operands.slice(1)) === "quads";
+  });
+}
+
+export class Intrinsics {
+  readonly variables: Variables;
+  private readonly code: Code;
+  private readonly clock: "amd" | "khr";
+  /** A driver moves four words at once only if the array is declared to hold vectors. */
+  private readonly sharedView: View;
+
+  constructor(code: Code, shader: Shader, clock: "amd" | "khr") {
+    this.variables = new Variables(code.b, code.types, shader);
+    this.code = code;
+    this.clock = clock;
+    this.sharedView = sharesQuads(shader.fn.body) ? "quads" : "words";
+  }
+
+  translate({ operation, operands, results }: Intrinsic): void {
+    const { code } = this;
+    const { b, types } = code;
+    const [result] = results;
+    switch (operation.name) {
+      case "builtin":
+        this.builtin(operation.builtin, result);
+        break;
+      case "parameter": {
+        const path = [0, operation.position >> 2, operation.position & 3].map((step) => types.word(step));
+        code.assign(result, "OpLoad", this.chain("Uniform", "words", this.variables.parameters(), path));
+        break;
+      }
+      case "read": {
+        const pointer = this.pointer(operation.memory, viewOf(results), operands[0]);
+        if (results.length === 1) code.assign(result, "OpLoad", pointer);
+        else this.unpack(results, b.add("OpLoad", types.vector("i32", 4), pointer));
+        break;
+      }
+      case "write": {
+        const [index, ...words] = operands;
+        const stored = words.length === 1 ? code.id(words[0]) : this.pack(words);
+        b.add("OpStore", this.pointer(operation.memory, viewOf(words), index), stored);
+        break;
+      }
+      case "update":
+        this.update(operation.memory, operation.action, operands, result);
+        break;
+      case "barrier": {
+        const workgroup = types.word(SCOPE.workgroup);
+        b.add(
+          "OpControlBarrier",
+          workgroup,
+          workgroup,
+          types.word(SEMANTICS.acquireRelease | SEMANTICS.workgroupMemory),
+        );
+        break;
+      }
+      case "subgroupReduce": {
+        code.require("GroupNonUniformArithmetic");
+        const opcode =
+          result.type === "f32" && operation.fn === "add" ? "OpGroupNonUniformFAdd" : REDUCTIONS[operation.fn];
+        code.assign(result, opcode, types.word(SCOPE.subgroup), "Reduce", code.id(operands[0]));
+        break;
+      }
+      case "cubeFace": {
+        const [set, direction] = [b.import(AMD_GCN_SHADER), this.pack(operands)];
+        code.assign(result, "OpExtInst", set, "CubeFaceIndexAMD", direction);
+        this.unpack(results.slice(1), b.add("OpExtInst", types.vector("f32", 2), set, "CubeFaceCoordAMD", direction));
+        break;
+      }
+      case "clock":
+        this.readClock(result);
+        break;
+      default:
+        operation satisfies never;
+    }
+  }
+
+  private builtin(builtin: Builtin, result: Value): void {
+    const { code, variables } = this;
+    const { b, types } = code;
+    if (builtin === "groupX" || builtin === "groupY") {
+      const type = types.vector("i32", 3);
+      const group = b.add("OpLoad", type, variables.builtin("WorkgroupId", type));
+      code.assign(result, "OpCompositeExtract", group, builtin === "groupX" ? 0 : 1);
+      return;
+    }
+    if (builtin !== "thread") code.require("GroupNonUniform");
+    if (builtin === "elected") {
+      code.assign(result, "OpGroupNonUniformElect", types.word(SCOPE.subgroup));
+    } else {
+      const name = { thread: "LocalInvocationIndex", subgroup: "SubgroupId", subgroupCount: "NumSubgroups" }[builtin];
+      code.assign(result, "OpLoad", variables.builtin(name, types.scalar("i32")));
+    }
+  }
+
+  private update(buffer: number, action: Update, [index, ...operands]: readonly Value[], result?: Value): void {
+    const { code } = this;
+    const { b, types } = code;
+    const view = action === "addFloat" ? "floats" : "words";
+    if (action === "addFloat") code.require("AtomicFloat32AddEXT", "SPV_EXT_shader_atomic_float_add");
+    const relaxed = types.word(SEMANTICS.relaxed);
+    const values = operands.map(code.id);
+    // An exchange has a second ordering, for when it fails, and takes the replacement first.
+    const rest = action === "compareExchange" ? [relaxed, ...values.reverse()] : values;
+    const args = [this.pointer(buffer, view, index), types.word(SCOPE.device), relaxed, ...rest];
+    b.define(result ? code.id(result) : b.id(), ATOMICS[action], this.variables.element(view), ...args);
+  }
+
+  private readClock(result: Value): void {
+    const { code } = this;
+    const { b, types } = code;
+    if (this.clock === "amd") {
+      code.assign(result, "OpUConvert", b.add("OpExtInst", types.scalar("i64"), b.import(AMD_GCN_SHADER), "TimeAMD"));
+    } else {
+      code.require("ShaderClockKHR", "SPV_KHR_shader_clock");
+      this.unpack([result], b.add("OpReadClockKHR", types.vector("i32", 2), types.word(SCOPE.subgroup)));
+    }
+  }
+
+  /** To the word at an index, or to the four that start there. */
+  private pointer(memory: Memory, view: View, index: Value): Id {
+    const { code, variables, sharedView } = this;
+    const declared = memory === "shared" ? sharedView : view;
+    const path = declared === "quads" ? this.quadPath(index, view !== "quads") : [code.id(index)];
+    if (memory === "shared") return this.chain("Workgroup", view, variables.shared(declared), path);
+    return this.chain("StorageBuffer", view, variables.buffer(memory, view), [code.types.word(0), ...path]);
+  }
+
+  /**
+   * The quad that holds a word, and if need be the word's place in it. A constant term is added after the shift, where
+   * a driver can make it an offset and share one address among all the accesses of an unrolled loop.
+   */
+  private quadPath(index: Value, toWord: boolean): Id[] {
+    const { b, types, id } = this.code;
+    const { definition } = index;
+    const terms = definition?.kind === "operation" && definition.opcode === "add" ? definition.operands : [];
+    const term = Number(terms[1] && constantOf(terms[1]));
+    const [base, offset] = term % 4 === 0 ? [terms[0], term / 4] : [index, 0];
+    const apply = (opcode: string, x: Id, y: number): Id => b.add(opcode, types.scalar("i32"), x, types.word(y));
+    const shifted = apply("OpShiftRightArithmetic", id(base), 2);
+    const quad = offset === 0 ? shifted : apply("OpIAdd", shifted, offset);
+    return toWord ? [quad, apply("OpBitwiseAnd", id(base), 3)] : [quad];
+  }
+
+  private chain(storage: string, view: View, variable: Id, path: readonly Id[]): Id {
+    const { b } = this.code;
+    return b.add("OpAccessChain", b.add("OpTypePointer", storage, this.variables.element(view)), variable, ...path);
+  }
+
+  private pack(values: readonly Value[]): Id {
+    const { b, types, id } = this.code;
+    return b.add("OpCompositeConstruct", types.vector(values[0].type, values.length), ...values.map(id));
+  }
+
+  private unpack(results: readonly Value[], vector: Id): void {
+    for (const [i, result] of results.entries()) this.code.assign(result, "OpCompositeExtract", vector, i);
+  }
+}

@@ -1,0 +1,92 @@
+/** The pure operations of the SSA as SPIR-V instructions. */
+
+import { present } from "../../error.ts";
+import { isFloat, type Opcode, type Operation, type ScalarType } from "../../ssa/ssa.ts";
+import type { Code } from "./code.ts";
+
+type Names = Partial<Record<Opcode, string>>;
+
+const ANY_TYPE: Names = { select: "OpSelect", bitcast: "OpBitcast" };
+
+const BOOLEAN: Names = { ...ANY_TYPE, and: "OpLogicalAnd", or: "OpLogicalOr", xor: "OpLogicalNotEqual" };
+
+const INTEGER: Names = {
+  ...ANY_TYPE,
+  add: "OpIAdd",
+  sub: "OpISub",
+  mul: "OpIMul",
+  div: "OpSDiv",
+  udiv: "OpUDiv",
+  urem: "OpUMod",
+  and: "OpBitwiseAnd",
+  or: "OpBitwiseOr",
+  xor: "OpBitwiseXor",
+  shl: "OpShiftLeftLogical",
+  shr: "OpShiftRightArithmetic",
+  ushr: "OpShiftRightLogical",
+  eq: "OpIEqual",
+  ne: "OpINotEqual",
+  lt: "OpSLessThan",
+  le: "OpSLessThanEqual",
+  ult: "OpULessThan",
+  ule: "OpULessThanEqual",
+  uconvert: "OpUConvert",
+};
+
+/** A name without the prefix is of GLSL.std.450. */
+const FLOAT: Names = {
+  ...ANY_TYPE,
+  add: "OpFAdd",
+  sub: "OpFSub",
+  mul: "OpFMul",
+  div: "OpFDiv",
+  neg: "OpFNegate",
+  opaque: "OpCopyObject",
+  eq: "OpFOrdEqual",
+  ne: "OpFUnordNotEqual",
+  lt: "OpFOrdLessThan",
+  le: "OpFOrdLessThanEqual",
+  abs: "FAbs",
+  sqrt: "Sqrt",
+  floor: "Floor",
+  ceil: "Ceil",
+  trunc: "Trunc",
+  round: "RoundEven",
+  fma: "Fma",
+};
+
+/** Drivers would otherwise reassociate these, which undoes the math functions' range reductions and any `opaque`. */
+const ROUNDED: ReadonlySet<Opcode> = new Set<Opcode>(["add", "sub", "mul", "div", "fma"]);
+
+const namesFor = (type: ScalarType): Names => (isFloat(type) ? FLOAT : type === "bool" ? BOOLEAN : INTEGER);
+
+function conversion(from: ScalarType, to: ScalarType): string {
+  if (isFloat(from)) return isFloat(to) ? "OpFConvert" : "OpConvertFToS";
+  return isFloat(to) ? "OpConvertSToF" : "OpSConvert";
+}
+
+export function translateOperation(code: Code, { opcode, result, operands }: Operation): void {
+  const { b, types } = code;
+  const { type } = operands[0];
+  const ids = operands.map(code.id);
+  const [x, y] = ids;
+  const nameOf = (wanted: Opcode): string => present(namesFor(type)[wanted], `${wanted} of ${type} in SPIR-V`);
+
+  if (opcode === "convert") {
+    code.assign(result, conversion(type, result.type), x);
+  } else if (opcode === "min" || opcode === "max") {
+    // FMin and FMax may give either operand when one is NaN.
+    const replaces = b.add(nameOf("lt"), types.scalar("bool"), ...(opcode === "min" ? [y, x] : [x, y]));
+    code.assign(result, "OpSelect", replaces, y, x);
+  } else if (opcode === "rem") {
+    // Vulkan leaves OpSRem undefined when an operand is negative.
+    const quotient = b.add("OpSDiv", types.scalar(type), x, y);
+    code.assign(result, "OpISub", x, b.add("OpIMul", types.scalar(type), quotient, y));
+  } else {
+    const name = nameOf(opcode);
+    const id = name.startsWith("Op")
+      ? code.assign(result, name, ...ids)
+      : code.assign(result, "OpExtInst", b.import("GLSL.std.450"), name, ...ids);
+    if (isFloat(type) && ROUNDED.has(opcode)) b.add("OpDecorate", id, "NoContraction");
+  }
+}

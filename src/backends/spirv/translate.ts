@@ -1,0 +1,158 @@
+/**
+ * A shader as a SPIR-V 1.3 module, for Vulkan 1.1. Its entry point is `main`, and all is in descriptor set 0: binding `i`
+ * is the shader's buffer `i`, and the binding after the last is a uniform buffer of the parameters.
+ */
+
+import { invariant } from "../../error.ts";
+import type { Shader } from "../../ssa/shader.ts";
+import type { Block, Instruction, Loop, Value } from "../../ssa/ssa.ts";
+import { Code } from "./code.ts";
+import { disassemble } from "./disassemble.ts";
+import { Intrinsics } from "./intrinsics.ts";
+import type { Id, Module } from "./module.ts";
+import { translateOperation } from "./operations.ts";
+import { serialize } from "./serialize.ts";
+
+/** What a driver allows, where the SSA leaves the translator a choice. */
+export interface SpirvFeatures {
+  /** `TimeAMD`, which needs 64-bit integers, or `OpReadClockKHR`. */
+  readonly clock: "amd" | "khr";
+  /** The widths of float for which the driver can be asked to keep signed zeros, infinities and NaN. */
+  readonly signedZeroInfNanPreserve: readonly (32 | 64)[];
+  /** Likewise for subnormal numbers. */
+  readonly denormPreserve: readonly (32 | 64)[];
+}
+
+/** What needs no permission. */
+export const PLAIN_SPIRV: SpirvFeatures = { clock: "khr", signedZeroInfNanPreserve: [], denormPreserve: [] };
+
+export const translateShader = (shader: Shader, features: SpirvFeatures): Uint8Array =>
+  serialize(moduleOf(shader, features));
+
+export const listShader = (shader: Shader, features: SpirvFeatures): string =>
+  disassemble(moduleOf(shader, features), { names: true });
+
+function moduleOf(shader: Shader, features: SpirvFeatures): Module {
+  const code = new Code();
+  const { b, types } = code;
+  const intrinsics = new Intrinsics(code, shader, features.clock);
+  code.require("Shader");
+  b.add("OpMemoryModel", "Logical", "GLSL450");
+
+  const nothing = b.add("OpTypeVoid");
+  const main = b.add("OpFunction", nothing, "None", b.add("OpTypeFunction", nothing));
+  new ControlFlow(code, intrinsics).block(shader.fn.body);
+  b.add("OpFunctionEnd");
+
+  intrinsics.variables.decorateBuffers();
+  b.add("OpName", main, shader.fn.name);
+  b.add("OpEntryPoint", "GLCompute", main, "main", ...intrinsics.variables.inputs);
+  b.add("OpExecutionMode", main, "LocalSize", shader.threads, 1, 1);
+  const modes = {
+    SignedZeroInfNanPreserve: features.signedZeroInfNanPreserve,
+    DenormPreserve: features.denormPreserve,
+  };
+  for (const [mode, widths] of Object.entries(modes)) {
+    for (const width of widths.filter((each) => types.uses(`f${each}`))) {
+      code.require(mode, "SPV_KHR_float_controls");
+      b.add("OpExecutionMode", main, mode, width);
+    }
+  }
+  return b.finish();
+}
+
+/** Nested blocks as basic blocks. What they yield becomes the operands of `OpPhi`. */
+class ControlFlow {
+  private readonly code: Code;
+  private readonly intrinsics: Intrinsics;
+  /** The label of the basic block that is being written. */
+  private current: Id;
+
+  constructor(code: Code, intrinsics: Intrinsics) {
+    this.code = code;
+    this.intrinsics = intrinsics;
+    this.current = code.b.add("OpLabel");
+  }
+
+  block({ instructions, yields }: Block): readonly Value[] {
+    for (const instruction of instructions) this.instruction(instruction);
+    return yields;
+  }
+
+  private instruction(instruction: Instruction): void {
+    switch (instruction.kind) {
+      case "constant":
+        // It is declared where it is first used.
+        break;
+      case "operation":
+        translateOperation(this.code, instruction);
+        break;
+      case "intrinsic":
+        this.intrinsics.translate(instruction);
+        break;
+      case "if": {
+        const { condition, whenTrue, whenFalse, results } = instruction;
+        this.select(condition, [() => this.block(whenTrue), () => this.block(whenFalse)], results);
+        break;
+      }
+      case "loop": {
+        const { enter, initial, results } = instruction;
+        if (enter) this.select(enter, [() => this.loop(instruction), () => initial], results);
+        else for (const [i, last] of this.loop(instruction).entries()) this.copy(results[i], last);
+        break;
+      }
+      case "return":
+        this.code.b.add("OpReturn");
+        break;
+      default:
+        invariant(false, `a shader has a ${instruction.kind}`);
+    }
+  }
+
+  private select(condition: Value, arms: readonly (() => readonly Value[])[], results: readonly Value[]): void {
+    const { code } = this;
+    const { b, id } = code;
+    const [labels, merge] = [arms.map(() => b.id()), b.id()];
+    b.add("OpSelectionMerge", merge, "None");
+    b.add("OpBranchConditional", id(condition), ...labels);
+    const ends = arms.map((arm, i) => {
+      this.start(labels[i]);
+      const yields = arm();
+      b.add("OpBranch", merge);
+      return { yields, label: this.current };
+    });
+    this.start(merge);
+    for (const [i, result] of results.entries())
+      code.assign(result, "OpPhi", ...ends.flatMap(({ yields, label }) => [id(yields[i]), label]));
+  }
+
+  /** Runs the body at least once, and gives what it yielded last. */
+  private loop({ initial, parameters, body, repeat }: Loop): readonly Value[] {
+    const { code } = this;
+    const { b, id } = code;
+    const [before, header, first, latch, merge] = [this.current, b.id(), b.id(), b.id(), b.id()];
+    this.goTo(header);
+    for (const [i, parameter] of parameters.entries())
+      code.assign(parameter, "OpPhi", id(initial[i]), before, id(body.yields[i]), latch);
+    b.add("OpLoopMerge", merge, latch, "None");
+    this.goTo(first);
+    this.block(body);
+    this.goTo(latch);
+    b.add("OpBranchConditional", id(repeat), header, merge);
+    this.start(merge);
+    return body.yields;
+  }
+
+  private copy(result: Value, source: Value): void {
+    this.code.assign(result, "OpCopyObject", this.code.id(source));
+  }
+
+  private goTo(label: Id): void {
+    this.code.b.add("OpBranch", label);
+    this.start(label);
+  }
+
+  private start(label: Id): void {
+    this.current = this.code.b.define(label, "OpLabel");
+  }
+}
