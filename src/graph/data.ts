@@ -1,4 +1,4 @@
-/** Concrete tensors in host memory, and the conversions between their bytes and JavaScript values. */
+/** Concrete tensors, and the conversions between their bytes and JavaScript values. */
 
 import { getFloat16, setFloat16 } from "@petamoriken/float16";
 import { bytesOf, type DType, isBigInt, isHalf } from "./dtype.ts";
@@ -10,7 +10,21 @@ import { bytesOf, type DType, isBigInt, isHalf } from "./dtype.ts";
 export interface TensorData {
   readonly dtype: DType;
   readonly shape: readonly number[];
+  /** Of a tensor on a GPU, they are fetched when first read. Where that cannot block, it is a `device` error. */
   readonly bytes: Uint8Array;
+  readonly remote?: Remote;
+}
+
+/** The memory of a tensor that a GPU holds. */
+export interface Remote {
+  /** The name of the device. */
+  readonly device: string;
+  /** Whether the host has the bytes too, so that reading them costs nothing. */
+  readonly fetched: boolean;
+  /** Resolves once `bytes` can be read without waiting. Rejects with the error of any run that the tensor depends on. */
+  fetch(): Promise<void>;
+  /** Frees the GPU's memory. Unless the bytes have been fetched, a later use is a `disposed` error. */
+  dispose(): void;
 }
 
 /** One element: a bigint for the 64-bit integers, 0 or 1 for a boolean, and otherwise a number. */

@@ -96,6 +96,7 @@ const RULES: { [K in PlainKind]: readonly [arity: number | "some", Rule<K>] } = 
       return [{ dtype, shape: x.shape }];
     },
   ],
+  cube: [3, (_, operands, check) => [alike(operands, "float", check)]],
 
   reduce: [
     1,

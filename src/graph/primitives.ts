@@ -7,6 +7,7 @@
  */
 
 import type { Condition } from "./condition.ts";
+import type { CubePart } from "./cube.ts";
 import type { Scalar, TensorData } from "./data.ts";
 import type { DType } from "./dtype.ts";
 import type { Graph } from "./graph.ts";
@@ -100,6 +101,12 @@ interface Primitives {
   cast: { dtype: DType };
   /** The same bits as another dtype of the same width. Neither is bool. */
   bitcast: { dtype: DType };
+  /**
+   * (x, y, z), floats. The major axis is z if |z| ≥ |x| and |z| ≥ |y|, else y if |y| ≥ |x|, else x, and its face is the
+   * negative one if that component is < 0. A coordinate is the component that `CUBE_FACES` names, over 2·|major|, plus
+   * 0.5. A direction with a NaN may meet any face.
+   */
+  cube: { part: CubePart };
 
   /** Removes `axes`, which ascend. An empty reduction gives the combiner's identity. Any order of combining is right. */
   reduce: { fn: Combiner; axes: readonly number[] };
@@ -190,6 +197,7 @@ export function mapSizes(op: Op, replace: (size: Size) => Size): Op {
     case "select":
     case "cast":
     case "bitcast":
+    case "cube":
     case "reduce":
     case "cumulate":
     case "contract":

@@ -68,6 +68,8 @@ function attributesOf(op: Op): string {
       const outputs = `outputs=[${op.outputs.map((output) => LoopOutput[output]).join(", ")}]`;
       return op.limit === undefined ? outputs : `${fields({ limit: op.limit })} ${outputs}`;
     }
+    case "cube":
+      return op.part;
     case "check":
       return `${formatCondition(op.condition)} ${JSON.stringify(op.message)}`;
     case "routine":

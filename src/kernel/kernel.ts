@@ -5,6 +5,7 @@
  * Expressions form a DAG, and one that is reached twice is computed once.
  */
 
+import type { CubePart } from "../graph/cube.ts";
 import type { Scalar } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { BinaryFunction, Combiner, Comparison, UnaryFunction } from "../graph/primitives.ts";
@@ -40,12 +41,18 @@ interface Variants {
   select: unknown;
   cast: unknown;
   bitcast: unknown;
+  cube: { part: CubePart };
   /** Combines its operand over `axes`, outermost first. */
   reduce: { fn: Combiner; axes: readonly Axis[] };
   /** Checks its operand, an index from data, against `size`, and gives the result to the variable `name`. */
   position: { name: string; size: Size; operation: string };
   /** (position, body): the body, in which the position's variable may be used. */
   lookup: unknown;
+  /**
+   * (score, value): the mean of the values along `axes`, which is one axis, weighted by the softmax of the scores. The
+   * kernel's contraction is summed for each score. Such a kernel's axes are neither split nor merged.
+   */
+  attend: { axes: readonly Axis[] };
   /** The sum that the kernel's contraction has made for this point. */
   accumulator: unknown;
 }
@@ -63,12 +70,20 @@ export interface Store {
   /** For a scatter: the position that `offset` uses, and how the value joins the one in memory. */
   readonly position?: Expr;
   readonly combine?: Combiner;
+  /** Nothing is stored where this is false. */
+  readonly guard?: Expr;
 }
 
-/** A sum of products that runs on the register-tiled template. The store's value is its epilogue. */
-export interface Contraction {
-  /** Loads, or weights that are widened from loads. Each ignores `columns` or is contiguous along it in a panel. */
+/** A sum of products that runs on a tiled template. The store's value is its epilogue. */
+export interface Product {
+  /** Loads, or weights that are widened from loads. */
   readonly operands: readonly Expr[];
+  /** Summed, outermost first. */
+  readonly axes: readonly Axis[];
+}
+
+/** A product that has been fitted to a CPU. Each operand ignores `columns` or is contiguous along it in a panel. */
+export interface Contraction extends Product {
   /**
    * The terms of the sum in one lane. With several, each operand is a cast of a narrow load, and stands for that element
    * and the next ones, and the first operand is the one that ignores `columns`.
@@ -76,8 +91,6 @@ export interface Contraction {
   readonly group: 1 | 2 | 4;
   /** For each operand, whether whole vectors may be read past the last column. */
   readonly padded: readonly boolean[];
-  /** Summed, outermost first. */
-  readonly axes: readonly Axis[];
   /** The kernel's axis along vectors, cut into panels of `vectors` vectors. */
   readonly columns: Axis;
   readonly vectors: number;
@@ -85,13 +98,16 @@ export interface Contraction {
   readonly rows: Axis | undefined;
 }
 
+export const isFitted = (product: Product | undefined): product is Contraction =>
+  product !== undefined && "columns" in product;
+
 export interface Kernel {
   /** Outermost first. Their points are independent, except along `serial`. */
   readonly axes: readonly Axis[];
   /** An axis whose points must run in order, on one thread. */
   readonly serial?: string;
   readonly store: Store;
-  readonly contraction?: Contraction;
+  readonly contraction?: Product;
 }
 
 /** Every expression under the roots once, operands before their users. */
@@ -107,7 +123,11 @@ export function expressionsUnder(roots: readonly Expr[]): Expr[] {
 }
 
 export function rootsOf({ store, contraction }: Kernel): Expr[] {
-  return [...(contraction?.operands ?? []), ...(store.position ? [store.position] : []), store.value];
+  const roots = contraction ? [...contraction.operands] : [];
+  if (store.position) roots.push(store.position);
+  if (store.guard) roots.push(store.guard);
+  roots.push(store.value);
+  return roots;
 }
 
 export const expressionsOf = (kernel: Kernel): Expr[] => expressionsUnder(rootsOf(kernel));
@@ -134,7 +154,7 @@ export const indicesOf = (kernel: Kernel): Size[] => [kernel.store.offset, ...in
 /** Each loop nest: the kernel's own, its contraction's, and those of its reductions. */
 export function nestsOf(kernel: Kernel): (readonly Axis[])[] {
   const reductions = expressionsOf(kernel)
-    .filter((expr) => expr.kind === "reduce")
+    .filter((expr) => expr.kind === "reduce" || expr.kind === "attend")
     .map(({ axes }) => axes);
   return [kernel.axes, ...(kernel.contraction ? [kernel.contraction.axes] : []), ...reductions];
 }
@@ -176,7 +196,7 @@ export function freeIn(expr: Expr): ReadonlySet<string> {
 }
 
 export function boundBy(expr: Expr): string[] {
-  if (expr.kind === "reduce") return expr.axes.map(({ name }) => name);
+  if (expr.kind === "reduce" || expr.kind === "attend") return expr.axes.map(({ name }) => name);
   return expr.kind === "lookup" ? [(expr.operands[0] as Expr<"position">).name] : [];
 }
 
@@ -199,12 +219,21 @@ export function mapUnder(roots: readonly Expr[], transform: (expr: Expr) => Expr
 export function mapExpressions(kernel: Kernel, transform: (expr: Expr) => Expr): Kernel {
   const { store, contraction } = kernel;
   const roots = mapUnder(rootsOf(kernel), transform);
-  const [value, position] = [roots.pop() as Expr, store.position && roots.pop()];
+  const [value, guard, position] = [roots.pop() as Expr, store.guard && roots.pop(), store.position && roots.pop()];
   return {
     ...kernel,
-    store: { ...store, value, position },
+    store: { ...store, value, guard, position },
     contraction: contraction && { ...contraction, operands: roots },
   };
+}
+
+/** Replaces a kernel's accumulator by a plain reduction of its products. */
+export function withReduction(kernel: Kernel, { operands, axes }: Product): Kernel {
+  return mapExpressions({ ...kernel, contraction: undefined }, (expr) => {
+    if (expr.kind !== "accumulator") return expr;
+    const term: Expr = { kind: "binary", fn: "mul", dtype: expr.dtype, operands };
+    return axes.length === 0 ? term : { kind: "reduce", fn: "add", axes, dtype: expr.dtype, operands: [term] };
+  });
 }
 
 /** Puts an index in the place of a variable. */
@@ -215,3 +244,9 @@ export function substituteIn(roots: readonly Expr[], name: string, index: Size):
     return expr.kind === "index" ? { ...expr, size: replace(expr.size) } : expr;
   });
 }
+
+/** For each of a product's two operands, the axes that it alone moves with: a matrix product's rows and columns. */
+export const sidesOf = (axes: readonly Axis[], operands: readonly Expr[]): Axis[][] =>
+  operands.map((operand, side) =>
+    axes.filter(({ name }) => dependsOn(operand, name) && !dependsOn(operands[1 - side], name)),
+  );

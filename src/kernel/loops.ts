@@ -8,6 +8,7 @@ import {
   dependsOn,
   expressionsOf,
   indicesOf,
+  isFitted,
   type Kernel,
   loadsUnder,
   mapExpressions,
@@ -111,10 +112,12 @@ export function orderAxes(kernel: Kernel): Kernel {
   return { ...ordered, axes: axes.sort((a, b) => users(b) - users(a)) };
 }
 
+export const simplifyLoops = (kernel: Kernel): Kernel => mergeAxes(orderAxes(splitAxes(kernel)));
+
 /** Merges each pair of neighbouring axes that every index walks as one. */
 export function mergeAxes(kernel: Kernel): Kernel {
   const indices = indicesOf(kernel);
-  const fixed = [kernel.serial, kernel.contraction?.columns.name];
+  const fixed = [kernel.serial, isFitted(kernel.contraction) ? kernel.contraction.columns.name : undefined];
   for (const nest of nestsOf(kernel)) {
     for (let i = 1; i < nest.length; i++) {
       const [outer, inner] = [nest[i - 1], nest[i]];

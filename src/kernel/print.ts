@@ -1,7 +1,16 @@
 /** Kernels as text. The text says all that the code depends on, so it is also the key under which code is shared. */
 
 import * as sz from "../graph/size.ts";
-import { type Axis, type Expr, expressionsOf, expressionsUnder, type Kernel, type Signature } from "./kernel.ts";
+import {
+  type Axis,
+  type Contraction,
+  type Expr,
+  expressionsOf,
+  expressionsUnder,
+  isFitted,
+  type Kernel,
+  type Signature,
+} from "./kernel.ts";
 
 export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): string {
   const { axes, serial, store, contraction } = kernel;
@@ -23,8 +32,12 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
       case "binary":
       case "compare":
         return `${expr.fn}(${operands})`;
+      case "cube":
+        return `cube ${expr.part} of ${operands}`;
       case "reduce":
         return `reduce ${expr.fn} of ${operands} over ${nest(expr.axes)}`;
+      case "attend":
+        return `attend(${operands}) over ${nest(expr.axes)}`;
       case "position":
         return `check ${expr.name} = ${operands} within ${sz.keyOf(expr.size)}`;
       case "accumulator":
@@ -40,23 +53,29 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
     lines.push(`  v${names.size}: ${expr.dtype} = ${describe(expr)}`);
     names.set(expr, `v${names.size}`);
     if (!contraction?.operands.includes(expr) || !contraction.operands.every((operand) => names.has(operand))) continue;
-    const { operands, padded, group, columns, vectors, rows } = contraction;
-    const factors = operands.map((operand, i) => name(operand) + (padded[i] ? " (packed)" : ""));
-    const tile = `rows along ${rows?.name ?? "nothing"}, ${vectors} vectors along ${columns.name}${group > 1 ? `, in groups of ${group}` : ""}`;
-    lines.push(`  accumulator = sum of ${factors.join(" * ")} over ${nest(contraction.axes) || "one point"}; ${tile}`);
+    const packed = isFitted(contraction) ? contraction.padded : [];
+    const factors = contraction.operands.map((operand, i) => name(operand) + (packed[i] ? " (packed)" : ""));
+    const tile = isFitted(contraction) ? `; ${describeTile(contraction)}` : "";
+    lines.push(`  accumulator = sum of ${factors.join(" * ")} over ${nest(contraction.axes) || "one point"}${tile}`);
   }
-  lines.push(`  b0[${sz.keyOf(store.offset)}] ${store.combine ? `${store.combine}=` : "="} ${name(store.value)}`);
+  const assignment = `${store.combine ? `${store.combine}=` : "="} ${name(store.value)}`;
+  lines.push(`  b0[${sz.keyOf(store.offset)}] ${assignment}${store.guard ? ` if ${name(store.guard)}` : ""}`);
   return lines.join("\n");
+}
+
+function describeTile({ rows, vectors, columns, group }: Contraction): string {
+  return `rows along ${rows?.name ?? "nothing"}, ${vectors} vectors along ${columns.name}${group > 1 ? `, in groups of ${group}` : ""}`;
 }
 
 const MAX_NAME_PARTS = 5;
 
 /** A name made from what a kernel does, such as `contract_add_erf_mul`. */
 export function nameKernel(kernel: Kernel): string {
+  if (kernel.store.value.kind === "attend") return "attention";
   const parts = expressionsUnder([kernel.store.value]).flatMap((expr): string | [] => {
     if (expr.kind === "reduce") return { add: "sum", mul: "prod", max: "amax", min: "amin" }[expr.fn];
     if ("fn" in expr) return expr.fn;
-    return expr.kind === "lookup" ? "gather" : ["fma", "select", "cast"].includes(expr.kind) ? expr.kind : [];
+    return expr.kind === "lookup" ? "gather" : ["fma", "select", "cast", "cube"].includes(expr.kind) ? expr.kind : [];
   });
   const role = kernel.contraction
     ? ["contract"]

@@ -16,6 +16,8 @@ export const nominal = (size: Size): number => Math.max(1, sz.evaluateWith(size,
 
 export const nominalPoints = (axes: readonly Axis[]): number => axes.reduce((n, { extent }) => n * nominal(extent), 1);
 
+export const pointsOf = (axes: readonly Axis[]): Size => sz.product(axes.map(({ extent }) => extent));
+
 export const mentions = (index: Size, name: string): boolean => sz.someVariable(index, ({ key }) => key === name);
 
 /** What one step along an axis adds to an index, or undefined if that is not the same everywhere. */

@@ -6,7 +6,8 @@ import { type Expr, expressionsOf, freeIn, type Kernel, signatureOf } from "./ke
 
 export function verifyKernel(kernel: Kernel): void {
   const { axes, store, contraction } = kernel;
-  const outer = [...axes.map(({ name }) => name), ...signatureOf(kernel).symbols];
+  const keys = store.value.kind === "attend" ? store.value.axes : [];
+  const outer = [...[...axes, ...keys].map(({ name }) => name), ...signatureOf(kernel).symbols];
   const inScope = (names: Iterable<string>, more: readonly string[]): void => {
     for (const name of names) invariant(outer.includes(name) || more.includes(name), `${name} is not in scope`);
   };

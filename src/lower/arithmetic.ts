@@ -4,7 +4,8 @@ import { bytesOf, type DType, isFloat, kindOf } from "../graph/dtype.ts";
 import type { BinaryFunction, Comparison, UnaryFunction } from "../graph/primitives.ts";
 import type { SsaBuilder } from "../ssa/builder.ts";
 import { constantOf, type Value } from "../ssa/ssa.ts";
-import { floatRemainder, MATH, pow } from "./math/index.ts";
+import { divide, floatRemainder, MATH, pow, squareRoot } from "./math/index.ts";
+import * as strict from "./math/strict.ts";
 import { toMemory } from "./numbers.ts";
 
 /** Results are in the register type, and not yet wrapped or rounded to the dtype. */
@@ -13,30 +14,34 @@ export function unary(b: SsaBuilder, fn: UnaryFunction, x: Value, dtype: DType):
     case "not":
       return b.not(x);
     case "abs":
-      return kindOf(dtype) === "unsigned" ? x : b.unary(fn, x);
+      return kindOf(dtype) === "unsigned" ? x : strict.abs(b, x);
     case "neg":
+      return strict.negate(b, x);
+    case "sqrt":
+      return squareRoot(b, x);
     case "floor":
     case "ceil":
     case "trunc":
     case "round":
-    case "sqrt":
       return b.unary(fn, x);
     default:
-      return MATH[fn](b, x);
+      return strict.keepNan(b, x, MATH[fn](b, x));
   }
 }
 
 export function binary(b: SsaBuilder, fn: BinaryFunction, x: Value, y: Value, dtype: DType): Value {
   switch (fn) {
-    case "add":
     case "sub":
+      // The difference of an infinity and itself is not 0.
+      return b.sub(x, x === y ? strict.opaque(b, y) : y);
+    case "add":
     case "mul":
     case "and":
     case "or":
     case "xor":
       return b.arithmetic(fn, x, y);
     case "div":
-      return isFloat(dtype) ? b.div(x, y) : divideIntegers(b, fn, x, y, dtype);
+      return isFloat(dtype) ? divide(b, x, y) : divideIntegers(b, fn, x, y, dtype);
     case "rem":
       return isFloat(dtype) ? floatRemainder(b, x, y) : divideIntegers(b, fn, x, y, dtype);
     case "pow":
@@ -58,8 +63,9 @@ export function hasVectorForm(fn: BinaryFunction, dtype: DType, uniformRight: bo
 
 export function compare(b: SsaBuilder, fn: Comparison, x: Value, y: Value, dtype: DType): Value {
   if (dtype === "bool") return compare(b, fn, toMemory(b, x, dtype), toMemory(b, y, dtype), "uint8");
-  const [less, lessEqual] = usesTopBit(dtype) ? (["ult", "ule"] as const) : (["lt", "le"] as const);
-  return b.compare(({ equal: "eq", notEqual: "ne", less, lessEqual } as const)[fn], x, y);
+  const opcode = ({ equal: "eq", notEqual: "ne", less: "lt", lessEqual: "le" } as const)[fn];
+  const isUnsignedOrder = usesTopBit(dtype) && (opcode === "lt" || opcode === "le");
+  return isUnsignedOrder ? b.compare(`u${opcode}`, x, y) : strict.compare(b, opcode, x, y);
 }
 
 const usesTopBit = (dtype: DType): boolean => dtype === "uint32" || dtype === "uint64";
@@ -70,8 +76,9 @@ function extremum(b: SsaBuilder, fn: "max" | "min", x: Value, y: Value, dtype: D
     return fn === "max" ? b.select(b.compare("ult", x, y), y, x) : b.select(b.compare("ult", y, x), y, x);
   // The machine's form lets a NaN through from its first operand only, which is enough beside a number.
   const isNumber = (value: Value): boolean => !isFloat(dtype) || !Number.isNaN(Number(constantOf(value)));
-  if (isNumber(y)) return b.arithmetic(fn, x, y);
-  return isNumber(x) ? b.arithmetic(fn, y, x) : b.select(b.ne(y, y), y, b.arithmetic(fn, x, y));
+  const machine = (first: Value, second: Value): Value => strict.keepNan(b, first, b.arithmetic(fn, first, second));
+  if (isNumber(y)) return machine(x, y);
+  return isNumber(x) ? machine(y, x) : b.select(strict.isNan(b, y), y, machine(x, y));
 }
 
 /** The two divisors that can trap, 0 and -1, are replaced by 1 and answered directly. */

@@ -1,15 +1,11 @@
-/** What is in scope while a kernel's body is lowered: its buffers, its variables, and the values computed so far. */
+/** What is in scope while a kernel's body is lowered, on any target: its variables, and the values computed so far. */
 
 import { present } from "../error.ts";
-import { bytesOf, type DType } from "../graph/dtype.ts";
 import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { type Buffer, dependsOn, type Expr, type Kernel, positionsOf, signatureOf } from "../kernel/kernel.ts";
+import { dependsOn, type Expr, type Kernel, positionsOf } from "../kernel/kernel.ts";
 import type { SsaBuilder } from "../ssa/builder.ts";
-import type { Address, Value } from "../ssa/ssa.ts";
-import { FRAME, readWord } from "./frame.ts";
-import { elementOf, fromMemory, toMemory } from "./numbers.ts";
-import { addTerms, lowerSize } from "./sizes.ts";
+import type { Value } from "../ssa/ssa.ts";
+import { type Lookup, lowerSize } from "./sizes.ts";
 
 /** Vectors run along the axis `name`. With a `count`, only that many lanes are within it. */
 export interface Lanes {
@@ -25,30 +21,24 @@ interface Scope {
   readonly lanes: Lanes | undefined;
 }
 
-/** The start of scratch memory holds one vector for each depth of scope. Accumulators follow. */
-const VECTOR_SLOT_BYTES = 64;
-export const ACCUMULATORS_OFFSET = 4096;
-
-export class Context {
+export abstract class Context {
   readonly b: SsaBuilder;
-  readonly frame: Value;
-  readonly scratch: Value;
   readonly positions: readonly Expr[];
   /** What the kernel's `accumulator` stands for. */
   accumulator: (() => Value) | undefined;
-  private readonly pointers: Map<Buffer, Value>;
-  private readonly scopes: Scope[];
+  protected readonly scopes: Scope[] = [{ name: undefined, variables: new Map(), values: new Map(), lanes: undefined }];
 
-  constructor(b: SsaBuilder, kernel: Kernel, frame: Value, scratch: Value) {
+  constructor(b: SsaBuilder, kernel: Kernel) {
     this.b = b;
-    this.frame = frame;
-    this.scratch = scratch;
     this.positions = positionsOf(kernel);
-    const { buffers, symbols } = signatureOf(kernel);
-    const passed = readWord(b, frame, FRAME.arguments);
-    this.pointers = new Map(buffers.map((buffer, i) => [buffer, readWord(b, passed, i)]));
-    const variables = new Map(symbols.map((name, i) => [name, readWord(b, passed, buffers.length + i)]));
-    this.scopes = [{ name: undefined, variables, values: new Map(), lanes: undefined }];
+  }
+
+  /** The value of an expression that is not in scope yet. */
+  abstract compute(expr: Expr): Value;
+
+  /** Whether an expression's operands are computed here, and not in an inner scope that it opens for them. */
+  isOpen(_expr: Expr): boolean {
+    return true;
   }
 
   get lanes(): Lanes | undefined {
@@ -58,6 +48,14 @@ export class Context {
   /** Runs `build` with an axis at `position`, and with vectors along `lanes` if any. */
   at<T>(name: string, position: Value, lanes: Lanes | undefined, build: () => T): T {
     this.scopes.push({ name, variables: new Map([[name, position]]), values: new Map(), lanes });
+    const result = build();
+    this.scopes.pop();
+    return result;
+  }
+
+  /** Runs `build`, and forgets what it computed, as the end of an `if` requires. */
+  scoped<T>(build: () => T): T {
+    this.scopes.push({ name: undefined, variables: new Map(), values: new Map(), lanes: this.lanes });
     const result = build();
     this.scopes.pop();
     return result;
@@ -90,54 +88,10 @@ export class Context {
     this.scope.values.set(expr, value);
   }
 
+  readonly lookup: Lookup = (atom) => (atom.kind === "variable" ? this.variable(atom.key) : undefined);
+
   size(size: Size): Value {
-    return lowerSize(this.b, size, this.variable);
-  }
-
-  address(buffer: Buffer, offset: Size): Address {
-    const bytes = bytesOf(buffer.dtype);
-    const base = addTerms(this.b, present(this.pointers.get(buffer), "buffer"), offset, bytes, this.variable);
-    return { base, offset: sz.constantOf(offset) * bytes };
-  }
-
-  /** Room for one vector, that nothing at this depth or outside it is using. */
-  vectorSlot(): Address {
-    return { base: this.scratch, offset: this.scopes.length * VECTOR_SLOT_BYTES };
-  }
-
-  /** Loads one element, or with `lanes` a vector of neighbours. */
-  load(dtype: DType, address: Address, lanes?: Pick<Lanes, "count">): Value {
-    const { b } = this;
-    const [element, vector] = [elementOf(dtype), lanes !== undefined];
-    if (!this.needsStaging(dtype, lanes?.count)) {
-      return fromMemory(b, b.load(element, address, { vector, count: lanes?.count }), dtype);
-    }
-    this.copy(dtype, this.vectorSlot(), address, lanes.count);
-    return fromMemory(b, b.load(element, this.vectorSlot(), { vector }), dtype);
-  }
-
-  store(dtype: DType, address: Address, value: Value, count?: Value): void {
-    const staged = this.needsStaging(dtype, count);
-    this.b.store(
-      elementOf(dtype),
-      staged ? this.vectorSlot() : address,
-      toMemory(this.b, value, dtype),
-      staged ? undefined : count,
-    );
-    if (staged) this.copy(dtype, address, this.vectorSlot(), count);
-  }
-
-  /** Where a target cannot mask narrow elements, a partial vector of them goes through scratch memory. */
-  private needsStaging(dtype: DType, count: Value | undefined): count is Value {
-    return count !== undefined && bytesOf(dtype) < 4 && !this.b.target.partialNarrowAccess;
-  }
-
-  private copy(dtype: DType, to: Address, from: Address, count: Value): void {
-    const { b } = this;
-    b.for(0, b.mul(count, bytesOf(dtype)), bytesOf(dtype), [], (byte) => {
-      const shifted = ({ base, offset }: Address): Address => ({ base: b.add(base, byte), offset });
-      b.store(elementOf(dtype), shifted(to), b.load(elementOf(dtype), shifted(from)));
-    });
+    return lowerSize(this.b, size, this.lookup);
   }
 
   private get scope(): Scope {

@@ -1,28 +1,19 @@
-/**
- * Kernel expressions as SSA. What varies along the current vector axis becomes a vector, and all else a scalar.
- * An operation with no vector form is done lane by lane, so any expression can be lowered along any axis.
- */
+/** Kernel expressions as SSA, as far as targets agree. A context adds how its own reaches memory and reduces. */
 
 import { present } from "../error.ts";
-import { type DType, isHalf, kindOf } from "../graph/dtype.ts";
-import { identityOf } from "../graph/graph.ts";
-import type { Size } from "../graph/size.ts";
+import { isHalf, kindOf } from "../graph/dtype.ts";
 import * as sz from "../graph/size.ts";
-import { type Axis, boundBy, dependsOn, type Expr, freeIn } from "../kernel/kernel.ts";
-import { strideAlong } from "../kernel/strides.ts";
-import type { Address, Value } from "../ssa/ssa.ts";
+import { boundBy, type Expr, type ExprKind, freeIn } from "../kernel/kernel.ts";
+import type { Value } from "../ssa/ssa.ts";
 import { binary, compare, unary } from "./arithmetic.ts";
-import type { Context, Lanes } from "./context.ts";
-import { FRAME, field, writeWord } from "./frame.ts";
+import type { Context } from "./context.ts";
+import { cube } from "./cube.ts";
 import { bitcast, cast, registerType, settle } from "./numbers.ts";
-import { lowerWideSize } from "./sizes.ts";
-import { isVectorizable, operationsIn, paysToVectorize } from "./vectorize.ts";
 
 export function lowerExpression(c: Context, expr: Expr): Value {
   const known = c.recall(expr);
   if (known) return known;
-  const lanes = c.lanes && dependsOn(expr, c.lanes.name) ? c.lanes : undefined;
-  const value = lanes && !isVectorizable(expr, lanes.name) ? laneByLane(c, expr, lanes) : lowerRoot(c, expr, lanes);
+  const value = c.compute(expr);
   c.remember(expr, value);
   return value;
 }
@@ -36,10 +27,7 @@ export function hoist(c: Context, root: Expr, inner: readonly string[]): void {
     const isInvariant = (x: Expr): boolean => !freeIn(x).has("*") && !bound.some((name) => freeIn(x).has(name));
     if (isInvariant(expr)) {
       lowerExpression(c, expr);
-    } else if (
-      !mayBeEmpty(expr) &&
-      (!c.lanes || !dependsOn(expr, c.lanes.name) || isVectorizable(expr, c.lanes.name))
-    ) {
+    } else if (!mayBeEmpty(expr) && c.isOpen(expr)) {
       // A position that is invariant has its variable from here on.
       const settled = expr.kind === "lookup" && isInvariant(expr.operands[0]);
       for (const operand of expr.operands) visit(operand, settled ? bound : [...bound, ...boundBy(expr)]);
@@ -49,22 +37,21 @@ export function hoist(c: Context, root: Expr, inner: readonly string[]): void {
 }
 
 /** The indices in a reduction are in range only if it has a point, even those that do not mention its axes. */
-const mayBeEmpty = (expr: Expr): boolean =>
+export const mayBeEmpty = (expr: Expr): boolean =>
   expr.kind === "reduce" && !expr.axes.every(({ extent }) => sz.provesNonNegative(sz.sub(extent, 1)));
 
-function lowerRoot(c: Context, expr: Expr, lanes: Lanes | undefined): Value {
+/** An expression that is a function of its operands' values. */
+export function lowerOperation(
+  c: Context,
+  expr: Expr<Exclude<ExprKind, "index" | "load" | "position" | "reduce" | "attend">>,
+): Value {
   const { b } = c;
   const { dtype } = expr;
-  if (expr.kind === "reduce") return lowerReduction(c, expr, lanes);
   const [x, y, z] = expr.operands.map((operand) => lowerExpression(c, operand));
   const from = expr.operands[0]?.dtype;
   switch (expr.kind) {
     case "constant":
       return b.constant(registerType(dtype), expr.value);
-    case "index":
-      return lowerIndex(c, expr.size, dtype, lanes);
-    case "load":
-      return c.load(dtype, c.address(expr.buffer, expr.offset), lanes);
     case "accumulator":
       return settle(b, present(c.accumulator, "accumulator")(), dtype);
     case "unary":
@@ -81,17 +68,11 @@ function lowerRoot(c: Context, expr: Expr, lanes: Lanes | undefined): Value {
       return cast(b, x, from, dtype);
     case "bitcast":
       return bitcast(b, x, from, dtype);
-    case "position":
-      return checkPosition(c, expr, x);
+    case "cube":
+      return settle(b, cube(b, expr.part, x, y, z), dtype);
     case "lookup":
       return y;
   }
-}
-
-function lowerIndex(c: Context, size: Size, dtype: DType, lanes: Lanes | undefined): Value {
-  const { b } = c;
-  if (!lanes) return cast(b, lowerWideSize(b, size, c.variable), "int64", dtype);
-  return b.fma(b.laneNumbers(), strideAlong(size, lanes.name) as number, b.convert(c.size(size), "i32"));
 }
 
 /** An index from data as an `i64`, counted from the end if it is negative. It may be out of range. */
@@ -101,130 +82,9 @@ export function wrapPosition(c: Context, { dtype, size }: Expr<"position">, give
   return kindOf(dtype) === "signed" ? b.add(index, b.and(b.shr(index, 63), b.convert(c.size(size), "i64"))) : index;
 }
 
-/** An index out of range ends the kernel's task. The first thread to find one records it. */
-function checkPosition(c: Context, expr: Expr<"position">, given: Value): Value {
-  const { b, frame } = c;
-  const index = cast(b, given, expr.dtype, "int64");
-  const size = b.convert(c.size(expr.size), "i64");
-  const position = wrapPosition(c, expr, given);
-  b.if(b.compare("ule", size, position), () => {
-    const earlier = b.atomic("compareExchange", "i32", field(frame, FRAME.fault), 0, c.positions.indexOf(expr) + 1);
-    b.if(b.eq(earlier, 0), () => {
-      b.store("i64", field(frame, FRAME.faultIndex), index);
-      writeWord(b, frame, FRAME.faultSize, size);
-    });
-    b.return(0);
-  });
-  c.define(expr.name, b.word(position));
-  return position;
-}
-
-/** Lanes pass through memory in 32 bits each, as this dtype. */
-export const laneType = (dtype: DType): DType => (registerType(dtype) === "f32" ? "float32" : "int32");
-
-/** Runs `build` once for each lane, with the axis at that lane's position and that lane's place in `slot`. */
-export function forEachLane(c: Context, { name, count }: Lanes, slot: Address, build: (lane: Address) => void): void {
-  const { b } = c;
-  const first = c.variable(name);
-  b.for(0, count ?? b.target.lanes, 1, [], (lane) =>
-    c.at(name, b.add(first, lane), undefined, () =>
-      build({ base: b.add(slot.base, b.shl(lane, 2)), offset: slot.offset }),
-    ),
-  );
-}
-
-function laneByLane(c: Context, expr: Expr, lanes: Lanes): Value {
-  const { b } = c;
-  const [slot, carrier, isMask] = [c.vectorSlot(), laneType(expr.dtype), expr.dtype === "bool"];
-  forEachLane(c, lanes, slot, (lane) => {
-    const value = lowerExpression(c, expr);
-    c.store(carrier, lane, isMask ? cast(b, value, "bool", carrier) : value);
-  });
-  const vector = c.load(carrier, slot, {});
-  return isMask ? cast(b, vector, carrier, "bool") : vector;
-}
-
-/** Independent accumulators hide the latency of combining, which matters only where the body is this small. */
-const SMALL_BODY = 6;
-const INDEPENDENT_ACCUMULATORS = 4;
-/** A reduction this short, such as a pooling window's row, is unrolled whole. */
-const MAX_UNROLLED_TRIPS = 4;
-
-function lowerReduction(c: Context, expr: Expr<"reduce">, outerLanes: Lanes | undefined): Value {
-  const { b } = c;
-  const { fn, axes, dtype } = expr;
-  const [body] = expr.operands;
-  const { lanes: width } = b.target;
-  const last = axes[axes.length - 1];
-  const rowWise = !outerLanes && paysToVectorize(body, last, width, true);
-  const identity = b.constant(registerType(dtype), identityOf(fn, dtype), rowWise || outerLanes !== undefined);
-  const combine = (x: Value, y: Value): Value => binary(b, fn, x, y, dtype);
+/** Combines a reduction's body, at the current point, with the total so far. */
+export function absorb(c: Context, { fn, dtype, operands: [body] }: Expr<"reduce">, total: Value): Value {
   const isDot = fn === "add" && body.kind === "binary" && body.fn === "mul" && !isHalf(dtype);
-  const absorb = (total: Value): Value => {
-    if (!isDot) return combine(total, lowerExpression(c, body));
-    return b.fma(lowerExpression(c, body.operands[0]), lowerExpression(c, body.operands[1]), total);
-  };
-
-  const alongRow = ({ name, extent }: Axis, start: Value): Value => {
-    const whole = (position: Value, total: Value): Value => c.at(name, position, { name }, () => absorb(total));
-    const copies = operationsIn([body]) <= SMALL_BODY ? INDEPENDENT_ACCUMULATORS : 1;
-    const [unrolledEnd, vectorEnd] = [copies * width, width].map((step) =>
-      c.size(sz.mul(sz.floorDiv(extent, step), step)),
-    );
-    const partials = b.for(
-      0,
-      unrolledEnd,
-      copies * width,
-      [start, ...Array(copies - 1).fill(identity)],
-      (position, totals) => totals.map((total, copy) => whole(b.add(position, copy * width), total)),
-    );
-    let total = partials.reduce(combine);
-    if (copies > 1)
-      [total] = b.for(unrolledEnd, vectorEnd, width, [total], (position, [sum]) => [whole(position, sum)]);
-    const count = c.size(sz.mod(extent, width));
-    const tail = (): Value[] => {
-      const within = b.lt(b.laneNumbers(), b.convert(count, "i32"));
-      return [
-        b.select(
-          within,
-          c.at(name, vectorEnd, { name, count }, () => absorb(total)),
-          total,
-        ),
-      ];
-    };
-    return b.if(b.lt(0, count), tail, () => [total])[0];
-  };
-
-  const nest = (level: number, start: Value): Value => {
-    if (level === axes.length) return absorb(start);
-    const { name, extent } = axes[level];
-    hoist(
-      c,
-      body,
-      axes.slice(level).map((inner) => inner.name),
-    );
-    if (rowWise && level === axes.length - 1) return alongRow(axes[level], start);
-    const trip = (position: Value, total: Value): Value =>
-      c.at(name, position, outerLanes, () => nest(level + 1, total));
-    if (
-      level === axes.length - 1 &&
-      typeof extent === "number" &&
-      extent <= MAX_UNROLLED_TRIPS &&
-      operationsIn([body]) <= SMALL_BODY
-    ) {
-      return Array.from({ length: extent }, (_, i) => b.word(i)).reduce(
-        (total, position) => trip(position, total),
-        start,
-      );
-    }
-    return b.for(0, c.size(extent), 1, [start], (position, [total]) => [trip(position, total)])[0];
-  };
-
-  // In a scope of its own, so that what it hoists is forgotten at the end of the `if`.
-  const guarded = (): Value[] => [c.at(last.name, b.word(0), c.lanes, () => nest(0, identity))];
-  const shortest = (): Value => axes.map(({ extent }) => c.size(extent)).reduce(b.min);
-  const [total] = mayBeEmpty(expr) ? b.if(b.lt(0, shortest()), guarded, () => [identity]) : [nest(0, identity)];
-  if (!rowWise) return settle(b, total, dtype);
-  if (dtype === "bool") return fn === "max" ? b.any(total) : b.not(b.any(b.not(total)));
-  return settle(b, b.reduceLanes(total, combine), dtype);
+  if (!isDot) return binary(c.b, fn, total, lowerExpression(c, body), dtype);
+  return c.b.fma(lowerExpression(c, body.operands[0]), lowerExpression(c, body.operands[1]), total);
 }

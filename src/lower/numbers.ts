@@ -7,6 +7,7 @@ import { bytesOf, type DType, integerRange, isFloat, isHalf, kindOf } from "../g
 import type { SsaBuilder } from "../ssa/builder.ts";
 import type { Element, ScalarType, Value } from "../ssa/ssa.ts";
 import { narrowHalf, widenHalf } from "./math/index.ts";
+import { compare, isNan } from "./math/strict.ts";
 
 type Half = "float16" | "bfloat16";
 
@@ -41,7 +42,7 @@ export function settle(b: SsaBuilder, x: Value, dtype: DType): Value {
 export function cast(b: SsaBuilder, x: Value, from: DType, to: DType): Value {
   const type = registerType(to);
   if (from === to) return x;
-  if (to === "bool") return b.ne(x, 0);
+  if (to === "bool") return compare(b, "ne", x, 0);
   if (from === "bool") return b.select(x, b.constant(type, 1), 0);
   if (isFloat(from) && !isFloat(to)) return saturate(b, x, to);
   if (from === "uint64" && isFloat(to)) {
@@ -59,7 +60,7 @@ function saturate(b: SsaBuilder, x: Value, to: DType): Value {
   let whole = to === "uint32" ? b.convert(b.convert(x, "i64"), type) : b.convert(x, type);
   if (to === "uint64") whole = b.select(b.lt(x, 2 ** 63), whole, b.xor(b.convert(b.sub(x, 2 ** 63), type), 1n << 63n));
   const clamped = b.select(b.lt(x, Number(greatest + 1n)), b.select(b.le(x, Number(least)), least, whole), greatest);
-  return b.select(b.ne(x, x), 0, clamped);
+  return b.select(isNan(b, x), 0, clamped);
 }
 
 export function bitcast(b: SsaBuilder, x: Value, from: DType, to: DType): Value {

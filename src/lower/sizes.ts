@@ -1,18 +1,25 @@
 /** Sizes and indices as SSA. */
 
+import { present } from "../error.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { SsaBuilder } from "../ssa/builder.ts";
 import type { ScalarType, Value } from "../ssa/ssa.ts";
 
-export type Lookup = (name: string) => Value;
+/** Gives the value of each variable, and of any other atom that it has at hand. */
+export type Lookup = (atom: sz.Atom) => Value | undefined;
 
 export const lowerSize = (b: SsaBuilder, size: Size, lookup: Lookup, type: ScalarType = b.target.word): Value =>
   b.add(addTerms(b, b.constant(type, 0), size, 1, lookup), sz.constantOf(size));
 
-/** In 64 bits on every target. Offsets and lengths fit a word, but other sizes, and steps on the way, need not. */
+/** In 64 bits on every target, from the variables alone. Offsets and lengths fit a word, but other sizes, and steps on the way, need not. */
 export const lowerWideSize = (b: SsaBuilder, size: Size, lookup: Lookup): Value =>
-  lowerSize(b, size, (name) => b.convert(lookup(name), "i64"), "i64");
+  lowerSize(
+    b,
+    size,
+    (atom) => (atom.kind === "variable" ? b.convert(present(lookup(atom), atom.key), "i64") : undefined),
+    "i64",
+  );
 
 /**
  * `start + scale·size`, without the constant term. What changes least often is combined first, so that the builder can
@@ -33,7 +40,8 @@ export function addTerms(b: SsaBuilder, start: Value, size: Size, scale: number,
 const byDepth = (values: Value[]): Value[] => (values.length > 1 ? values.sort((x, y) => x.depth - y.depth) : values);
 
 function lowerAtom(b: SsaBuilder, atom: sz.Atom, lookup: Lookup, type: ScalarType): Value {
-  if (atom.kind === "variable") return lookup(atom.key);
+  const given = lookup(atom);
+  if (given || atom.kind === "variable") return present(given, atom.key);
   // Sums and products may wrap on the way to a result that fits, but the operands of an atom may not.
   if (type === "i32" && !sz.hasIndex(sz.ofAtom(atom)))
     return b.convert(lowerWideSize(b, sz.ofAtom(atom), lookup), type);

@@ -40,6 +40,7 @@ export const FOLDING_RULES: readonly Rule[] = [
       "select",
       "cast",
       "bitcast",
+      "cube",
       "reduce",
       "transpose",
       "slice",

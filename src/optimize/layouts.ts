@@ -40,7 +40,7 @@ export const LAYOUT_RULES: readonly Rule[] = [
 
   rule(
     "what is repeated is computed once",
-    ["unary", "binary", "compare", "select", "cast", "bitcast"],
+    ["unary", "binary", "compare", "select", "cast", "bitcast", "cube"],
     (g, op, inputs) => {
       const sources = inputs.map(unbroadcast);
       const { shape } = inputs[0];

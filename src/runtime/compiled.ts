@@ -47,7 +47,7 @@ export class Compiled {
     return executable.run(call, options.signal);
   }
 
-  profile(inputs: readonly TensorData[], options: RunOptions): number[] {
+  profile(inputs: readonly TensorData[], options: RunOptions): Promise<number[]> {
     const [executable, call] = this.prepare(inputs, options);
     return executable.profile(call);
   }

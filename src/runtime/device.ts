@@ -5,12 +5,16 @@ import type { Graph } from "../graph/graph.ts";
 import type { Bindings } from "../graph/size.ts";
 
 export interface Device {
-  /** `native`, `wasm` or `reference`. */
+  /** `native`, `wasm`, `reference`, `vulkan` or `webgpu`. */
   readonly name: string;
   /** For people: the instruction set and its width. */
   readonly description: string;
+  /** Whether a thread can wait for it. If not, `runSync` only starts a run, and its errors come with `Remote.fetch`. */
+  readonly blocks: boolean;
   /** `donated` lists the inputs whose memory the results may take. */
   compile(graph: Graph, donated: readonly number[]): Executable;
+  /** Only a GPU has it. Gives the tensor in the GPU's memory, already `fetched`: it shares the bytes, and never changes them. */
+  upload?(data: TensorData): TensorData;
 }
 
 export interface Call {
@@ -21,6 +25,8 @@ export interface Call {
 }
 
 export interface Executable {
+  /** Whether `runSync` works. On a device that does not block, it does not if the host must read values in mid-run. */
+  readonly runsSync: boolean;
   /** Results own their bytes: they share none with a constant, with each other, or with an input not donated. */
   runSync(call: Call): TensorData[];
   /**
@@ -29,7 +35,7 @@ export interface Executable {
    */
   run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]>;
   /** Runs once, and gives the milliseconds spent in each of `explain`'s kernels. */
-  profile(call: Call): number[];
+  profile(call: Call): Promise<number[]>;
   explain(bindings: Bindings): Explanation;
   /** The text of one stage of compilation. */
   listing(stage: Stage): string;

@@ -16,13 +16,13 @@ import {
   indicesUnder,
   type Kernel,
   loadsUnder,
-  mapExpressions,
   mapUnder,
+  type Product,
   substituteIn,
+  withReduction,
 } from "../kernel/kernel.ts";
 import { byStride, dominant, mentions, nominal, nominalPoints, strideAlong } from "../kernel/strides.ts";
 import { inGroups } from "./grouping.ts";
-import type { Product } from "./inline.ts";
 import { isWeight, type Packer, pack } from "./packing.ts";
 
 /** What scheduling needs to know of a CPU. */
@@ -101,11 +101,7 @@ export function asReduction(kernel: Kernel, product: Product, packer: Packer): K
       ? pack(expr, packing, packer)
       : expr,
   );
-  return mapExpressions({ ...kernel, contraction: undefined }, (expr) => {
-    if (expr.kind !== "accumulator") return expr;
-    const term: Expr = { kind: "binary", fn: "mul", dtype: expr.dtype, operands };
-    return axes.length === 0 ? term : { kind: "reduce", fn: "add", axes, dtype: expr.dtype, operands: [term] };
-  });
+  return withReduction(kernel, { operands, axes });
 }
 
 /** The summed axes, in the order that suits the loads that stay where they are. */

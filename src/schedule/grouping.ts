@@ -5,9 +5,8 @@
 
 import { bytesOf, type DType } from "../graph/dtype.ts";
 import * as sz from "../graph/size.ts";
-import { type Axis, axis, dependsOn, type Expr, substituteIn } from "../kernel/kernel.ts";
+import { type Axis, axis, dependsOn, type Expr, type Product, substituteIn } from "../kernel/kernel.ts";
 import { strideAlong } from "../kernel/strides.ts";
-import type { Product } from "./inline.ts";
 import type { Packer } from "./packing.ts";
 import type { PlanBuffer } from "./plan.ts";
 

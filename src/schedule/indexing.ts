@@ -28,6 +28,7 @@ export const ROLES: Readonly<Record<Kind, "source" | "layout" | "map" | "reduce"
   select: "map",
   cast: "map",
   bitcast: "map",
+  cube: "map",
   gather: "map",
   reduce: "reduce",
   contract: "contract",

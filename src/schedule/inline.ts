@@ -4,7 +4,8 @@ import { invariant, present } from "../error.ts";
 import { isHalf } from "../graph/dtype.ts";
 import { isKind, type Node, producer, uniformValue, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
-import type { Axis, Expr } from "../kernel/kernel.ts";
+import type { Expr, Product } from "../kernel/kernel.ts";
+import type { Attention } from "./attention.ts";
 import { contractIndices, indicesKey, layoutIndices, linearize, ROLES, reduceIndices, Variables } from "./indexing.ts";
 import type { Traits } from "./traits.ts";
 import { offsetIn, type View } from "./view.ts";
@@ -12,17 +13,13 @@ import { offsetIn, type View } from "./view.ts";
 /** What has been settled about the values that a kernel may use. */
 export interface Settled {
   readonly traits: ReadonlyMap<Value, Traits>;
+  /** The values that are computed as attention in one piece. */
+  readonly attentions: ReadonlyMap<Value, Attention>;
   viewOf(value: Value): View | undefined;
   /** For a scalar that the plan keeps as a symbol: a loop's trip number. */
   symbolOf(value: Value): Size | undefined;
   /** For a row of a loop's scanned input: that input, and the row. */
   rowOf(value: Value): readonly [Value, Size] | undefined;
-}
-
-/** A contraction that has not been given a schedule yet. */
-export interface Product {
-  readonly operands: readonly Expr[];
-  readonly axes: readonly Axis[];
 }
 
 export class Inliner {
@@ -63,6 +60,9 @@ export class Inliner {
     if (node === undefined || this.settled.viewOf(value)) return this.load(value, indices);
     if (ROLES[node.op.kind] === "layout") return this.element(node.inputs[0], layoutIndices(node, indices));
 
+    const attention = this.settled.attentions.get(value);
+    if (attention) return this.attend(attention, indices);
+
     const operands = (): Expr[] => node.inputs.map((input) => this.element(input, indices));
     const { op } = node;
     switch (op.kind) {
@@ -77,6 +77,7 @@ export class Inliner {
         return this.fusedMultiplyAdd(node, indices) ?? { kind: "binary", fn: op.fn, dtype, operands: operands() };
       case "unary":
       case "compare":
+      case "cube":
         return { ...op, dtype, operands: operands() };
       case "select":
       case "cast":
@@ -106,6 +107,12 @@ export class Inliner {
       default:
         invariant(false, `a ${op.kind} is not in memory`);
     }
+  }
+
+  private attend({ scores, weighted }: Attention, indices: readonly Size[]): Expr {
+    const inner = contractIndices(weighted, indices, this.variables);
+    const operands = [this.element(scores, inner.indices[0]), this.element(weighted.inputs[1], inner.indices[1])];
+    return { kind: "attend", axes: inner.axes, dtype: scores.dtype, operands };
   }
 
   private load(value: Value, indices: readonly Size[]): Expr<"load"> {

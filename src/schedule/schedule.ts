@@ -4,17 +4,15 @@ import { type Graph, isKind, type Node, type Value } from "../graph/graph.ts";
 import { regionsOf } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
 import { partsOf, scheduleConcat, scheduleCumulate, schedulePad, scheduleScatter } from "./assemblies.ts";
-import type { VectorUnit } from "./contraction.ts";
 import { type RegionScheduler, readScalar, scheduleBranch, scheduleLoop, scheduleRoutine } from "./control.ts";
 import { elideCopies } from "./copies.ts";
-import { chooseStored } from "./fusion.ts";
 import type { Plan } from "./plan.ts";
-import { Scheduler } from "./scheduler.ts";
+import { Scheduler, type Strategy } from "./scheduler.ts";
 import { type Destination, denseView, type View } from "./view.ts";
 
-export function schedule(graph: Graph, unit: VectorUnit, donated: readonly number[]): Plan {
-  const s = new Scheduler(graph, unit);
-  const stored = chooseStored(graph, s.traits);
+export function schedule(graph: Graph, strategy: Strategy, donated: readonly number[]): Plan {
+  const s = new Scheduler(graph, strategy);
+  const stored = strategy.chooseStored(s, graph);
   const noteSymbols = ({ nodes }: Graph): void => {
     for (const name of nodes.flatMap((node) => node.binds)) s.runSymbols.add(name);
     for (const node of nodes) regionsOf(node.op).forEach(noteSymbols);

@@ -5,19 +5,29 @@ import type { DType } from "../graph/dtype.ts";
 import { type Graph, producer, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import { type Axis, type Contraction, type Kernel, loadsUnder, signatureOf } from "../kernel/kernel.ts";
-import { mergeAxes, orderAxes, splitAxes, unsplitName } from "../kernel/loops.ts";
+import { type Axis, type Kernel, loadsUnder, signatureOf } from "../kernel/kernel.ts";
+import { unsplitName } from "../kernel/loops.ts";
 import { printKernel } from "../kernel/print.ts";
 import { byStride, dominant } from "../kernel/strides.ts";
-import { asReduction, chooseColumns, chooseRows, tile, type VectorUnit } from "./contraction.ts";
-import { Inliner, type Product, type Settled } from "./inline.ts";
+import type { Attention } from "./attention.ts";
+import { Inliner, type Settled } from "./inline.ts";
 import type { Packer } from "./packing.ts";
 import type { Launch, PlanBuffer, Step, Storage } from "./plan.ts";
 import { findTraits, type Traits } from "./traits.ts";
 import { type Destination, denseView, type Order, offsetIn, sameView, type View } from "./view.ts";
 
+/** What differs between kinds of processor. */
+export interface Strategy {
+  /** The values that are stored in memory. */
+  chooseStored(s: Scheduler, graph: Graph): ReadonlySet<Value>;
+  launch(s: Scheduler, kernel: Kernel): void;
+  /** `trial` has a row-major result. `place` gives the real kernel, once, laid out in the order of `nest` if it can be. */
+  launchContraction(s: Scheduler, trial: Kernel, place: (nest: readonly Axis[]) => Kernel): void;
+}
+
 export class Scheduler implements Settled, Packer {
   readonly traits: ReadonlyMap<Value, Traits>;
+  readonly attentions: Map<Value, Attention> = new Map();
   readonly views: Map<Value, View> = new Map();
   readonly trips: Map<Value, Size> = new Map();
   readonly rows: Map<Value, readonly [Value, Size]> = new Map();
@@ -27,12 +37,12 @@ export class Scheduler implements Settled, Packer {
   readonly runSymbols: Set<string> = new Set();
   /** Where `emit` appends. */
   private steps: Step[] = [];
-  private readonly unit: VectorUnit;
+  private readonly strategy: Strategy;
   private symbolCount = 0;
 
-  constructor(graph: Graph, unit: VectorUnit) {
+  constructor(graph: Graph, strategy: Strategy) {
     this.traits = findTraits(graph);
-    this.unit = unit;
+    this.strategy = strategy;
   }
 
   viewOf(value: Value): View | undefined {
@@ -120,49 +130,30 @@ export class Scheduler implements Settled, Packer {
       store: { buffer: view.buffer, offset: offsetIn(view, indices), value: element },
     });
 
-    if (product) return this.writeContraction(product, into, (nest) => destination(orderOf(nest)), value);
+    if (product) {
+      const trial = { ...into(this.dense(value, { kind: "arena" })), contraction: product };
+      let placed: View | undefined;
+      this.strategy.launchContraction(this, trial, (nest) => {
+        placed = destination(orderOf(nest));
+        return { ...into(placed), contraction: product };
+      });
+      return present(placed, "place for a product");
+    }
     // The result takes the layout of its largest operand, so a layout is carried through the graph with no transposes.
     const offsets = loadsUnder([element]).map(({ offset }) => offset);
     const view = destination(orderOf(byStride(axes, dominant(offsets, axes))));
-    const present = this.views.get(value);
-    if (!present || !sameView(present, view)) this.launch(into(view));
+    const existing = this.views.get(value);
+    if (!existing || !sameView(existing, view)) this.launch(into(view));
     return view;
   }
 
-  private writeContraction(
-    product: Product,
-    into: (view: View) => Kernel,
-    place: (nest: readonly Axis[]) => View,
-    value: Value,
-  ): View {
-    // Until it is tiled, the contraction only rides along, so that its axes are split with the kernel's.
-    const split = (view: View): [Kernel, Product] => {
-      const kernel = splitAxes({ ...into(view), contraction: product as Contraction });
-      return [kernel, kernel.contraction as Product];
-    };
-    const [trial, trialProduct] = split(this.dense(value, { kind: "arena" }));
-    const chosen = chooseColumns(trial, trialProduct, this.unit);
-    const view = place(chosen ? [...trial.axes.filter((axis) => axis !== chosen), chosen] : trial.axes);
-
-    const [kernel, summed] = split(view);
-    const columns = kernel.axes.find(({ name }) => name === chosen?.name);
-    if (!columns) {
-      this.launch(asReduction(kernel, summed, this));
-      return view;
-    }
-    const contraction = tile(kernel.axes, summed, columns, this.unit, this);
-    const others = byStride(kernel.axes, kernel.store.offset).filter((axis) => axis !== columns);
-    const merged = mergeAxes({ ...kernel, axes: [...others, columns], contraction });
-    const tiled = merged.contraction as Contraction;
-    this.submit({ ...merged, contraction: { ...tiled, rows: chooseRows(merged.axes, tiled) } });
-    return view;
-  }
-
+  /** Launches a kernel that has no contraction, in the form that suits the processor. */
   launch(kernel: Kernel): void {
-    if (!isEmpty(kernel)) this.submit(mergeAxes(orderAxes(splitAxes(kernel))));
+    if (!isEmpty(kernel)) this.strategy.launch(this, kernel);
   }
 
-  private submit(kernel: Kernel): void {
+  /** Launches a kernel as it is. */
+  submit(kernel: Kernel): void {
     if (isEmpty(kernel)) return;
     const signature = signatureOf(kernel);
     const buffers = signature.buffers as readonly PlanBuffer[];

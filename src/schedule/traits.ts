@@ -27,7 +27,7 @@ const TRANSCENDENTAL_COST = 10;
 /** In plain operations. */
 export function costOf({ op }: Node): number {
   const transcendental = op.kind === "unary" ? !isCheap(op.fn) : op.kind === "binary" && op.fn === "pow";
-  return transcendental ? TRANSCENDENTAL_COST : 1;
+  return transcendental || op.kind === "cube" ? TRANSCENDENTAL_COST : 1;
 }
 
 type Fused = Pick<Traits, "generated" | "cost" | "epilogue" | "sourceBytes">;

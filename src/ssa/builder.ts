@@ -8,6 +8,7 @@ import { invariant, present } from "../error.ts";
 import { removeDeadCode } from "./dead-code.ts";
 import { fold } from "./fold.ts";
 import { type Pointer, Pointers } from "./pointers.ts";
+import type { ShaderOperation } from "./shader.ts";
 import {
   type Address,
   type Arithmetic,
@@ -274,6 +275,21 @@ export class SsaBuilder {
     if (this.target.prefetches) this.append({ kind: "prefetch", address: this.encodable(address), level });
   }
 
+  /** A literal operand is an `i32`. */
+  intrinsic(operation: ShaderOperation, given: readonly Operand[], types: readonly ScalarType[]): readonly Value[] {
+    const operands = given.map((operand) => (typeof operand === "object" ? operand : this.constant("i32", operand)));
+    const results = types.map((type) => this.newValue(type, false));
+    this.append({ kind: "intrinsic", operation, operands, results });
+    return results;
+  }
+
+  /** An intrinsic whose one result never changes. It goes at the start, so it is in scope everywhere. */
+  invariantIntrinsic(operation: ShaderOperation, type: ScalarType): Value {
+    const result = this.newValue(type, false, 0);
+    this.blocks[0].instructions.push({ kind: "intrinsic", operation, operands: [], results: [result] });
+    return result;
+  }
+
   // Control flow.
 
   /** Both arms yield values of the same types, unless one ends with `return`. */
@@ -386,7 +402,8 @@ export class SsaBuilder {
     return vector && !operand.vector ? this.splat(operand) : operand;
   }
 
-  private operation(opcode: Opcode, type: ScalarType, vector: boolean, operands: Value[]): Value {
+  /** Any pure operation, with no check of its operands. */
+  operation(opcode: Opcode, type: ScalarType, vector: boolean, operands: Value[]): Value {
     // A constant goes on the right, where folding and immediates expect it.
     if (operands.length === 2 && constantOf(operands[0]) !== undefined && COMMUTATIVE.has(opcode)) operands.reverse();
     const folded = fold(opcode, operands);

@@ -33,8 +33,10 @@ const RIGHT_IDENTITY: Partial<Record<Opcode, number>> = {
 export function fold(opcode: Opcode, operands: readonly Value[]): Value | number | bigint | undefined {
   if (opcode === "select") {
     const condition = constantOf(operands[0]);
-    return condition === undefined ? undefined : operands[condition ? 1 : 2];
+    if (condition === undefined) return operands[1] === operands[2] ? operands[1] : undefined;
+    return operands[condition ? 1 : 2];
   }
+  if (opcode === "sub" && operands[0] === operands[1] && !isFloat(operands[0].type)) return 0;
   if (operands.length !== 2 || isFloat(operands[0].type)) return undefined;
   const b = constantOf(operands[1]);
   if (b === undefined) return undefined;

@@ -40,6 +40,8 @@ function printInstruction(instruction: Exclude<Instruction, { kind: "constant" }
       ];
     case "atomic":
       return [`atomic.${instruction.action} ${[at(instruction.address), ...instruction.operands.map(use)].join(", ")}`];
+    case "intrinsic":
+      return [`${Object.values(instruction.operation).join(".")} ${list(instruction.operands)}`.trimEnd()];
     case "pause":
       return ["pause"];
     case "prefetch":

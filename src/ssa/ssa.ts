@@ -1,5 +1,7 @@
 /** Typed vector SSA with structured control flow. It knows of addresses and lanes, and nothing of tensors. */
 
+import type { ShaderOperation } from "./shader.ts";
+
 export type ScalarType = "bool" | "i32" | "i64" | "f32" | "f64";
 
 /** What lowering needs to know of a machine. A vector holds `lanes` values of `bool`, `i32` or `f32`. */
@@ -39,13 +41,16 @@ export interface Value {
  * - `dotQuads` does so with four unsigned bytes and four signed ones. Each two products must sum within 16 bits.
  * - `convert` changes the type and keeps the signed value. A float out of the integer's range gives any value.
  * - `swap(v, d)` exchanges each lane `i` with lane `i ^ d`, for a constant power of two `d`.
+ * - `opaque` gives a float as it is, and keeps a GPU's driver from rearranging arithmetic across it.
+ * - `widenHalf` gives the `f32` of the float16 in an `i32`'s low bits, on a GPU that `widensHalves`.
  */
 export type Opcode =
   | Arithmetic
   | Comparison
   | ("neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "round")
   | ("fma" | "dotPairs" | "dotQuads" | "select" | "convert" | "uconvert" | "bitcast")
-  | ("splat" | "laneNumbers" | "swap" | "firstLane" | "any");
+  | ("splat" | "laneNumbers" | "swap" | "firstLane" | "any")
+  | ("opaque" | "widenHalf");
 
 export type Arithmetic =
   | ("add" | "sub" | "mul" | "div" | "udiv" | "rem" | "urem" | "min" | "max")
@@ -162,8 +167,16 @@ export interface Return {
   readonly value: Value;
 }
 
+/** What only a GPU does. */
+export interface Intrinsic {
+  readonly kind: "intrinsic";
+  readonly operation: ShaderOperation;
+  readonly operands: readonly Value[];
+  readonly results: readonly Value[];
+}
+
 export type Instruction =
-  Constant | Operation | Load | Store | Atomic | Hint | If | Loop | Call | FunctionAddress | Return;
+  Constant | Operation | Load | Store | Atomic | Hint | If | Loop | Call | FunctionAddress | Return | Intrinsic;
 
 export interface Block {
   readonly instructions: readonly Instruction[];
@@ -201,6 +214,7 @@ export function operandsOf(instruction: Instruction): readonly Value[] {
     case "functionAddress":
       return [];
     case "operation":
+    case "intrinsic":
       return instruction.operands;
     case "load":
       return instruction.count ? [instruction.address.base, instruction.count] : [instruction.address.base];

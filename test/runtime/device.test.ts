@@ -124,7 +124,7 @@ describe.each(CPU_DEVICES)("%s", (device) => {
     expect(run(2)).toEqual([[0, 1]]);
   });
 
-  test("explain and profile speak of the same kernels", () => {
+  test("explain and profile speak of the same kernels", async () => {
     const program = compile(device, (g, [x]) => [
       g.contract(x, [0, 2], x, [1, 2], 2),
       ...g.emit({ kind: "routine", routine: { name: "argsort", descending: false } }, [x]),
@@ -133,7 +133,7 @@ describe.each(CPU_DEVICES)("%s", (device) => {
     const { kernels, routines } = program.explain(inputs);
     expect(routines).toEqual(["argsort"]);
     expect(kernels.reduce((total, { flops }) => total + flops, 0)).toBe(2 * 2 * 2 * 3);
-    expect(program.profile(inputs, { threads: 1 })).toHaveLength(kernels.length);
+    expect(await program.profile(inputs, { threads: 1 })).toHaveLength(kernels.length);
     expect(program.listing(inputs, "graph")).toContain("contract(%0, %0)");
   });
 });

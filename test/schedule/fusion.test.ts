@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import type { Builder } from "../../src/graph/builder.ts";
 import type { Value } from "../../src/graph/graph.ts";
 import { expressionsOf, expressionsUnder } from "../../src/kernel/kernel.ts";
-import { lowerPlan } from "../../src/lower/plan.ts";
+import { lowerPlan } from "../../src/lower/cpu/plan.ts";
 import * as ops from "../../src/ops/index.ts";
 import { allSteps, type Launch, runBuffers, setupLaunches } from "../../src/schedule/plan.ts";
 import { type Expand, graphOf, launchesIn, noise, planOf, TARGETS, weights } from "./plans.ts";

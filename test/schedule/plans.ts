@@ -11,6 +11,7 @@ import { type Source, specialize } from "../../src/optimize/specialize.ts";
 import { Compiled } from "../../src/runtime/compiled.ts";
 import { cpuDevice } from "../../src/runtime/cpu/device.ts";
 import { referenceDevice } from "../../src/runtime/reference/device.ts";
+import { forCpu } from "../../src/schedule/cpu.ts";
 import { allSteps, type Launch, type Plan, type Step } from "../../src/schedule/plan.ts";
 import { schedule } from "../../src/schedule/schedule.ts";
 import type { Target } from "../../src/ssa/ssa.ts";
@@ -41,7 +42,7 @@ export const graphOf = (expand: Expand, inputs: readonly TensorData[], symbolic?
   specialize(sourceOf(expand, inputs, symbolic), inputs).graph;
 
 export const planOf = (graph: Graph, target: Target, donated: readonly number[] = []): Plan =>
-  schedule(optimize(graph), target, donated);
+  schedule(optimize(graph), forCpu(target), donated);
 
 export const launchesIn = (steps: readonly Step[]): Launch[] =>
   allSteps(steps).filter((step) => step.kind === "launch");

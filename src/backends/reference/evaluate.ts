@@ -8,6 +8,7 @@ import type { Op, PlainKind } from "../../graph/primitives.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { accumulate, contract, cumulate, map, reduce, zip } from "./arithmetic.ts";
+import { cube } from "./cube.ts";
 import { concat, copyOf, indexedOffsets, offsetOf, place, read, select, view, write } from "./moves.ts";
 import { runRoutine } from "./routines.ts";
 import { binaryFunction, COMPARISONS, castFunction, unaryFunction } from "./scalars.ts";
@@ -44,6 +45,7 @@ const RULES: { [K in PlainKind]: Rule<K> } = {
   select: (_, [condition, whenTrue, whenFalse]) => select(condition, whenTrue, whenFalse),
   cast: ({ dtype }, [x]) => map(dtype, x, castFunction(x.dtype, dtype)),
   bitcast: ({ dtype }, [x]) => ({ ...x, dtype }),
+  cube: ({ part }, direction) => cube(part, direction),
 
   reduce: (op, [x]) => reduce(op, x),
   cumulate: (op, [x]) => cumulate(op, x),

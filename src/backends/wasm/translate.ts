@@ -1,6 +1,6 @@
 /** One SSA function as WebAssembly instructions. Each value is a local, and the engine allocates the registers. */
 
-import { present } from "../../error.ts";
+import { invariant, present } from "../../error.ts";
 import {
   type Address,
   type Atomic,
@@ -95,6 +95,9 @@ class Translator implements WasmFunction {
       case "constant":
       case "pause":
       case "prefetch":
+        return;
+      case "intrinsic":
+        invariant(false, "a GPU's instruction in Wasm");
         return;
       case "operation":
         this.operation(instruction);

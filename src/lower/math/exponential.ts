@@ -2,7 +2,9 @@
 
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
+import { share } from "./division.ts";
 import { formatOf, polynomial, powerOfTwo, roundProduct, subtractMultiple, timesSignOf } from "./format.ts";
+import { abs, opaque } from "./strict.ts";
 
 /** Beyond this, 1 is less than half an ulp of eˣ and e⁻ˣ less than half an ulp of 1, in either format. */
 const NEGLIGIBLE = 40;
@@ -20,16 +22,13 @@ function clampedExp(b: SsaBuilder, x: Value, greatest: number): Value {
   const ln4 = format.ln2.map((piece) => 2 * piece);
   const reduced = polynomial(b, subtractMultiple(b, clamped, n, ln4), [1, 1, ...format.exp]);
   const scale = powerOfTwo(b, format, biased);
-  return b.mul(b.mul(reduced, scale), scale);
+  return b.mul(opaque(b, b.mul(reduced, scale)), scale);
 }
 
 export const exp = (b: SsaBuilder, x: Value): Value => clampedExp(b, x, -leastArgument(x));
 
 /** In this form a tiny result keeps its precision, and none exceeds 1. */
-export function sigmoid(b: SsaBuilder, x: Value): Value {
-  const e = clampedExp(b, x, NEGLIGIBLE);
-  return b.div(e, b.add(e, 1));
-}
+export const sigmoid = (b: SsaBuilder, x: Value): Value => share(b, clampedExp(b, x, NEGLIGIBLE));
 
 /**
  * (e^(rate·x) - 1) / rate for |rate·x| ≤ NEGLIGIBLE or so. The rate is ± a power of two, so it folds into the constants.
@@ -43,7 +42,7 @@ function growth(b: SsaBuilder, x: Value, rate: number, ln2: readonly number[]): 
   const tail = format.expm1.map((coefficient, k) => coefficient * rate ** (k + 1));
   const reduced = b.fma(b.mul(r, r), polynomial(b, r, tail), r);
   const scale = powerOfTwo(b, format, biased);
-  return b.fma(scale, reduced, b.fma(scale, 1 / rate, -1 / rate));
+  return b.fma(scale, reduced, opaque(b, b.fma(scale, 1 / rate, -1 / rate)));
 }
 
 export function expm1(b: SsaBuilder, x: Value): Value {
@@ -53,8 +52,8 @@ export function expm1(b: SsaBuilder, x: Value): Value {
 
 /** tanh a = g / (g + 1), where g = (e²ᵃ - 1) / 2. */
 export function tanh(b: SsaBuilder, x: Value): Value {
-  const g = growth(b, b.min(b.unary("abs", x), NEGLIGIBLE / 2), 2, [Math.LN2]);
-  return timesSignOf(b, b.div(g, b.add(g, 1)), x);
+  const g = growth(b, b.min(abs(b, x), NEGLIGIBLE / 2), 2, [Math.LN2]);
+  return timesSignOf(b, share(b, g), x);
 }
 
 /** From these on, erf rounds to 1. */
@@ -63,7 +62,7 @@ const ERF_SATURATION = { f32: 4, f64: 6 } as const;
 /** erf a = 1 - e⁻ᵗ for a polynomial t(a). One formula serves the whole range, with no division, and ends at exactly 1. */
 export function erf(b: SsaBuilder, x: Value): Value {
   const format = formatOf(x);
-  const a = b.min(b.unary("abs", x), ERF_SATURATION[format.float]);
+  const a = b.min(abs(b, x), ERF_SATURATION[format.float]);
   const t = b.fma(a, polynomial(b, a, format.erf), a);
   return timesSignOf(b, growth(b, t, -1, [Math.LN2]), x);
 }

@@ -1,8 +1,10 @@
 /** The two float formats, and the few steps from which every math function is built. */
 
 import type { SsaBuilder } from "../../ssa/builder.ts";
+import { isGpu } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { type Coefficients, DOUBLE_COEFFICIENTS, SINGLE_COEFFICIENTS } from "./coefficients.ts";
+import { abs, bitsOf, opaque } from "./strict.ts";
 
 export interface Format extends Coefficients {
   readonly float: "f32" | "f64";
@@ -32,8 +34,6 @@ export const DOUBLE: Format = {
 
 export const formatOf = (x: Value): Format => (x.type === "f32" ? SINGLE : DOUBLE);
 
-export const bitsOf = (b: SsaBuilder, x: Value): Value => b.bitcast(x, formatOf(x).integer);
-
 /** Horner's rule, for two coefficients or more with the constant term first. */
 export function polynomial(b: SsaBuilder, x: Value, coefficients: readonly number[]): Value {
   const [leading, next, ...rest] = coefficients.toReversed();
@@ -42,7 +42,7 @@ export function polynomial(b: SsaBuilder, x: Value, coefficients: readonly numbe
 
 /** Negates `y` wherever the sign bit of `x` is set. */
 export function timesSignOf(b: SsaBuilder, y: Value, x: Value): Value {
-  const sign = b.xor(bitsOf(b, x), bitsOf(b, b.unary("abs", x)));
+  const sign = b.xor(bitsOf(b, x), bitsOf(b, abs(b, x)));
   return b.bitcast(b.xor(bitsOf(b, y), sign), y.type);
 }
 
@@ -55,9 +55,13 @@ export interface Rounded {
 
 /**
  * Rounds `x·factor` to the nearest integer, by adding a number so large that the sum has no fraction. That leaves the
- * integer in the low bits of the sum, with no conversion.
+ * integer in the low bits of the sum, with no conversion. A GPU's compiler would cancel the number.
  */
 export function roundProduct(b: SsaBuilder, x: Value, factor: number, bias: number): Rounded {
+  if (isGpu(b.target)) {
+    const n = b.unary("round", b.mul(x, factor));
+    return { n, biased: b.add(b.convert(n, formatOf(x).integer), bias) };
+  }
   const shifter = 1.5 * 2 ** formatOf(x).fractionBits + bias;
   const shifted = b.fma(x, factor, shifter);
   return { n: b.sub(shifted, shifter), biased: bitsOf(b, shifted) };
@@ -65,7 +69,7 @@ export function roundProduct(b: SsaBuilder, x: Value, factor: number, bias: numb
 
 /** `x - n·Σ pieces`. Where the early products are exact, nothing is lost to cancellation, fused or not. */
 export const subtractMultiple = (b: SsaBuilder, x: Value, n: Value, pieces: readonly number[]): Value =>
-  pieces.reduce((rest, piece) => b.fma(n, -piece, rest), x);
+  pieces.reduce((rest, piece) => opaque(b, b.fma(n, -piece, rest)), x);
 
 /** The power of two with this biased exponent, or 0 for a biased exponent of 0. */
 export const powerOfTwo = (b: SsaBuilder, { float, fractionBits }: Format, biased: Value): Value =>

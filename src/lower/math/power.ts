@@ -1,47 +1,50 @@
 /** C's `pow`, for scalars. A power that the format can hold comes out exactly. */
 
 import type { SsaBuilder } from "../../ssa/builder.ts";
+import { isGpu } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { LOG_TAIL } from "./coefficients.ts";
 import { exp } from "./exponential.ts";
-import { DOUBLE, polynomial, powerOfTwo, roundProduct, timesSignOf } from "./format.ts";
+import { formatOf, polynomial, powerOfTwo, roundProduct, timesSignOf } from "./format.ts";
 import { decompose, log } from "./logarithm.ts";
 import { exactSum, type Pair, pairProduct, pairQuotient } from "./pairs.ts";
+import { abs, equal, keepNan, less, opaque } from "./strict.ts";
 
 /** Up to here the two halves of the scale are normal numbers, and the result is long since 0 or infinite. */
-const GREATEST_LOGARITHM = 1000;
+const GREATEST_LOGARITHM = { f32: 150, f64: 1000 } as const;
 
-/** eᵗ turns the absolute error of t = y·ln|x| into a relative one, so t needs more precision than the result has. */
+/**
+ * eᵗ turns the absolute error of t = y·ln|x| into a relative one, so t needs more precision than the result has: a wider
+ * format, or else a pair. A GPU's doubles are slow or absent.
+ */
 export function pow(b: SsaBuilder, x: Value, y: Value): Value {
-  const [base, exponent] = [b.convert(b.unary("abs", x), "f64"), b.convert(y, "f64")];
+  const working = isGpu(b.target) ? formatOf(x).float : "f64";
+  const [base, exponent] = [b.convert(abs(b, x), working), b.convert(y, working)];
   const rough = b.mul(exponent, log(b, base));
-  const ordinary = b.and(b.ne(base, 1), b.lt(b.unary("abs", rough), GREATEST_LOGARITHM));
-  const [wide] =
-    x.type === "f32"
-      ? [exp(b, rough)]
-      : b.if(
-          ordinary,
-          () => [pairExp(b, pairProduct(b, pairLog(b, base), [y, b.constant("f64", 0)]))],
-          () => [exp(b, rough)],
-        );
-  const magnitude = b.convert(b.select(b.eq(base, 1), 1, wide), x.type);
+  const ordinary = b.and(b.ne(base, 1), less(b, abs(b, rough), GREATEST_LOGARITHM[working]));
+  const roughPower = (): Value[] => [keepNan(b, rough, exp(b, rough))];
+  const pairPower = (): Value[] => [pairExp(b, pairProduct(b, pairLog(b, base), [y, b.constant(working, 0)]))];
+  const [wide] = x.type === working ? b.if(ordinary, pairPower, roughPower) : roughPower();
+  const magnitude = b.convert(b.select(equal(b, base, 1), 1, wide), x.type);
 
-  const isWhole = (value: Value): Value => b.eq(b.unary("trunc", value), value);
+  const isWhole = (value: Value): Value => equal(b, b.unary("trunc", value), value);
   const odd = b.and(isWhole(y), b.not(isWhole(b.mul(y, 0.5))));
-  const complex = b.and(b.and(b.lt(x, 0), b.lt(-Infinity, x)), b.not(isWhole(y)));
+  const complex = b.and(b.and(less(b, x, 0), less(b, -Infinity, x)), b.not(isWhole(y)));
   const signed = b.select(odd, timesSignOf(b, magnitude, x), magnitude);
-  return b.select(b.eq(y, 0), 1, b.select(complex, NaN, signed));
+  return b.select(equal(b, y, 0), 1, b.select(complex, NaN, signed));
 }
 
 /** ln x = exponent·ln 2 + 2s + ⅔s³ + s⁵·P(s²), where s = f / (2 + f). */
 function pairLog(b: SsaBuilder, x: Value): Pair {
-  const [ln2High, ln2Low] = DOUBLE.ln2;
+  const { float, fractionBits, ln2 } = formatOf(x);
+  const [ln2High, ln2Low] = ln2;
   const { exponent, f } = decompose(b, x);
   const s = pairQuotient(b, f, exactSum(b, 2, f));
   const square = pairProduct(b, s, s);
   const cube = pairProduct(b, square, s);
-  // The double nearest to ⅔ falls short of it by 2⁻⁵³/3.
-  const cubic = pairProduct(b, cube, [b.constant("f64", 2 / 3), b.constant("f64", 2 ** -53 / 3)]);
+  // The float nearest to ⅔ misses it by a third of an ulp: a double falls short, and a single goes over.
+  const missed = (-0.5) ** fractionBits / 6;
+  const cubic = pairProduct(b, cube, [b.constant(float, 2 / 3), b.constant(float, missed)]);
   const tail = b.mul(b.mul(b.add(cube[0], cube[1]), b.add(square[0], square[1])), polynomial(b, square[0], LOG_TAIL));
 
   const [first, firstLost] = exactSum(b, b.mul(exponent, ln2High), b.mul(s[0], 2));
@@ -52,11 +55,13 @@ function pairLog(b: SsaBuilder, x: Value): Pair {
 
 /** The error before the last rounding is well under half an ulp. */
 function pairExp(b: SsaBuilder, [high, low]: Pair): Value {
-  const [ln2High, ln2Low] = DOUBLE.ln2;
-  const { n, biased } = roundProduct(b, high, Math.LOG2E, 2 * DOUBLE.bias);
-  const [r, rLow] = exactSum(b, b.fma(n, -ln2High, high), b.fma(n, -ln2Low, low));
+  const format = formatOf(high);
+  const [ln2High, ln2Low] = format.ln2;
+  const { n, biased } = roundProduct(b, high, Math.LOG2E, 2 * format.bias);
+  const [r, rLow] = exactSum(b, opaque(b, b.fma(n, -ln2High, high)), b.fma(n, -ln2Low, low));
   const [leading, lost] = exactSum(b, 1, r);
-  const rest = b.fma(b.mul(r, r), polynomial(b, r, DOUBLE.expm1), b.fma(rLow, leading, lost));
+  const rest = b.fma(b.mul(r, r), polynomial(b, r, format.expm1), b.fma(rLow, leading, lost));
   const half = b.ushr(biased, 1);
-  return b.mul(b.mul(b.add(leading, rest), powerOfTwo(b, DOUBLE, half)), powerOfTwo(b, DOUBLE, b.sub(biased, half)));
+  const scaled = opaque(b, b.mul(b.add(leading, opaque(b, rest)), powerOfTwo(b, format, half)));
+  return b.mul(scaled, powerOfTwo(b, format, b.sub(biased, half)));
 }

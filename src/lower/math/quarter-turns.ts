@@ -1,9 +1,11 @@
 /** Splits an angle of any size into whole quarter turns and a rest that keeps its full precision. */
 
 import type { SsaBuilder } from "../../ssa/builder.ts";
+import { isGpu } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { TWO_OVER_PI } from "./coefficients.ts";
-import { bitsOf, DOUBLE, formatOf, roundProduct, subtractMultiple } from "./format.ts";
+import { DOUBLE, formatOf, roundProduct, SINGLE, subtractMultiple } from "./format.ts";
+import { bitsOf, less } from "./strict.ts";
 
 /** An integer n, of which the low two bits count, and r, where a = n·π/2 + r and |r| ≤ π/4. */
 type Reduced = readonly Value[];
@@ -13,7 +15,7 @@ export function reduceAngle(b: SsaBuilder, a: Value): Reduced {
   const { halfPi, turnBits } = formatOf(a);
   const { n, biased } = roundProduct(b, a, 2 / Math.PI, 0);
   const quick = [biased, subtractMultiple(b, a, n, halfPi)];
-  const large = b.and(b.lt(1.5 * 2 ** turnBits, a), b.lt(a, Infinity));
+  const large = b.and(b.lt(1.5 * 2 ** turnBits, a), less(b, a, Infinity));
 
   const reduceByLane = (): Reduced =>
     b.for(0, b.target.lanes, 1, quick, (lane, carried) => {
@@ -24,7 +26,8 @@ export function reduceAngle(b: SsaBuilder, a: Value): Reduced {
       };
       return b.if(b.any(chosen), mend, () => carried);
     });
-  return b.if(b.any(large), a.vector ? reduceByLane : () => reduceLarge(b, a), () => quick);
+  const reduceOne = isGpu(b.target) && a.type === "f32" ? reduceLargeSingle : reduceLarge;
+  return b.if(b.any(large), a.vector ? reduceByLane : () => reduceOne(b, a), () => quick);
 }
 
 const WORD_BITS = 60;
@@ -45,7 +48,7 @@ function reduceLarge(b: SsaBuilder, a: Value): Reduced {
   const [low, high] = limbsOf(b.or(b.and(bits, 2 ** fractionBits - 1), 2 ** fractionBits));
   // The window starts at the bit of weight 2¹⁻ᵉ, so the top two bits of the product are the quarter turns.
   const start = b.add(b.ushr(bits, fractionBits), WORD_BITS - 2 - bias - fractionBits);
-  const window = windowAt(b, start).toReversed().flatMap(limbsOf);
+  const window = windowAt(b, start, TWO_OVER_PI, WORD_BITS).toReversed().flatMap(limbsOf);
 
   const columns: Value[] = [b.mul(low, window[0])];
   for (let i = 1; i < window.length; i++) {
@@ -61,17 +64,37 @@ function reduceLarge(b: SsaBuilder, a: Value): Reduced {
   return [b.convert(turns, formatOf(a).integer), b.convert(r, a.type)];
 }
 
+/** The window of the greatest `f32` ends within these. */
+const SINGLE_LIMBS = 9;
+
+/** The same with no doubles. An `f32` lies at least 2⁻³⁰ from a multiple of π/2, so a window of three limbs is enough. */
+function reduceLargeSingle(b: SsaBuilder, a: Value): Reduced {
+  const { fractionBits, bias } = SINGLE;
+  const bits = bitsOf(b, a);
+  const m = b.extendUnsigned(b.or(b.and(bits, 2 ** fractionBits - 1), 2 ** fractionBits));
+  const start = b.add(b.ushr(bits, fractionBits), WORD_BITS - 2 - bias - fractionBits);
+  const limbs = TWO_OVER_PI.flatMap((word) => [word >> BigInt(LIMB_BITS), BigInt.asUintN(LIMB_BITS, word)]);
+  const [high, middle, low] = windowAt(b, start, limbs.slice(0, SINGLE_LIMBS), LIMB_BITS).map((limb) =>
+    b.mul(m, b.extendUnsigned(b.and(limb, 2 ** LIMB_BITS - 1))),
+  );
+  // The top 64 bits of the product: two of quarter turns, and a fraction that is read as signed.
+  const upper = b.shl(b.add(b.shl(high, LIMB_BITS), middle), 64 - 2 * LIMB_BITS);
+  const product = b.add(upper, b.ushr(low, 3 * LIMB_BITS - 64));
+  const turns = b.convert(b.ushr(b.add(product, 1n << 61n), 62), "i32");
+  return [turns, b.mul(b.convert(b.shl(product, 2), "f32"), (Math.PI / 2) * 2 ** -64)];
+}
+
 /** The words of 2/π from a bit on. Code has no tables, so it is shifted by each power of two in the word's number. */
-function windowAt(b: SsaBuilder, start: Value): Value[] {
-  const word = b.div(start, WORD_BITS);
-  const shift = b.sub(start, b.mul(word, WORD_BITS));
-  let words = TWO_OVER_PI.map((digits) => b.constant("i64", digits));
-  for (let step = 16; step >= 1; step /= 2) {
+function windowAt(b: SsaBuilder, start: Value, table: readonly bigint[], wordBits: number): Value[] {
+  const word = b.div(start, wordBits);
+  const shift = b.sub(start, b.mul(word, wordBits));
+  let words = table.map((digits) => b.constant(start.type, digits));
+  for (let step = 2 ** Math.floor(Math.log2(table.length - WINDOW_WORDS - 1)); step >= 1; step /= 2) {
     const [stays, before] = [b.eq(b.and(word, step), 0), words];
     const shifted = (own: Value, i: number): Value => (before[i + step] ? b.select(stays, own, before[i + step]) : own);
     words = before.slice(0, WINDOW_WORDS + step).map(shifted);
   }
   const joined = (own: Value, i: number): Value =>
-    b.or(b.shl(own, shift), b.ushr(words[i + 1], b.sub(WORD_BITS, shift)));
+    b.or(b.shl(own, shift), b.ushr(words[i + 1], b.sub(wordBits, shift)));
   return words.slice(0, WINDOW_WORDS).map(joined);
 }

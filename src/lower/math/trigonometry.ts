@@ -2,8 +2,9 @@
 
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
-import { bitsOf, formatOf, polynomial, timesSignOf } from "./format.ts";
+import { formatOf, polynomial, timesSignOf } from "./format.ts";
 import { reduceAngle } from "./quarter-turns.ts";
+import { abs, bitsOf } from "./strict.ts";
 
 export const sin = (b: SsaBuilder, x: Value): Value => timesSignOf(b, shiftedSine(b, x, 0), x);
 export const cos = (b: SsaBuilder, x: Value): Value => shiftedSine(b, x, 1);
@@ -11,7 +12,7 @@ export const cos = (b: SsaBuilder, x: Value): Value => shiftedSine(b, x, 1);
 /** sin(|x| + quarters·π/2). */
 function shiftedSine(b: SsaBuilder, x: Value, quarters: number): Value {
   const format = formatOf(x);
-  const [turns, r] = reduceAngle(b, b.unary("abs", x));
+  const [turns, r] = reduceAngle(b, abs(b, x));
   const [quadrant, square] = [b.add(turns, quarters), b.mul(r, r)];
   const sine = b.fma(b.mul(r, square), polynomial(b, square, format.sin), r);
   const cosine = polynomial(b, square, [1, ...format.cos]);
@@ -21,7 +22,7 @@ function shiftedSine(b: SsaBuilder, x: Value, quarters: number): Value {
 
 /** Above 1, atan a = π/2 - atan(1/a). */
 export function atan(b: SsaBuilder, x: Value): Value {
-  const a = b.unary("abs", x);
+  const a = abs(b, x);
   const steep = b.lt(1, a);
   const t = b.div(b.min(a, 1), b.max(a, 1));
   const square = b.mul(t, t);

@@ -4,17 +4,18 @@ import type { TensorData } from "../../graph/data.ts";
 import type { Graph } from "../../graph/graph.ts";
 import { printGraph } from "../../graph/print.ts";
 import type { Bindings } from "../../graph/size.ts";
-import { lowerPlan } from "../../lower/plan.ts";
+import { lowerPlan } from "../../lower/cpu/plan.ts";
 import { optimize } from "../../optimize/optimize.ts";
+import { forCpu } from "../../schedule/cpu.ts";
 import { allSteps } from "../../schedule/plan.ts";
 import { printPlan } from "../../schedule/print.ts";
 import { schedule } from "../../schedule/schedule.ts";
 import { printFunction } from "../../ssa/print.ts";
 import type { Call, Device, Executable, Explanation, Stage } from "../device.ts";
+import { launchesOf, listKernels, reportLaunch } from "../report.ts";
 import type { Host } from "./host.ts";
 import { FULL_TANK, LoadedPlan, type Sizing } from "./loaded.ts";
 import { Machine } from "./machine.ts";
-import { launchesOf, listKernels, reportLaunch } from "./report.ts";
 import { Run } from "./run.ts";
 
 /** An asynchronous run keeps the event loop this long, in which most small ones finish. */
@@ -30,16 +31,17 @@ const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.release
 export function cpuDevice(host: Host): Device {
   const machine = new Machine(host);
   const { name, description } = host;
-  return { name, description, compile: (graph, donated) => new CpuExecutable(machine, graph, donated) };
+  return { name, description, blocks: true, compile: (graph, donated) => new CpuExecutable(machine, graph, donated) };
 }
 
 class CpuExecutable implements Executable {
+  readonly runsSync: boolean = true;
   private readonly graph: Graph;
   private readonly loaded: LoadedPlan;
 
   constructor(machine: Machine, graph: Graph, donated: readonly number[]) {
     this.graph = graph;
-    this.loaded = new LoadedPlan(machine, schedule(optimize(graph), machine.host.target, donated));
+    this.loaded = new LoadedPlan(machine, schedule(optimize(graph), forCpu(machine.host.target), donated));
     backstop.register(this, this.loaded, this);
   }
 
@@ -96,7 +98,7 @@ class CpuExecutable implements Executable {
     }
   }
 
-  profile(call: Call): number[] {
+  async profile(call: Call): Promise<number[]> {
     const { plan, lowered } = this.loaded;
     const spent = new Map<unknown, number>();
     this.withRun(call, (run) => {

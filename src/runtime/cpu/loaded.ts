@@ -3,14 +3,14 @@
 import { present, TensorkilnError } from "../../error.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { FRAME, Status, WORD_BYTES } from "../../lower/frame.ts";
-import { type LoweredPlan, lowerPlan } from "../../lower/plan.ts";
-import { MIN_PARALLEL_COST } from "../../lower/pool.ts";
+import { FRAME, Status, WORD_BYTES } from "../../lower/cpu/frame.ts";
+import { type LoweredPlan, lowerPlan } from "../../lower/cpu/plan.ts";
+import { MIN_PARALLEL_COST } from "../../lower/cpu/pool.ts";
 import { type ArenaLayout, bytesIn, findLifetimes, type Lifetime, layOutArena } from "../../schedule/arena.ts";
-import { type Launch, type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
+import { type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
+import { hasGaps, type Resident } from "../residents.ts";
 import type { Block, Code } from "./host.ts";
 import type { Machine } from "./machine.ts";
-import type { Resident } from "./residents.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What depends on a call's sizes. */
@@ -35,7 +35,7 @@ export class LoadedPlan {
   /** Every buffer of a run, with its word in the frame. */
   readonly buffers: readonly (readonly [PlanBuffer, number])[];
   private readonly table: Block;
-  private weights: ReadonlyMap<PlanBuffer, Resident> | undefined;
+  private weights: ReadonlyMap<PlanBuffer, Resident<Block>> | undefined;
   private readonly sizings: Map<string, Sizing> = new Map();
   /** The executable, and each run in flight. */
   private holders = 1;
@@ -98,46 +98,10 @@ export class LoadedPlan {
 
   /** Brings in the constants that a run reads, and makes its derived buffers, the first time. */
   loadWeights(workspace: Workspace, threads: number): void {
-    if (this.weights) return;
-    const { residents } = this.machine;
-    const wanted = this.buffers.flatMap(([buffer]) =>
-      ["constant", "derived"].includes(buffer.storage.kind) ? buffer : [],
+    this.weights ??= this.machine.residents.hold(
+      this.buffers.map(([buffer]) => buffer),
+      (buffer, held) => this.make(buffer, held, workspace, threads),
     );
-    // Each buffer after its sources, and how often each is needed. One that a run reads never gets to 0.
-    const order: { buffer: PlanBuffer; sources: readonly PlanBuffer[] }[] = [];
-    const needs = new Map<PlanBuffer, number>();
-    const need = (buffer: PlanBuffer, change: number): number => {
-      const count = (needs.get(buffer) ?? 0) + change;
-      needs.set(buffer, count);
-      return count;
-    };
-    const visit = (buffer: PlanBuffer): void => {
-      if (need(buffer, 1) > 1) return;
-      const launches = buffer.storage.kind === "derived" && !residents.has(buffer) ? buffer.storage.launches : [];
-      const sources = launches.flatMap(({ buffers }) => buffers.slice(1));
-      sources.forEach(visit);
-      order.push({ buffer, sources });
-    };
-    wanted.forEach(visit);
-
-    const held = new Map<PlanBuffer, Resident>();
-    try {
-      for (const { buffer, sources } of order) {
-        held.set(
-          buffer,
-          residents.acquire(buffer, () => this.make(buffer, held, workspace, threads)),
-        );
-        // What only feeds other buffers, such as the weights before they are packed, is let go as soon as it can be.
-        for (const source of sources.filter((each) => need(each, -1) === 0)) {
-          held.get(source)?.release();
-          held.delete(source);
-        }
-      }
-    } catch (error) {
-      for (const resident of held.values()) resident.release();
-      throw error;
-    }
-    this.weights = held;
   }
 
   addressOf(weight: PlanBuffer): number {
@@ -146,7 +110,7 @@ export class LoadedPlan {
 
   private make(
     buffer: PlanBuffer,
-    sources: ReadonlyMap<PlanBuffer, Resident>,
+    sources: ReadonlyMap<PlanBuffer, Resident<Block>>,
     workspace: Workspace,
     threads: number,
   ): Block {
@@ -168,10 +132,4 @@ export class LoadedPlan {
     }
     return block;
   }
-}
-
-/** Whether a derived buffer has elements that none of its launches writes. No element is written by two. */
-function hasGaps({ length }: PlanBuffer, launches: readonly Launch[]): boolean {
-  const written = launches.map(({ kernel }) => sz.product(kernel.axes.map(({ extent }) => extent)));
-  return !sz.same(sz.sum(written), length);
 }

@@ -1,12 +1,12 @@
 /** What the programs on one CPU device share. */
 
-import type { Host } from "./host.ts";
-import { Residents } from "./residents.ts";
+import { Residents } from "../residents.ts";
+import type { Block, Host } from "./host.ts";
 import { Workspace } from "./workspace.ts";
 
 export class Machine {
   readonly host: Host;
-  readonly residents: Residents = new Residents();
+  readonly residents: Residents<Block> = new Residents();
   private spare: Workspace | undefined;
   private programs = 0;
   /** The asynchronous runs that have not ended, and the end of the last. */

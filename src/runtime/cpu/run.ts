@@ -8,7 +8,7 @@ import { bytesOf, kindOf } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { positionsOf } from "../../kernel/kernel.ts";
-import { FRAME, Status } from "../../lower/frame.ts";
+import { FRAME, Status } from "../../lower/cpu/frame.ts";
 import { bytesIn } from "../../schedule/arena.ts";
 import type { Dense, Launch, PlanBuffer, RoutineStep } from "../../schedule/plan.ts";
 import type { Call } from "../device.ts";

@@ -1,6 +1,6 @@
 /** The memory of one run in flight. A device keeps one between runs, for all its programs. */
 
-import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/frame.ts";
+import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/cpu/frame.ts";
 import type { Block, Host } from "./host.ts";
 import { Words } from "./words.ts";
 

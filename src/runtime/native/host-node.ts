@@ -2,8 +2,8 @@
 
 import { AVX2, AVX512, compileX64, listX64 } from "../../backends/x64/x64.ts";
 import { TensorkilnError } from "../../error.ts";
-import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/frame.ts";
-import { dismissal, HELPER, MAX_THREADS, POOL_WORDS, poolFunctions } from "../../lower/pool.ts";
+import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/cpu/frame.ts";
+import { dismissal, HELPER, MAX_THREADS, POOL_WORDS, poolFunctions } from "../../lower/cpu/pool.ts";
 import type { Target } from "../../ssa/ssa.ts";
 import type { Code, Host } from "../cpu/host.ts";
 import { Words } from "../cpu/words.ts";
@@ -59,9 +59,9 @@ function recruiter(system: System, target: Target, pool: number): Code["recruit"
   let team = 1;
   return (threads) => {
     if (serve === undefined) {
-      const { functions, serve: entry } = poolFunctions(target);
+      const { drain, serve: entry } = poolFunctions(target);
       const dismiss = dismissal(target);
-      const { bytes, entries } = compileX64({ functions: [...functions, dismiss], exports: [entry, dismiss] }, target);
+      const { bytes, entries } = compileX64({ functions: [drain, entry, dismiss], exports: [entry, dismiss] }, target);
       const { address } = mapCode(system, bytes);
       serve = address + entries[0];
       process.once("exit", () => system.callable(address + entries[1]).now(pool));

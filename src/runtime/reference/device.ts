@@ -18,10 +18,12 @@ const TURN_MILLISECONDS = 10;
 export const referenceDevice: Device = {
   name: "reference",
   description: "a plain interpreter that defines the right answer",
+  blocks: true,
   compile: (graph) => new Interpreted(graph),
 };
 
 class Interpreted implements Executable {
+  readonly runsSync: boolean = true;
   private readonly graph: Graph;
 
   constructor(graph: Graph) {
@@ -45,7 +47,7 @@ class Interpreted implements Executable {
     }
   }
 
-  profile({ inputs, bindings }: Call): number[] {
+  async profile({ inputs, bindings }: Call): Promise<number[]> {
     const spent = new Map<Node, number>();
     let start = performance.now();
     for (const node of interpretInSteps(this.graph, inputs, bindings)) {

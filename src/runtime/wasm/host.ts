@@ -3,9 +3,10 @@
 import { nextTurn, sharesMemory } from "#host/runtime/threads";
 import { compileWasm, listWasm, MAX_PAGES, SIMD128, type WasmFeatures } from "../../backends/wasm/wasm.ts";
 import { TensorkilnError } from "../../error.ts";
-import { WORD_BYTES } from "../../lower/frame.ts";
-import { POOL_WORDS } from "../../lower/pool.ts";
+import { WORD_BYTES } from "../../lower/cpu/frame.ts";
+import { POOL_WORDS, poolFunctions } from "../../lower/cpu/pool.ts";
 import { buildFunction } from "../../ssa/builder.ts";
+import type { Module } from "../../ssa/ssa.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Code, Host } from "../cpu/host.ts";
 import { Team } from "./team.ts";
@@ -59,7 +60,7 @@ export function wasmHost(shared: boolean = sharesMemory): Host {
     keep: (block, length) => block.bytes().slice(0, length),
     nextModuleId: () => ++moduleCount,
     load(source, id): Code {
-      const module = new WebAssembly.Module(compileWasm(source, features));
+      const module = new WebAssembly.Module(compileWasm(withServe(source), features));
       const enter = new WebAssembly.Instance(module, { env: { memory } }).exports.run as (frame: number) => number;
       return {
         enter,
@@ -68,8 +69,14 @@ export function wasmHost(shared: boolean = sharesMemory): Host {
         free: () => team.forget(id),
       };
     },
-    list: (module) => listWasm(module, features),
+    list: (module) => listWasm(withServe(module), features),
   };
+}
+
+/** A worker can call only the functions of the module that it is in, so each module has the helpers' loop. */
+function withServe({ functions, exports }: Module): Module {
+  const { serve } = poolFunctions(SIMD128);
+  return { functions: [...functions, serve], exports: [...exports, serve] };
 }
 
 function describe({ relaxedSimd, sharedMemory }: WasmFeatures): string {

@@ -2,7 +2,7 @@
 
 import { describe, expect, test } from "vitest";
 import { AVX2, AVX512, listX64 } from "../../../src/backends/x64/x64.ts";
-import { lowerKernel } from "../../../src/lower/kernel.ts";
+import { lowerKernel } from "../../../src/lower/cpu/kernel.ts";
 import * as ops from "../../../src/ops/index.ts";
 import type { Target } from "../../../src/ssa/ssa.ts";
 import { type Expand, graphOf, launchesIn, noise, planOf, weights } from "../../schedule/plans.ts";

@@ -5,7 +5,7 @@ import { general, immediate, instruction, label, printLine, vector } from "../..
 import { assemble } from "../../../src/backends/x64/encode.ts";
 import { formsOf, INSTRUCTIONS } from "../../../src/backends/x64/instructions.ts";
 import { AVX2, AVX512, compileX64, listX64 } from "../../../src/backends/x64/x64.ts";
-import { lowerPlan } from "../../../src/lower/plan.ts";
+import { lowerPlan } from "../../../src/lower/cpu/plan.ts";
 import * as ops from "../../../src/ops/index.ts";
 import { Random } from "../../random.ts";
 import { type Expand, graphOf, noise, planOf, weights } from "../../schedule/plans.ts";

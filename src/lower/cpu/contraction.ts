@@ -6,12 +6,12 @@
  * code is small enough to have a variant for each ragged edge, and the epilogue has all the registers for its constants.
  */
 
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { type Contraction, dependsOn, type Kernel } from "../kernel/kernel.ts";
-import { nominal } from "../kernel/strides.ts";
-import type { Target, Value } from "../ssa/ssa.ts";
-import { ACCUMULATORS_OFFSET, type Context } from "./context.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { type Contraction, dependsOn, type Kernel } from "../../kernel/kernel.ts";
+import { nominal } from "../../kernel/strides.ts";
+import type { Target, Value } from "../../ssa/ssa.ts";
+import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { laneType } from "./expression.ts";
 import { type Factor, factorsOf } from "./factors.ts";
 import { isVectorized, lowerNest } from "./nest.ts";
@@ -41,9 +41,8 @@ interface Blocking {
   readonly tall: number;
   readonly blockRows: Size;
   readonly rowCount: Size;
-  /** As in a `Tile`. With `adapts`, it is for a tall block, and a short one has code of its own. */
-  readonly sharersLog: number | undefined;
-  readonly adapts: boolean;
+  /** As in a `Tile`: for a block of up to `FEW_TILES` tiles, and for a taller one. */
+  readonly sharersLog: readonly [short: number, tall: number] | undefined;
 }
 
 export function contractionTasks(kernel: Kernel, contraction: Contraction, target: Target): Tasks {
@@ -64,6 +63,8 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
   const panelsFirst =
     weightBytes > MAX_RESIDENT_WEIGHT_BYTES && outer.some(({ name }) => weights && !dependsOn(weights, name));
   const tiles = typeof blockRows === "number" ? Math.max(1, blockRows / tall) : Infinity;
+  const sharersLog = Math.min(Math.floor(Math.log2(tiles)), MAX_SHARERS_LOG);
+  const adapts = weightBytes > BLOCK_OPERAND_BYTES && tiles === Infinity;
   const blocking: Blocking = {
     kernel,
     contraction,
@@ -72,8 +73,7 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
     tall,
     blockRows,
     rowCount,
-    sharersLog: panelsFirst ? undefined : Math.min(Math.floor(Math.log2(tiles)), MAX_SHARERS_LOG),
-    adapts: target.prefetches && weightBytes > BLOCK_OPERAND_BYTES && !panelsFirst && tiles === Infinity,
+    sharersLog: panelsFirst ? undefined : [adapts ? 1 : sharersLog, sharersLog],
   };
 
   const places = [...outer.map(({ extent }) => extent), sz.ceilDiv(rowCount, blockRows)];
@@ -103,10 +103,10 @@ interface Band {
   readonly height: Value;
 }
 
-function lowerBlock(c: Context, blocking: Blocking, block: Value, panel: Value): void {
+function lowerBlock(c: CpuContext, blocking: Blocking, block: Value, panel: Value): void {
   const { b } = c;
   const { lanes } = b.target;
-  const { kernel, contraction, width, tall, blockRows, rowCount, sharersLog, adapts } = blocking;
+  const { kernel, contraction, width, tall, blockRows, rowCount, sharersLog } = blocking;
   const { columns, rows, vectors } = contraction;
   const firstRow = b.mul(block, c.size(blockRows));
   const height = b.min(b.sub(c.size(rowCount), firstRow), c.size(blockRows));
@@ -114,15 +114,16 @@ function lowerBlock(c: Context, blocking: Blocking, block: Value, panel: Value):
   const ragged = sz.mod(columns.extent, width);
   const span = ragged === 0 ? b.word(width) : b.min(b.sub(c.size(columns.extent), firstColumn), width);
   const bandRows = tall * Math.ceil(BAND_VECTORS / (tall * vectors));
+  const sharers = sharersLog && {
+    least: sharersLog[0],
+    log: b.select(b.le(height, FEW_TILES * tall), b.word(sharersLog[0]), sharersLog[1]),
+  };
 
   b.for(0, height, bandRows, [], (rowInBlock) => {
     const row = b.add(firstRow, rowInBlock);
     const band = { panel, row, rowInBlock, height: b.min(b.sub(height, rowInBlock), bandRows) };
     const strip = (part: Partial<Strip>) => (): void =>
-      lowerStrip(c, blocking, band, { column: b.word(0), vectors, lastLanes: undefined, sharersLog, ...part });
-    const wholePanel = adapts
-      ? (): void => void b.if(b.le(height, FEW_TILES * tall), strip({ sharersLog: 1 }), strip({}))
-      : strip({});
+      lowerStrip(c, blocking, band, { column: b.word(0), vectors, lastLanes: undefined, sharers, ...part });
     const lastPanel = (): void => {
       if (typeof ragged === "number")
         strip({ vectors: Math.ceil(ragged / lanes), lastLanes: ragged % lanes ? b.word(ragged % lanes) : undefined })();
@@ -131,7 +132,7 @@ function lowerBlock(c: Context, blocking: Blocking, block: Value, panel: Value):
           strip({ column, vectors: 1, lastLanes: b.min(b.sub(span, column), lanes) })(),
         );
     };
-    b.if(b.eq(span, width), wholePanel, lastPanel);
+    b.if(b.eq(span, width), strip({}), lastPanel);
 
     c.accumulator = (): Value => {
       const down = rows ? b.mul(b.sub(c.variable(rows.name), row), 4 * width) : 0;
@@ -145,14 +146,14 @@ function lowerBlock(c: Context, blocking: Blocking, block: Value, panel: Value):
 }
 
 /** Some vectors of a panel's columns. */
-type Strip = Pick<Tile, "column" | "vectors" | "lastLanes" | "sharersLog">;
+type Strip = Pick<Tile, "column" | "vectors" | "lastLanes" | "sharers">;
 
 /** The main tile's height, and those for the rows that are left over. */
 const halvings = (rows: number): number[] => (rows === 1 ? [1] : [rows, ...halvings(Math.ceil(rows / 2))]);
 
 /** Sums a strip of a band into scratch memory, with the tallest tiles that fit. */
 function lowerStrip(
-  c: Context,
+  c: CpuContext,
   { kernel, contraction, factors, width, tall, rowCount }: Blocking,
   band: Band,
   strip: Strip,
@@ -167,13 +168,26 @@ function lowerStrip(
     const isMain = rows === tall || leftover === rowCount;
     leftover &&= leftover % rows;
     const fits = (at: Value): Value => b.le(b.add(at, rows), band.height);
-    const step = ([at]: readonly Value[]): { next: Value[]; repeat: Value } => {
+    const sum = (at: Value): Value => {
       const [row, rowInBlock] = [b.add(band.row, at), b.add(band.rowInBlock, at)];
       const tile: Tile = { ...strip, rows, row, rowInBlock, panel: band.panel, width, isMain };
       if (isMain) prefetchResults(c, kernel.store, contraction, tile);
       lowerTile(c, contraction, factors, tile, b.add(sums, b.mul(at, 4 * width)));
-      return { next: [b.add(at, rows)], repeat: fits(b.add(at, rows)) };
+      return b.add(at, rows);
     };
-    [done] = b.loop([done], step, fits(done));
+    const trip = ([at]: readonly Value[]): { next: Value[]; repeat: Value } => {
+      const next = sum(at);
+      return { next: [next], repeat: fits(next) };
+    };
+    // What a taller tile has left is less than two of this one.
+    const first = done;
+    [done] =
+      rows === tall
+        ? b.loop([first], trip, fits(first))
+        : b.if(
+            fits(first),
+            () => [sum(first)],
+            () => [first],
+          );
   }
 }

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { lowerPlan } from "../../src/lower/plan.ts";
-import * as ops from "../../src/ops/index.ts";
-import { printFunction } from "../../src/ssa/print.ts";
+import { lowerPlan } from "../../../src/lower/cpu/plan.ts";
+import * as ops from "../../../src/ops/index.ts";
+import { printFunction } from "../../../src/ssa/print.ts";
 import {
   type Expand,
   expectReferenceResults,
@@ -11,7 +11,7 @@ import {
   sourceOf,
   TARGETS,
   weights,
-} from "../schedule/plans.ts";
+} from "../../schedule/plans.ts";
 
 /** A chain of products, in which layer `i` has `width(i)` columns. */
 const layers =

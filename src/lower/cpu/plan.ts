@@ -4,12 +4,12 @@
  * one for each distinct kernel, and one for each step of control.
  */
 
-import { present } from "../error.ts";
-import type { Condition } from "../graph/condition.ts";
-import { MAX_SYMBOL } from "../graph/facts.ts";
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { nameKernel } from "../kernel/print.ts";
+import { present } from "../../error.ts";
+import type { Condition } from "../../graph/condition.ts";
+import { MAX_SYMBOL } from "../../graph/facts.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { nameKernel } from "../../kernel/print.ts";
 import {
   allSteps,
   type Launch,
@@ -18,14 +18,14 @@ import {
   runBuffers,
   type Step,
   setupLaunches,
-} from "../schedule/plan.ts";
-import { buildFunction, type Operand, type SsaBuilder } from "../ssa/builder.ts";
-import type { Module, SsaFunction, Target, Value } from "../ssa/ssa.ts";
+} from "../../schedule/plan.ts";
+import { buildFunction, type Operand, type SsaBuilder } from "../../ssa/builder.ts";
+import type { Module, SsaFunction, Target, Value } from "../../ssa/ssa.ts";
+import { cast, elementOf } from "../numbers.ts";
+import { type Lookup, lowerSize, lowerWideSize } from "../sizes.ts";
 import { FRAME, readWord, Status, writeWord } from "./frame.ts";
 import { type LoweredKernel, lowerKernel } from "./kernel.ts";
-import { cast, elementOf } from "./numbers.ts";
 import { poolFunctions } from "./pool.ts";
-import { lowerSize, lowerWideSize } from "./sizes.ts";
 import { currentRecord, encodeSteps, passArguments, readRecord, type StepEntry } from "./step-table.ts";
 
 /** A step with its successors. A `branch` or `while` goes to `otherwise` if its condition fails. */
@@ -59,7 +59,7 @@ export class FrameLayout {
 }
 
 export interface LoweredPlan {
-  /** It exports the plan's entry, which takes a frame and returns a `Status`, and then the pool's `serve`. */
+  /** It exports the plan's entry, which takes a frame and returns a `Status`. */
   readonly module: Module;
   /** A run starts at 0. */
   readonly steps: readonly Numbered[];
@@ -137,7 +137,7 @@ export function lowerPlan(plan: Plan, target: Target, moduleId: number): Lowered
   for (const buffer of buffers) layout.buffer(buffer);
   for (const name of sizesForHost(plan).flatMap(sz.namesOf)) layout.symbol(name);
   return {
-    module: { functions, exports: [entry, pool.serve] },
+    module: { functions, exports: [entry] },
     steps,
     setup,
     layout,
@@ -151,9 +151,9 @@ export function lowerPlan(plan: Plan, target: Target, moduleId: number): Lowered
 /** Lowers sizes whose symbols are in the frame, and reads each symbol once. */
 function sizesIn(b: SsaBuilder, frame: Value, layout: FrameLayout): (size: Size) => Value {
   const read = new Map<string, Value>();
-  const lookup = (name: string): Value => {
-    if (!read.has(name)) read.set(name, readWord(b, frame, layout.symbol(name)));
-    return read.get(name) as Value;
+  const lookup: Lookup = ({ kind, key }) => {
+    if (kind === "variable" && !read.has(key)) read.set(key, readWord(b, frame, layout.symbol(key)));
+    return read.get(key);
   };
   return (size) => lowerSize(b, size, lookup);
 }
@@ -171,7 +171,7 @@ function buildLaunchStep(target: Target, launch: SsaFunction, moduleId: number):
 
 function lowerControl(b: SsaBuilder, frame: Value, layout: FrameLayout, { step, next, otherwise }: Numbered): Status {
   const size = sizesIn(b, frame, layout);
-  const wide = (x: Size): Value => lowerWideSize(b, x, (name) => readWord(b, frame, layout.symbol(name)));
+  const wide = (x: Size): Value => lowerWideSize(b, x, ({ key }) => readWord(b, frame, layout.symbol(key)));
   const holds = ({ relation, size: x }: Condition): Value =>
     b.compare(({ "==": "eq", "!=": "ne", ">=": "le" } as const)[relation], 0, wide(x));
   let following = b.word(next);

@@ -6,8 +6,8 @@
  * takes from the others'. No thread is ever waited for unless it holds a task.
  */
 
-import { buildFunction, type SsaBuilder } from "../ssa/builder.ts";
-import type { SsaFunction, Target, Value } from "../ssa/ssa.ts";
+import { buildFunction, type SsaBuilder } from "../../ssa/builder.ts";
+import type { SsaFunction, Target, Value } from "../../ssa/ssa.ts";
 import { FRAME, field, readWord, Status, WORD_BYTES, writeWord } from "./frame.ts";
 
 /** Words in a cache line. Fields that different threads write have a line each. */
@@ -43,11 +43,13 @@ export const MIN_PARALLEL_COST = 12_000;
 const MIN_CLAIM_COST = 3_000;
 
 export interface PoolFunctions {
-  readonly functions: readonly SsaFunction[];
   /** (frame, kernel, tasks, cost of each, module): runs as many of a kernel's tasks as there is fuel for. */
   readonly launch: SsaFunction;
-  /** (helper): serves jobs until one comes from another module, and returns that module. */
+  /** It, and those that it calls. */
+  readonly functions: readonly SsaFunction[];
+  /** (helper): serves jobs until one comes from another module, and returns that module. It calls only `drain`. */
   readonly serve: SsaFunction;
+  readonly drain: SsaFunction;
 }
 
 const built = new WeakMap<Target, PoolFunctions>();
@@ -62,7 +64,7 @@ function buildPool(target: Target): PoolFunctions {
   const share = buildFunction("share", target, 6, (b, parameters) => buildShare(b, parameters, drain));
   const launch = buildFunction("launch", target, 5, (b, parameters) => buildLaunch(b, parameters, share));
   const serve = buildFunction("serve", target, 1, (b, [helper]) => buildServe(b, helper, drain));
-  return { functions: [drain, share, launch, serve], launch, serve };
+  return { launch, functions: [drain, share, launch], serve, drain };
 }
 
 /** (pool): makes every helper return from `serve`, by naming a module that none is in. */

@@ -3,13 +3,13 @@
  * and applies in order the updates that fall in its band. So no two threads touch one row, and no atomics are needed.
  */
 
-import { bytesOf } from "../graph/dtype.ts";
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { dependsOn, type Expr, type Kernel, rootsOf } from "../kernel/kernel.ts";
-import type { Address, Target, Value } from "../ssa/ssa.ts";
-import { ACCUMULATORS_OFFSET, type Context } from "./context.ts";
-import { lowerExpression, wrapPosition } from "./expression.ts";
+import { bytesOf } from "../../graph/dtype.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { dependsOn, type Expr, type Kernel, rootsOf } from "../../kernel/kernel.ts";
+import type { Address, Target, Value } from "../../ssa/ssa.ts";
+import { lowerExpression, wrapPosition } from "../expression.ts";
+import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { isVectorized, lowerNest } from "./nest.ts";
 import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import type { Tasks } from "./tasks.ts";
@@ -41,7 +41,7 @@ export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
   const bands = sz.max(1, [pieces(SMALL_BYTES), sz.mul(2, pieces(PAIR_BYTES)), MAX_BANDS].reduce(sz.min));
   const rowCost = sz.add(sz.ceilDiv(sz.mul(rowLength, operationsIn(rootsOf(kernel))), lanes), ROW_COST);
 
-  const lowerBand = (c: Context, band: Value): void => {
+  const lowerBand = (c: CpuContext, band: Value): void => {
     const { b } = c;
     const height = b.convert(c.size(sz.ceilDiv(position.size, bands)), "i64");
     const first = b.mul(b.convert(band, "i64"), height);

@@ -1,11 +1,11 @@
 /** A kernel as an SSA function of (frame, first task, end of the tasks, scratch). */
 
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { type Kernel, nestsOf } from "../kernel/kernel.ts";
-import { buildFunction } from "../ssa/builder.ts";
-import type { SsaFunction, Target } from "../ssa/ssa.ts";
-import { Context } from "./context.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { isFitted, type Kernel, nestsOf } from "../../kernel/kernel.ts";
+import { buildFunction } from "../../ssa/builder.ts";
+import type { SsaFunction, Target } from "../../ssa/ssa.ts";
+import { CpuContext } from "./context.ts";
 import { contractionTasks } from "./contraction.ts";
 import { mapTasks } from "./map.ts";
 import { scattersRows, scatterTasks } from "./scatter.ts";
@@ -21,11 +21,11 @@ export interface LoweredKernel {
 
 export function lowerKernel(name: string, kernel: Kernel, target: Target): LoweredKernel {
   const { contraction } = kernel;
-  const tasks = contraction
+  const tasks = isFitted(contraction)
     ? contractionTasks(kernel, contraction, target)
     : (scattersRows(kernel) ? scatterTasks : mapTasks)(kernel, target);
   const fn = buildFunction(name, target, 4, (b, [frame, begin, end, scratch]) => {
-    lowerTasks(new Context(b, kernel, frame, scratch), tasks, begin, end);
+    lowerTasks(new CpuContext(b, kernel, frame, scratch), tasks, begin, end);
     return 0;
   });
   const extents = nestsOf(kernel).flatMap((nest) => nest.map(({ extent }) => extent));

@@ -1,7 +1,7 @@
 /** Kernels whose grids of tasks have more axes than a processor has registers. */
 
 import { test } from "vitest";
-import { type Expand, expectReferenceResults, noise, sourceOf, weights } from "../schedule/plans.ts";
+import { type Expand, expectReferenceResults, noise, sourceOf, weights } from "../../schedule/plans.ts";
 
 const RANK = 15;
 /** In this order no two axes can merge. */

@@ -1,13 +1,13 @@
 /** How a tile reads the two operands of its contraction. What several accumulators need is read once. */
 
-import { bytesOf } from "../graph/dtype.ts";
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { type Axis, type Contraction, dependsOn, type Expr, substituteIn } from "../kernel/kernel.ts";
-import { strideAlong } from "../kernel/strides.ts";
-import type { Address, Value } from "../ssa/ssa.ts";
-import type { Context } from "./context.ts";
-import { lowerExpression } from "./expression.ts";
+import { bytesOf } from "../../graph/dtype.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { type Axis, type Contraction, dependsOn, type Expr, substituteIn } from "../../kernel/kernel.ts";
+import { strideAlong } from "../../kernel/strides.ts";
+import type { Address, Value } from "../../ssa/ssa.ts";
+import { lowerExpression } from "../expression.ts";
+import type { CpuContext } from "./context.ts";
 import type { Tile } from "./tile.ts";
 
 /** A column is spelt as a panel and a place in it, so that a packed operand's divisions cancel. */
@@ -39,7 +39,12 @@ export function factorsOf({ operands, padded, group, columns, rows, axes }: Cont
 /** Gives a factor's vector for a step of the innermost sum, a row of the tile, and a vector of its columns. */
 export type FactorReader = (step: number, row: number, vector: number) => Value;
 
-export function factorReader(c: Context, { group, rows, axes }: Contraction, factor: Factor, tile: Tile): FactorReader {
+export function factorReader(
+  c: CpuContext,
+  { group, rows, axes }: Contraction,
+  factor: Factor,
+  tile: Tile,
+): FactorReader {
   const { b } = c;
   const { lanes } = b.target;
   const { expr, isVector, direct } = factor;

@@ -1,11 +1,11 @@
 /** What `explain` says of a plan's kernels. */
 
-import { bytesOf } from "../../graph/dtype.ts";
-import type { Bindings, Size } from "../../graph/size.ts";
-import * as sz from "../../graph/size.ts";
-import { nameKernel } from "../../kernel/print.ts";
-import { allSteps, type Launch, type Plan, runBuffers, setupLaunches } from "../../schedule/plan.ts";
-import type { KernelReport } from "../device.ts";
+import { bytesOf } from "../graph/dtype.ts";
+import type { Bindings, Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { nameKernel } from "../kernel/print.ts";
+import { allSteps, type Launch, type Plan, runBuffers, setupLaunches } from "../schedule/plan.ts";
+import type { KernelReport } from "./device.ts";
 
 export const launchesOf = (plan: Plan): Launch[] => allSteps(plan.steps).filter((step) => step.kind === "launch");
 

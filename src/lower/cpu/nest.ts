@@ -1,14 +1,15 @@
 /** The loops around a kernel's store. The innermost may run vectors, and then ends with one masked vector. */
 
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { type Axis, dependsOn, type Expr, type Kernel, type Store } from "../kernel/kernel.ts";
-import { strideAlong } from "../kernel/strides.ts";
-import type { Value } from "../ssa/ssa.ts";
-import { binary } from "./arithmetic.ts";
-import type { Context } from "./context.ts";
-import { forEachLane, hoist, laneType, lowerExpression } from "./expression.ts";
-import { cast, settle } from "./numbers.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { type Axis, dependsOn, type Expr, type Kernel, type Store } from "../../kernel/kernel.ts";
+import { strideAlong } from "../../kernel/strides.ts";
+import type { Value } from "../../ssa/ssa.ts";
+import { binary } from "../arithmetic.ts";
+import { hoist, lowerExpression } from "../expression.ts";
+import { cast, settle } from "../numbers.ts";
+import type { CpuContext } from "./context.ts";
+import { forEachLane, laneType } from "./expression.ts";
 import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import { paysToVectorize } from "./vectorize.ts";
 
@@ -29,7 +30,7 @@ export function isVectorized({ axes, serial, store }: Kernel, lanes: number): bo
 }
 
 /** A vectorised span must start at a multiple of the lanes, and have a ragged end only where its axis does. */
-export function lowerNest(c: Context, store: Store, spans: readonly Span[], vectorized: boolean): void {
+export function lowerNest(c: CpuContext, store: Store, spans: readonly Span[], vectorized: boolean): void {
   if (spans.length === 0) {
     lowerStore(c, store);
     return;
@@ -64,7 +65,7 @@ export function lowerNest(c: Context, store: Store, spans: readonly Span[], vect
   );
 }
 
-function lowerStore(c: Context, { buffer, offset, value, position, combine }: Store): void {
+function lowerStore(c: CpuContext, { buffer, offset, value, position, combine }: Store): void {
   const { b, lanes } = c;
   const { dtype } = buffer;
   if (position) lowerExpression(c, position);

@@ -1,13 +1,13 @@
 /** The register tile of the contraction template: rows by vectors of accumulators, and the loops that sum into them. */
 
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { type Contraction, dependsOn, indicesUnder } from "../kernel/kernel.ts";
-import { strideAlong } from "../kernel/strides.ts";
-import type { Target, Value } from "../ssa/ssa.ts";
-import type { Context } from "./context.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { type Contraction, dependsOn, indicesUnder } from "../../kernel/kernel.ts";
+import { strideAlong } from "../../kernel/strides.ts";
+import type { Target, Value } from "../../ssa/ssa.ts";
+import { registerType } from "../numbers.ts";
+import type { CpuContext } from "./context.ts";
 import { COLUMN, type Factor, factorReader, PANEL } from "./factors.ts";
-import { registerType } from "./numbers.ts";
 import { prefetchFactors } from "./prefetch.ts";
 
 export interface Tile {
@@ -24,8 +24,11 @@ export interface Tile {
   readonly width: number;
   /** Whether it is the usual tile of its kernel, and so worth unrolling. */
   readonly isMain: boolean;
-  /** The block is taken to have two to this power of tiles, which share the fetching of the next panel, if any do. */
-  readonly sharersLog: number | undefined;
+  /**
+   * The block is taken to have two to the power `log` of tiles, which share the fetching of the next panel, if any do.
+   * In no block is that power below `least`.
+   */
+  readonly sharers: { readonly log: Value; readonly least: number } | undefined;
 }
 
 /** More rows than this gain nothing, and cost code. */
@@ -71,7 +74,7 @@ export function tileRows(contraction: Contraction, { registers, loadsFirst }: Ta
 
 /** Sums one tile into `destination`, whose rows are a panel wide. */
 export function lowerTile(
-  c: Context,
+  c: CpuContext,
   contraction: Contraction,
   factors: readonly Factor[],
   tile: Tile,

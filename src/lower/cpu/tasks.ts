@@ -1,23 +1,23 @@
 /** A kernel's work, cut into tasks that threads can claim. The cut depends on sizes alone, never on the threads. */
 
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import type { Value } from "../ssa/ssa.ts";
-import type { Context } from "./context.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import type { Value } from "../../ssa/ssa.ts";
+import type { CpuContext } from "./context.ts";
 
 export interface Tasks {
   /** The tasks are the points of this grid, in row-major order. */
   readonly grid: readonly Size[];
   /** Roughly the cycles that one takes. */
   readonly cost: Size;
-  lower(c: Context, coordinates: readonly Value[]): void;
+  lower(c: CpuContext, coordinates: readonly Value[]): void;
 }
 
 /** A loop keeps what it carries in registers, so a grid with more moving axes than this divides for every task. */
 const MAX_CARRIED_COORDINATES = 8;
 
 /** Loops over the tasks from `begin` to `end`, of which there is at least one. Only the first needs divisions. */
-export function lowerTasks(c: Context, tasks: Tasks, begin: Value, end: Value): void {
+export function lowerTasks(c: CpuContext, tasks: Tasks, begin: Value, end: Value): void {
   const { b } = c;
   const moving = [...tasks.grid.keys()].filter((level) => !sz.same(tasks.grid[level], 1)).reverse();
   const extents = moving.map((level) => c.size(tasks.grid[level]));
@@ -46,6 +46,7 @@ export function lowerTasks(c: Context, tasks: Tasks, begin: Value, end: Value): 
     let carry = b.word(1);
     const next = coordinates.map((coordinate, i) => {
       const advanced = b.add(coordinate, carry);
+      if (i === coordinates.length - 1) return advanced;
       const wraps = b.eq(advanced, extents[i]);
       carry = b.select(wraps, b.word(1), 0);
       return b.select(wraps, 0, advanced);

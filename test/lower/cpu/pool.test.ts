@@ -4,15 +4,15 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { FRAME, field, readWord, SCRATCH_BYTES, Status, WORD_BYTES } from "../../src/lower/frame.ts";
-import { MIN_PARALLEL_COST, POOL, poolFunctions } from "../../src/lower/pool.ts";
-import * as ops from "../../src/ops/index.ts";
-import type { Host } from "../../src/runtime/cpu/host.ts";
-import { Words } from "../../src/runtime/cpu/words.ts";
-import { buildFunction } from "../../src/ssa/builder.ts";
-import { HOSTED_DEVICES, openHost } from "../runtime/hosts.ts";
-import { compile } from "../runtime/trial.ts";
-import { type Expand, noise, weights } from "../schedule/plans.ts";
+import { FRAME, field, readWord, SCRATCH_BYTES, Status, WORD_BYTES } from "../../../src/lower/cpu/frame.ts";
+import { MIN_PARALLEL_COST, POOL, poolFunctions } from "../../../src/lower/cpu/pool.ts";
+import * as ops from "../../../src/ops/index.ts";
+import type { Host } from "../../../src/runtime/cpu/host.ts";
+import { Words } from "../../../src/runtime/cpu/words.ts";
+import { buildFunction } from "../../../src/ssa/builder.ts";
+import { HOSTED_DEVICES, openHost } from "../../runtime/hosts.ts";
+import { compile } from "../../runtime/trial.ts";
+import { type Expand, noise, weights } from "../../schedule/plans.ts";
 
 const [THREADS, TASKS] = [3, 200];
 
@@ -31,7 +31,7 @@ function loadJob(host: Host) {
   const run = buildFunction("run", target, 1, (b, [frame]) =>
     b.call(pool.launch, frame, b.functionAddress(kernel), TASKS, MIN_PARALLEL_COST, id),
   );
-  const code = host.load({ functions: [run, kernel, ...pool.functions], exports: [run, pool.serve] }, id);
+  const code = host.load({ functions: [run, kernel, ...pool.functions], exports: [run] }, id);
   const blocks = [FRAME.size * WORD_BYTES, 2 * TASKS * WORD_BYTES, SCRATCH_BYTES].map(host.allocate);
   const [frame, records, scratch] = blocks;
 

@@ -3,9 +3,9 @@
  * address here may run past its buffer, and an index from data needs no check.
  */
 
-import { bytesOf } from "../graph/dtype.ts";
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
+import { bytesOf } from "../../graph/dtype.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
 import {
   type Axis,
   type Buffer,
@@ -16,14 +16,15 @@ import {
   expressionsUnder,
   loadsUnder,
   type Store,
-} from "../kernel/kernel.ts";
-import { mentions, strideAlong } from "../kernel/strides.ts";
-import type { Value } from "../ssa/ssa.ts";
-import type { Context } from "./context.ts";
-import { lowerExpression } from "./expression.ts";
+} from "../../kernel/kernel.ts";
+import { mentions, strideAlong } from "../../kernel/strides.ts";
+import type { Operand } from "../../ssa/builder.ts";
+import type { Value } from "../../ssa/ssa.ts";
+import { lowerExpression } from "../expression.ts";
+import { cast } from "../numbers.ts";
+import type { CpuContext } from "./context.ts";
 import { type Factor, PANEL } from "./factors.ts";
 import type { Span } from "./nest.ts";
-import { cast } from "./numbers.ts";
 import type { Tile } from "./tile.ts";
 
 const LINE_BYTES = 64;
@@ -36,14 +37,14 @@ const FIRST_LEVEL_BYTES = 32 * 1024;
 /** How far ahead a tile reads its panel: from that cache, and from memory if no other tile has read it. */
 const [CACHE_AHEAD_BYTES, MEMORY_AHEAD_BYTES] = [768, 2048];
 
-function prefetchLines(c: Context, base: Value, offset: number, bytes: number, level: 1 | 2): void {
+function prefetchLines(c: CpuContext, base: Value, offset: number, bytes: number, level: 1 | 2): void {
   for (let line = 0; line * LINE_BYTES < bytes; line++)
     c.b.prefetch({ base, offset: offset + line * LINE_BYTES }, level);
 }
 
 /** For one trip of a tile's innermost loop, which takes `steps` terms. */
 export function prefetchFactors(
-  c: Context,
+  c: CpuContext,
   { axes }: Contraction,
   factors: readonly Factor[],
   tile: Tile,
@@ -77,7 +78,7 @@ export function prefetchFactors(
 
 /** Packed weights: further on in this panel, and this tile's part of the next, which so arrives during the arithmetic. */
 function prefetchPanels(
-  c: Context,
+  c: CpuContext,
   axes: readonly Axis[],
   load: Expr<"load">,
   stepBytes: number,
@@ -85,14 +86,15 @@ function prefetchPanels(
   steps: number,
 ): void {
   const { b } = c;
-  const { sharersLog } = tile;
+  const { sharers } = tile;
+  const isAlone = sharers?.least === 0;
   const stride = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytesOf(load.dtype));
   const panelBytes = typeof stride === "number" ? stride : 0;
   const { base, offset } = c.address(load.buffer, load.offset);
-  if (sharersLog === 0 || panelBytes > FIRST_LEVEL_BYTES) {
-    prefetchLines(c, base, offset + (sharersLog === 0 ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES), steps * stepBytes, 1);
+  if (isAlone || panelBytes > FIRST_LEVEL_BYTES) {
+    prefetchLines(c, base, offset + (isAlone ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES), steps * stepBytes, 1);
   }
-  if (!sharersLog || panelBytes < MIN_PANEL_BYTES) return;
+  if (!sharers || isAlone || panelBytes < MIN_PANEL_BYTES) return;
 
   const startOf = (nest: readonly Axis[]): Value =>
     c.atAll(
@@ -100,15 +102,16 @@ function prefetchPanels(
       () => c.address(load.buffer, load.offset).base,
     );
   const [panel, thisLoop] = [startOf(axes), startOf(axes.slice(-1))];
-  const part = b.fma(tile.rowInBlock, Math.ceil((panelBytes >> sharersLog) / tile.rows), b.add(panel, panelBytes));
-  const first = b.add(part, b.shr(b.sub(thisLoop, panel), sharersLog));
-  const ahead = b.fma(c.variable(axes[axes.length - 1].name), stepBytes >> sharersLog, first);
-  prefetchLines(c, ahead, offset, (steps * stepBytes) >> sharersLog, 2);
+  const shareOf = (bytes: Operand): Value => b.shr(b.word(bytes), sharers.log);
+  const part = b.fma(tile.rowInBlock, shareOf(Math.ceil(panelBytes / tile.rows)), b.add(panel, panelBytes));
+  const first = b.add(part, shareOf(b.sub(thisLoop, panel)));
+  const ahead = b.fma(c.variable(axes[axes.length - 1].name), shareOf(stepBytes), first);
+  prefetchLines(c, ahead, offset, (steps * stepBytes) >> sharers.least, 2);
 }
 
 /** The lines that a tile's epilogue will write, so that they arrive while the tile is summed. */
 export function prefetchResults(
-  c: Context,
+  c: CpuContext,
   { buffer, offset }: Store,
   { columns, rows }: Contraction,
   tile: Tile,
@@ -134,7 +137,7 @@ export const LOOKAHEAD = 8;
 
 /** In a loop along an axis that gathers or scatters rows, fetches the rows for a `later` position on it. */
 export function prefetchIndexedRows(
-  c: Context,
+  c: CpuContext,
   store: Store,
   { name }: Axis,
   later: () => Value,

@@ -1,10 +1,10 @@
 /** Which expressions have a vector form along an axis, and whether running vectors along it pays. */
 
-import { bytesOf, isFloat } from "../graph/dtype.ts";
-import { isCheap } from "../graph/primitives.ts";
-import { type Axis, dependsOn, type Expr, expressionsUnder } from "../kernel/kernel.ts";
-import { nominal, nominalPoints, strideAlong } from "../kernel/strides.ts";
-import { hasVectorForm } from "./arithmetic.ts";
+import { bytesOf, isFloat } from "../../graph/dtype.ts";
+import { isCheap } from "../../graph/primitives.ts";
+import { type Axis, dependsOn, type Expr, expressionsUnder } from "../../kernel/kernel.ts";
+import { nominal, nominalPoints, strideAlong } from "../../kernel/strides.ts";
+import { hasVectorForm } from "../arithmetic.ts";
 
 /** Whether the operation at the root of `expr`, which varies along the axis, can be done on whole vectors. */
 export function isVectorizable(expr: Expr, name: string): boolean {
@@ -63,7 +63,7 @@ export function paysToVectorize(root: Expr, along: Axis, lanes: number, contiguo
 }
 
 function ownCost(expr: Expr): number {
-  return expr.kind === "unary" && !isCheap(expr.fn) ? TRANSCENDENTAL_COST : 1;
+  return expr.kind === "cube" || (expr.kind === "unary" && !isCheap(expr.fn)) ? TRANSCENDENTAL_COST : 1;
 }
 
 /** Roughly the instructions that evaluating some expressions once takes. */

@@ -1,10 +1,10 @@
 /** The tasks of a kernel without a contraction: elementwise work, reductions, gathers and scatters. */
 
-import type { Size } from "../graph/size.ts";
-import * as sz from "../graph/size.ts";
-import { type Axis, dependsOn, type Expr, expressionsOf, type Kernel, rootsOf } from "../kernel/kernel.ts";
-import { nominal } from "../kernel/strides.ts";
-import type { Target } from "../ssa/ssa.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { type Axis, dependsOn, type Expr, expressionsOf, type Kernel, rootsOf } from "../../kernel/kernel.ts";
+import { nominal, pointsOf } from "../../kernel/strides.ts";
+import type { Target } from "../../ssa/ssa.ts";
 import { isVectorized, lowerNest, type Span } from "./nest.ts";
 import type { Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
@@ -21,7 +21,6 @@ export function mapTasks(kernel: Kernel, { lanes }: Target): Tasks {
   const vectorized = isVectorized(kernel, lanes);
   const inner = axes.at(-1);
   const reductions = expressionsOf(kernel).filter((expr): expr is Expr<"reduce"> => expr.kind === "reduce");
-  const pointsOf = (nest: readonly Axis[]): Size => sz.product(nest.map(({ extent }) => extent));
 
   // An axis stays whole in a task if it is serial, or if cutting it would repeat a reduction that is hoisted out of it.
   const isWhole = ({ name }: Axis): boolean =>

@@ -3,8 +3,8 @@
  * their buffers: they share one piece of code, an action, and the table says what is particular to each.
  */
 
-import type { SsaBuilder } from "../ssa/builder.ts";
-import type { Value } from "../ssa/ssa.ts";
+import type { SsaBuilder } from "../../ssa/builder.ts";
+import type { Value } from "../../ssa/ssa.ts";
 import { FRAME, readWord, WORD_BYTES, writeWord } from "./frame.ts";
 
 export interface StepEntry {

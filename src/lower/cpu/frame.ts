@@ -3,8 +3,8 @@
  * target uses the low half.
  */
 
-import type { SsaBuilder } from "../ssa/builder.ts";
-import type { Address, Value } from "../ssa/ssa.ts";
+import type { SsaBuilder } from "../../ssa/builder.ts";
+import type { Address, Value } from "../../ssa/ssa.ts";
 
 export const WORD_BYTES = 8;
 

@@ -1,0 +1,173 @@
+/**
+ * Kernel expressions on a CPU. What varies along the current vector axis becomes a vector, and all else a scalar.
+ * An operation with no vector form is done lane by lane, so any expression can be lowered along any axis.
+ */
+
+import { invariant } from "../../error.ts";
+import type { DType } from "../../graph/dtype.ts";
+import { identityOf } from "../../graph/graph.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { type Axis, dependsOn, type Expr } from "../../kernel/kernel.ts";
+import { strideAlong } from "../../kernel/strides.ts";
+import type { Address, Value } from "../../ssa/ssa.ts";
+import { binary } from "../arithmetic.ts";
+import type { Lanes } from "../context.ts";
+import { absorb, hoist, lowerExpression, lowerOperation, mayBeEmpty, wrapPosition } from "../expression.ts";
+import { cast, registerType, settle } from "../numbers.ts";
+import { lowerWideSize } from "../sizes.ts";
+import type { CpuContext } from "./context.ts";
+import { FRAME, field, writeWord } from "./frame.ts";
+import { isVectorizable, operationsIn, paysToVectorize } from "./vectorize.ts";
+
+export function computeOnLanes(c: CpuContext, expr: Expr): Value {
+  const lanes = c.lanes && dependsOn(expr, c.lanes.name) ? c.lanes : undefined;
+  if (lanes && !isVectorizable(expr, lanes.name)) return laneByLane(c, expr, lanes);
+  switch (expr.kind) {
+    case "index":
+      return lowerIndex(c, expr.size, expr.dtype, lanes);
+    case "load":
+      return c.load(expr.dtype, c.address(expr.buffer, expr.offset), lanes);
+    case "position":
+      return checkPosition(c, expr, lowerExpression(c, expr.operands[0]));
+    case "reduce":
+      return lowerReduction(c, expr, lanes);
+    default:
+      invariant(expr.kind !== "attend", "fused attention on a CPU");
+      return lowerOperation(c, expr);
+  }
+}
+
+function lowerIndex(c: CpuContext, size: Size, dtype: DType, lanes: Lanes | undefined): Value {
+  const { b } = c;
+  if (!lanes) return cast(b, lowerWideSize(b, size, c.lookup), "int64", dtype);
+  return b.fma(b.laneNumbers(), strideAlong(size, lanes.name) as number, b.convert(c.size(size), "i32"));
+}
+
+/** An index out of range ends the kernel's task. The first thread to find one records it. */
+function checkPosition(c: CpuContext, expr: Expr<"position">, given: Value): Value {
+  const { b, frame } = c;
+  const index = cast(b, given, expr.dtype, "int64");
+  const size = b.convert(c.size(expr.size), "i64");
+  const position = wrapPosition(c, expr, given);
+  b.if(b.compare("ule", size, position), () => {
+    const earlier = b.atomic("compareExchange", "i32", field(frame, FRAME.fault), 0, c.positions.indexOf(expr) + 1);
+    b.if(b.eq(earlier, 0), () => {
+      b.store("i64", field(frame, FRAME.faultIndex), index);
+      writeWord(b, frame, FRAME.faultSize, size);
+    });
+    b.return(0);
+  });
+  c.define(expr.name, b.word(position));
+  return position;
+}
+
+/** Lanes pass through memory in 32 bits each, as this dtype. */
+export const laneType = (dtype: DType): DType => (registerType(dtype) === "f32" ? "float32" : "int32");
+
+/** Runs `build` once for each lane, with the axis at that lane's position and that lane's place in `slot`. */
+export function forEachLane(
+  c: CpuContext,
+  { name, count }: Lanes,
+  slot: Address,
+  build: (lane: Address) => void,
+): void {
+  const { b } = c;
+  const first = c.variable(name);
+  b.for(0, count ?? b.target.lanes, 1, [], (lane) =>
+    c.at(name, b.add(first, lane), undefined, () =>
+      build({ base: b.add(slot.base, b.shl(lane, 2)), offset: slot.offset }),
+    ),
+  );
+}
+
+function laneByLane(c: CpuContext, expr: Expr, lanes: Lanes): Value {
+  const { b } = c;
+  const [slot, carrier, isMask] = [c.vectorSlot(), laneType(expr.dtype), expr.dtype === "bool"];
+  forEachLane(c, lanes, slot, (lane) => {
+    const value = lowerExpression(c, expr);
+    c.store(carrier, lane, isMask ? cast(b, value, "bool", carrier) : value);
+  });
+  const vector = c.load(carrier, slot, {});
+  return isMask ? cast(b, vector, carrier, "bool") : vector;
+}
+
+/** Independent accumulators hide the latency of combining, which matters only where the body is this small. */
+const SMALL_BODY = 6;
+const INDEPENDENT_ACCUMULATORS = 4;
+/** A reduction this short, such as a pooling window's row, is unrolled whole. */
+const MAX_UNROLLED_TRIPS = 4;
+
+function lowerReduction(c: CpuContext, expr: Expr<"reduce">, outerLanes: Lanes | undefined): Value {
+  const { b } = c;
+  const { fn, axes, dtype } = expr;
+  const [body] = expr.operands;
+  const { lanes: width } = b.target;
+  const last = axes[axes.length - 1];
+  const rowWise = !outerLanes && paysToVectorize(body, last, width, true);
+  const identity = b.constant(registerType(dtype), identityOf(fn, dtype), rowWise || outerLanes !== undefined);
+  const combine = (x: Value, y: Value): Value => binary(b, fn, x, y, dtype);
+
+  const alongRow = ({ name, extent }: Axis, start: Value): Value => {
+    const whole = (position: Value, total: Value): Value =>
+      c.at(name, position, { name }, () => absorb(c, expr, total));
+    const copies = operationsIn([body]) <= SMALL_BODY ? INDEPENDENT_ACCUMULATORS : 1;
+    const [unrolledEnd, vectorEnd] = [copies * width, width].map((step) =>
+      c.size(sz.mul(sz.floorDiv(extent, step), step)),
+    );
+    const partials = b.for(
+      0,
+      unrolledEnd,
+      copies * width,
+      [start, ...Array(copies - 1).fill(identity)],
+      (position, totals) => totals.map((total, copy) => whole(b.add(position, copy * width), total)),
+    );
+    let total = partials.reduce(combine);
+    if (copies > 1)
+      [total] = b.for(unrolledEnd, vectorEnd, width, [total], (position, [sum]) => [whole(position, sum)]);
+    const count = c.size(sz.mod(extent, width));
+    const tail = (): Value[] => {
+      const within = b.lt(b.laneNumbers(), b.convert(count, "i32"));
+      return [
+        b.select(
+          within,
+          c.at(name, vectorEnd, { name, count }, () => absorb(c, expr, total)),
+          total,
+        ),
+      ];
+    };
+    return b.if(b.lt(0, count), tail, () => [total])[0];
+  };
+
+  const nest = (level: number, start: Value): Value => {
+    if (level === axes.length) return absorb(c, expr, start);
+    const { name, extent } = axes[level];
+    hoist(
+      c,
+      body,
+      axes.slice(level).map((inner) => inner.name),
+    );
+    if (rowWise && level === axes.length - 1) return alongRow(axes[level], start);
+    const trip = (position: Value, total: Value): Value =>
+      c.at(name, position, outerLanes, () => nest(level + 1, total));
+    if (
+      level === axes.length - 1 &&
+      typeof extent === "number" &&
+      extent <= MAX_UNROLLED_TRIPS &&
+      operationsIn([body]) <= SMALL_BODY
+    ) {
+      return Array.from({ length: extent }, (_, i) => b.word(i)).reduce(
+        (total, position) => trip(position, total),
+        start,
+      );
+    }
+    return b.for(0, c.size(extent), 1, [start], (position, [total]) => [trip(position, total)])[0];
+  };
+
+  const guarded = (): Value[] => [c.scoped(() => nest(0, identity))];
+  const shortest = (): Value => axes.map(({ extent }) => c.size(extent)).reduce(b.min);
+  const [total] = mayBeEmpty(expr) ? b.if(b.lt(0, shortest()), guarded, () => [identity]) : [nest(0, identity)];
+  if (!rowWise) return settle(b, total, dtype);
+  if (dtype === "bool") return fn === "max" ? b.any(total) : b.not(b.any(b.not(total)));
+  return settle(b, b.reduceLanes(total, combine), dtype);
+}

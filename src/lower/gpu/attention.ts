@@ -1,0 +1,102 @@
+/**
+ * Attention with no score in memory. A thread keeps one query and its row of results in registers, and a workgroup
+ * brings keys and values through shared memory. The softmax is kept relative to the greatest score so far.
+ */
+
+import * as sz from "../../graph/size.ts";
+import { type Axis, axis, type Expr, type Kernel, type Product } from "../../kernel/kernel.ts";
+import { pointsOf } from "../../kernel/strides.ts";
+import type { Value } from "../../ssa/ssa.ts";
+import { compare, unary } from "../arithmetic.ts";
+import { lowerExpression } from "../expression.ts";
+import type { Grid, ShaderContext } from "./context.ts";
+import { QUAD, range, readWords, writeElement, writeWords } from "./words.ts";
+
+const QUERIES = 64;
+/** The keys in shared memory at a time. With their values, they fit the least that a GPU may have. */
+const KEYS = 32;
+/** The greatest score starts finite, so that a score of -∞ has a weight of 0 even if it comes first. */
+const LOWEST_FLOAT = -(2 - 2 ** -23) * 2 ** 127;
+
+/** The rows of an operand, one for each key, in shared memory from `base` on. */
+interface Table {
+  readonly operand: Expr;
+  readonly along: Axis;
+  readonly base: number;
+  readonly pitch: number;
+}
+
+export function attentionGrid({ axes, store }: Kernel, product: Product, attend: Expr<"attend">): Grid {
+  const [[queries, columns], [keys], [head]] = [axes.slice(-2), attend.axes, product.axes];
+  const [score, value] = attend.operands;
+  const pitchOf = ({ extent }: Axis): number => sz.roundUp(extent, QUAD) as number;
+  const keyTable: Table = { operand: product.operands[1], along: head, base: 0, pitch: pitchOf(head) };
+  const valueTable: Table = { operand: value, along: columns, base: KEYS * keyTable.pitch, pitch: pitchOf(columns) };
+  const blocks = [...axes.slice(0, -2), axis("block$", sz.ceilDiv(queries.extent, QUERIES))];
+
+  const lowerBlock = (c: ShaderContext): void => {
+    const { b } = c;
+    const exp = (x: Value): Value => unary(b, "exp", x, "float32");
+    const float = (literal: number): Value => b.constant("f32", literal);
+    const own = b.fma(c.variable("block$"), QUERIES, c.builtin("thread"));
+    c.share(valueTable.base + KEYS * valueTable.pitch);
+
+    c.atPoint([queries], b.min(own, c.size(sz.sub(queries.extent, 1))), () => {
+      const query = eachOf(c, head, () => lowerExpression(c, product.operands[0]));
+      const absorb = (key: Value, row: Value, state: readonly Value[]): readonly Value[] => {
+        const sum = readRow(c, keyTable, row).reduce((total, x, i) => b.fma(query[i], x, total), float(0));
+        c.accumulator = () => sum;
+        const here = c.atPoint([keys], key, () => lowerExpression(c, score));
+        const rescaled = (): Value[] => {
+          const scale = exp(b.sub(state[0], here));
+          return [here, ...state.slice(1).map((x) => b.mul(x, scale))];
+        };
+        const [peak, total, ...sums] = b.if(compare(b, "less", state[0], here, "float32"), rescaled, () => state);
+        const weight = exp(b.sub(here, peak));
+        return [peak, b.add(total, weight), ...readRow(c, valueTable, row).map((x, i) => b.fma(weight, x, sums[i]))];
+      };
+
+      const start = [float(LOWEST_FLOAT), float(0), ...range(columns.extent as number).map(() => float(0))];
+      const [, total, ...sums] = b.for(0, c.size(keys.extent), KEYS, start, (first, carried) => {
+        const count = b.min(b.sub(c.size(keys.extent), first), KEYS);
+        for (const table of [keyTable, valueTable]) fill(c, table, keys, first, count);
+        c.barrier();
+        const next = b.for(0, count, 1, carried, (row, state) => absorb(b.add(first, row), row, state));
+        c.barrier();
+        return next;
+      });
+      const scale = b.div(1, total);
+      c.where(b.lt(own, c.size(queries.extent)), () =>
+        eachOf(c, columns, (i) => writeElement(b, 0, "float32", c.size(store.offset), b.mul(sums[i], scale))),
+      );
+    });
+  };
+  return {
+    threads: QUERIES,
+    groups: pointsOf(blocks),
+    counts: [queries.extent, keys.extent],
+    lower: (c, group) => c.atPoint(blocks, group, () => lowerBlock(c)),
+  };
+}
+
+/** Unrolls an axis of known size. */
+function eachOf<T>(c: ShaderContext, along: Axis, build: (position: number) => T): T[] {
+  return range(along.extent as number).map((i) => c.atPoint([along], c.b.word(i), () => build(i)));
+}
+
+function fill(c: ShaderContext, { operand, along, base, pitch }: Table, keys: Axis, first: Value, count: Value): void {
+  const { b } = c;
+  const rows = axis("row$", KEYS);
+  b.for(c.builtin("thread"), b.mul(count, along.extent as number), QUERIES, [], (cell) =>
+    c.atPoint([rows, along], cell, () => {
+      const row = c.variable(rows.name);
+      const element = c.atPoint([keys], b.add(first, row), () => lowerExpression(c, operand));
+      writeWords(b, "shared", b.fma(row, pitch, b.add(c.variable(along.name), base)), [b.bitcast(element, "i32")]);
+    }),
+  );
+}
+
+function readRow({ b }: ShaderContext, { along, base, pitch }: Table, row: Value): Value[] {
+  const words = readWords(b, "shared", b.fma(row, pitch, base), pitch);
+  return words.slice(0, along.extent as number).map((word) => b.bitcast(word, "f32"));
+}

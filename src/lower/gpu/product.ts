@@ -1,0 +1,197 @@
+/**
+ * Matrix products and convolutions on a GPU. The axes that one operand alone moves with are its side of a matrix
+ * product, and the summed axes the depth. A workgroup brings a slab of each operand into shared memory, from which every
+ * thread sums a square of results in registers.
+ */
+
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { type Axis, type Expr, type Kernel, loadsUnder, type Product, sidesOf } from "../../kernel/kernel.ts";
+import { dominant, nominalStride, pointsOf } from "../../kernel/strides.ts";
+import type { GpuTarget } from "../../ssa/shader.ts";
+import type { Value } from "../../ssa/ssa.ts";
+import { lowerExpression } from "../expression.ts";
+import { registerType } from "../numbers.ts";
+import type { Grid, ShaderContext } from "./context.ts";
+import { lowerStore } from "./store.ts";
+import { QUAD, range, readWords, writeWords } from "./words.ts";
+
+interface Side {
+  readonly operand: Expr;
+  readonly axes: readonly Axis[];
+  /** The threads of a workgroup along it. */
+  readonly threads: number;
+}
+
+interface Tiling {
+  /** Rows, then columns. The result is contiguous along the columns. */
+  readonly sides: readonly Side[];
+  /** A thread's square is this many quads wide. */
+  readonly quads: number;
+  /** The terms in a slab. Both slabs fit the least shared memory that a GPU may have. */
+  readonly depth: number;
+}
+
+/** A square of 8 reads half as much shared memory for each term as one of 4, if there are tiles to fill the GPU. */
+const MIN_LARGE_TILES = 128;
+const [WIDE, NARROW] = [16, 8];
+
+export function productGrids(kernel: Kernel, product: Product, target: GpuTarget): Grid[] {
+  const sides = sidesOf(kernel.axes, product.operands).map((axes, i): Side => {
+    const isNarrow = sz.interval(pointsOf(axes))[1] <= NARROW * QUAD;
+    return { operand: product.operands[i], axes, threads: isNarrow ? NARROW : WIDE };
+  });
+  const innermost = ({ axes }: Side): number => kernel.axes.indexOf(axes[axes.length - 1]);
+  sides.sort((a, b) => innermost(a) - innermost(b));
+  const threads = sides[0].threads * sides[1].threads;
+  if (threads > target.threads) sides[0] = { ...sides[0], threads: NARROW };
+
+  const small = tiledGrid(kernel, product, { sides, quads: 1, depth: 16 });
+  if (sides.some((side) => side.threads === NARROW)) return [small];
+  const large = tiledGrid(kernel, product, { sides, quads: 2, depth: 8 });
+  const filled = sides.map(({ axes }) => sz.sub(pointsOf(axes), 2 * QUAD * WIDE));
+  return [{ ...large, margin: filled.reduce(sz.min, sz.sub(large.groups, MIN_LARGE_TILES)) }, small];
+}
+
+function tiledGrid(kernel: Kernel, product: Product, tiling: Tiling): Grid {
+  const { sides, quads } = tiling;
+  const batch = kernel.axes.filter((axis) => !sides.some(({ axes }) => axes.includes(axis)));
+  const tiles = sides.map(({ axes, threads }, i): Axis => {
+    const [name, extent] = [`tile$${i}`, sz.ceilDiv(pointsOf(axes), threads * quads * QUAD)];
+    return { name, extent, index: sz.index(name, extent) };
+  });
+  const counts: Size[] = [product.axes, ...sides.map(({ axes }) => axes)].map(pointsOf);
+  return {
+    threads: sides[0].threads * sides[1].threads,
+    groups: pointsOf([...batch, ...tiles]),
+    counts,
+    lower: (c, group) =>
+      c.atPoint([...batch, ...tiles], group, () => {
+        const corner = sides.map(({ threads }, i) => c.b.mul(c.variable(tiles[i].name), threads * quads * QUAD));
+        finish(c, kernel, tiling, corner, accumulate(c, product, tiling, corner));
+      }),
+  };
+}
+
+/** This thread's place among the workgroup's rows and columns of threads. */
+function placeOf(c: ShaderContext, { sides }: Tiling): Value[] {
+  const thread = c.builtin("thread");
+  return [c.b.ushr(thread, Math.log2(sides[1].threads)), c.b.and(thread, sides[1].threads - 1)];
+}
+
+/** This thread's sums, row by row. Its quads are a workgroup's width apart, so that neighbours read neighbouring words. */
+function accumulate(c: ShaderContext, product: Product, tiling: Tiling, corner: readonly Value[]): readonly Value[] {
+  const { b } = c;
+  const { sides, quads, depth } = tiling;
+  const type = registerType(product.operands[0].dtype);
+  const place = placeOf(c, tiling);
+  // A slab is `depth` lines. Their padding spreads a column over the banks of shared memory.
+  const pitches = sides.map(({ threads }) => (threads * quads + 1) * QUAD);
+  const bases = [0, depth * pitches[0]];
+  c.share(depth * (pitches[0] + pitches[1]));
+
+  const multiply = (start: readonly Value[]): readonly Value[] =>
+    b.for(0, depth, 1, start, (line, sums) => {
+      const [rows, columns] = sides.map(({ threads }, i) =>
+        range(quads).flatMap((quad) => {
+          const first = b.fma(line, pitches[i], b.fma(place[i], QUAD, bases[i] + quad * threads * QUAD));
+          return readWords(b, "shared", first, QUAD).map((word) => b.bitcast(word, type));
+        }),
+      );
+      return sums.map((sum, i) => b.fma(rows[Math.floor(i / columns.length)], columns[i % columns.length], sum));
+    });
+
+  // Each trip asks memory for the next slab before it multiplies the present one, which hides the wait.
+  const zeros = range((quads * QUAD) ** 2).map(() => b.constant(type, 0));
+  return b.for(0, c.size(sz.add(pointsOf(product.axes), depth)), depth, zeros, (term, sums) => {
+    const fetched = sides.map((side, i) => fetchSlab(c, product, tiling, side, corner[i], term));
+    const next = b.if(
+      b.lt(0, term),
+      () => multiply(sums),
+      () => sums,
+    );
+    c.barrier();
+    for (const [i, elements] of fetched.entries()) {
+      for (const { line, across, value } of elements) {
+        writeWords(b, "shared", b.fma(line, pitches[i], b.add(across, bases[i])), [b.bitcast(value, "i32")]);
+      }
+    }
+    c.barrier();
+    return next;
+  });
+}
+
+interface SlabElement {
+  readonly line: Value;
+  readonly across: Value;
+  readonly value: Value;
+}
+
+/** This thread's share of a slab. Beyond the last term it is 0, and beyond the last row it repeats that row. */
+function fetchSlab(
+  c: ShaderContext,
+  { axes: summed }: Product,
+  { sides, quads, depth }: Tiling,
+  { operand, axes, threads }: Side,
+  corner: Value,
+  term: Value,
+): SlabElement[] {
+  const { b } = c;
+  const [width, workers, thread] = [threads * quads * QUAD, sides[0].threads * sides[1].threads, c.builtin("thread")];
+  const offsets = loadsUnder([operand]).map(({ offset }) => offset);
+  const offset = dominant(offsets, [...axes, ...summed]);
+  const runsDeep = nominalStride(offset, summed[summed.length - 1]) < nominalStride(offset, axes[axes.length - 1]);
+  const period = runsDeep ? depth : width;
+  const [lastRow, lastTerm] = [axes, summed].map((nest) => c.size(sz.sub(pointsOf(nest), 1)));
+  return range((width * depth) / workers).map((turn) => {
+    const [fast, slow] = [
+      b.and(thread, period - 1),
+      b.add(b.ushr(thread, Math.log2(period)), (turn * workers) / period),
+    ];
+    const [line, across] = runsDeep ? [fast, slow] : [slow, fast];
+    const deep = b.add(term, line);
+    const element = c.atPoint(axes, b.min(b.add(corner, across), lastRow), () =>
+      c.atPoint(summed, b.min(deep, lastTerm), () => lowerExpression(c, operand)),
+    );
+    return { line, across, value: b.select(b.le(deep, lastTerm), element, 0) };
+  });
+}
+
+/** The sums pass through shared memory, so that the epilogue is one loop, and its threads touch neighbouring columns. */
+function finish(
+  c: ShaderContext,
+  kernel: Kernel,
+  tiling: Tiling,
+  corner: readonly Value[],
+  sums: readonly Value[],
+): void {
+  const { b } = c;
+  const { sides, quads } = tiling;
+  const [height, width] = sides.map(({ threads }) => threads * QUAD);
+  const [[down, along], thread] = [placeOf(c, tiling), c.builtin("thread")];
+  c.share(height * width);
+  b.for(0, quads ** 2, 1, [], (quadrant) => {
+    for (const part of range(quads ** 2)) {
+      b.if(b.eq(quadrant, part), () => {
+        for (const row of range(QUAD)) {
+          const first = ((Math.floor(part / quads) * QUAD + row) * quads + (part % quads)) * QUAD;
+          const words = sums.slice(first, first + QUAD).map((sum) => b.bitcast(sum, "i32"));
+          writeWords(b, "shared", b.fma(b.fma(down, QUAD, row), width, b.mul(along, QUAD)), words);
+        }
+      });
+    }
+    c.barrier();
+    const top = b.fma(b.ushr(quadrant, Math.log2(quads)), height, corner[0]);
+    const column = b.add(b.fma(b.and(quadrant, quads - 1), width, corner[1]), b.and(thread, width - 1));
+    const [rows, columns] = sides.map(({ axes }) => c.size(pointsOf(axes)));
+    const end = b.select(b.lt(column, columns), b.mul(b.min(b.sub(rows, top), height), width), 0);
+    c.atPoint(sides[1].axes, column, () =>
+      b.for(thread, end, sides[0].threads * sides[1].threads, [], (cell) => {
+        const sum = b.bitcast(readWords(b, "shared", cell, 1)[0], sums[0].type);
+        c.accumulator = () => sum;
+        c.atPoint(sides[0].axes, b.add(top, b.ushr(cell, Math.log2(width))), () => lowerStore(c, kernel));
+      }),
+    );
+    c.barrier();
+  });
+}

@@ -1,0 +1,84 @@
+/** A kernel as a compute shader. */
+
+import { TensorkilnError } from "../../error.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { expressionsOf, type Kernel, signatureOf } from "../../kernel/kernel.ts";
+import { nameKernel } from "../../kernel/print.ts";
+import { SsaBuilder } from "../../ssa/builder.ts";
+import type { GpuTarget, Shader } from "../../ssa/shader.ts";
+import type { Value } from "../../ssa/ssa.ts";
+import { splitWideIntegers } from "../../ssa/wide-integers.ts";
+import { attentionGrid } from "./attention.ts";
+import { type Grid, ShaderContext } from "./context.ts";
+import { pointGrid } from "./points.ts";
+import { productGrids } from "./product.ts";
+import { asScan, reductionGrid, scanGrid } from "./rows.ts";
+import { CLOCK, CLOCK_WORDS, LAUNCH, STATUS_WORDS } from "./status.ts";
+import { addWide, update } from "./words.ts";
+
+/** A dispatch has at most 65,535 workgroups along an axis, so more than this are folded into rows of this many. */
+export const GROUPS_PER_ROW = 32768;
+
+export interface LoweredShader {
+  /** Its bindings are the kernel's buffers, and then the run's status if it `usesStatus`. */
+  readonly shader: Shader;
+  readonly parameters: readonly Size[];
+  readonly usesStatus: boolean;
+}
+
+/** The ways to run a kernel. The first whose margin allows is the best. */
+export function gridsOf(kernel: Kernel, target: GpuTarget): Grid[] {
+  const { contraction, store } = kernel;
+  const expressions = expressionsOf(kernel);
+  if (!(target.float64 && target.int64) && expressions.some(({ dtype }) => dtype === "float64")) {
+    throw new TensorkilnError("unsupported", "this GPU has no float64; cast to float32, or use the cpu device");
+  }
+  if (contraction) {
+    return store.value.kind === "attend"
+      ? [attentionGrid(kernel, contraction, store.value)]
+      : productGrids(kernel, contraction, target);
+  }
+  const reductions = expressions.filter((expr) => expr.kind === "reduce");
+  if (reductions.length > 0) return [reductionGrid(kernel, reductions, target)];
+  const scan = asScan(kernel);
+  return [scan ? scanGrid(kernel, scan, target) : pointGrid(kernel, target)];
+}
+
+export function lowerShader(kernel: Kernel, grid: Grid, target: GpuTarget, clocked = false): LoweredShader {
+  const b = new SsaBuilder(target);
+  const c = new ShaderContext(b, kernel, target);
+  const group = b.fma(c.builtin("groupY"), GROUPS_PER_ROW, c.builtin("groupX"));
+  const lower = (): void => grid.lower(c, group);
+  const body = clocked ? (): void => withClock(c, lower) : lower;
+  // Only the last of several rows has workgroups to spare.
+  if (sz.interval(grid.groups)[1] <= GROUPS_PER_ROW) body();
+  else c.where(b.lt(group, c.size(grid.groups)), body);
+  b.return(0);
+
+  const fn = b.finish(nameKernel(kernel), []);
+  const { parameters, sharedWords, usesStatus } = c;
+  const writable = signatureOf(kernel).buffers.map((_, binding) => binding === 0);
+  const shader: Shader = {
+    fn: target.int64 ? fn : splitWideIntegers(fn, target),
+    threads: grid.threads,
+    sharedWords,
+    parameters: parameters.length,
+    writable: usesStatus ? [...writable, true] : writable,
+  };
+  return { shader, parameters, usesStatus };
+}
+
+/** The first thread of each workgroup adds its ticks to its launch's record. A difference survives one wrap. */
+function withClock(c: ShaderContext, lower: () => void): void {
+  const { b } = c;
+  const now = (): Value => b.intrinsic({ name: "clock" }, [], ["i32"])[0];
+  const started = now();
+  lower();
+  const ticks = b.and(b.sub(now(), started), 2 ** c.target.clockBits - 1);
+  const record = b.fma(c.size(sz.symbol(LAUNCH)), CLOCK_WORDS, STATUS_WORDS);
+  c.where(b.eq(c.builtin("thread"), 0), () => {
+    update(b, c.status(), "add", b.add(record, CLOCK.groups), 1);
+    addWide(b, c.status(), b.add(record, CLOCK.ticksLow), ticks, 0);
+  });
+}

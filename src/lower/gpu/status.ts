@@ -1,0 +1,14 @@
+/** The status buffer, through which the shaders of a run report to the host. It starts as zeros. */
+
+/** Positions in words. The first thread to meet a bad index sets `failed`, and fills in the rest. */
+export const STATUS = { failed: 0, launch: 1, position: 2, indexLow: 3, indexHigh: 4, size: 5 } as const;
+
+export const STATUS_WORDS = 8;
+
+/** Clocked shaders keep this record for each launch, after the status: its workgroups, and their ticks in 64 bits. */
+export const CLOCK = { groups: 0, ticksLow: 1, ticksHigh: 2 } as const;
+
+export const CLOCK_WORDS = 4;
+
+/** The symbol whose value is the number of the launch that a dispatch belongs to. */
+export const LAUNCH = "launch$";

@@ -1,0 +1,51 @@
+/** A kernel's store on a GPU: plain, or a scatter's update, which other threads may be making at the same place. */
+
+import { bytesOf, isFloat } from "../../graph/dtype.ts";
+import type { Combiner } from "../../graph/primitives.ts";
+import type { Kernel } from "../../kernel/kernel.ts";
+import type { Value } from "../../ssa/ssa.ts";
+import { binary } from "../arithmetic.ts";
+import { lowerExpression } from "../expression.ts";
+import type { ShaderContext } from "./context.ts";
+import * as words from "./words.ts";
+
+export function lowerStore(c: ShaderContext, kernel: Kernel): void {
+  const { b } = c;
+  const { buffer, offset, value, position, combine, guard } = kernel.store;
+  const { dtype } = buffer;
+  if (position) lowerExpression(c, position);
+  // An update that is overwritten may still hold a bad index, so it is computed whatever the guard says.
+  const [x, element] = [lowerExpression(c, value), c.size(offset)];
+  const write = (result: Value): void => words.writeElement(b, 0, dtype, element, result);
+  if (guard) c.where(lowerExpression(c, guard), () => write(x));
+  else if (!combine) write(x);
+  else if (isContended(kernel)) combineAtomically(c, kernel, combine, element, x);
+  else write(binary(b, combine, words.readElement(b, 0, dtype, element, true), x, dtype));
+}
+
+/** Scheduling leaves a 64-bit scatter that has no atomic form with a serial axis, or with one update for each line. */
+function isContended({ store: { buffer, combine } }: Kernel): boolean {
+  return bytesOf(buffer.dtype) <= 4 || (combine === "add" && !isFloat(buffer.dtype));
+}
+
+function combineAtomically(c: ShaderContext, kernel: Kernel, fn: Combiner, element: Value, x: Value): void {
+  const { b } = c;
+  const { dtype } = kernel.store.buffer;
+  if (bytesOf(dtype) === 8) {
+    const [low, high] = words.toWords(b, x);
+    words.addWide(b, 0, b.shl(element, 1), low, high);
+  } else if (fn !== "mul" && (dtype === "int32" || (dtype === "uint32" && fn === "add"))) {
+    words.update(b, 0, fn, element, x);
+  } else if (fn === "add" && dtype === "float32" && c.target.floatAtomics) {
+    words.update(b, 0, "addFloat", element, x);
+  } else {
+    const { word, shift } = words.fieldOf(b, dtype, element);
+    b.loop([words.update(b, 0, "load", word)], ([expected]) => {
+      const joined = binary(b, fn, words.extract(b, dtype, expected, shift), x, dtype);
+      const others = b.and(expected, words.othersMask(b, dtype, shift));
+      const replacement = b.or(others, words.deposit(b, dtype, joined, shift));
+      const found = words.update(b, 0, "compareExchange", word, expected, replacement);
+      return { next: [found], repeat: b.ne(found, expected) };
+    });
+  }
+}

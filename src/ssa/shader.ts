@@ -1,0 +1,101 @@
+/**
+ * The SSA on a GPU. A shader is a function that every thread of every workgroup runs. Its values are scalars and it has
+ * no addresses, calls or early returns: memory is arrays of 32-bit words, which it reaches through intrinsics.
+ */
+
+import type { SsaFunction, Target } from "./ssa.ts";
+
+/** What lowering needs to know of a GPU. Where a feature is absent, no shader uses it. */
+export interface GpuTarget extends Target {
+  /** The most threads in a workgroup: a power of two, and at least 128. */
+  readonly threads: number;
+  /** The words of shared memory in a workgroup, at least 4096. */
+  readonly sharedWords: number;
+  /** The most buffers in one shader, at least 8. */
+  readonly bindings: number;
+  readonly int64: boolean;
+  readonly float64: boolean;
+  readonly subgroups: boolean;
+  /** Whether it has `addFloat`. */
+  readonly floatAtomics: boolean;
+  /** Whether it has `widenHalf`. */
+  readonly widensHalves: boolean;
+  /** Whether it has `cubeFace`. */
+  readonly cubeFaces: boolean;
+  /** How many of the low bits of `clock` count before it wraps, up to 32. With 0 there is no clock. */
+  readonly clockBits: number;
+}
+
+/** What every GPU has. */
+export const MINIMAL_GPU: GpuTarget = {
+  lanes: 1,
+  registers: 64,
+  word: "i32",
+  partialNarrowAccess: false,
+  loadsFirst: false,
+  dotsQuads: false,
+  prefetches: false,
+  threads: 128,
+  sharedWords: 4096,
+  bindings: 8,
+  int64: false,
+  float64: false,
+  subgroups: false,
+  floatAtomics: false,
+  widensHalves: false,
+  cubeFaces: false,
+  clockBits: 0,
+};
+
+export const isGpu = (target: Target): target is GpuTarget => "bindings" in target;
+
+/** A buffer, by its place among a shader's bindings, or the workgroup's shared memory. */
+export type Memory = number | "shared";
+
+/**
+ * Relaxed atomic operations on a word of a buffer, each of which gives the old value. `min` and `max` are signed.
+ * `compareExchange(expected, replacement)` never fails spuriously. `addFloat` takes an `f32`, and has no result.
+ */
+export type Update = "load" | "add" | "and" | "or" | "min" | "max" | "compareExchange" | "addFloat";
+
+/**
+ * `thread` numbers the threads of a workgroup, and `subgroup` its `subgroupCount` subgroups. `elected` is a `bool` that is
+ * true in one thread of each subgroup.
+ */
+export type Builtin = "thread" | "groupX" | "groupY" | "subgroup" | "subgroupCount" | "elected";
+
+/** Operands and results are `i32` unless a comment says otherwise. */
+export type ShaderOperation =
+  | { readonly name: "builtin"; readonly builtin: Builtin }
+  /** One of the words that a dispatch passes to all its threads. */
+  | { readonly name: "parameter"; readonly position: number }
+  /** (index) to one word or four. The index of four is a multiple of four. */
+  | { readonly name: "read"; readonly memory: Memory }
+  /** (index, one word or four), likewise. */
+  | { readonly name: "write"; readonly memory: Memory }
+  /** (index, ...operands). */
+  | { readonly name: "update"; readonly memory: number; readonly action: Update }
+  /** Waits for the whole workgroup, whose writes to shared memory are then visible. Control flow must be uniform. */
+  | { readonly name: "barrier" }
+  /** Combines a value over the subgroup, in uniform control flow: the sum of `i32` or `f32`, or a signed extremum. */
+  | { readonly name: "subgroupReduce"; readonly fn: "add" | "min" | "max" }
+  /** (x, y, z) to the face and the two coordinates of a cube map, all `f32`. */
+  | { readonly name: "cubeFace" }
+  /** The low word of a counter of the subgroup's cycles. */
+  | { readonly name: "clock" };
+
+/** Whether an operation matters even if nothing uses its results. */
+export const hasEffect = ({ name }: ShaderOperation): boolean =>
+  name === "write" || name === "update" || name === "barrier";
+
+export interface Shader {
+  /** It has no parameters, and its one `return` comes last. */
+  readonly fn: SsaFunction;
+  /** In a workgroup. */
+  readonly threads: number;
+  readonly sharedWords: number;
+  /** How many words a dispatch passes. */
+  readonly parameters: number;
+  /** For each buffer, whether the shader may change it. A dispatch binds no such buffer twice. */
+  readonly writable: readonly boolean[];
+}
