@@ -10,17 +10,17 @@ let warned = false;
 /** `source` is the body of a function that returns the handler of messages. It travels as a blob, so no file is hosted. */
 export function startHelper(source: string): Helper {
   const program = `const handle = (() => {${source}})(); onmessage = ({ data }) => handle(data);`;
-  const url = URL.createObjectURL(new Blob([program], { type: "text/javascript" }));
   try {
+    const url = URL.createObjectURL(new Blob([program], { type: "text/javascript" }));
     const worker = new Worker(url, { name: "tensorkiln" });
+    URL.revokeObjectURL(url);
     // A script that was refused gives a plain event. One that threw gives an ErrorEvent, which the browser reports.
     worker.addEventListener("error", (event) => event instanceof ErrorEvent || warnOfRefusal());
     return { send: (message) => worker.postMessage(message) };
   } catch {
+    // A service worker can start no workers, and trusted types refuse the URL.
     warnOfRefusal();
     return { send: () => {} };
-  } finally {
-    URL.revokeObjectURL(url);
   }
 }
 
