@@ -2,7 +2,8 @@
 
 import { availableParallelism, cpus } from "node:os";
 import { Command, Option } from "commander";
-import { counted, table } from "../src/cli/report.ts";
+import { counted } from "../src/formats/quantities.ts";
+import { table } from "../src/cli/report.ts";
 import { compare, type DeviceName, type Method, PEERS, type Row } from "./compare.ts";
 import { Laboratory } from "./laboratory.ts";
 import { formatProgress, formatResults, geometricMeans } from "./results.ts";

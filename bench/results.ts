@@ -1,6 +1,7 @@
 /** The benchmark's results as tables. */
 
-import { formatBytes, formatMs, section, table } from "../src/cli/report.ts";
+import { formatBytes, formatMs } from "../src/formats/quantities.ts";
+import { section, table } from "../src/cli/report.ts";
 import { type DeviceName, PEERS, type Row, type Side } from "./compare.ts";
 import { WORKLOADS } from "./workloads.ts";
 

@@ -1,8 +1,9 @@
 /** `tensorkiln bench`. */
 
+import { counted, formatBytes, formatMs } from "../formats/quantities.ts";
 import type { KernelReport } from "../runtime/device.ts";
 import { peakMemoryBytes, quantile } from "./measuring.ts";
-import { counted, formatBytes, formatMs, type Report, section, table } from "./report.ts";
+import { type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
 
 /** V8 optimises JavaScript and Wasm in the background, so the first runs are slow. */
@@ -41,7 +42,8 @@ export async function bench(model: string, options: Setup & { readonly runs?: nu
   const latencyMs = { min: quantile(times, 0), median: quantile(times, 0.5), p90: quantile(times, 0.9) };
 
   const { kernels: launches, arenaBytes } = runner.explain(args);
-  const profiles = Array.from({ length: PROFILED_RUNS }, () => runner.profile(args));
+  const profiles: number[][] = [];
+  while (profiles.length < PROFILED_RUNS) profiles.push(await runner.profile(args));
   const kernels = launches.map((kernel, i) => ({
     ...kernel,
     ms: quantile(

@@ -4,12 +4,13 @@ import { extname } from "node:path";
 import { TensorkilnError } from "../error.ts";
 import { totalLength } from "../formats/bytes.ts";
 import { writeAtomically } from "../formats/files-node.ts";
+import { formatBytes } from "../formats/quantities.ts";
 import { encodeProgram } from "../formats/saved/binary.ts";
 import { hashOf } from "../formats/saved/hash.ts";
 import { programToJson } from "../formats/saved/json.ts";
 import { requireSupported } from "../onnx/support.ts";
 import { readSource } from "../program/read.ts";
-import { formatBytes, type Report } from "./report.ts";
+import type { Report } from "./report.ts";
 
 export async function convert(model: string, path: string): Promise<Report> {
   const extension = extname(path).toLowerCase();

@@ -1,7 +1,8 @@
 /** `tensorkiln devices`. */
 
+import { counted } from "../formats/quantities.ts";
 import { listDevices, resolveThreads } from "../runtime/devices.ts";
-import { counted, type Report, table } from "./report.ts";
+import { type Report, table } from "./report.ts";
 
 export async function devices(): Promise<Report> {
   const [statuses, threads] = [listDevices(), resolveThreads(undefined)];

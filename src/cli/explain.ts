@@ -1,9 +1,10 @@
 /** `tensorkiln explain`. */
 
+import { counted, formatBytes } from "../formats/quantities.ts";
 import { formatSource } from "../formats/source-text.ts";
 import { readSource } from "../program/read.ts";
 import type { Stage } from "../runtime/device.ts";
-import { counted, formatBytes, type Report, section, table } from "./report.ts";
+import { type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
 
 export async function explain(model: string, options: Setup & { readonly stage?: Stage | "source" }): Promise<Report> {

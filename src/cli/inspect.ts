@@ -1,13 +1,14 @@
 /** `tensorkiln inspect`. It reads a model without compiling it, so it works on one that cannot run. */
 
 import { totalLength } from "../formats/bytes.ts";
+import { counted, formatBytes } from "../formats/quantities.ts";
 import { formatDeclared } from "../formats/source-text.ts";
 import { countOf } from "../graph/data.ts";
 import { DTYPES } from "../graph/dtype.ts";
 import { allGraphs, isTensor, type SourceValue } from "../graph/source.ts";
 import { findUnsupported } from "../onnx/support.ts";
 import { readSource } from "../program/read.ts";
-import { counted, formatBytes, type Report, section, table } from "./report.ts";
+import { type Report, section, table } from "./report.ts";
 
 export async function inspect(model: string): Promise<Report> {
   const source = await readSource(model);

@@ -1,13 +1,12 @@
 /** What `run`, `bench` and `explain` begin with: a model on a device, and arguments for it. */
 
 import { TensorkilnError } from "../error.ts";
-import { allocate, byteLengthOf } from "../formats/bytes.ts";
 import { formatDeclared } from "../formats/source-text.ts";
-import { countOf, fromElements, type TensorData } from "../graph/data.ts";
-import { type DType, isFloat } from "../graph/dtype.ts";
+import type { TensorData } from "../graph/data.ts";
 import type { SourceValue } from "../graph/source.ts";
 import { readSource } from "../program/read.ts";
 import { Runner } from "../program/runner.ts";
+import { sampleTensor } from "../program/samples.ts";
 import { completeShapes } from "../program/signature.ts";
 import { openDevice, resolveThreads } from "../runtime/devices.ts";
 import { section, table } from "./report.ts";
@@ -31,7 +30,7 @@ export async function sampleArguments(inputs: readonly SourceValue[], setup: Set
   const shapes = new Map((setup.shape ?? []).map((argument) => parseShape(argument, inputs)));
   for (const [name, { shape }] of given) shapes.set(name, shape);
   return completeShapes(inputs, shapes, 1).map(
-    (shape, i) => given.get(inputs[i].name) ?? generate(inputs[i].dtype ?? "float32", shape),
+    (shape, i) => given.get(inputs[i].name) ?? sampleTensor(inputs[i].dtype ?? "float32", shape),
   );
 }
 
@@ -41,17 +40,6 @@ function parseShape(argument: string, inputs: readonly SourceValue[]): [string, 
     throw new TensorkilnError("argument", `--shape takes an input's name and sizes, as in name=1x128, not ${argument}`);
   }
   return [name, (text.match(/\d+/g) ?? []).map(Number)];
-}
-
-/** Floats are spread over [-1, 1) by the golden ratio. Integers are 0, which is a valid index, and booleans true. */
-function generate(dtype: DType, shape: readonly number[]): TensorData {
-  const bytes = allocate(byteLengthOf(dtype, shape));
-  if (!isFloat(dtype)) return { dtype, shape, bytes: dtype === "bool" ? bytes.fill(1) : bytes };
-  return fromElements(
-    dtype,
-    shape,
-    new Float64Array(countOf(shape)).map((_, i) => (((i + 1) * (1 + Math.sqrt(5))) % 2) - 1),
-  );
 }
 
 /** Runs something on sample arguments. A failure may be the sample's fault, so its error says what the sample was. */
