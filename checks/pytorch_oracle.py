@@ -47,6 +47,38 @@ def nested(h, table, order):
     return h
 
 
+def cube(directions):
+    x, y, z = directions.unbind(-1)
+    axis = 2 - directions.abs().flip(-1).argmax(-1, keepdim=True)
+    major = directions.gather(-1, axis)
+    face = 2 * axis + (major < 0)
+    sc = torch.stack([-z, z, x, x, x, -x], -1).gather(-1, face)
+    tc = torch.stack([-y, -y, z, -z, -y, -y], -1).gather(-1, face)
+    return face[..., 0], torch.cat([sc, tc], -1) / (2 * major.abs()) + 0.5
+
+
+def sample_cubemap(faces, directions):
+    """Gives each face a border of the nearest texels of the other faces, and leaves the rest to grid_sample."""
+    size = faces.shape[1]
+    steps = (2 * torch.arange(-1, size + 1, dtype=faces.dtype) + 1) / size - 1
+    t, s = torch.meshgrid(steps, steps, indexing="ij")
+    one = torch.ones_like(s)
+    planes = [(one, -t, -s), (-one, -t, s), (s, one, t), (s, -one, -t), (s, -t, one), (-s, -t, -one)]
+    centres = torch.stack([torch.stack(plane, -1) for plane in planes])
+    # A border texel is equally near to its own face's last texel and to the next face's first, and means the latter.
+    distances = torch.cdist(centres.clamp(-1, 1).reshape(6, -1, 3), centres[:, 1:-1, 1:-1].reshape(1, -1, 3))
+    own = torch.arange(6)[:, None, None] == torch.arange(6).repeat_interleave(size * size)
+    beyond_edge = ((s.abs() > 1) ^ (t.abs() > 1)).reshape(1, -1, 1)
+    distances = distances.masked_fill(own & beyond_edge, torch.inf)
+    nearest = distances < distances.amin(-1, keepdim=True) + 1e-6
+    bordered = (nearest.to(faces.dtype) / nearest.sum(-1, keepdim=True)) @ faces.flatten(0, 2)
+    images = bordered.reshape(6, size + 2, size + 2, -1).permute(0, 3, 1, 2)
+    face, place = cube(directions.reshape(-1, 3))
+    grid = ((2 * place - 1) * size / (size + 2)).expand(6, 1, -1, 2)
+    samples = F.grid_sample(images, grid, align_corners=False)[face, :, 0, torch.arange(len(face))]
+    return samples.reshape(*directions.shape[:-1], faces.shape[-1])
+
+
 def answer(case):
     inputs = [torch.tensor(x["values"], dtype=getattr(torch, x["dtype"])).reshape(x["shape"]) for x in case["inputs"]]
     floats = [x.requires_grad_() for x in inputs if x.is_floating_point()]

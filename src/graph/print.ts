@@ -42,7 +42,7 @@ export function nameOfOp(op: Op): string {
 }
 
 /** What a primitive says beyond its name and the types of its results. */
-function attributesOf(op: Op): string {
+export function attributesOf(op: Op): string {
   switch (op.kind) {
     case "constant":
       return formatElements(op.data);

@@ -11,6 +11,7 @@ export * from "./broadcast.ts";
 export * from "./checks.ts";
 export * from "./contraction.ts";
 export * from "./convolution.ts";
+export * from "./cube.ts";
 export * from "./elementwise.ts";
 export * from "./indexing.ts";
 export * from "./layout.ts";

@@ -7,6 +7,7 @@ import type { Size } from "../graph/size.ts";
 import type { Expr, Product } from "../kernel/kernel.ts";
 import type { Attention } from "./attention.ts";
 import { contractIndices, indicesKey, layoutIndices, linearize, ROLES, reduceIndices, Variables } from "./indexing.ts";
+import type { PlanBuffer } from "./plan.ts";
 import type { Traits } from "./traits.ts";
 import { offsetIn, type View } from "./view.ts";
 
@@ -26,6 +27,8 @@ export class Inliner {
   readonly variables: Variables = new Variables();
   /** The contraction that the `accumulator` in the expressions stands for. Fusion allows one at most. */
   product: Product | undefined;
+  /** The values that were found in memory, and where. */
+  readonly loaded: Map<Value, PlanBuffer> = new Map();
   private readonly settled: Settled;
   private readonly memo: Map<Value, Map<string, Expr>> = new Map();
 
@@ -57,7 +60,11 @@ export class Inliner {
     if (literal !== undefined) return { kind: "constant", dtype, operands: [], value: literal };
     const symbol = this.settled.symbolOf(value);
     if (symbol !== undefined) return { kind: "index", dtype, operands: [], size: symbol };
-    if (node === undefined || this.settled.viewOf(value)) return this.load(value, indices);
+    if (node === undefined || this.settled.viewOf(value)) {
+      const load = this.load(value, indices);
+      this.loaded.set(value, load.buffer as PlanBuffer);
+      return load;
+    }
     if (ROLES[node.op.kind] === "layout") return this.element(node.inputs[0], layoutIndices(node, indices));
 
     const attention = this.settled.attentions.get(value);

@@ -7,7 +7,7 @@ import type { Op, PlainKind } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
 import { recurrence, reductionScale, scatterScales, stepDerivatives } from "./combiners.ts";
-import { BINARY_PARTIALS, UNARY_PARTIALS } from "./partials.ts";
+import { BINARY_PARTIALS, cubePartial, UNARY_PARTIALS } from "./partials.ts";
 
 /** One use of a primitive, in the graph that the derivative is added to. */
 export interface Site<K extends PlainKind> {
@@ -68,6 +68,9 @@ const DERIVATIVES: { readonly [K in PlainKind]: Derivative<K> | null } = {
   select: elementwise(({ g, inputs: [mask] }, t, i) => (i === 1 ? ops.where(g, mask, t, 0) : ops.where(g, mask, 0, t))),
   cast: linear(({ g, inputs: [x] }, t) => g.cast(t, x.dtype)),
   bitcast: null,
+  cube: elementwise(({ g, op: { part }, inputs, output }, t, i) =>
+    part === "face" ? undefined : cubePartial(g, t, part, inputs, output, i),
+  ),
 
   reduce: {
     forward: summing(({ g, op, inputs: [x] }, t) => g.reduce("add", reductionScale(g, op, x)(t), op.axes)),

@@ -6,7 +6,7 @@
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
 import type { BinaryFunction, UnaryFunction } from "../graph/primitives.ts";
-import { add, div, equal, isNan, mul, or, sign, square, sub, where } from "../ops/index.ts";
+import { add, byFace, cube, div, equal, isNan, mul, or, sign, square, sub, where } from "../ops/index.ts";
 
 /** `y` is the function's result. `null` stands for a derivative of zero. */
 type UnaryPartial = ((g: Builder, t: Value, x: Value, y: Value) => Value) | null;
@@ -63,3 +63,21 @@ export const BINARY_PARTIALS: Readonly<Record<BinaryFunction, readonly [BinaryPa
   shiftLeft: [null, null],
   shiftRight: [null, null],
 };
+
+/** Of a cube map's `coordinate`, which is minor / (2·|major|) + ½, by one axis of the direction. The face stays put. */
+export function cubePartial(
+  g: Builder,
+  t: Value,
+  part: "s" | "t",
+  direction: readonly Value[],
+  coordinate: Value,
+  axis: number,
+): Value {
+  const face = cube(g, "face", direction);
+  const slope = byFace(g, face, ({ major, [part]: minor }) => {
+    if (axis === major[0]) return mul(g, sub(g, 0.5, coordinate), major[1]);
+    return g.full(t.dtype, t.shape, axis === minor[0] ? minor[1] / 2 : 0);
+  });
+  const major = byFace(g, face, (axes) => direction[axes.major[0]]);
+  return mul(g, t, div(g, slope, g.unary("abs", major)));
+}

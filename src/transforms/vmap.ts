@@ -48,6 +48,7 @@ const RULES: { readonly [K in PlainKind]: (op: Op<K>, size: Size, batched: reado
   select: same,
   cast: same,
   bitcast: same,
+  cube: same,
   reduce: (op) => ({ ...op, axes: op.axes.map(shift) }),
   cumulate: shiftAxis,
   contract: (op, _, batched) => {

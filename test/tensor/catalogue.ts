@@ -395,12 +395,19 @@ export const CONTROL = {
   ),
 };
 
+const CUBE_MAPS = {
+  cubeFaceIndex: entry("f[a,b,3]", (x) => x.cubeFaceIndex(), "cube(x)[0].float()"),
+  cubeFaceCoord: entry("f[a,b,3]", (x) => x.cubeFaceCoord(), "cube(x)[1]"),
+  sampleCubemap: entry("f[6,c,c,2] f[a,5,3]", (x, y) => x.sampleCubemap(y), "sample_cubemap(x, y)"),
+};
+
 export const CATALOGUE: Record<string, Entry> = {
   ...ELEMENTWISE,
   ...REDUCTIONS,
   ...LAYOUTS,
   ...INDEXING,
   ...LAYERS,
+  ...CUBE_MAPS,
   ...CONTROL,
 };
 

@@ -41,8 +41,8 @@ function agreeWithFiniteDifferences(entries: Record<string, Entry>, twice: Recor
 }
 
 /** The rules of these are more than compositions of others. */
-const { prod, cumulativeProd, scatterMax, maxPool1d } = CATALOGUE;
-const SUBTLE = { prod, cumulativeProd, scatterMax, maxPool1d, ...CONTROL };
+const { prod, cumulativeProd, scatterMax, maxPool1d, cubeFaceCoord } = CATALOGUE;
+const SUBTLE = { prod, cumulativeProd, scatterMax, maxPool1d, cubeFaceCoord, ...CONTROL };
 
 onDevices("derivatives", () => agreeWithFiniteDifferences(CATALOGUE, SUBTLE), ["reference"]);
 onDevices("derivatives", () => agreeWithFiniteDifferences({ ...INDEXING, ...CONTROL }, {}), COMPILED_DEVICES);

@@ -1,6 +1,7 @@
 /** Reads primitives from the attributes of source nodes. A saved file is untrusted, so every field is checked. */
 
 import { TensorkilnError } from "../../error.ts";
+import { CUBE_PARTS } from "../../graph/cube.ts";
 import { DTYPES } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import {
@@ -94,6 +95,7 @@ const READERS: { readonly [K in Kinds]: (f: Fields) => Omit<Op<K>, "kind"> } = {
   select: () => ({}),
   cast: (f) => ({ dtype: f.get("dtype", dtype) }),
   bitcast: (f) => ({ dtype: f.get("dtype", dtype) }),
+  cube: (f) => ({ part: f.get("part", oneOf(CUBE_PARTS)) }),
   reduce: (f) => ({ fn: f.get("fn", oneOf(COMBINERS)), axes: f.get("axes", integers) }),
   cumulate: (f) => ({ fn: f.get("fn", oneOf(COMBINERS)), axis: f.get("axis", integer) }),
   contract: (f) => {

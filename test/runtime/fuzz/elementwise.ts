@@ -1,5 +1,6 @@
 /** Random elementwise steps. */
 
+import { CUBE_PARTS } from "../../../src/graph/cube.ts";
 import { bytesOf, DTYPES, isFloat, isInteger } from "../../../src/graph/dtype.ts";
 import type { Value } from "../../../src/graph/graph.ts";
 import { inDomain } from "../../../src/graph/infer.ts";
@@ -100,6 +101,17 @@ const cast: Step = (d) => {
   return isExact(x) || isFloat(dtype) ? d.as(x, dtype) : undefined;
 };
 
+/** Rounding would move a direction between faces, so its components are exact. One is never 0, and nor is the major. */
+const cube: Step = (d) => {
+  const x = d.limited(d.asFloat(d.pick(isExact)), 64);
+  const [y, z] = [0, 1].map(() => d.limited(alike(d, x, true), 64).value);
+  if (!isExact(x)) return undefined;
+  const direction = d.random.shuffled([d.with("add", x.value, 0.5), y, z]);
+  const part = d.random.pick(CUBE_PARTS);
+  const [value] = d.g.emit({ kind: "cube", part }, direction);
+  return part === "face" ? d.term(value, 5) : d.term(value, 1, 2 * epsilonOf(value.dtype));
+};
+
 /** Adds each element's position along an axis, or the axis's size. */
 const position: Step = (d) => {
   const x = d.limited(d.asNumber(d.pickTensor()), 4096);
@@ -121,5 +133,6 @@ export const ELEMENTWISE_STEPS: [number, Step][] = [
   [1, (d) => d.term(comparison(d, d.pick(isExact)))],
   [3, select],
   [3, cast],
+  [0.5, cube],
   [1, position],
 ];
