@@ -1,7 +1,7 @@
 /** `tensorkiln bench`. */
 
 import { counted, formatBytes, formatMs } from "../formats/quantities.ts";
-import type { KernelReport } from "../runtime/device.ts";
+import type { KernelReport, KernelTime } from "../runtime/device.ts";
 import { peakMemoryBytes, quantile } from "./measuring.ts";
 import { type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
@@ -42,12 +42,12 @@ export async function bench(model: string, options: Setup & { readonly runs?: nu
   const latencyMs = { min: quantile(times, 0), median: quantile(times, 0.5), p90: quantile(times, 0.9) };
 
   const { kernels: launches, arenaBytes } = runner.explain(args);
-  const profiles: number[][] = [];
+  const profiles: KernelTime[][] = [];
   while (profiles.length < PROFILED_RUNS) profiles.push(await runner.profile(args));
   const kernels = launches.map((kernel, i) => ({
     ...kernel,
     ms: quantile(
-      profiles.map((profile) => profile[i]),
+      profiles.map((profile) => profile[i].ms),
       0.5,
     ),
   }));

@@ -7,7 +7,7 @@ import { expandOnnx } from "../onnx/expand.ts";
 import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
-import type { Device, Explanation, Stage } from "../runtime/device.ts";
+import type { Device, Explanation, KernelTime, Stage } from "../runtime/device.ts";
 import { decodeTraced, expandTraced } from "../tensor/traced/expand.ts";
 import { DOMAIN } from "../tensor/traced/format.ts";
 import { checkArgument } from "./signature.ts";
@@ -53,7 +53,7 @@ export class Runner {
     this.compiled.prepare(this.checked(args), { threads: this.threads, donated });
   }
 
-  profile(args: readonly TensorData[]): Promise<number[]> {
+  profile(args: readonly TensorData[]): Promise<KernelTime[]> {
     return this.compiled.profile(this.checked(args), { threads: this.threads });
   }
 

@@ -5,7 +5,7 @@ import type { TensorData } from "../graph/data.ts";
 import { MAX_SYMBOL } from "../graph/facts.ts";
 import type { Bindings } from "../graph/size.ts";
 import { admit, type Guards, type Source, specialize } from "../optimize/specialize.ts";
-import type { Call, Device, Executable, Explanation, Stage } from "./device.ts";
+import type { Call, Device, Executable, Explanation, KernelTime, Stage } from "./device.ts";
 
 export interface RunOptions {
   readonly threads: number;
@@ -47,7 +47,7 @@ export class Compiled {
     return executable.run(call, options.signal);
   }
 
-  profile(inputs: readonly TensorData[], options: RunOptions): Promise<number[]> {
+  profile(inputs: readonly TensorData[], options: RunOptions): Promise<KernelTime[]> {
     const [executable, call] = this.prepare(inputs, options);
     return executable.profile(call);
   }

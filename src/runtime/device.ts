@@ -3,6 +3,7 @@
 import type { TensorData } from "../graph/data.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { Bindings } from "../graph/size.ts";
+import type { Launch, Plan } from "../schedule/plan.ts";
 
 export interface Device {
   /** `native`, `wasm`, `reference`, `vulkan` or `webgpu`. */
@@ -34,13 +35,29 @@ export interface Executable {
    * change them at once. Rejects with the signal's reason when aborted.
    */
   run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]>;
-  /** Runs once, and gives the milliseconds spent in each of `explain`'s kernels. */
-  profile(call: Call): Promise<number[]>;
+  /** Runs once, and gives the time spent in each of `explain`'s kernels. */
+  profile(call: Call): Promise<KernelTime[]>;
   explain(bindings: Bindings): Explanation;
   /** The text of one stage of compilation. */
   listing(stage: Stage): string;
+  /** An `unsupported` error on a device that compiles nothing. */
+  blueprint(): Blueprint;
   /** Frees code and memory once the runs in flight have ended. */
   dispose(): void;
+}
+
+export interface KernelTime {
+  /** Over all of its launches. */
+  readonly ms: number;
+  /** How often it was launched: once for each trip of a loop, and never in a branch that was not taken. */
+  readonly count: number;
+}
+
+/** What the explorer lays open. The rest of that work is its own, so that a program that only runs never loads it. */
+export interface Blueprint {
+  readonly plan: Plan;
+  /** The later stages of one launch, as text. */
+  list(launch: Launch, name: string): { readonly ssa: string; readonly code: string };
 }
 
 export const STAGES = ["graph", "optimized", "plan", "kernels", "ssa", "code"] as const;

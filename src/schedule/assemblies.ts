@@ -28,6 +28,7 @@ export function schedulePad(s: Scheduler, node: Node<"pad">): View {
   const view = scheduleConcat(s, node);
   const { before, after, value } = node.op;
   const [[{ shape: inner }], [{ shape: outer, dtype }]] = [node.inputs, node.outputs];
+  s.origins.set(view.buffer, { value: node.outputs[0], loaded: new Map([[node.inputs[0], view.buffer]]) });
   for (const axis of inner.keys()) {
     // The borders of earlier axes have covered the corners.
     const starts = before.map((amount, other) => (other < axis ? amount : 0));
@@ -62,6 +63,7 @@ export function scheduleScatter(s: Scheduler, { op, inputs, outputs }: Node<"sca
     position,
     combine: op.fn === "replace" ? undefined : op.fn,
   };
+  s.origins.set(view.buffer, { value: outputs[0], loaded: inliner.loaded.set(base, view.buffer) });
   s.launch({ axes, serial: sz.nameOf(indices[op.axis]), store });
   return view;
 }
@@ -81,6 +83,7 @@ export function scheduleCumulate(s: Scheduler, { op, inputs: [x], outputs }: Nod
     const value: Expr = isFirst
       ? element
       : { kind: "binary", fn: op.fn, dtype: x.dtype, operands: [previous, element] };
+    s.origins.set(buffer, { value: outputs[0], loaded: inliner.loaded });
     s.launch({ axes, serial: sz.nameOf(indices[op.axis]), store: { buffer, offset: offsetIn(view, here), value } });
   }
   return view;

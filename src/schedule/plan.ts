@@ -2,6 +2,7 @@
 
 import type { Condition } from "../graph/condition.ts";
 import type { TensorData } from "../graph/data.ts";
+import type { Value } from "../graph/graph.ts";
 import type { Routine } from "../graph/routines.ts";
 import type { Size } from "../graph/size.ts";
 import type { Buffer, Kernel, Signature } from "../kernel/kernel.ts";
@@ -32,6 +33,14 @@ export interface Launch extends Signature {
   readonly buffers: readonly PlanBuffer[];
   /** Equal for launches that can share code. */
   readonly key: string;
+  /** Undefined for a launch that only prepares memory for another. Nothing but the explorer reads it. */
+  readonly origin: Origin | undefined;
+}
+
+/** The part of the graph that a launch computes: all that lies between a value and those that are loaded for it. */
+export interface Origin {
+  readonly value: Value;
+  readonly loaded: ReadonlyMap<Value, PlanBuffer>;
 }
 
 export type Step =

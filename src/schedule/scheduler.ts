@@ -12,7 +12,7 @@ import { byStride, dominant } from "../kernel/strides.ts";
 import type { Attention } from "./attention.ts";
 import { Inliner, type Settled } from "./inline.ts";
 import type { Packer } from "./packing.ts";
-import type { Launch, PlanBuffer, Step, Storage } from "./plan.ts";
+import type { Launch, Origin, PlanBuffer, Step, Storage } from "./plan.ts";
 import { findTraits, type Traits } from "./traits.ts";
 import { type Destination, denseView, type Order, offsetIn, sameView, type View } from "./view.ts";
 
@@ -35,6 +35,8 @@ export class Scheduler implements Settled, Packer {
   readonly destinations: Map<Value, Destination> = new Map();
   /** The symbols that get their values during a run. */
   readonly runSymbols: Set<string> = new Set();
+  /** What the next launch into each buffer computes. */
+  readonly origins: Map<PlanBuffer, Origin> = new Map();
   /** Where `emit` appends. */
   private steps: Step[] = [];
   private readonly strategy: Strategy;
@@ -119,16 +121,16 @@ export class Scheduler implements Settled, Packer {
     const inliner = new Inliner(this);
     const { axes, indices } = inliner.variables.over(value.shape, "i");
     const element = inliner.element(value, indices);
-    const { product } = inliner;
+    const { product, loaded } = inliner;
     /** The tensor's axes, in the order of the kernel's. A split axis goes where its innermost part does. */
     const orderOf = (nest: readonly Axis[]): Order => {
       const place = (index: Size): number => nest.findLastIndex(({ name }) => unsplitName(name) === sz.nameOf(index));
       return [...indices.keys()].sort((a, b) => place(indices[a]) - place(indices[b]));
     };
-    const into = (view: View): Kernel => ({
-      axes,
-      store: { buffer: view.buffer, offset: offsetIn(view, indices), value: element },
-    });
+    const into = (view: View): Kernel => {
+      this.origins.set(view.buffer, { value, loaded });
+      return { axes, store: { buffer: view.buffer, offset: offsetIn(view, indices), value: element } };
+    };
 
     if (product) {
       const trial = { ...into(this.dense(value, { kind: "arena" })), contraction: product };
@@ -163,6 +165,7 @@ export class Scheduler implements Settled, Packer {
       buffers,
       symbols: signature.symbols,
       key: printKernel(kernel, signature),
+      origin: this.origins.get(buffers[0]),
     };
     const { storage } = buffers[0];
     if (storage.kind === "derived") storage.launches.push(launch);

@@ -4,6 +4,7 @@ import type { TensorData } from "../../graph/data.ts";
 import type { Graph } from "../../graph/graph.ts";
 import { printGraph } from "../../graph/print.ts";
 import type { Bindings } from "../../graph/size.ts";
+import { lowerKernel } from "../../lower/cpu/kernel.ts";
 import { lowerPlan } from "../../lower/cpu/plan.ts";
 import { optimize } from "../../optimize/optimize.ts";
 import { forCpu } from "../../schedule/cpu.ts";
@@ -11,8 +12,9 @@ import { allSteps } from "../../schedule/plan.ts";
 import { printPlan } from "../../schedule/print.ts";
 import { schedule } from "../../schedule/schedule.ts";
 import { printFunction } from "../../ssa/print.ts";
-import type { Call, Device, Executable, Explanation, Stage } from "../device.ts";
+import type { Blueprint, Call, Device, Executable, Explanation, KernelTime, Stage } from "../device.ts";
 import { launchesOf, listKernels, reportLaunch } from "../report.ts";
+import { Tally } from "../tally.ts";
 import type { Host } from "./host.ts";
 import { FULL_TANK, LoadedPlan, type Sizing } from "./loaded.ts";
 import { Machine } from "./machine.ts";
@@ -98,18 +100,20 @@ class CpuExecutable implements Executable {
     }
   }
 
-  async profile(call: Call): Promise<number[]> {
+  async profile(call: Call): Promise<KernelTime[]> {
     const { plan, lowered } = this.loaded;
-    const spent = new Map<unknown, number>();
+    const spent = new Tally<unknown>();
     this.withRun(call, (run) => {
       for (let done = false; !done; ) {
-        const { step } = lowered.steps[run.singleStep()];
+        const number = run.singleStep();
         const started = performance.now();
         done = run.advance(FULL_TANK);
-        spent.set(step, (spent.get(step) ?? 0) + performance.now() - started);
+        const ms = performance.now() - started;
+        // A launch that has run out of fuel is not over yet.
+        spent.add(lowered.steps[number].step, ms, run.singleStep() === number ? 0 : 1);
       }
     });
-    return launchesOf(plan).map((launch) => spent.get(launch) ?? 0);
+    return launchesOf(plan).map((launch) => spent.of(launch));
   }
 
   explain(bindings: Bindings): Explanation {
@@ -134,6 +138,15 @@ class CpuExecutable implements Executable {
       code: () => host.list(lowerPlan(plan, host.target, 0).module),
     };
     return listings[stage]();
+  }
+
+  blueprint(): Blueprint {
+    const { plan, machine } = this.loaded;
+    const list: Blueprint["list"] = ({ kernel }, name) => {
+      const { fn } = lowerKernel(name, kernel, machine.host.target);
+      return { ssa: printFunction(fn), code: machine.host.list({ functions: [fn], exports: [] }) };
+    };
+    return { plan, list };
   }
 
   dispose(): void {

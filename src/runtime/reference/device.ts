@@ -10,7 +10,8 @@ import { regionsOf } from "../../graph/primitives.ts";
 import { nameOfOp, printGraph } from "../../graph/print.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import type { Call, Device, Executable, Explanation, KernelReport, Stage } from "../device.ts";
+import type { Call, Device, Executable, Explanation, KernelReport, KernelTime, Stage } from "../device.ts";
+import { Tally } from "../tally.ts";
 
 /** How long a run keeps the event loop before it pauses at the end of a node or trip: less than one frame. */
 const TURN_MILLISECONDS = 10;
@@ -47,17 +48,17 @@ class Interpreted implements Executable {
     }
   }
 
-  async profile({ inputs, bindings }: Call): Promise<number[]> {
-    const spent = new Map<Node, number>();
+  async profile({ inputs, bindings }: Call): Promise<KernelTime[]> {
+    const spent = new Tally<Node>();
     let start = performance.now();
     for (const node of interpretInSteps(this.graph, inputs, bindings)) {
       const now = performance.now();
-      spent.set(node, (spent.get(node) ?? 0) + now - start);
+      spent.add(node, now - start);
       start = now;
     }
     return leavesOf(this.graph)
       .filter(isKernel)
-      .map((node) => spent.get(node) ?? 0);
+      .map((node) => spent.of(node));
   }
 
   explain(bindings: Bindings): Explanation {
@@ -72,6 +73,10 @@ class Interpreted implements Executable {
   listing(stage: Stage): string {
     if (stage === "graph") return printGraph(this.graph);
     throw new TensorkilnError("unsupported", `the reference device compiles nothing, so it has no "${stage}" stage`);
+  }
+
+  blueprint(): never {
+    throw new TensorkilnError("unsupported", "the reference device compiles nothing, so it has no kernels to explore");
   }
 
   dispose(): void {}
