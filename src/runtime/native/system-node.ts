@@ -1,9 +1,8 @@
 /** All that the native device asks of the operating system, through koffi: pages, calls and threads. Linux only. */
 
-import { createRequire } from "node:module";
 import { promisify } from "node:util";
-import type * as Koffi from "koffi";
 import { TensorkilnError } from "../../error.ts";
+import { loadKoffi } from "../koffi-node.ts";
 
 export const PAGE_BYTES = 4096;
 
@@ -38,7 +37,7 @@ export function openSystem(): System {
       `native code needs Linux on x86-64, and this is ${process.platform} on ${process.arch}`,
     );
   }
-  const koffi = loadKoffi();
+  const koffi = loadKoffi("native code");
   const libc = koffi.load(null);
   const mmap = libc.func("intptr_t mmap(intptr_t, size_t, int, int, int, intptr_t)");
   const munmap = libc.func("int munmap(intptr_t, size_t)");
@@ -71,14 +70,4 @@ export function openSystem(): System {
       return createThread(thread, 0, entry, argument) === 0 && detachThread(thread[0]) === 0;
     },
   };
-}
-
-function loadKoffi(): typeof Koffi {
-  try {
-    return createRequire(import.meta.url)("koffi");
-  } catch (cause) {
-    throw new TensorkilnError("device", 'native code needs the optional package "koffi", which could not be loaded', {
-      cause,
-    });
-  }
 }

@@ -1,7 +1,8 @@
 /** The allocator behind arenas and weights. */
 
 import { expect, test } from "vitest";
-import { Heap, type Range } from "../../../src/runtime/cpu/heap.ts";
+import { Heap } from "../../../src/runtime/cpu/heap.ts";
+import type { Range } from "../../../src/runtime/vacancies.ts";
 import type { Block } from "../../../src/runtime/cpu/host.ts";
 import { ALIGNMENT } from "../../../src/schedule/arena.ts";
 import { Random } from "../../random.ts";

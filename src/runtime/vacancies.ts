@@ -1,0 +1,28 @@
+/** The free ranges of an address space, for first-fit allocation. */
+
+export interface Range {
+  start: number;
+  end: number;
+}
+
+export class Vacancies {
+  /** Ascending, and never adjacent. */
+  private readonly ranges: Range[] = [];
+
+  /** The start of the lowest range that has this size, if any has. */
+  take(size: number): number | undefined {
+    const at = this.ranges.findIndex(({ start, end }) => end - start >= size);
+    if (at < 0) return undefined;
+    const { start, end } = this.ranges[at];
+    if (start + size === end) this.ranges.splice(at, 1);
+    else this.ranges[at].start += size;
+    return start;
+  }
+
+  add({ start, end }: Range): void {
+    const at = this.ranges.findLastIndex((range) => range.start < start) + 1;
+    const [before, after] = [this.ranges[at - 1]?.end === start, this.ranges[at]?.start === end];
+    const joined = { start: before ? this.ranges[at - 1].start : start, end: after ? this.ranges[at].end : end };
+    this.ranges.splice(at - Number(before), Number(before) + Number(after), joined);
+  }
+}

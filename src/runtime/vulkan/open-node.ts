@@ -1,0 +1,27 @@
+/** Opens the machine's best Vulkan device for this thread, until the thread exits. */
+
+import { chooseAdapter, createInstance } from "./adapter.ts";
+import type { Vulkan } from "./binding.ts";
+import { VulkanGpu } from "./driver.ts";
+import { loadVulkan } from "./loader-node.ts";
+import { cubeFacesAgree } from "./probe.ts";
+
+/** Throws a `device` error that says why there is none. */
+export function openVulkan(vk: Vulkan = loadVulkan()): VulkanGpu {
+  const instance = createInstance(vk);
+  let gpu: VulkanGpu | undefined;
+  const close = (): void => {
+    gpu?.close();
+    vk.vkDestroyInstance(instance, null);
+  };
+  try {
+    gpu = new VulkanGpu(vk, chooseAdapter(vk, instance, process.env.TENSORKILN_VULKAN_DEVICE));
+    if (gpu.target.cubeFaces) gpu.target = { ...gpu.target, cubeFaces: cubeFacesAgree(gpu) };
+  } catch (error) {
+    close();
+    throw error;
+  }
+  // A driver's threads must not be at work while the process unloads it, and a worker's memory outlives the worker.
+  process.once("exit", close);
+  return gpu;
+}
