@@ -1,4 +1,4 @@
-/** What an SSA function means, for the operations that `programs.ts` uses. Integers and bools are bigints. */
+/** What an SSA function means, for the operations that tests use. Integers and bools are bigints. */
 
 import {
   type Address,
@@ -48,6 +48,8 @@ const LANEWISE: Partial<Record<Opcode, (lanes: Lane[], bits: number) => Lane>> =
   select: ([condition, a, b]) => (condition ? a : b),
   convert: ([a]) => a,
   uconvert: ([a]) => BigInt.asUintN(32, a),
+  bitcast: ([a], bits) =>
+    bits ? new Float32Array(Int32Array.of(Number(a)).buffer)[0] : new Int32Array(Float32Array.of(a).buffer)[0],
 };
 
 function narrow(type: ScalarType, lane: Lane): Lane {
@@ -66,7 +68,7 @@ const ACCESSORS: Partial<Record<Element, string>> = {
   f64: "Float64",
 };
 
-/** Addresses count from the start of `memory`. */
+/** Addresses count from the start of `memory`, which is also a shader's one buffer. */
 export function evaluate(fn: SsaFunction, args: readonly bigint[], memory: DataView, lanes: number): bigint {
   const values = new Map<Value, Lane>(fn.parameters.map((parameter, i) => [parameter, [args[i]]]));
   const scalar = (value: Value): Lane => values.get(value)[0];
@@ -116,6 +118,10 @@ export function evaluate(fn: SsaFunction, args: readonly bigint[], memory: DataV
         const stored = it.element === "i64" ? value : Number(value);
         untyped[`set${ACCESSORS[it.element]}`](at(it.address, it.element, lane), stored, true);
       }
+    } else if (it.kind === "intrinsic") {
+      const [index, value] = it.operands.map((operand) => Number(scalar(operand)));
+      if (it.operation.name === "read") define(it.results[0], () => memory.getInt32(4 * index, true));
+      else memory.setInt32(4 * index, value, true);
     } else if (it.kind === "call") {
       const callee = "id" in it.callee ? scalar(it.callee) : it.callee;
       define(it.result, () => evaluate(callee, it.operands.map(scalar), memory, lanes));
