@@ -1,7 +1,8 @@
 /** Bundling, because Node takes far longer to load a few hundred modules than a few large ones, and a browser longer yet. */
 
-import { type BuildOptions, build, type Metafile } from "esbuild";
+import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
+import { licencesOf } from "./licences.ts";
 
 type Entries = Readonly<Record<string, string>>;
 
@@ -24,6 +25,17 @@ const SHARING = {
 /** Parsing is most of an import. Names stay, and lines stay short, since Node prints both with an uncaught error. */
 const COMPACT = { minifyWhitespace: true, minifySyntax: true, lineLimit: 120 } as const satisfies BuildOptions;
 
+/** The explorer's page is bundled now, since a user has no bundler. Its libraries' licences go wherever it does. */
+const EXPLORER_ASSETS: Plugin = {
+  name: "explorer-assets",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /explorer[\\/]assets-node\.ts$/ }, async () => {
+      const { script, style, sources } = await import("../src/explorer/assets-node.ts");
+      const licensed = `${script}/*\n${await licencesOf(sources)}*/\n`.replaceAll("\r\n", "\n");
+      return { contents: `export const script = ${JSON.stringify(licensed)}, style = ${JSON.stringify(style)};` };
+    }),
+};
+
 export async function bundle(entryPoints: Entries, outdir: string): Promise<Metafile> {
   const dependencies = Object.keys({
     ...manifest.dependencies,
@@ -32,7 +44,7 @@ export async function bundle(entryPoints: Entries, outdir: string): Promise<Meta
   });
   const external = dependencies.filter((name) => !INLINED.includes(name));
   const options = { ...SHARING, ...COMPACT, platform: "node", target: "node20.19" } as const;
-  return (await build({ ...options, entryPoints, outdir, external })).metafile;
+  return (await build({ ...options, entryPoints, outdir, external, plugins: [EXPLORER_ASSETS] })).metafile;
 }
 
 /** `#host/` imports give the `*-browser.ts` files. Every package is inlined, so a page needs no import map. */
