@@ -46,7 +46,9 @@ export function divide(b: SsaBuilder, x: Value, y: Value): Value {
   const exponent = b.add(b.add(xExponent, short), b.sub(bias, yExponent));
   const sign = b.and(b.xor(bitsOf(b, x), bitsOf(b, y)), 1 << 31);
   const ordinary = [xExponent, yExponent, exponent].map((field) => isNormal(b, field)).reduce(b.and);
-  return b.select(ordinary, b.bitcast(b.or(sign, assemble(b, exponent, quotient)), "f32"), rough);
+  // The hardware's reciprocal of a huge number is 0, which would turn an infinity into NaN.
+  const special = b.select(b.and(b.eq(xExponent, 0xff), isNormal(b, yExponent)), b.mul(x, y), rough);
+  return b.select(ordinary, b.bitcast(b.or(sign, assemble(b, exponent, quotient)), "f32"), special);
 }
 
 /** Correctly rounded for a normal number. */

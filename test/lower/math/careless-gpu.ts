@@ -1,8 +1,8 @@
 /** Runs GPU arithmetic on the CPU, taking the liberties that a shader's compiler and hardware may and lavapipe does not. */
 
+import { compileWasm } from "../../../src/backends/wasm/wasm.ts";
 import { SsaBuilder } from "../../../src/ssa/builder.ts";
 import { MINIMAL_GPU } from "../../../src/ssa/shader.ts";
-import { openHost } from "../../runtime/hosts.ts";
 
 const INVERSES = { add: "sub", sub: "add" };
 
@@ -12,7 +12,8 @@ class CarelessBuilder extends SsaBuilder {
 
   operation(opcode, type, vector, operands) {
     const plain = (name, ...values) => super.operation(name, type, vector, values);
-    if (operands.at(-1)?.type !== "f32" || opcode === "select" || opcode === "bitcast") return plain(opcode, ...operands);
+    if (operands.at(-1)?.type !== "f32" || opcode === "select" || opcode === "bitcast")
+      return plain(opcode, ...operands);
     if (opcode === "opaque") return this.bitcast(this.bitcast(operands[0], "i32"), "f32");
     if (opcode === "fma") return this.add(this.mul(operands[0], operands[1]), operands[2]);
     const [x, y] = operands.map((operand) => this.flush(operand));
@@ -20,7 +21,8 @@ class CarelessBuilder extends SsaBuilder {
     if (opcode === "lt" || opcode === "le") return this.not(plain(opcode === "lt" ? "le" : "lt", y, x));
     if (opcode === "ne" && x === y) return this.constant("bool", 0);
     if (opcode === "min" || opcode === "max") return plain(opcode, y, x);
-    if (opcode === "div") return this.nudge(this.flush(plain("mul", x, this.flush(plain("div", this.constant(type, 1), y)))));
+    if (opcode === "div")
+      return this.nudge(this.flush(plain("mul", x, this.flush(plain("div", this.constant(type, 1), y)))));
     if (opcode === "sqrt") return this.nudge(plain(opcode, x));
     if (!["add", "sub", "mul"].includes(opcode)) return y ? plain(opcode, x, y) : plain(opcode, x);
 
@@ -54,22 +56,19 @@ class CarelessBuilder extends SsaBuilder {
 
 /** Maps columns of 32-bit words to one, by `compute(b, words)`. */
 export async function mapCarelessly(compute, columns: Int32Array[]): Promise<Int32Array> {
-  const [host, { length }] = [openHost("wasm"), columns[0]];
+  const [{ length }] = columns;
   const b = new CarelessBuilder(MINIMAL_GPU);
-  const start = b.newValue("i32", false);
   b.for(0, length, 1, [], (i) => {
-    const at = (column) => ({ base: b.add(start, b.shl(i, 2)), offset: 4 * length * column });
+    const at = (column) => ({ base: b.shl(i, 2), offset: 4 * length * column });
     const words = columns.map((_, column) => b.load("i32", at(column)));
     b.store("i32", at(0), compute(b, words));
   });
   b.return(0);
-  const fn = b.finish("map", [start]);
-  const block = host.allocate(4 * length * columns.length);
-  const code = host.load({ functions: [fn], exports: [fn] }, host.nextModuleId());
-  for (const [i, column] of columns.entries()) block.bytes().set(new Uint8Array(column.buffer), 4 * length * i);
-  code.enter(block.address);
-  const result = new Int32Array(block.bytes().slice(0, 4 * length).buffer);
-  code.free();
-  block.free();
-  return result;
+  const fn = b.finish("map", []);
+  const bytes = compileWasm({ functions: [fn], exports: [fn] }, { relaxedSimd: false, sharedMemory: false });
+  const memory = new WebAssembly.Memory({ initial: Math.ceil((4 * length * columns.length) / 2 ** 16) });
+  const words = new Int32Array(memory.buffer);
+  for (const [i, column] of columns.entries()) words.set(column, length * i);
+  (await WebAssembly.instantiate(bytes, { env: { memory } })).instance.exports.map();
+  return words.slice(0, length);
 }
