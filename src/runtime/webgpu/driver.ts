@@ -79,6 +79,10 @@ export class WebGpu implements Gpu {
     this.queue = new Queue(device);
   }
 
+  get closed(): boolean {
+    return this.queue.failure !== undefined;
+  }
+
   allocate(bytes: number, usage: number = USAGE.storage | USAGE.copyFrom | USAGE.copyTo): WebBuffer {
     const handle = this.device.createBuffer({ size: bytes, usage });
     return { bytes, handle, free: () => this.queue.add(() => handle.destroy()) };

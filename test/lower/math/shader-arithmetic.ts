@@ -1,6 +1,6 @@
-/** Float32 arithmetic as a GPU is given it: on a model of the worst driver, and on a real one. */
+/** The tests of float32 arithmetic as a GPU is given it. */
 
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { binaryFunction, COMPARISONS, castFunction, unaryFunction } from "../../../src/backends/reference/scalars.ts";
 import { elementsOf, fromStorage } from "../../../src/graph/data.ts";
 import { binary, compare, unary } from "../../../src/lower/arithmetic.ts";
@@ -8,9 +8,7 @@ import { MATH } from "../../../src/lower/math/index.ts";
 import { cast, fromMemory } from "../../../src/lower/numbers.ts";
 import { Random } from "../../random.ts";
 import { difference, identical, within, withinUlps } from "../../runtime/compare.ts";
-import { gpu, mapOnGpu } from "../../runtime/webgpu/shaders.ts";
 import { argumentsFor, vector } from "./arguments.ts";
-import { mapCarelessly } from "./careless-gpu.ts";
 
 const LEAST_NORMAL = 2 ** -126;
 const MAGNITUDES = [0, 2 ** -149, LEAST_NORMAL, 0.5, 1, 2, 2.5, 3, 88.5, 100, 2 ** 31, 2 ** 63, 3.4e38, Infinity];
@@ -26,7 +24,8 @@ const withoutSubnormals = (rows) => rows.filter((row) => !row.some(isSubnormal))
 const orFlushed = (agree) => (actual, expected, i) =>
   agree(actual, expected, i) || (isSubnormal(expected) && Object.is(actual, 0 * expected));
 
-describe.each(Object.entries({ careless: mapCarelessly, ...(gpu && { webgpu: mapOnGpu }) }))("%s", (_, map) => {
+/** `map(compute, columns)` maps columns of 32-bit words to one, by `compute(b, words)`. */
+export function testShaderArithmetic(map): void {
   /** `compute` takes a row's floats, and gives a float or a bool. */
   async function check(compute, truth, rows, agree) {
     const columns = rows[0].map((_, i) => Float32Array.from(rows, (row) => row[i]));
@@ -123,4 +122,4 @@ describe.each(Object.entries({ careless: mapCarelessly, ...(gpu && { webgpu: map
     const rows = Array.from(values, (_, bits) => [bits]);
     await check(compute, (bits) => values[bits], rows, identical);
   });
-});
+}

@@ -3,6 +3,7 @@
 import { compileWasm } from "../../../src/backends/wasm/wasm.ts";
 import { SsaBuilder } from "../../../src/ssa/builder.ts";
 import { MINIMAL_GPU } from "../../../src/ssa/shader.ts";
+import { testShaderArithmetic } from "./shader-arithmetic.ts";
 
 const INVERSES = { add: "sub", sub: "add" };
 
@@ -54,8 +55,7 @@ class CarelessBuilder extends SsaBuilder {
   }
 }
 
-/** Maps columns of 32-bit words to one, by `compute(b, words)`. */
-export async function mapCarelessly(compute, columns: Int32Array[]): Promise<Int32Array> {
+async function mapCarelessly(compute, columns: Int32Array[]): Promise<Int32Array> {
   const [{ length }] = columns;
   const b = new CarelessBuilder(MINIMAL_GPU);
   b.for(0, length, 1, [], (i) => {
@@ -72,3 +72,5 @@ export async function mapCarelessly(compute, columns: Int32Array[]): Promise<Int
   (await WebAssembly.instantiate(bytes, { env: { memory } })).instance.exports.map();
   return words.slice(0, length);
 }
+
+testShaderArithmetic(mapCarelessly);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { WebGpu } from "../../../src/runtime/webgpu/driver.ts";
 import { webGpuEntry } from "../../../src/runtime/webgpu/entry-node.ts";
-import { dispatch, gpu, parameter, read, shaderOf, write } from "./shaders.ts";
+import { gpu, parameter, read, shaderOf, write } from "./shaders.ts";
 
 /** Multiplies the first word by ten and adds a parameter. */
 const appendDigit = () =>
@@ -68,12 +68,17 @@ describe.skipIf(!gpu)("the WebGPU driver", () => {
     }
   });
 
-  test("a shader beyond the default limits is a device error, and the next one runs", async () => {
-    const writable = Array(gpu.target.bindings + 1).fill(true);
-    const arrays = writable.map(() => new Int32Array(1));
-    const failure = { name: "TensorkilnError", code: "device", message: expect.stringMatching(/storage buffers/) };
-    await expect(dispatch({ ...appendDigit(), writable }, arrays, [5])).rejects.toMatchObject(failure);
-    expect((await dispatch({ ...appendDigit(), writable: writable.slice(1) }, arrays.slice(1), [5]))[0][0]).toBe(5);
+  test("a shader beyond the default limits is a device error, and nothing stale is read after it", async () => {
+    for (const extra of [0, 1]) {
+      const { driver } = await plainDriver();
+      const buffers = Array.from({ length: gpu.target.bindings + extra }, () => driver.allocate(16));
+      const pipeline = driver.compile({ ...appendDigit(), writable: buffers.map(() => true) });
+      driver.record([{ ...launch(pipeline, buffers[0], 5), buffers }]).submit();
+      const reads = await Promise.allSettled([firstWord(driver, buffers[0]), firstWord(driver, buffers[0])]);
+      const reason = { code: "device", message: expect.stringMatching(/storage buffers/) };
+      expect(reads).toMatchObject(Array(2).fill(extra ? { reason } : { value: 5 }));
+      expect(driver.closed).toBe(extra > 0);
+    }
   });
 
   test("running out of memory is a limit error", async () => {
@@ -81,7 +86,10 @@ describe.skipIf(!gpu)("the WebGPU driver", () => {
     // No test can afford to fill a GPU, so the outermost scope reports that one is full.
     const reports = [{ message: "invalid buffer" }, null, { message: "full" }];
     device.popErrorScope = async () => reports.shift();
-    await expect(driver.read([])).rejects.toMatchObject({ code: "limit", message: "webgpu: out of memory: full" });
+    await expect(driver.read([])).rejects.toMatchObject({
+      code: "limit",
+      message: expect.stringContaining("out of memory (full)"),
+    });
   });
 
   test("every read from a lost device is a device error", async () => {
