@@ -2,7 +2,7 @@
 
 import { invariant, TensorkilnError } from "../error.ts";
 import { atLeast, type Condition, equal, negate } from "./condition.ts";
-import { fromElements, type Scalar, type TensorData } from "./data.ts";
+import { byteCountOf, fromElements, type Scalar, type TensorData } from "./data.ts";
 import type { DType } from "./dtype.ts";
 import { Facts } from "./facts.ts";
 import {
@@ -377,7 +377,7 @@ export class Builder {
   private keyOf(op: Op<PlainKind>): string {
     if (op.kind === "constant") {
       const { data } = op;
-      if (data.bytes.length <= MAX_COMPARED_BYTES) return `${formatType(data)}${data.bytes.join()}`;
+      if (byteCountOf(data) <= MAX_COMPARED_BYTES) return `${formatType(data)}${data.bytes.join()}`;
       if (!this.constantIds.has(data)) this.constantIds.set(data, this.constantIds.size);
       return `constant ${this.constantIds.get(data)}`;
     }

@@ -60,9 +60,16 @@ export type TypedArray =
 
 export const countOf = (shape: readonly number[]): number => shape.reduce((count, size) => count * size, 1);
 
+/** Without reading the bytes, which may have to be fetched. */
+export const byteCountOf = ({ dtype, shape }: TensorData): number => countOf(shape) * bytesOf(dtype);
+
 export function zeros(dtype: DType, shape: readonly number[]): TensorData {
   return { dtype, shape, bytes: new Uint8Array(countOf(shape) * bytesOf(dtype)) };
 }
+
+/** The tensor with no tie to a GPU. Of one that has not been fetched, this reads the bytes. */
+export const onHost = (data: TensorData): TensorData =>
+  data.remote ? { dtype: data.dtype, shape: data.shape, bytes: data.bytes } : data;
 
 /** Wraps an array of the dtype's storage type without a copy. */
 export function fromStorage(dtype: DType, shape: readonly number[], storage: ArrayBufferView): TensorData {

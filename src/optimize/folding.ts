@@ -6,6 +6,7 @@ import { countOf, type TensorData } from "../graph/data.ts";
 import { producer, uniformValue, type Value } from "../graph/graph.ts";
 import { inferTypes } from "../graph/infer.ts";
 import { sizesOf } from "../graph/primitives.ts";
+import { reshaped } from "../graph/reclaimable.ts";
 import { unbroadcast } from "./layouts.ts";
 import { type Rule, rule } from "./rewrite.ts";
 
@@ -20,7 +21,7 @@ const isSmall = (shape: readonly unknown[]): boolean =>
 export const FOLDING_RULES: readonly Rule[] = [
   rule("a reshaped constant shares its bytes", ["reshape"], (g, { shape }, [x]) => {
     const data = dataOf(x);
-    return data && shape.every((size) => typeof size === "number") ? g.constant({ ...data, shape }) : undefined;
+    return data && shape.every((size) => typeof size === "number") ? g.constant(reshaped(data, shape)) : undefined;
   }),
 
   rule("a layout of one repeated value repeats it", ["reshape", "transpose", "slice", "window"], (g, op, [x]) => {

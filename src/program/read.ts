@@ -5,9 +5,11 @@ import { TensorkilnError } from "../error.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import { locationOf, type Resource, readAll, withResource } from "../formats/resource.ts";
 import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/signature.ts";
+import { reclaimable } from "../graph/reclaimable.ts";
 import type { SourceGraph } from "../graph/source.ts";
 import { externalFiles, parseOnnx } from "../onnx/model.ts";
 import type { ExternalReader } from "../onnx/tensor.ts";
+import type { Device } from "../runtime/device.ts";
 
 /** An ONNX model's external data files, by the names that the model gives them. */
 export type ExternalData = Readonly<Record<string, Resource>>;
@@ -30,11 +32,36 @@ export async function readSource(
       if (isJsonText(new TextDecoder().decode(opening))) {
         return (await import("../formats/saved/json.ts")).programFromJson(bytes);
       }
-      return parseOnnx(bytes, await externalReader(resource, bytes, new Map(await given), options));
+      const files = new Map(await given);
+      return withReclaimableWeights(parseOnnx(bytes, await externalReader(resource, bytes, files, options)), files);
     },
     options,
   );
   return (await Promise.all([source, given]))[0];
+}
+
+/** Smaller weights hold too few whole pages to be worth taking back. */
+const MIN_RECLAIMED_BYTES = 64 * 1024;
+
+/** We have read the weights, so nobody else has their bytes. Only in a file that was read whole can two overlap. */
+function withReclaimableWeights(graph: SourceGraph, files: ReadonlyMap<string, Uint8Array>): SourceGraph {
+  const whole = new Set([...files.values()].map(({ buffer }) => buffer));
+  const constants = new Map(graph.constants);
+  constants.forEach((data, name) => {
+    if (data.bytes.length >= MIN_RECLAIMED_BYTES && !whole.has(data.bytes.buffer))
+      constants.set(name, reclaimable(data));
+  });
+  return { ...graph, constants };
+}
+
+/**
+ * Gives the device and what `reading` gives. The caller starts that first, so that bytes are copied before they can
+ * change.
+ */
+export async function withDevice<T>(request: Promise<Device>, reading: Promise<T>): Promise<[Device, T]> {
+  // If the device cannot be had, that is the error to give.
+  reading.catch(() => {});
+  return [await request, await reading];
 }
 
 const readNamed = async (name: string, file: Resource, options: DownloadOptions): Promise<[string, Uint8Array]> => [

@@ -35,7 +35,8 @@ export function inGroups(
   if (!inner || !across || !repeated || sz.mod(inner.extent, 2) !== 0) return undefined;
   if (!dependsOn(across, inner.name) || strideAlong(repeated.offset, inner.name) !== 1) return undefined;
 
-  const quads = hasQuads && sz.mod(inner.extent, 4) === 0 && repeated.dtype === "uint8" && hasSmallWeights(across);
+  const quads =
+    hasQuads && sz.mod(inner.extent, 4) === 0 && repeated.dtype === "uint8" && hasSmallWeights(across, packer);
   const group = axis("group$", quads ? 4 : 2);
   const groups = axis(inner.name, sz.floorDiv(inner.extent, group.extent));
   const factors = [quads ? repeated : inSixteenBits(repeated, packer), across];
@@ -44,10 +45,9 @@ export function inGroups(
   return { operands: substituteIn(widened, inner.name, term), axes: axes.with(-1, groups), group };
 }
 
-function hasSmallWeights({ buffer, dtype }: Expr<"load">): boolean {
-  const { storage } = buffer as PlanBuffer;
-  if (dtype !== "int8" || storage.kind !== "constant") return false;
-  const { bytes } = storage.data;
+function hasSmallWeights({ buffer, dtype }: Expr<"load">, packer: Packer): boolean {
+  const bytes = dtype === "int8" ? packer.contentsOf(buffer as PlanBuffer) : undefined;
+  if (!bytes) return false;
   for (let i = 0; i < bytes.length; i++)
     if (bytes[i] > MAX_QUAD_WEIGHT && bytes[i] < 256 - MAX_QUAD_WEIGHT) return false;
   return true;

@@ -4,7 +4,7 @@ import type { DType } from "../graph/dtype.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { type Axis, axis, type Expr, type Kernel } from "../kernel/kernel.ts";
-import { mentions } from "../kernel/strides.ts";
+import { byStride, mentions } from "../kernel/strides.ts";
 import { linearize } from "./indexing.ts";
 import type { PlanBuffer } from "./plan.ts";
 
@@ -12,6 +12,8 @@ import type { PlanBuffer } from "./plan.ts";
 export interface Packer {
   allocate(dtype: DType, length: Size, fixed: boolean): PlanBuffer;
   launch(kernel: Kernel): void;
+  /** The bytes of a constant, for a choice that depends on them. */
+  contentsOf(buffer: PlanBuffer): Uint8Array | undefined;
 }
 
 /** The order `[outer…, panel, summed…, column within the panel, inner…]`, less the axes that an operand ignores. */
@@ -37,6 +39,9 @@ export function pack(source: Expr<"load">, packing: Packing, packer: Packer): Ex
   const shape = [...extents(outer), sz.ceilDiv(columns.extent, width), ...extents(summed), width, ...extents(inner)];
   const isStatic = [...shape, source.offset].flatMap(sz.variablesOf).every(({ below }) => below !== undefined);
   const buffer = packer.allocate(source.dtype, sz.product(shape), isWeight(source) && isStatic);
+  if (buffer.storage.kind === "derived") {
+    buffer.storage.isReversible = readsAllOnce(source, [...outer, columns, ...summed, ...inner]);
+  }
   const offsetOf = (panel: Size, column: Size): Size =>
     linearize([...indices(outer), panel, ...indices(summed), column, ...indices(inner)], shape);
 
@@ -50,4 +55,15 @@ export function pack(source: Expr<"load">, packing: Packing, packer: Packer): Ex
   copy([whole], whole.index, axis("column$", width));
   copy([], whole.extent, axis("column$", sz.mod(columns.extent, width)));
   return { ...source, buffer, offset: offsetOf(sz.floorDiv(columns.index, width), sz.mod(columns.index, width)) };
+}
+
+/** Whether a load meets each element of its buffer at exactly one point of these axes. */
+function readsAllOnce({ buffer, offset }: Expr<"load">, axes: readonly Axis[]): boolean {
+  const nest = byStride(axes, offset);
+  const shape = nest.map(({ extent }) => extent);
+  const dense = linearize(
+    nest.map(({ index }) => index),
+    shape,
+  );
+  return sz.same(dense, offset) && sz.same(sz.product(shape), buffer.length);
 }

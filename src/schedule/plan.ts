@@ -12,7 +12,12 @@ export type Storage =
   | { readonly kind: "output" }
   | { readonly kind: "constant"; readonly data: TensorData }
   /** Computed from constants alone, once: packed weights, for one. No element is written twice, and the rest are 0. */
-  | { readonly kind: "derived"; readonly launches: Launch[] }
+  | {
+      readonly kind: "derived";
+      readonly launches: Launch[];
+      /** The launches copy each element of one source once, at constant strides, and so can be undone. */
+      isReversible?: boolean;
+    }
   | { readonly kind: "arena" }
   /** Its size depends on data, so a `reserve` step finds it memory during the run. */
   | { readonly kind: "growing" };

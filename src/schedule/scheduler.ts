@@ -11,7 +11,6 @@ import { printKernel } from "../kernel/print.ts";
 import { byStride, dominant } from "../kernel/strides.ts";
 import type { Attention } from "./attention.ts";
 import { Inliner, type Settled } from "./inline.ts";
-import type { Packer } from "./packing.ts";
 import type { Launch, Origin, PlanBuffer, Step, Storage } from "./plan.ts";
 import { findTraits, type Traits } from "./traits.ts";
 import { type Destination, denseView, type Order, offsetIn, sameView, type View } from "./view.ts";
@@ -25,7 +24,7 @@ export interface Strategy {
   launchContraction(s: Scheduler, trial: Kernel, place: (nest: readonly Axis[]) => Kernel): void;
 }
 
-export class Scheduler implements Settled, Packer {
+export class Scheduler implements Settled {
   readonly traits: ReadonlyMap<Value, Traits>;
   readonly attentions: Map<Value, Attention> = new Map();
   readonly views: Map<Value, View> = new Map();
@@ -156,21 +155,23 @@ export class Scheduler implements Settled, Packer {
 
   /** Launches a kernel as it is. */
   submit(kernel: Kernel): void {
-    if (isEmpty(kernel)) return;
-    const signature = signatureOf(kernel);
-    const buffers = signature.buffers as readonly PlanBuffer[];
-    const launch: Launch = {
-      kind: "launch",
-      kernel,
-      buffers,
-      symbols: signature.symbols,
-      key: printKernel(kernel, signature),
-      origin: this.origins.get(buffers[0]),
-    };
+    if (!isEmpty(kernel)) this.append(callOf(kernel));
+  }
+
+  append({ kernel, buffers, symbols, key }: KernelCall): void {
+    const launch: Launch = { kind: "launch", kernel, buffers, symbols, key, origin: this.origins.get(buffers[0]) };
     const { storage } = buffers[0];
     if (storage.kind === "derived") storage.launches.push(launch);
     else this.emit(launch);
   }
 }
 
-const isEmpty = ({ axes }: Kernel): boolean => axes.some(({ extent }) => extent === 0);
+export type KernelCall = Omit<Launch, "kind" | "origin">;
+
+export function callOf(kernel: Kernel): KernelCall {
+  const signature = signatureOf(kernel);
+  const buffers = signature.buffers as readonly PlanBuffer[];
+  return { kernel, buffers, symbols: signature.symbols, key: printKernel(kernel, signature) };
+}
+
+export const isEmpty = ({ axes }: Kernel): boolean => axes.some(({ extent }) => extent === 0);

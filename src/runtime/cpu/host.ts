@@ -38,6 +38,8 @@ export interface Host {
   allocateResult(length: number): Block;
   /** The first bytes of a block from `allocateResult` or `borrow`, as an array that the garbage collector owns. */
   keep(block: Block, length: number): Uint8Array;
+  /** Gives the system the pages under an array of ours, whose contents are lost. Not every platform can. */
+  discard?(bytes: Uint8Array): void;
   view(address: number, length: number): Uint8Array;
   /** Names the next module to the pool's helpers. */
   nextModuleId(): number;

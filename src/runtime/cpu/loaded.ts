@@ -1,6 +1,8 @@
 /** A plan whose code and weights are in a device's memory. */
 
 import { present, TensorkilnError } from "../../error.ts";
+import type { TensorData } from "../../graph/data.ts";
+import { type Reclaimable, reclaimableOf } from "../../graph/reclaimable.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { FRAME, Status, WORD_BYTES } from "../../lower/cpu/frame.ts";
@@ -11,6 +13,7 @@ import { type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
 import { hasGaps, type Resident } from "../residents.ts";
 import type { Block, Code } from "./host.ts";
 import type { Machine } from "./machine.ts";
+import { standIn } from "./unpack.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What depends on a call's sizes. */
@@ -51,6 +54,8 @@ export class LoadedPlan {
     this.table.bytes().set(lowered.table);
     this.lifetimes = findLifetimes(plan);
     this.buffers = runBuffers(plan).map((buffer) => [buffer, lowered.layout.buffer(buffer)]);
+    // Runs read these where they are.
+    for (const [buffer] of this.buffers) originalOf(buffer)?.pin();
     machine.programOpened();
   }
 
@@ -116,7 +121,12 @@ export class LoadedPlan {
   ): Block {
     const { host } = this.machine;
     const { storage } = buffer;
-    if (storage.kind !== "derived") return host.borrow((storage as { data: { bytes: Uint8Array } }).data.bytes);
+    if (storage.kind !== "derived") {
+      return host.borrow(originalOf(buffer)?.lend() ?? (storage as { data: TensorData }).data.bytes);
+    }
+    // A source that was borrowed earlier may have been dropped since, for another buffer that is packed from it.
+    const originals = storage.launches.flatMap(({ buffers }) => buffers.map(originalOf));
+    for (const original of originals) original?.lend();
     const { layout, setup, argumentWords } = this.lowered;
     // Nothing may fail between finding the block and handing it over.
     workspace.fit(layout.words + argumentWords, 0);
@@ -130,6 +140,12 @@ export class LoadedPlan {
       do words.set(FRAME.fuel, FULL_TANK);
       while (this.code.enter(frame.address) === Status.OutOfFuel);
     }
-    return block;
+    const original = storage.isReversible ? originals.find((each) => each?.canGiveUp) : undefined;
+    if (!original || !host.discard) return block;
+    host.discard(original.place);
+    return standIn(block, original, storage.launches);
   }
 }
+
+const originalOf = ({ storage }: PlanBuffer): Reclaimable | undefined =>
+  storage.kind === "constant" ? reclaimableOf(storage.data) : undefined;

@@ -1,11 +1,11 @@
 /** The native device's memory. */
 
 import { TensorkilnError } from "../../error.ts";
-import { Heap } from "../cpu/heap.ts";
+import { Heap, type Range } from "../cpu/heap.ts";
 import type { Block, Host } from "../cpu/host.ts";
 import { PAGE_BYTES, type System } from "./system-node.ts";
 
-type Memory = Pick<Host, "guardsBuffers" | "allocate" | "borrow" | "allocateResult" | "keep" | "view">;
+type Memory = Pick<Host, "guardsBuffers" | "allocate" | "borrow" | "allocateResult" | "keep" | "discard" | "view">;
 
 const HUGE_PAGE_BYTES = 2 * 1024 * 1024;
 /** Weights lie side by side in segments this large, so that huge pages can hold them. Untouched pages cost nothing. */
@@ -17,6 +17,10 @@ const roundUp = (value: number, multiple: number): number => Math.ceil(value / m
 
 /** Tensors are read and written where the garbage collector has them. Arenas and weights are in pages of our own. */
 export function nativeMemory(system: System): Memory {
+  const discard = ({ start, end }: Range): void => {
+    const [first, last] = [roundUp(start, PAGE_BYTES), end - (end % PAGE_BYTES)];
+    if (first < last) system.advise(first, last - first, "discard");
+  };
   const heap = new Heap({
     grow(length) {
       const size = roundUp(Math.max(length, SEGMENT_BYTES), HUGE_PAGE_BYTES);
@@ -25,9 +29,8 @@ export function nativeMemory(system: System): Memory {
       return { start, end: start + size };
     },
     view: system.view,
-    release({ start, end }) {
-      const first = roundUp(start, PAGE_BYTES);
-      if (end - start >= MIN_RELEASED_BYTES) system.advise(first, end - (end % PAGE_BYTES) - first, "discard");
+    release(range) {
+      if (range.end - range.start >= MIN_RELEASED_BYTES) discard(range);
     },
   });
   const borrow = (bytes: Uint8Array): Block => ({
@@ -49,6 +52,10 @@ export function nativeMemory(system: System): Memory {
       return block;
     },
     keep: (block) => block.bytes(),
+    discard(bytes): void {
+      const start = system.addressOf(bytes);
+      discard({ start, end: start + bytes.length });
+    },
     view: system.view,
   };
 }

@@ -1,0 +1,73 @@
+/**
+ * A model repeats its layers, so most kernels differ from an earlier one only in their buffers. What a kernel becomes
+ * is worked out once for each structure, and then launched on each set of buffers.
+ */
+
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import type { Kernel } from "../kernel/kernel.ts";
+import { simplifyLoops } from "../kernel/loops.ts";
+import type { Packer } from "./packing.ts";
+import type { PlanBuffer } from "./plan.ts";
+import { callOf, isEmpty, type KernelCall, type Scheduler } from "./scheduler.ts";
+
+export interface Structure {
+  /** All that scheduling may go by, which is everything but the contents of the buffers. */
+  readonly key: string;
+  readonly buffers: readonly PlanBuffer[];
+}
+
+export const describeBuffer = ({ storage, length }: PlanBuffer): string => `${storage.kind} ${sz.keyOf(length)}`;
+
+export function structureOf(kernel: Kernel): Structure {
+  const { key, buffers } = callOf(kernel);
+  return { key: `${key}\n${buffers.map(describeBuffer)}`, buffers };
+}
+
+/** The launches that do one kernel's work, and the buffers that they need besides its own. */
+export class Recipe implements Packer {
+  /** Whether it suits only the weights that it was made for. */
+  readContents = false;
+  private readonly parameters: readonly PlanBuffer[];
+  private readonly temporaries: PlanBuffer[] = [];
+  private readonly launches: KernelCall[] = [];
+
+  constructor(parameters: readonly PlanBuffer[]) {
+    this.parameters = parameters;
+  }
+
+  allocate(dtype: PlanBuffer["dtype"], length: Size, fixed: boolean): PlanBuffer {
+    this.temporaries.push({ dtype, length, storage: fixed ? { kind: "derived", launches: [] } : { kind: "arena" } });
+    return this.temporaries[this.temporaries.length - 1];
+  }
+
+  contentsOf({ storage }: PlanBuffer): Uint8Array | undefined {
+    if (storage.kind !== "constant") return undefined;
+    this.readContents = true;
+    return storage.data.bytes;
+  }
+
+  launch(kernel: Kernel): void {
+    if (!isEmpty(kernel)) this.submit(simplifyLoops(kernel));
+  }
+
+  /** Launches a kernel as it is. */
+  submit(kernel: Kernel): void {
+    if (!isEmpty(kernel)) this.launches.push(callOf(kernel));
+  }
+
+  /** Adds the launches to a plan, with `buffers` in the place of the parameters. */
+  follow(s: Scheduler, buffers: readonly PlanBuffer[]): void {
+    const formal = this.parameters.concat(this.temporaries);
+    const actual = buffers.concat(
+      this.temporaries.map(({ dtype, length, storage }) =>
+        storage.kind === "derived"
+          ? { dtype, length, storage: { ...storage, launches: [] } }
+          : s.allocate(dtype, length, false),
+      ),
+    );
+    for (const launch of this.launches) {
+      s.append({ ...launch, buffers: launch.buffers.map((buffer) => actual[formal.indexOf(buffer)]) });
+    }
+  }
+}

@@ -1,0 +1,78 @@
+import { describe, expect, test } from "vitest";
+import { reclaimable, reclaimableOf } from "../../../src/graph/reclaimable.ts";
+import * as ops from "../../../src/ops/index.ts";
+import { readSource } from "../../../src/program/read.ts";
+import { Runner } from "../../../src/program/runner.ts";
+import { Compiled } from "../../../src/runtime/compiled.ts";
+import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
+import { node, writeModel } from "../../onnx/write.ts";
+import { noise, sourceOf } from "../../schedule/plans.ts";
+import { HOSTS, openHost } from "../hosts.ts";
+
+const PAGE_BYTES = 4096;
+
+/** Whether any page under a weight has gone back to the system, which leaves zeros. */
+const isDropped = (data) => Buffer.from(reclaimableOf(data).place).includes(Buffer.alloc(PAGE_BYTES));
+
+const same = (a: Uint8Array, b: Uint8Array) => Buffer.compare(a, b) === 0;
+
+/** The weight's shape, an input's, what is done with them, and whether the original can go. */
+const CASES = {
+  "a product with a ragged last panel": [[60, 110], [5, 60], (g, x, w) => [ops.matmul(g, x, w)], true],
+  "a reshaped weight": [[6600], [5, 60], (g, x, w) => [ops.matmul(g, x, g.reshape(w, [60, 110]))], true],
+  "a convolution": [[40, 16, 3, 3], [2, 16, 6, 6], (g, x, w) => [ops.conv(g, x, w, {})], true],
+  "a weight that is packed two ways": [
+    [80, 80],
+    [5, 80],
+    (g, x, w) => [ops.matmul(g, x, w), ops.matmul(g, x, g.transpose(w, [1, 0]))],
+    true,
+  ],
+  "a part of a weight": [[60, 110], [5, 60], (g, x, w) => [ops.matmul(g, x, g.slice(w, [0, 0], [60, 64]))], false],
+  "a weight that a run reads too": [
+    [60, 110],
+    [5, 60],
+    (g, x, w) => [ops.matmul(g, x, w), ops.mul(g, w, ops.sum(g, x))],
+    false,
+  ],
+};
+
+describe.each(HOSTS.filter((name) => name !== "wasm"))("%s", (name) => {
+  const device = cpuDevice(openHost(name));
+
+  test.each(Object.entries(CASES))("%s", (_, [weightShape, shape, layer, canGo]) => {
+    const [x, row] = [noise(shape), noise(shape.with(0, 1))];
+    const [plain, weight] = [noise(weightShape, 2), reclaimable(noise(weightShape, 2))];
+    const [expected, actual] = [plain, weight].map((data) => {
+      const source = sourceOf((g, [input]) => layer(g, input, g.constant(data)), [x], [0]);
+      return new Compiled(source, device);
+    });
+    // One row is another variant, which may pack the weight anew.
+    for (const input of [x, row, x]) {
+      const [a, b] = [actual, expected].map((compiled) => compiled.runSync([input], { threads: 1 }));
+      expect(a.every(({ bytes }, i) => same(bytes, b[i].bytes))).toBe(true);
+      if (input === x && actual.compilations === 1) expect(isDropped(weight)).toBe(canGo);
+    }
+    for (const compiled of [actual, expected]) compiled.dispose();
+    expect(same(weight.bytes, plain.bytes)).toBe(true);
+  });
+
+  test("a loaded model gives up its weights, and keeps them once they have been read", async () => {
+    const w = noise([160, 110]);
+    const graph = await readSource(
+      writeModel({
+        inputs: { x: ["float32", ["n", 160]] },
+        outputs: { y: ["float32", ["n", 110]] },
+        constants: { w },
+        nodes: [node("MatMul", ["x", "w"], "y")],
+      }),
+    );
+    const [runner, loaded] = [new Runner(graph, device, 1), graph.constants.get("w")];
+    const [first] = runner.runSync([noise([5, 160])]);
+    expect(isDropped(loaded)).toBe(true);
+    const { bytes } = loaded;
+    runner.dispose();
+    expect(runner.runSync([noise([5, 160])])).toEqual([first]);
+    expect(same(bytes, w.bytes)).toBe(true);
+    runner.dispose();
+  });
+});
