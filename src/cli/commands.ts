@@ -35,7 +35,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   const onModel = (name: string, description: string): Command =>
     root.command(name).description(description).argument("<model>", MODEL);
 
-  const device = new Option("--device <name>", "cpu, native, wasm or reference").default("cpu");
+  const device = new Option("--device <name>", "cpu, native, wasm, reference, vulkan or webgpu").default("cpu");
   const threads = new Option("--threads <count>", "the most threads to use (default: every core)").argParser(count);
   const input = new Option(
     "--input <name=file...>",
@@ -54,6 +54,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
     "source",
     ...STAGES,
   ]);
+  const html = new Option("--html <file>", "time the kernels, and write a page to explore them in").conflicts("stage");
 
   define(onModel("run", "run a model on tensors from files"), [input, output, device, threads], run);
   define(onModel("inspect", "list inputs, outputs, operators, weights, and all that is unsupported"), [], inspect);
@@ -64,7 +65,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   );
   define(
     onModel("explain", "show the kernels that a model becomes, or one stage of compilation"),
-    [shape, input, stage, device],
+    [shape, input, stage, html, device, threads],
     explain,
   );
   define(onModel("convert", "save a model as a program").argument("<output>", "a .tkp or .json file"), [], convert);

@@ -1,5 +1,11 @@
 /** `tensorkiln explain`. */
 
+import { basename } from "node:path";
+import { TensorkilnError } from "../error.ts";
+import { documentOf } from "../explorer/document-node.ts";
+import { explore } from "../explorer/explore.ts";
+import { type Limits, measureLimits } from "../explorer/limits.ts";
+import { writeAtomically } from "../formats/files-node.ts";
 import { counted, formatBytes } from "../formats/quantities.ts";
 import { formatSource } from "../formats/source-text.ts";
 import { readSource } from "../program/read.ts";
@@ -7,8 +13,14 @@ import type { Stage } from "../runtime/device.ts";
 import { type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
 
-export async function explain(model: string, options: Setup & { readonly stage?: Stage | "source" }): Promise<Report> {
-  const { stage } = options;
+interface ExplainOptions extends Setup {
+  readonly stage?: Stage | "source";
+  readonly html?: string;
+}
+
+export async function explain(model: string, options: ExplainOptions): Promise<Report> {
+  const { stage, html } = options;
+  if (html !== undefined) return writePage(model, html, options);
   const listed = (listing: string): Report => ({ json: () => ({ stage, listing }), text: () => listing.trimEnd() });
   if (stage === "source") return listed(formatSource(await readSource(model)));
 
@@ -36,5 +48,27 @@ export async function explain(model: string, options: Setup & { readonly stage?:
         section("Routines, which run in TypeScript", routines.join("\n")),
         `Intermediate values share ${formatBytes(arenaBytes)}.`,
       ].join("\n\n"),
+  };
+}
+
+async function writePage(model: string, path: string, setup: Setup): Promise<Report> {
+  // Swapped arguments must not overwrite a model.
+  if (!/\.html?$/i.test(path)) throw new TensorkilnError("argument", `${path}: the page's name must end in .html`);
+  const runner = await openRunner(model, setup);
+  const { inputs } = runner.graph;
+  const args = await sampleArguments(inputs, setup);
+  // A page gets passed around, so it names neither the model's folder nor a URL's query.
+  const title = basename(model.replace(/^(\w+:\/\/[^?#]*).*/, "$1"));
+  const measure = (): Promise<Limits> => measureLimits(runner.compiled.device, runner.threads);
+  const exploration = await trying(inputs, args, () => explore(title, runner, args, measure));
+  runner.dispose();
+
+  const page = new TextEncoder().encode(await documentOf(exploration));
+  await writeAtomically(path, [page]);
+  const [bytes, kernels] = [page.length, exploration.timings.length];
+  return {
+    json: () => ({ path, bytes, kernels }),
+    text: () =>
+      `Saved ${path} (${formatBytes(bytes)}), which shows ${counted(kernels, "kernel")}. Open it in a browser.`,
   };
 }

@@ -1,0 +1,73 @@
+/** Compiles and runs away from the page, which stays responsive and can stop anything by ending the worker. */
+
+import { explore } from "../src/explorer/explore.ts";
+import { type Limits, measureLimits } from "../src/explorer/limits.ts";
+import { formatDeclared } from "../src/formats/source-text.ts";
+import { elementsOf, type TensorData } from "../src/graph/data.ts";
+import type { SourceGraph } from "../src/graph/source.ts";
+import { readSource } from "../src/program/read.ts";
+import { Runner } from "../src/program/runner.ts";
+import { requestDevice, resolveThreads } from "../src/runtime/devices.ts";
+import type { Job, ModelSource, Reply } from "./messages.ts";
+import { argumentsFor, lineOf, traceProgram } from "./sources.ts";
+
+/** Runs are timed for this long. One that took several times as long with compilation is not timed again. */
+const [TIMING_MS, TOO_SLOW_MS] = [400, 4000];
+
+const limits = new Map<string, Limits>();
+const reply = (message: Reply): void => postMessage(message);
+
+// A program's frame lies below all of the library's.
+Error.stackTraceLimit = 100;
+
+addEventListener("message", ({ data }: MessageEvent<Job>) => {
+  perform(data).catch((thrown) => {
+    const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+    reply({ kind: "failed", failure: { message: error.message, line: lineOf(error) } });
+  });
+});
+
+async function perform({ source, device: name }: Job): Promise<void> {
+  const [graph, args] = await (source.kind === "program" ? traceProgram(source.text) : readModel(source));
+  const device = await requestDevice(name);
+  const threads = resolveThreads(undefined);
+  const runner = new Runner(graph, device, threads);
+  try {
+    const [results, firstRunMs] = await timedRun(runner, args);
+    const outputs = results.map((data, i) => {
+      const { dtype, shape } = data;
+      return { name: graph.outputs[i].name, dtype, shape, elements: elementsOf(data) };
+    });
+    const outcome = { device: `${name}: ${device.description}`, outputs, firstRunMs, runMs: undefined };
+    reply({ kind: "ran", outcome });
+
+    const times: number[] = [];
+    const end = performance.now() + (firstRunMs < TOO_SLOW_MS ? TIMING_MS : 0);
+    while (performance.now() < end) times.push((await timedRun(runner, args))[1]);
+    reply({ kind: "ran", outcome: { ...outcome, runMs: times.sort((a, b) => a - b)[times.length >> 1] } });
+
+    const measure = async (): Promise<Limits> => {
+      if (!limits.has(name)) limits.set(name, await measureLimits(device, threads));
+      return limits.get(name) as Limits;
+    };
+    reply({ kind: "done", exploration: name === "reference" ? undefined : await explore("", runner, args, measure) });
+  } finally {
+    runner.dispose();
+  }
+}
+
+async function readModel({ files: [model, ...rest], settings }: ModelSource): Promise<[SourceGraph, TensorData[]]> {
+  const graph = await readSource(model, Object.fromEntries(rest.map((file) => [file.name, file])));
+  reply({ kind: "loaded", inputs: graph.inputs.map((input) => ({ name: input.name, type: formatDeclared(input) })) });
+  return [graph, argumentsFor(graph.inputs, settings)];
+}
+
+/** A run has ended when its results can be read. */
+async function timedRun(runner: Runner, args: readonly TensorData[]): Promise<[TensorData[], number]> {
+  const start = performance.now();
+  const results = await runner.run(args);
+  await Promise.all(results.map(({ remote }) => remote?.fetch()));
+  const ms = performance.now() - start;
+  for (const { remote } of results) remote?.dispose();
+  return [results, ms];
+}

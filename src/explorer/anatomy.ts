@@ -1,0 +1,300 @@
+/** A plan laid open, as plain data: what each step computes, where its operands come from, and the arena over time. */
+
+import { present } from "../error.ts";
+import { type Node, uniformValue, type Value } from "../graph/graph.ts";
+import { attributesOf, nameOfOp } from "../graph/print.ts";
+import type { Bindings, Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { type ExprKind, expressionsOf, type Kernel } from "../kernel/kernel.ts";
+import { nameKernel } from "../kernel/print.ts";
+import type { Blueprint } from "../runtime/device.ts";
+import { bytesIn, findLifetimes, layOutArena } from "../schedule/arena.ts";
+import { ROLES } from "../schedule/indexing.ts";
+import { allSteps, buffersOf, type Launch, type Origin, type PlanBuffer, type Step } from "../schedule/plan.ts";
+import { type Work, workOf } from "./work.ts";
+
+export interface Anatomy {
+  /** In the order of the plan's text, each before the parts inside it. A part is known by its position here. */
+  readonly parts: readonly Part[];
+  /** One for each distinct kernel. */
+  readonly listings: readonly Listing[];
+  /** The nodes of the optimised graph that kernels compute. One that is in several counts once. */
+  readonly nodeCount: number;
+  readonly arenaBytes: number;
+  readonly blocks: readonly ArenaBlock[];
+}
+
+export type Part = KernelPart | OtherPart;
+
+interface Placed {
+  readonly name: string;
+  /** The loop or arm that it is in, or the branch of an arm. */
+  readonly parent: number | undefined;
+  /** The earlier parts whose results it takes. */
+  readonly sources: readonly number[];
+}
+
+export interface OtherPart extends Placed {
+  /** A `scalar` is a condition or a size that the plan reads, and a `state` is what a loop carries between trips. */
+  readonly kind: "input" | "output" | "routine" | "scalar" | "state" | "loop" | "branch" | "arm";
+  readonly detail: string;
+}
+
+export interface KernelPart extends Placed, Work {
+  readonly kind: "kernel";
+  /** Its position among the kernels of `explain` and `profile`. */
+  readonly launch: number;
+  readonly listing: number;
+  readonly family: "contraction" | "reduction" | "indexing" | "elementwise" | "movement";
+  /** The sizes of the axes that it loops over. One that depends on data is given as its formula. */
+  readonly shape: readonly string[];
+  /** Operands before their users. A kernel that only packs an operand has none. */
+  readonly nodes: readonly FusedNode[];
+}
+
+/** A node of the optimised graph that a kernel computes, or a value that it starts from. */
+export interface FusedNode {
+  readonly role: "operation" | "layout" | "load" | "weight" | "literal";
+  readonly name: string;
+  readonly type: string;
+  readonly detail: string;
+  /** Positions among the kernel's nodes. */
+  readonly sources: readonly number[];
+}
+
+export interface Listing {
+  readonly ast: string;
+  readonly ssa: string;
+  readonly code: string;
+}
+
+/** A buffer in the arena, which is held from the part `first` to the part `last`. */
+export interface ArenaBlock {
+  readonly offset: number;
+  readonly bytes: number;
+  readonly first: number;
+  readonly last: number;
+  readonly writer: number;
+}
+
+/** What a program's source calls things. A typed graph keeps no names. */
+export interface Names {
+  readonly inputs: readonly { readonly name: string; readonly type: string }[];
+  readonly outputs: readonly string[];
+  /** By the identity of their bytes. */
+  readonly weights: ReadonlyMap<Uint8Array, string>;
+}
+
+export function dissect({ plan, list }: Blueprint, bindings: Bindings, names: Names): Anatomy {
+  const dissection = new Dissection(bindings, names, list);
+  for (const step of plan.steps) {
+    dissection.introduceInputs(allSteps([step]).flatMap(buffersOf));
+    dissection.visit(step, undefined);
+  }
+  for (const [i, { buffer, shape }] of plan.outputs.entries()) {
+    dissection.introduceInputs([buffer]);
+    dissection.add("output", names.outputs[i], dissection.typeOf({ dtype: buffer.dtype, shape }), undefined, [buffer]);
+  }
+
+  const { parts, listings, spans, creators, computed } = dissection;
+  const lifetimes = findLifetimes(plan);
+  const arena = layOutArena(lifetimes, bindings);
+  const blocks = lifetimes.map(({ buffer, first, last }, i) => ({
+    offset: arena.offsets[i],
+    bytes: bytesIn(buffer, bindings),
+    first: spans[first - 1].start,
+    last: spans[last - 1].end,
+    writer: creators.get(buffer) ?? spans[first - 1].start,
+  }));
+  return { parts, listings, nodeCount: computed.size, arenaBytes: arena.bytes, blocks };
+}
+
+/** Data flows through buffers, and through the symbols that are read from them. */
+type Channel = PlanBuffer | string;
+
+class Dissection {
+  readonly parts: Part[] = [];
+  readonly listings: Listing[] = [];
+  /** For each step, in the order that lifetimes count them: the first part from it on, and the last up to it. */
+  readonly spans: { start: number; end: number }[] = [];
+  /** The first part to write each buffer. */
+  readonly creators: Map<PlanBuffer, number> = new Map();
+  readonly computed: Set<Node> = new Set();
+  /** The parts that have made what a channel now holds. A concatenation has several. */
+  private readonly writers: Map<Channel, readonly number[]> = new Map();
+  private readonly listingOfKey: Map<string, number> = new Map();
+  private launches = 0;
+  private readonly bindings: Bindings;
+  private readonly names: Names;
+  private readonly list: Blueprint["list"];
+
+  constructor(bindings: Bindings, names: Names, list: Blueprint["list"]) {
+    this.bindings = bindings;
+    this.names = names;
+    this.list = list;
+  }
+
+  /** An input appears just before its first use. */
+  introduceInputs(buffers: readonly PlanBuffer[]): void {
+    for (const buffer of buffers) {
+      if (buffer.storage.kind !== "input" || this.writers.has(buffer)) continue;
+      const { name, type } = this.names.inputs[buffer.storage.position];
+      this.writers.set(buffer, [this.add("input", name, type, undefined, [])]);
+    }
+  }
+
+  visit(step: Step, parent: number | undefined): void {
+    const span = { start: this.parts.length, end: this.parts.length - 1 };
+    this.spans.push(span);
+    const { writers } = this;
+    switch (step.kind) {
+      case "launch":
+        span.end = this.launch(step, parent);
+        break;
+      case "routine": {
+        const operands = step.inputs.map(({ buffer }) => buffer);
+        span.end = this.add("routine", step.routine.name, "runs in TypeScript", parent, operands);
+        for (const { buffer } of step.outputs) this.write(buffer, span.end);
+        break;
+      }
+      case "read":
+        writers.set(step.symbol, [this.add("scalar", "read", step.symbol, parent, [step.buffer])]);
+        break;
+      case "swap":
+        writers.set(step.current, [this.add("state", "next state", step.next.dtype, parent, [step.next])]);
+        break;
+      case "while": {
+        const loop = this.add("loop", "loop", "", parent, sz.namesOf(step.condition.size));
+        for (const swap of step.body.filter((inner) => inner.kind === "swap")) {
+          writers.set(swap.current, [this.add("state", "state", swap.current.dtype, loop, [swap.current])]);
+        }
+        for (const inner of step.body) this.visit(inner, loop);
+        break;
+      }
+      case "branch": {
+        const branch = this.add("branch", "branch", "", parent, sz.namesOf(step.condition.size));
+        for (const [name, block] of Object.entries({ "if true": step.whenTrue, "if false": step.whenFalse })) {
+          const arm = this.add("arm", name, "", branch, []);
+          for (const inner of block) this.visit(inner, arm);
+        }
+        break;
+      }
+      case "assign":
+      case "check":
+      case "reserve":
+        break;
+    }
+  }
+
+  add(
+    kind: OtherPart["kind"],
+    name: string,
+    detail: string,
+    parent: number | undefined,
+    from: readonly Channel[],
+  ): number {
+    return this.parts.push({ kind, name, detail, parent, sources: this.sourcesOf(from) }) - 1;
+  }
+
+  typeOf({ dtype, shape }: Pick<Value, "dtype" | "shape">): string {
+    return `${dtype}${sz.formatShape(shape.map((size) => this.resolve(size)))}`;
+  }
+
+  private launch(launch: Launch, parent: number | undefined): number {
+    const { kernel, buffers, symbols, key, origin } = launch;
+    const name = nameKernel(kernel);
+    if (!this.listingOfKey.has(key)) {
+      const numbered = `${name}_${this.listings.length}`;
+      this.listingOfKey.set(key, this.listings.length);
+      this.listings.push({ ast: `kernel ${numbered}${key}`, ...this.list(launch, numbered) });
+    }
+    const [target] = buffers;
+    const loadsTarget = expressionsOf(kernel).some(
+      (expr) => expr.kind === "load" && expr.buffer === kernel.store.buffer,
+    );
+    const updates = loadsTarget || kernel.store.position !== undefined;
+    const id = this.parts.length;
+    this.parts.push({
+      kind: "kernel",
+      name,
+      parent,
+      sources: this.sourcesOf([...buffers.slice(updates ? 0 : 1), ...symbols]),
+      launch: this.launches++,
+      listing: present(this.listingOfKey.get(key), "listing"),
+      family: familyOf(kernel),
+      shape: [...kernel.axes, ...(kernel.contraction?.axes ?? [])].map(({ extent }) => sz.keyOf(this.resolve(extent))),
+      nodes: origin ? this.nodesOf(origin) : [],
+      ...workOf(kernel, (size) => {
+        const resolved = this.resolve(size);
+        return typeof resolved === "number" ? resolved : undefined;
+      }),
+    });
+    // A size from data reaches every later kernel. Only its first use is shown, since the rest follow from that.
+    for (const symbol of symbols) this.writers.delete(symbol);
+    if (updates) this.writers.delete(target);
+    this.write(target, id);
+    return id;
+  }
+
+  private write(buffer: PlanBuffer, part: number): void {
+    this.writers.set(buffer, [...(this.writers.get(buffer) ?? []), part]);
+    if (!this.creators.has(buffer)) this.creators.set(buffer, part);
+  }
+
+  private sourcesOf(channels: readonly Channel[]): number[] {
+    return [...new Set(channels.flatMap((channel) => this.writers.get(channel) ?? []))];
+  }
+
+  /** Walks from the kernel's result back to what it loads. */
+  private nodesOf({ value: result, loaded }: Origin): FusedNode[] {
+    const nodes: FusedNode[] = [];
+    const positions = new Map<Value, number>();
+    const describe = (value: Value): Omit<FusedNode, "type"> => {
+      const { node } = value;
+      const [literal, storage] = [uniformValue(value), loaded.get(value)?.storage];
+      const leaf = (role: FusedNode["role"], name: string) => ({ role, name, detail: "", sources: [] });
+      if (literal !== undefined) return leaf("literal", String(literal));
+      if (storage?.kind === "input") return leaf("load", this.names.inputs[storage.position].name);
+      if (storage?.kind === "constant" || storage?.kind === "derived") return leaf("weight", this.nameWeight(value));
+      if (storage) return leaf("load", node ? `from ${nameOfOp(node.op)}` : "from the loop");
+      if (node === undefined || node.op.kind === "loop") return leaf("literal", "trip number");
+      if (node.op.kind === "extent") return leaf("literal", "positions");
+      this.computed.add(node);
+      return {
+        role: ROLES[node.op.kind] === "layout" ? "layout" : "operation",
+        name: nameOfOp(node.op),
+        detail: attributesOf(node.op),
+        sources: [...new Set(node.inputs.map(visit))],
+      };
+    };
+    const visit = (value: Value): number => {
+      if (!positions.has(value)) positions.set(value, nodes.push({ ...describe(value), type: this.typeOf(value) }) - 1);
+      return positions.get(value) as number;
+    };
+    visit(result);
+    return nodes;
+  }
+
+  /** The name of the first named constant that a weight is made from. */
+  private nameWeight(weight: Value): string {
+    const values = new Set([weight]);
+    for (const { node } of values) {
+      const name = node?.op.kind === "constant" ? this.names.weights.get(node.op.data.bytes) : undefined;
+      if (name !== undefined) return name;
+      for (const input of node?.inputs ?? []) values.add(input);
+    }
+    return "weight";
+  }
+
+  private resolve(size: Size): Size {
+    return sz.substitute(size, ({ key }) => this.bindings.get(key));
+  }
+}
+
+function familyOf(kernel: Kernel): KernelPart["family"] {
+  const has = (kind: ExprKind): boolean => expressionsOf(kernel).some((expr) => expr.kind === kind);
+  if (kernel.contraction) return "contraction";
+  if (has("reduce")) return "reduction";
+  if (has("position")) return "indexing";
+  return kernel.store.value.operands.length > 0 ? "elementwise" : "movement";
+}

@@ -1,0 +1,68 @@
+/** Gathers all that the explorer shows of one program on one device, as plain data. */
+
+import { formatDeclared } from "../formats/source-text.ts";
+import type { TensorData } from "../graph/data.ts";
+import { allGraphs } from "../graph/source.ts";
+import type { Runner } from "../program/runner.ts";
+import type { KernelTime } from "../runtime/device.ts";
+import { type Anatomy, dissect, type KernelPart } from "./anatomy.ts";
+import { type Floor, floorOf, type Limits } from "./limits.ts";
+
+export interface Exploration {
+  readonly title: string;
+  readonly device: { readonly name: string; readonly description: string; readonly threads: number };
+  readonly inputs: readonly { readonly name: string; readonly type: string }[];
+  readonly anatomy: Anatomy;
+  readonly limits: Limits;
+  /** By launch. */
+  readonly timings: readonly Timing[];
+}
+
+/** Both the time and the floor are of all the times that the launch happens in one run. */
+export interface Timing extends KernelTime {
+  readonly floor: Floor;
+}
+
+/** Profiling goes on until this much time or this many runs are spent. */
+const [PROFILING_MS, MOST_RUNS] = [500, 200];
+
+/** `measure` is asked for the device's limits only once the program is known to compile and run. */
+export async function explore(
+  title: string,
+  runner: Runner,
+  args: readonly TensorData[],
+  measure: () => Promise<Limits>,
+): Promise<Exploration> {
+  const { graph, compiled, threads } = runner;
+  runner.prepare(args, []);
+  const [executable, { bindings }] = compiled.prepare(args, { threads });
+  const inputs = graph.inputs.map(({ name }, i) => ({ name, type: formatDeclared(args[i]) }));
+  const constants = allGraphs(graph).flatMap((each) => [...each.constants]);
+  const anatomy = dissect(executable.blueprint(), bindings, {
+    inputs,
+    outputs: graph.outputs.map(({ name }) => name),
+    weights: new Map(constants.map(([name, { bytes }]) => [bytes, name])),
+  });
+
+  const times = await timeKernels(runner, args);
+  const limits = await measure();
+  const kernels = anatomy.parts.filter((part): part is KernelPart => part.kind === "kernel");
+  const timings = times.map(({ ms, count }, launch) => {
+    const floor = floorOf(kernels[launch], limits);
+    return { ms, count, floor: { ...floor, ms: floor.ms * count } };
+  });
+  const { name, description } = compiled.device;
+  return { title, device: { name, description, threads }, inputs, anatomy, limits, timings };
+}
+
+/** The mean of the faster half of the runs. A median would be 0 for any kernel that is shorter than a browser's tick. */
+async function timeKernels(runner: Runner, args: readonly TensorData[]): Promise<KernelTime[]> {
+  const runs: KernelTime[][] = [];
+  const end = performance.now() + PROFILING_MS;
+  do runs.push(await runner.profile(args));
+  while (runs.length < 2 || (runs.length < MOST_RUNS && performance.now() < end));
+
+  const total = (times: readonly KernelTime[]): number => times.reduce((sum, { ms }) => sum + ms, 0);
+  const faster = runs.sort((a, b) => total(a) - total(b)).slice(0, runs.length >> 1);
+  return faster[0].map(({ count }, launch) => ({ count, ms: total(faster.map((run) => run[launch])) / faster.length }));
+}

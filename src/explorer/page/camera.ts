@@ -1,0 +1,122 @@
+/** Panning and zooming over a scene. The wheel scrolls, as it does in a document, and zooms with Control or a pinch. */
+
+import { select } from "d3-selection";
+import { type D3ZoomEvent, type ZoomTransform, zoom, zoomIdentity, zoomTransform } from "d3-zoom";
+import type { Extent, Point, Rectangle } from "./arrange.ts";
+
+const SCALES: [number, number] = [0.005, 2.5];
+const MARGIN = 24;
+/** Below this scale, captions cannot be read. */
+const LEGIBLE = 0.6;
+/** A mouse wheel's notch is about this many pixels, and a line of text about this high. */
+const [NOTCH, LINE] = [100, 16];
+
+export class Camera {
+  private readonly element: SVGSVGElement;
+  private readonly behaviour = zoom<SVGSVGElement, unknown>();
+  private scene: Extent = { width: 0, height: 0 };
+
+  constructor(element: SVGSVGElement, onMove: (transform: ZoomTransform) => void) {
+    this.element = element;
+    const pixels = (delta: number, { deltaMode }: WheelEvent): number => delta * (deltaMode === 0 ? 1 : LINE);
+    this.behaviour
+      .scaleExtent(SCALES)
+      .clickDistance(4)
+      .filter((event: MouseEvent) => (event.type === "wheel" ? event.ctrlKey || event.metaKey : !event.button))
+      .wheelDelta((event: WheelEvent) => -Math.max(-0.3, Math.min(0.3, pixels(event.deltaY, event) / NOTCH)))
+      .constrain((transform) => this.withinSight(transform))
+      .on("zoom", ({ transform }: D3ZoomEvent<SVGSVGElement, unknown>) => onMove(transform));
+    select(element)
+      .call(this.behaviour)
+      .on("dblclick.zoom", null)
+      .on(
+        "wheel.pan",
+        (event: WheelEvent) => {
+          event.preventDefault();
+          if (!event.ctrlKey && !event.metaKey)
+            this.pan({ x: -pixels(event.deltaX, event), y: -pixels(event.deltaY, event) });
+        },
+        { passive: false },
+      );
+  }
+
+  /** The part of the scene that is on the screen. */
+  get view(): Rectangle {
+    const { k, x, y } = zoomTransform(this.element);
+    return { x: -x / k, y: -y / k, width: this.element.clientWidth / k, height: this.element.clientHeight / k };
+  }
+
+  /** The scene has changed. What was at `from` in the old one is at `to`, and stays where it is on the screen. */
+  follow(scene: Extent, from: Point, to: Point): void {
+    this.scene = scene;
+    this.behaviour.translateBy(select(this.element), from.x - to.x, from.y - to.y);
+  }
+
+  /** Shows the top of the scene, around `first`, as small as it must be to fit across and no smaller than can be read. */
+  open(scene: Extent, first: Rectangle | undefined): void {
+    this.scene = scene;
+    const { clientWidth } = this.element;
+    const across = (clientWidth - 2 * MARGIN) / scene.width;
+    const k = Math.min(1, Math.max(this.fittingScale() >= 0.75 ? this.fittingScale() : across, 0.75));
+    const middle = k <= across || !first ? scene.width / 2 : first.x + first.width / 2;
+    this.moveTo(k, clientWidth / 2 - k * middle, MARGIN - k * Math.max(0, k <= across ? 0 : (first?.y ?? 0)));
+  }
+
+  fit(): void {
+    const { width, height } = this.scene;
+    this.centre({ x: width / 2, y: height / 2 }, Math.max(SCALES[0], Math.min(1, this.fittingScale())));
+  }
+
+  /** Brings a rectangle into sight: by the least move if some of it shows already. Of a tall one, it shows the top. */
+  reveal({ x, y, width, height }: Rectangle): void {
+    const { view } = this;
+    const { k } = zoomTransform(this.element);
+    const shows = x < view.x + view.width && x + width > view.x && y < view.y + view.height && y + height > view.y;
+    if (shows && k >= LEGIBLE) {
+      const shift = (start: number, length: number, screen: number): number =>
+        Math.max(MARGIN - k * start, Math.min(0, k * (screen - start - length) - 2 * MARGIN));
+      const across =
+        k * (view.width - width) > 3 * MARGIN
+          ? shift(x - view.x, width, view.width)
+          : k * (view.x - x + (view.width - width) / 2);
+      this.pan({ x: across, y: shift(y - view.y, height, view.height) });
+      return;
+    }
+    const scale = k >= LEGIBLE ? k : 1;
+    const shown = Math.min(height, (this.element.clientHeight - 2 * MARGIN) / scale);
+    this.centre({ x: x + width / 2, y: y + shown / 2 }, scale);
+  }
+
+  /** In pixels of the screen. */
+  pan({ x, y }: Point): void {
+    const { k } = zoomTransform(this.element);
+    this.behaviour.translateBy(select(this.element), x / k, y / k);
+  }
+
+  zoom(factor: number): void {
+    this.behaviour.scaleBy(select(this.element), factor);
+  }
+
+  private fittingScale(): number {
+    const { clientWidth, clientHeight } = this.element;
+    return Math.min((clientWidth - 2 * MARGIN) / this.scene.width, (clientHeight - 2 * MARGIN) / this.scene.height);
+  }
+
+  private centre({ x, y }: Point, k: number): void {
+    this.moveTo(k, this.element.clientWidth / 2 - k * x, this.element.clientHeight / 2 - k * y);
+  }
+
+  private moveTo(k: number, x: number, y: number): void {
+    this.behaviour.transform(select(this.element), zoomIdentity.translate(x, y).scale(k));
+  }
+
+  /** Some of the scene always stays on the screen. */
+  private withinSight({ k, x, y }: ZoomTransform): ZoomTransform {
+    const clamp = (offset: number, length: number, screen: number): number =>
+      Math.max(3 * MARGIN - k * length, Math.min(screen - 3 * MARGIN, offset));
+    const { clientWidth, clientHeight } = this.element;
+    return zoomIdentity
+      .translate(clamp(x, this.scene.width, clientWidth), clamp(y, this.scene.height, clientHeight))
+      .scale(k);
+  }
+}

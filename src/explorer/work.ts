@@ -1,0 +1,69 @@
+/** The least work that a kernel must do, however it is lowered: what its time is to be judged against. */
+
+import { bytesOf } from "../graph/dtype.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import {
+  type Buffer,
+  boundBy,
+  type ExprKind,
+  expressionsOf,
+  freeIn,
+  isFitted,
+  type Kernel,
+  loadsUnder,
+  nestsOf,
+  positionsOf,
+} from "../kernel/kernel.ts";
+
+export interface Work {
+  /** A multiply-add is two, and any other function one, however many instructions it takes. */
+  readonly operations: number;
+  /** What it reads and writes. A few rows gathered from a table count as those rows. */
+  readonly bytes: number;
+}
+
+const OPERATIONS: Partial<Record<ExprKind, number>> = {
+  unary: 1,
+  binary: 1,
+  compare: 1,
+  select: 1,
+  cube: 1,
+  reduce: 1,
+  fma: 2,
+  attend: 2,
+};
+
+/** `known` gives undefined for a size that depends on data. What depends on such a size counts as nothing. */
+export function workOf(kernel: Kernel, known: (size: Size) => number | undefined): Work {
+  const { axes, store, contraction } = kernel;
+  const extents = new Map(nestsOf(kernel).flatMap((nest) => nest.map(({ name, extent }) => [name, extent] as const)));
+  // A position moves with what its index does, and the accumulator with what its factors do.
+  const aliases = new Map(positionsOf(kernel).map((position) => [position.name, [...freeIn(position)]]));
+  const factors = (contraction?.operands ?? []).flatMap((operand) => [...freeIn(operand)]);
+  const summed = (contraction?.axes ?? []).map(({ name }) => name);
+  aliases.set(
+    "*",
+    factors.filter((name) => !summed.includes(name)),
+  );
+  const expand = (name: string): string[] => aliases.get(name)?.flatMap(expand) ?? [name];
+  const points = (names: Iterable<string>): number =>
+    [...new Set([...names].flatMap(expand))].reduce((count, name) => count * (known(extents.get(name) ?? 1) ?? 0), 1);
+
+  const touched = new Map<Buffer, number>([[store.buffer, points(sz.namesOf(store.offset))]]);
+  const grouped = new Set(loadsUnder(contraction?.operands ?? []));
+  let operations = contraction ? 2 * points([...factors, ...summed]) : 0;
+  if (store.combine) operations += points(axes.map(({ name }) => name));
+  for (const expr of expressionsOf(kernel)) {
+    const count = points([...freeIn(expr), ...boundBy(expr)]);
+    operations += count * (OPERATIONS[expr.kind] ?? 0);
+    if (expr.kind !== "load") continue;
+    const elements = isFitted(contraction) && grouped.has(expr) ? count * contraction.group : count;
+    touched.set(expr.buffer, Math.max(elements, touched.get(expr.buffer) ?? 0));
+  }
+  // Overlapping windows meet each element many times.
+  const bytes = [...touched].map(
+    ([{ dtype, length }, elements]) => bytesOf(dtype) * Math.min(elements, known(length) ?? Infinity),
+  );
+  return { operations, bytes: bytes.reduce((sum, each) => sum + each) };
+}
