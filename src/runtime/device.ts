@@ -12,6 +12,8 @@ export interface Device {
   readonly description: string;
   /** Whether a thread can wait for it. If not, `runSync` only starts a run, and its errors come with `Remote.fetch`. */
   readonly blocks: boolean;
+  /** Whether a failure has ended it for good, so that the next request opens another. */
+  readonly closed?: boolean;
   /** `donated` lists the inputs whose memory the results may take. */
   compile(graph: Graph, donated: readonly number[]): Executable;
   /** Only a GPU has it. Gives the tensor in the GPU's memory, already `fetched`: it shares the bytes, and never changes them. */
@@ -37,6 +39,8 @@ export interface Executable {
   run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]>;
   /** Runs once, and gives the time spent in each of `explain`'s kernels. */
   profile(call: Call): Promise<KernelTime[]>;
+  /** Only a GPU has it. Runs once with a clock in each kernel, and gives the mean ticks of a workgroup in each. */
+  clocks?(call: Call): Promise<number[]>;
   explain(bindings: Bindings): Explanation;
   /** The text of one stage of compilation. */
   listing(stage: Stage): string;

@@ -1,10 +1,11 @@
 /** The devices by name, and the default one. */
 
-import { openNative } from "#host/runtime/machine-devices";
+import { openNative, requestVulkan } from "#host/runtime/machine-devices";
 import { coreCount } from "#host/runtime/threads";
 import { TensorkilnError } from "../error.ts";
 import { cpuDevice } from "./cpu/device.ts";
 import type { Device } from "./device.ts";
+import type { Gpu } from "./gpu/gpu.ts";
 import { referenceDevice } from "./reference/device.ts";
 import { wasmHost } from "./wasm/host.ts";
 
@@ -15,6 +16,18 @@ const OPENERS: Readonly<Record<string, () => Device>> = {
   reference: () => referenceDevice,
 };
 
+/** Likewise, but a GPU takes a wait to open, and its code is loaded only then. */
+const GPU_OPENERS: Readonly<Record<string, () => Promise<Device>>> = {
+  vulkan: () => deviceOn(requestVulkan()),
+  webgpu: () => deviceOn(import("./webgpu/open.ts").then(({ openWebGpu }) => openWebGpu())),
+};
+
+async function deviceOn(opening: Promise<Gpu>): Promise<Device> {
+  const gpu = await opening;
+  return (await import("./gpu/device.ts")).gpuDevice(gpu);
+}
+
+const requested = new Map<string, Promise<Device>>();
 const opened = new Map<string, Device>();
 let cpu: Device | undefined;
 
@@ -30,13 +43,29 @@ export interface DeviceStatus {
 /** `cpu` is the fastest CPU device that works here. Any other name gives that device or an error. */
 export function openDevice(name: string): Device {
   if (name === "cpu") return openCpu();
-  if (!Object.hasOwn(OPENERS, name)) {
-    const known = ["cpu", ...Object.keys(OPENERS)].join(", ");
+  if (Object.hasOwn(GPU_OPENERS, name) && !opened.has(name)) {
+    throw new TensorkilnError(
+      "device",
+      `${name} is not open yet: await tk.useDevice("${name}") or t.to("${name}") first`,
+    );
+  }
+  if (!Object.hasOwn(OPENERS, name) && !opened.has(name)) {
+    const known = ["cpu", ...Object.keys(OPENERS), ...Object.keys(GPU_OPENERS)].join(", ");
     throw new TensorkilnError("device", `there is no device "${name}"; the devices are ${known}`);
   }
   const device = opened.get(name) ?? OPENERS[name]();
   opened.set(name, device);
   return device;
+}
+
+/** `openDevice`, which also opens a GPU. From then on `openDevice` finds that too. */
+export async function requestDevice(name: string): Promise<Device> {
+  if (!Object.hasOwn(GPU_OPENERS, name)) return openDevice(name);
+  if (opened.get(name)?.closed) for (const known of [opened, requested]) known.delete(name);
+  const request = requested.get(name) ?? GPU_OPENERS[name]();
+  requested.set(name, request);
+  opened.set(name, await request);
+  return request;
 }
 
 function openCpu(): Device {
@@ -49,16 +78,33 @@ function openCpu(): Device {
   return cpu;
 }
 
-export function listDevices(): DeviceStatus[] {
-  return Object.keys(OPENERS).map((name) => {
-    try {
-      const device = openDevice(name);
-      return { name, available: true, detail: device.description, isCpu: device === openDevice("cpu") };
-    } catch (error) {
-      if (!(error instanceof TensorkilnError)) throw error;
-      return { name, available: false, detail: error.message, isCpu: false };
-    }
-  });
+/** The CPU devices, and the GPUs that are open already. */
+export const listDevices = (): DeviceStatus[] =>
+  [...new Set([...Object.keys(OPENERS), ...opened.keys()])].map(statusOf);
+
+/** The named devices, or else all. It opens each, since nothing less tells whether a GPU works. */
+export function requestDevices(...names: string[]): Promise<DeviceStatus[]> {
+  const statuses = (names.length > 0 ? names : Object.keys({ ...OPENERS, ...GPU_OPENERS })).map((name) =>
+    requestDevice(name).then(
+      () => statusOf(name),
+      (error: unknown) => refused(name, error),
+    ),
+  );
+  return Promise.all(statuses);
+}
+
+function statusOf(name: string): DeviceStatus {
+  try {
+    const device = openDevice(name);
+    return { name, available: true, detail: device.description, isCpu: device === openDevice("cpu") };
+  } catch (error) {
+    return refused(name, error);
+  }
+}
+
+function refused(name: string, error: unknown): DeviceStatus {
+  if (!(error instanceof TensorkilnError)) throw error;
+  return { name, available: false, detail: error.message, isCpu: false };
 }
 
 /** Checks a thread count from a user. With none, a run may use every core. */

@@ -2,7 +2,12 @@
 
 import { TensorkilnError } from "../error.ts";
 import type { Device } from "./device.ts";
+import type { Gpu } from "./gpu/gpu.ts";
 
 export function openNative(): Device {
   throw new TensorkilnError("device", 'a browser cannot run native code; use "wasm"');
+}
+
+export async function requestVulkan(): Promise<Gpu> {
+  throw new TensorkilnError("device", 'a browser cannot reach Vulkan; use "webgpu"');
 }

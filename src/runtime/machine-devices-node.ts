@@ -2,6 +2,9 @@
 
 import { cpuDevice } from "./cpu/device.ts";
 import type { Device } from "./device.ts";
+import type { Gpu } from "./gpu/gpu.ts";
 import { nativeHost, optionsFromEnvironment } from "./native/host-node.ts";
 
 export const openNative = (): Device => cpuDevice(nativeHost(optionsFromEnvironment()));
+
+export const requestVulkan = async (): Promise<Gpu> => (await import("./vulkan/open-node.ts")).openVulkan();

@@ -1,13 +1,31 @@
 /** What `explain` says of a plan's kernels. */
 
 import { bytesOf } from "../graph/dtype.ts";
+import type { Graph } from "../graph/graph.ts";
+import { printGraph } from "../graph/print.ts";
 import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { nameKernel } from "../kernel/print.ts";
+import { optimize } from "../optimize/optimize.ts";
 import { allSteps, type Launch, type Plan, runBuffers, setupLaunches } from "../schedule/plan.ts";
-import type { KernelReport } from "./device.ts";
+import { printPlan } from "../schedule/print.ts";
+import type { Explanation, KernelReport, Stage } from "./device.ts";
 
 export const launchesOf = (plan: Plan): Launch[] => allSteps(plan.steps).filter((step) => step.kind === "launch");
+
+export function explainPlan(plan: Plan, bindings: Bindings, arenaBytes: number): Explanation {
+  return {
+    kernels: launchesOf(plan).map((launch) => reportLaunch(launch, bindings)),
+    routines: allSteps(plan.steps).flatMap((step) => (step.kind === "routine" ? step.routine.name : [])),
+    arenaBytes,
+  };
+}
+
+/** The stages that all compiling devices have. Only the plan is kept after compiling, so the others are made again. */
+export function listEarlyStage(stage: Exclude<Stage, "ssa" | "code">, graph: Graph, plan: Plan): string {
+  if (stage === "plan" || stage === "kernels") return (stage === "plan" ? printPlan : listKernels)(plan);
+  return printGraph(stage === "graph" ? graph : optimize(graph));
+}
 
 export function reportLaunch({ kernel, buffers }: Launch, bindings: Bindings): KernelReport {
   const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
@@ -22,7 +40,7 @@ export function reportLaunch({ kernel, buffers }: Launch, bindings: Bindings): K
 }
 
 /** Each distinct kernel once, those of the run first. */
-export function listKernels(plan: Plan): string {
+function listKernels(plan: Plan): string {
   const launches = new Map(
     [...launchesOf(plan), ...setupLaunches(runBuffers(plan))].map((launch) => [launch.key, launch]),
   );

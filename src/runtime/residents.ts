@@ -3,6 +3,7 @@
 import { reclaimableOf } from "../graph/reclaimable.ts";
 import * as sz from "../graph/size.ts";
 import type { Launch, PlanBuffer } from "../schedule/plan.ts";
+import type { Stages } from "./stages.ts";
 
 /** A piece of a device's memory. */
 interface Freeable {
@@ -33,7 +34,7 @@ export class Residents<Block extends Freeable> {
   private count = 0;
 
   /** Holds the constants and derived buffers among a run's buffers, and makes those that nobody holds yet. */
-  hold(buffers: readonly PlanBuffer[], make: Maker<Block>): ReadonlyMap<PlanBuffer, Resident<Block>> {
+  *hold(buffers: readonly PlanBuffer[], make: Maker<Block>): Stages<ReadonlyMap<PlanBuffer, Resident<Block>>> {
     const wanted = buffers.filter(({ storage }) => storage.kind === "constant" || storage.kind === "derived");
     // Each buffer after its sources, and how often each is needed. One that a run reads never gets to 0.
     const order: { buffer: PlanBuffer; sources: readonly PlanBuffer[] }[] = [];
@@ -43,33 +44,39 @@ export class Residents<Block extends Freeable> {
       needs.set(buffer, count);
       return count;
     };
+    const held = new Map<PlanBuffer, Resident<Block>>();
+    const take = (buffer: PlanBuffer): unknown =>
+      held.set(
+        buffer,
+        this.acquire(buffer, () => make(buffer, held)),
+      );
     const visit = (buffer: PlanBuffer): void => {
       if (need(buffer, 1) > 1) return;
-      const launches = buffer.storage.kind === "derived" && !this.has(buffer) ? buffer.storage.launches : [];
+      // At once, since it could be freed during a pause, and its sources are not being gathered.
+      if (this.has(buffer)) return void take(buffer);
+      const launches = buffer.storage.kind === "derived" ? buffer.storage.launches : [];
       const sources = launches.flatMap(({ buffers }) => buffers.slice(1));
       sources.forEach(visit);
       order.push({ buffer, sources });
     };
     wanted.forEach(visit);
 
-    const held = new Map<PlanBuffer, Resident<Block>>();
+    let finished = false;
     try {
       for (const { buffer, sources } of order) {
-        held.set(
-          buffer,
-          this.acquire(buffer, () => make(buffer, held)),
-        );
+        take(buffer);
         // What only feeds other buffers, such as the weights before they are packed, is let go as soon as it can be.
         for (const source of sources.filter((each) => need(each, -1) === 0)) {
           held.get(source)?.release();
           held.delete(source);
         }
+        yield;
       }
-    } catch (error) {
-      for (const resident of held.values()) resident.release();
-      throw error;
+      finished = true;
+      return held;
+    } finally {
+      if (!finished) for (const resident of held.values()) resident.release();
     }
-    return held;
   }
 
   private has(buffer: PlanBuffer): boolean {

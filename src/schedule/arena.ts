@@ -62,6 +62,26 @@ export function findLifetimes({ steps }: Plan): Lifetime[] {
   return [...lifetimes.values()].sort((a, b) => a.first - b.first);
 }
 
+/** For each step, the buffers that are dead once it has ended. One that outlives a trip goes with its whole loop. */
+export function findReleases({ steps }: Plan, lifetimes: readonly Lifetime[]): Map<Step, PlanBuffer[]> {
+  /** By position: a step, and the loops around it from the outermost in, each with its own position. */
+  const places: { step: Step; loops: readonly (readonly [Step, number])[] }[] = [];
+  const visit = (block: readonly Step[], loops: readonly (readonly [Step, number])[]): void => {
+    for (const step of block) {
+      const position = places.push({ step, loops });
+      for (const inner of blocksOf(step)) visit(inner, step.kind === "while" ? [...loops, [step, position]] : loops);
+    }
+  };
+  visit(steps, []);
+  const releases = new Map<Step, PlanBuffer[]>();
+  for (const { buffer, first, last } of lifetimes) {
+    const { step, loops } = places[last - 1];
+    const owner = loops.find(([, start]) => first <= start)?.[0] ?? step;
+    releases.set(owner, [...(releases.get(owner) ?? []), buffer]);
+  }
+  return releases;
+}
+
 export const bytesIn = ({ dtype, length }: PlanBuffer, bindings: Bindings): number =>
   sz.evaluate(length, bindings) * bytesOf(dtype);
 

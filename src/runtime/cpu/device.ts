@@ -1,22 +1,21 @@
 /** A device that runs generated code on this machine's processor. Its host says which code, and how. */
 
+import { nextTurn } from "#host/runtime/threads";
 import type { TensorData } from "../../graph/data.ts";
 import type { Graph } from "../../graph/graph.ts";
-import { printGraph } from "../../graph/print.ts";
 import type { Bindings } from "../../graph/size.ts";
 import { lowerKernel } from "../../lower/cpu/kernel.ts";
 import { lowerPlan } from "../../lower/cpu/plan.ts";
 import { optimize } from "../../optimize/optimize.ts";
 import { forCpu } from "../../schedule/cpu.ts";
-import { allSteps } from "../../schedule/plan.ts";
-import { printPlan } from "../../schedule/print.ts";
 import { schedule } from "../../schedule/schedule.ts";
 import { printFunction } from "../../ssa/print.ts";
 import type { Blueprint, Call, Device, Executable, Explanation, KernelTime, Stage } from "../device.ts";
-import { launchesOf, listKernels, reportLaunch } from "../report.ts";
+import { explainPlan, launchesOf, listEarlyStage } from "../report.ts";
+import { atOnce, type Stages } from "../stages.ts";
 import { Tally } from "../tally.ts";
 import type { Host } from "./host.ts";
-import { FULL_TANK, LoadedPlan, type Sizing } from "./loaded.ts";
+import { FULL_TANK, LoadedPlan } from "./loaded.ts";
 import { Machine } from "./machine.ts";
 import { Run } from "./run.ts";
 
@@ -28,7 +27,7 @@ const COPIED_BYTES_PER_MILLISECOND = 1e6;
 const INLINE_SLICE = 2e6;
 
 /** Frees what a program that was never disposed has left. */
-const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.release());
+const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.free());
 
 export function cpuDevice(host: Host): Device {
   const machine = new Machine(host);
@@ -36,15 +35,24 @@ export function cpuDevice(host: Host): Device {
   return { name, description, blocks: true, compile: (graph, donated) => new CpuExecutable(machine, graph, donated) };
 }
 
+/** It compiles when it is first used, so that an awaited run can do that in stages. */
 class CpuExecutable implements Executable {
   readonly runsSync: boolean = true;
+  private readonly machine: Machine;
   private readonly graph: Graph;
-  private readonly loaded: LoadedPlan;
+  private readonly donated: readonly number[];
+  private compiled: LoadedPlan | undefined;
+  private runsInFlight = 0;
+  private isDisposed = false;
 
   constructor(machine: Machine, graph: Graph, donated: readonly number[]) {
+    this.machine = machine;
     this.graph = graph;
-    this.loaded = new LoadedPlan(machine, schedule(optimize(graph), forCpu(machine.host.target), donated));
-    backstop.register(this, this.loaded, this);
+    this.donated = donated;
+  }
+
+  private get loaded(): LoadedPlan {
+    return this.compiled ?? atOnce(this.compile());
   }
 
   runSync(call: Call): TensorData[] {
@@ -55,28 +63,35 @@ class CpuExecutable implements Executable {
   }
 
   async run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
-    const { loaded } = this;
-    const sizing = loaded.sizing(call.bindings);
     // A run that must wait for its turn cannot borrow the caller's memory meanwhile.
-    const borrows = loaded.machine.isIdle;
-    const inputs = borrows
-      ? call.inputs
-      : call.inputs.map((input) => ({ ...input, bytes: new Uint8Array(input.bytes) }));
-    loaded.hold();
+    const borrows = this.machine.isIdle;
+    const waiting = borrows ? call : withOwnInputs(call);
+    const start = this.compiled?.hasWeights ? this.runInTurn : this.runFirst;
+    this.runsInFlight++;
     try {
-      return await loaded.machine.inTurn(() => this.runInTurn({ ...call, inputs }, sizing, borrows, signal), signal);
+      return await this.machine.inTurn(() => start.call(this, waiting, borrows, signal), signal);
     } finally {
-      loaded.release();
+      this.runsInFlight--;
+      if (this.isDisposed) this.dispose();
     }
   }
 
-  private async runInTurn(
-    call: Call,
-    sizing: Sizing,
-    borrows: boolean,
-    signal: AbortSignal | undefined,
-  ): Promise<TensorData[]> {
+  /** Compiles and loads the weights first, and gives the event loop a turn whenever that has kept it long. */
+  private async runFirst(call: Call, borrows: boolean, signal: AbortSignal | undefined): Promise<TensorData[]> {
+    let [own, lastTurn] = [borrows ? undefined : call, performance.now()];
+    for (const _ of this.prepare(call)) {
+      if (performance.now() - lastTurn < INLINE_MILLISECONDS) continue;
+      own ??= withOwnInputs(call);
+      await nextTurn();
+      signal?.throwIfAborted();
+      lastTurn = performance.now();
+    }
+    return this.runInTurn(own ?? call, own === undefined, signal);
+  }
+
+  private async runInTurn(call: Call, borrows: boolean, signal: AbortSignal | undefined): Promise<TensorData[]> {
     signal?.throwIfAborted();
+    const sizing = this.loaded.sizing(call.bindings);
     const run = new Run(this.loaded);
     try {
       run.start(call, sizing);
@@ -90,7 +105,7 @@ class CpuExecutable implements Executable {
       }
       if (!done && borrows) run.copyInputs();
       while (!done) {
-        done = await run.advanceLater(this.loaded.machine.host.backgroundSlice);
+        done = await run.advanceLater(this.machine.host.backgroundSlice);
         signal?.throwIfAborted();
       }
       sizing.milliseconds = performance.now() - started;
@@ -117,27 +132,14 @@ class CpuExecutable implements Executable {
   }
 
   explain(bindings: Bindings): Explanation {
-    const { plan } = this.loaded;
-    return {
-      kernels: launchesOf(plan).map((launch) => reportLaunch(launch, bindings)),
-      routines: allSteps(plan.steps).flatMap((step) => (step.kind === "routine" ? step.routine.name : [])),
-      arenaBytes: this.loaded.sizing(bindings).arena.bytes,
-    };
+    return explainPlan(this.loaded.plan, bindings, this.loaded.sizing(bindings).arena.bytes);
   }
 
-  /** Only the plan is kept after compiling, so the other stages are made again. */
   listing(stage: Stage): string {
     const { plan, machine } = this.loaded;
-    const { host } = machine;
-    const listings: Record<Stage, () => string> = {
-      graph: () => printGraph(this.graph),
-      optimized: () => printGraph(optimize(this.graph)),
-      plan: () => printPlan(plan),
-      kernels: () => listKernels(plan),
-      ssa: () => lowerPlan(plan, host.target, 0).module.functions.map(printFunction).join("\n\n"),
-      code: () => host.list(lowerPlan(plan, host.target, 0).module),
-    };
-    return listings[stage]();
+    if (stage !== "ssa" && stage !== "code") return listEarlyStage(stage, this.graph, plan);
+    const { module } = lowerPlan(plan, machine.host.target, 0);
+    return stage === "ssa" ? module.functions.map(printFunction).join("\n\n") : machine.host.list(module);
   }
 
   blueprint(): Blueprint {
@@ -150,10 +152,34 @@ class CpuExecutable implements Executable {
   }
 
   dispose(): void {
-    if (backstop.unregister(this)) this.loaded.release();
+    this.isDisposed = true;
+    if (this.runsInFlight === 0 && backstop.unregister(this)) this.loaded.free();
+  }
+
+  private *compile(): Stages<LoadedPlan> {
+    const { host } = this.machine;
+    const optimized = optimize(this.graph);
+    yield;
+    const plan = schedule(optimized, forCpu(host.target), this.donated);
+    yield;
+    const id = host.nextModuleId();
+    const lowered = lowerPlan(plan, host.target, id);
+    yield;
+    // A synchronous call may have done all this during a pause.
+    if (this.compiled) return this.compiled;
+    this.compiled = new LoadedPlan(this.machine, plan, lowered, id);
+    backstop.register(this, this.compiled, this);
+    yield;
+    return this.compiled;
+  }
+
+  private *prepare({ bindings, threads }: Call): Stages {
+    const loaded = this.compiled ?? (yield* this.compile());
+    if (!loaded.hasWeights) yield* loaded.loadWeights(loaded.recruit(loaded.sizing(bindings), threads));
   }
 
   private withRun<T>(call: Call, body: (run: Run) => T): T {
+    if (!this.compiled?.hasWeights) atOnce(this.prepare(call));
     const run = new Run(this.loaded);
     try {
       run.start(call, this.loaded.sizing(call.bindings));
@@ -163,3 +189,8 @@ class CpuExecutable implements Executable {
     }
   }
 }
+
+const withOwnInputs = (call: Call): Call => ({
+  ...call,
+  inputs: call.inputs.map((input) => ({ ...input, bytes: new Uint8Array(input.bytes) })),
+});

@@ -57,6 +57,8 @@ export interface Gpu {
   readonly target: GpuTarget;
   /** The largest buffer that a shader can bind. */
   readonly maxBufferBytes: number;
+  /** Whether a failure has ended it for good. */
+  readonly closed?: boolean;
 
   /** `bytes` is a positive multiple of 16, within the limit. The contents are anything. */
   allocate(bytes: number): GpuBuffer;
@@ -72,6 +74,6 @@ export interface Gpu {
   read(readbacks: readonly Readback[]): Promise<Uint8Array[]>;
   /** Absent where the API cannot block. */
   readSync?(readbacks: readonly Readback[]): Uint8Array[];
-  /** Runs commands once, and gives the milliseconds of each dispatch among them, by the GPU's timestamps if it has any. */
+  /** Submits commands once, and gives the milliseconds of each dispatch among them, by the GPU's timestamps if it has any. */
   time(commands: readonly Command[]): Promise<number[]>;
 }

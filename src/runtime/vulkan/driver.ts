@@ -220,7 +220,8 @@ export class VulkanGpu implements Gpu {
           pipelines.bind(handle, pipeline, present(pool, "a descriptor pool"), bindings[at]);
           stamp?.(handle, 2 * at);
           vk.vkCmdDispatch(handle, ...command.groups, 1);
-          stamp?.(handle, 2 * at++ + 1);
+          stamp?.(handle, 2 * at + 1);
+          at++;
         }
       }
     };

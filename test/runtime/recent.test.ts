@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Recent } from "../../src/tensor/recent.ts";
+import { Recent } from "../../src/runtime/recent.ts";
 
 test("a full cache releases the entry that was used longest ago", () => {
   const released: string[] = [];

@@ -1,0 +1,110 @@
+/** A plan on a GPU: what its runs need to know of it, and its weights. */
+
+import { present, TensorkilnError } from "../../error.ts";
+import type { Bindings, Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import type { Grid } from "../../lower/gpu/context.ts";
+import { GROUPS_PER_ROW, gridsOf } from "../../lower/gpu/shader.ts";
+import { LAUNCH } from "../../lower/gpu/status.ts";
+import { bytesIn, findLifetimes, findReleases, type Lifetime } from "../../schedule/arena.ts";
+import { type Launch, type Plan, type PlanBuffer, runBuffers, type Step, setupLaunches } from "../../schedule/plan.ts";
+import { launchesOf } from "../report.ts";
+import { hasGaps, type Resident } from "../residents.ts";
+import { atOnce } from "../stages.ts";
+import type { Machine } from "./machine.ts";
+import type { Lease } from "./pool.ts";
+import type { Stream } from "./stream.ts";
+
+/** Threads count in 31 bits, and may overshoot by a workgroup or a tile. */
+const MAX_COUNT = 2 ** 31 - 2 ** 16;
+const MAX_GROUPS = 65535 * GROUPS_PER_ROW;
+
+/** What a launch draws on while it is dispatched. */
+export interface Surroundings {
+  readonly stream: Stream;
+  readonly symbols: Bindings;
+  readonly clocked: boolean;
+  leaseOf(buffer: PlanBuffer): Lease;
+  status(): Lease;
+}
+
+export class LoadedPlan {
+  readonly machine: Machine;
+  readonly plan: Plan;
+  /** Those of a run, by number, and then those that make the weights. */
+  readonly launches: readonly Launch[];
+  readonly lifetimes: readonly Lifetime[];
+  /** The intermediate buffers that are dead once a step has ended. */
+  readonly releases: ReadonlyMap<Step, readonly PlanBuffer[]>;
+  private readonly placements: ReadonlyMap<Launch, { readonly number: number; readonly grids: readonly Grid[] }>;
+  private weights: ReadonlyMap<PlanBuffer, Resident<Lease>> | undefined;
+  /** The executable, and each run in flight. */
+  private holders = 1;
+
+  constructor(machine: Machine, plan: Plan) {
+    this.machine = machine;
+    this.plan = plan;
+    this.launches = [...launchesOf(plan), ...setupLaunches(runBuffers(plan))];
+    this.lifetimes = findLifetimes(plan);
+    this.releases = findReleases(plan, this.lifetimes);
+    this.placements = new Map(
+      this.launches.map((launch, number) => [launch, { number, grids: gridsOf(launch.kernel, machine.gpu.target) }]),
+    );
+    machine.programOpened();
+  }
+
+  hold(): void {
+    this.holders++;
+  }
+
+  release(): void {
+    if (--this.holders > 0) return;
+    for (const weight of this.weights?.values() ?? []) weight.release();
+    this.machine.programClosed();
+  }
+
+  /** Uploads the constants that a run reads, and makes its derived buffers, the first time. */
+  loadWeights(around: Surroundings): ReadonlyMap<PlanBuffer, Resident<Lease>> {
+    this.weights ??= atOnce(
+      this.machine.residents.hold(runBuffers(this.plan), (buffer, held) => this.make(buffer, held, around)),
+    );
+    return this.weights;
+  }
+
+  dispatch(launch: Launch, { stream, symbols, clocked, leaseOf, status }: Surroundings): void {
+    const { number, grids } = present(this.placements.get(launch), "grid");
+    const evaluate = (size: Size): number =>
+      sz.evaluateWith(size, ({ key }) => (key === LAUNCH ? number : (symbols.get(key) ?? 0)));
+    const choice = grids.findIndex(({ margin }) => margin === undefined || evaluate(margin) >= 0);
+    const groups = evaluate(grids[choice].groups);
+    if (groups <= 0) return;
+    const longest = Math.max(...grids[choice].counts.map(evaluate));
+    if (longest > MAX_COUNT || groups > MAX_GROUPS) {
+      throw new TensorkilnError("limit", `a loop of ${Math.max(longest, groups)} steps is too long for a GPU`);
+    }
+    const shader = this.machine.shader(launch, grids, choice, clocked);
+    stream.dispatch(number, shader, launch.buffers.map(leaseOf), shader.usesStatus ? status() : undefined, {
+      parameters: shader.parameters.map((size) => evaluate(size) | 0),
+      groups: [Math.min(groups, GROUPS_PER_ROW), Math.ceil(groups / GROUPS_PER_ROW)],
+    });
+  }
+
+  private make(buffer: PlanBuffer, sources: ReadonlyMap<PlanBuffer, Resident<Lease>>, around: Surroundings): Lease {
+    const { storage } = buffer;
+    const { stream } = around;
+    const lease = this.machine.pool.take(bytesIn(buffer, new Map()), stream.flush);
+    try {
+      if (storage.kind === "constant") stream.write(lease, storage.data.bytes);
+      if (storage.kind !== "derived") return lease;
+      if (hasGaps(buffer, storage.launches)) stream.clear(lease);
+      const leaseOf = (each: PlanBuffer): Lease => sources.get(each)?.block ?? lease;
+      for (const launch of storage.launches) this.dispatch(launch, { ...around, clocked: false, leaseOf });
+      // Other programs may use it from now on.
+      stream.flush();
+      return lease;
+    } catch (error) {
+      lease.free();
+      throw error;
+    }
+  }
+}

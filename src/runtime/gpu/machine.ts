@@ -1,0 +1,54 @@
+/** What the programs on one GPU share: its buffers, weights, pipelines and recorded commands. */
+
+import * as sz from "../../graph/size.ts";
+import type { Grid } from "../../lower/gpu/context.ts";
+import { type LoweredShader, lowerShader } from "../../lower/gpu/shader.ts";
+import type { Launch } from "../../schedule/plan.ts";
+import { Recent } from "../recent.ts";
+import { Residents } from "../residents.ts";
+import type { Gpu, Pipeline, Recording } from "./gpu.ts";
+import { type Lease, Pool } from "./pool.ts";
+
+export interface LoadedShader extends Omit<LoweredShader, "shader"> {
+  /** No other pipeline of the GPU ever has it. */
+  readonly id: number;
+  readonly pipeline: Pipeline;
+}
+
+/** Several large models' worth of each. */
+const [MAX_PIPELINES, MAX_RECORDINGS] = [2048, 512];
+
+export class Machine {
+  readonly gpu: Gpu;
+  readonly pool: Pool;
+  readonly residents: Residents<Lease> = new Residents();
+  /** By the ids of all that they name, so one whose buffer or pipeline is gone is never found again. */
+  readonly recordings: Recent<Recording> = new Recent(MAX_RECORDINGS, (recording) => recording.free());
+  /** How many pipelines have been compiled. */
+  compilations = 0;
+  /** One that is evicted has not been used for more dispatches than ever wait to be submitted. */
+  private readonly shaders: Recent<LoadedShader> = new Recent(MAX_PIPELINES, ({ pipeline }) => pipeline.free());
+  private programs = 0;
+
+  constructor(gpu: Gpu) {
+    this.gpu = gpu;
+    this.pool = new Pool(gpu);
+  }
+
+  /** The pipeline for one of a launch's grids. */
+  shader({ key, kernel }: Launch, grids: readonly Grid[], choice: number, clocked: boolean): LoadedShader {
+    const name = `${key} of ${sz.keyOf(kernel.store.buffer.length)} ${choice} ${clocked}`;
+    const known = this.shaders.get(name);
+    if (known) return known;
+    const { shader, ...lowered } = lowerShader(kernel, grids[choice], this.gpu.target, clocked);
+    return this.shaders.add(name, { ...lowered, pipeline: this.gpu.compile(shader), id: this.compilations++ });
+  }
+
+  programOpened(): void {
+    this.programs++;
+  }
+
+  programClosed(): void {
+    if (--this.programs === 0) this.pool.freeIdle();
+  }
+}

@@ -1,0 +1,256 @@
+/**
+ * One run of a plan on a GPU. The host keeps the symbols and follows the control flow, so a counted loop is only more
+ * commands. It waits for the GPU where a symbol comes from data, for a routine, and at the end.
+ */
+
+import { runRoutine } from "../../backends/reference/routines.ts";
+import { indexError } from "../../error.ts";
+import { failedCheck, holds } from "../../graph/condition.ts";
+import { countOf, elementsOf, type TensorData } from "../../graph/data.ts";
+import { bytesOf, kindOf } from "../../graph/dtype.ts";
+import { MAX_SYMBOL } from "../../graph/facts.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
+import { positionsOf } from "../../kernel/kernel.ts";
+import { CLOCK_WORDS, STATUS, STATUS_WORDS } from "../../lower/gpu/status.ts";
+import { type Dense, type PlanBuffer, type RoutineStep, runBuffers, type Step } from "../../schedule/plan.ts";
+import type { Call } from "../device.ts";
+import type { Readback } from "./gpu.ts";
+import type { LoadedPlan, Surroundings } from "./loaded.ts";
+import { GpuMemory, tensorOn } from "./memory.ts";
+import type { Lease } from "./pool.ts";
+import { type Sink, Stream } from "./stream.ts";
+
+/** It yields what it must read, and is resumed with the bytes. An empty list only asks that the GPU catch up. */
+export type Waiting<T> = Generator<Readback[], T, Uint8Array[]>;
+
+/** A result this small comes back with the status, since it is likely to be looked at. */
+const MAX_EAGER_BYTES = 1024;
+/** A long loop lets the GPU catch up this often, which bounds the queue and the wait for an abort. */
+const STEPS_BETWEEN_PAUSES = 1024;
+
+export interface Instruments {
+  readonly sink?: Sink;
+  readonly clocked?: boolean;
+}
+
+export class Run {
+  /** The status buffer as it was last read. */
+  statusWords: Uint32Array = new Uint32Array();
+  /** The outcomes of the runs that made the inputs, where nobody has waited for them. */
+  readonly inherited: Promise<unknown>[] = [];
+  private readonly loaded: LoadedPlan;
+  private readonly around: Surroundings;
+  private readonly symbols: Map<string, number> = new Map();
+  private readonly leases: Map<PlanBuffer, Lease> = new Map();
+  private status: Lease | undefined;
+  private steps = 0;
+
+  /** Call `end` afterward, whatever happens. */
+  constructor(loaded: LoadedPlan, { sink, clocked = false }: Instruments = {}) {
+    this.loaded = loaded;
+    this.around = {
+      stream: new Stream(loaded.machine, sink),
+      symbols: this.symbols,
+      clocked,
+      leaseOf: (buffer) => this.leaseOf(buffer),
+      status: () => this.openStatus(),
+    };
+    loaded.hold();
+  }
+
+  /** Makes all the run's commands. The inputs are taken before it first yields. */
+  *submit({ inputs, bindings }: Call, donated: readonly number[]): Waiting<void> {
+    for (const [name, value] of bindings) this.symbols.set(name, value);
+    for (const [buffer, { block }] of this.loaded.loadWeights(this.around)) this.leases.set(buffer, block.hold());
+    for (const buffer of runBuffers(this.loaded.plan)) {
+      const { storage } = buffer;
+      if (storage.kind === "input") this.bringIn(buffer, inputs[storage.position], donated.includes(storage.position));
+    }
+    yield* this.block(this.loaded.plan.steps);
+    this.around.stream.flush();
+  }
+
+  /** Waits for the run to end, and throws its error if it has one. */
+  *results(): Waiting<TensorData[]> {
+    const { outputs } = this.loaded.plan;
+    const small = outputs.filter((output) => this.bytesIn(output) <= MAX_EAGER_BYTES);
+    const fetched = yield* this.read(small);
+    return outputs.map((output) => this.result(output, { bytes: fetched[small.indexOf(output)]?.bytes }));
+  }
+
+  /** The results of a run that may not have ended. Its error goes with them. */
+  pendingResults(): TensorData[] {
+    const { machine, plan } = this.loaded;
+    const own = this.status && machine.gpu.read(this.statusReadback()).then(([bytes]) => this.checkStatus(bytes));
+    const outcome = own || this.inherited.length > 0 ? Promise.all([...this.inherited, own]).then(() => {}) : undefined;
+    // It is reported when a result is read, and not at all if none is.
+    outcome?.catch(() => {});
+    return plan.outputs.map((output) => this.result(output, { outcome }));
+  }
+
+  /** Commands that a failed run has not submitted are dropped. */
+  end(): void {
+    for (const lease of this.leases.values()) lease.free();
+    this.status?.free();
+    this.loaded.machine.pool.age();
+    this.loaded.release();
+  }
+
+  private bringIn(buffer: PlanBuffer, input: TensorData, isDonated: boolean): void {
+    const { remote } = input;
+    const memory = remote instanceof GpuMemory && remote.machine === this.loaded.machine ? remote : undefined;
+    const borrowed = memory?.borrow();
+    if (!memory || !borrowed) {
+      this.around.stream.write(this.leaseOf(buffer), input.bytes);
+      return;
+    }
+    this.leases.set(buffer, borrowed);
+    if (memory.outcome) this.inherited.push(memory.outcome);
+    if (!isDonated) return;
+    memory.dispose();
+    // Another input or another run is still reading it.
+    if (borrowed.isShared) this.replace(buffer, memory.length, memory.length);
+  }
+
+  private *block(steps: readonly Step[]): Waiting<void> {
+    const { machine, releases } = this.loaded;
+    for (const step of steps) {
+      const { compilations } = machine;
+      if (step.kind === "launch") this.loaded.dispatch(step, this.around);
+      else yield* this.control(step);
+      for (const buffer of releases.get(step) ?? []) {
+        this.leases.get(buffer)?.free();
+        this.leases.delete(buffer);
+      }
+      // A driver takes milliseconds to compile a pipeline, and the event loop should not wait for a hundred.
+      if (++this.steps % STEPS_BETWEEN_PAUSES === 0 || machine.compilations > compilations) {
+        this.around.stream.flush();
+        yield [];
+      }
+    }
+  }
+
+  private *control(step: Exclude<Step, { kind: "launch" }>): Waiting<void> {
+    const { symbols } = this;
+    switch (step.kind) {
+      case "check":
+        if (holds(step.condition, symbols)) return;
+        // A bad index is the earlier error, and may be the cause.
+        yield* this.read([]);
+        throw failedCheck(step.message, step.condition, this.evaluate);
+      case "assign":
+        for (const [i, value] of step.sizes.map(this.evaluate).entries()) symbols.set(step.symbols[i], value);
+        return;
+      case "read": {
+        const [scalar] = yield* this.read([{ buffer: step.buffer, shape: [] }]);
+        symbols.set(step.symbol, Math.max(0, Math.min(Number(elementsOf(scalar)[0]), MAX_SYMBOL)));
+        return;
+      }
+      case "reserve":
+        return this.reserve(step.buffer, this.evaluate(step.length) * bytesOf(step.buffer.dtype), step.keep);
+      case "swap": {
+        const [current, next] = [this.leaseOf(step.current), this.leaseOf(step.next)];
+        this.leases.set(step.current, next).set(step.next, current);
+        return;
+      }
+      case "routine":
+        return yield* this.routine(step);
+      case "branch":
+        return yield* this.block(holds(step.condition, symbols) ? step.whenTrue : step.whenFalse);
+      case "while":
+        while (holds(step.condition, symbols)) yield* this.block(step.body);
+    }
+  }
+
+  private *routine({ routine, inputs, outputs, binds }: RoutineStep): Waiting<void> {
+    const results = runRoutine(routine, yield* this.read(inputs));
+    for (const [i, { buffer, shape }] of outputs.entries()) {
+      for (const [axis, size] of shape.entries()) {
+        if (binds.includes(sz.keyOf(size))) this.symbols.set(sz.keyOf(size), results[i].shape[axis]);
+      }
+      this.reserve(buffer, results[i].bytes.length, false);
+      this.around.stream.write(this.leaseOf(buffer), results[i].bytes);
+    }
+  }
+
+  /** What was computed after a bad index means nothing, so the status comes along with every read. */
+  private *read(tensors: readonly Dense[]): Waiting<TensorData[]> {
+    const readbacks = tensors.map((tensor) => ({
+      buffer: this.leaseOf(tensor.buffer).buffer,
+      bytes: this.bytesIn(tensor),
+    }));
+    this.around.stream.flush();
+    const fetched = yield [...readbacks, ...this.statusReadback()];
+    if (this.status) this.checkStatus(fetched[tensors.length]);
+    return tensors.map(({ buffer, shape }, i) => ({
+      dtype: buffer.dtype,
+      shape: shape.map(this.evaluate),
+      bytes: fetched[i],
+    }));
+  }
+
+  private get statusBytes(): number {
+    return 4 * (STATUS_WORDS + (this.around.clocked ? CLOCK_WORDS * this.loaded.launches.length : 0));
+  }
+
+  private openStatus(): Lease {
+    if (this.status) return this.status;
+    this.status = this.take(this.statusBytes);
+    this.around.stream.clear(this.status);
+    return this.status;
+  }
+
+  private statusReadback(): Readback[] {
+    return this.status ? [{ buffer: this.status.buffer, bytes: this.statusBytes }] : [];
+  }
+
+  private checkStatus(bytes: Uint8Array): void {
+    const words = new Uint32Array(bytes.slice().buffer);
+    this.statusWords = words;
+    if (words[STATUS.failed] === 0) return;
+    const { operation, dtype } = positionsOf(this.loaded.launches[words[STATUS.launch]].kernel)[words[STATUS.position]];
+    const bits = (BigInt(words[STATUS.indexHigh]) << 32n) | BigInt(words[STATUS.indexLow]);
+    throw indexError(operation, kindOf(dtype) === "signed" ? BigInt.asIntN(64, bits) : bits, words[STATUS.size]);
+  }
+
+  private result(output: Dense, contents: { bytes?: Uint8Array; outcome?: Promise<unknown> }): TensorData {
+    const { buffer, shape } = output;
+    const lease = this.leaseOf(buffer).hold();
+    return tensorOn(this.loaded.machine, buffer.dtype, shape.map(this.evaluate), { lease, ...contents });
+  }
+
+  /** A buffer gets its memory when it is first used. A growing one is empty until it is reserved. */
+  private leaseOf(buffer: PlanBuffer): Lease {
+    const bytes = (): number =>
+      buffer.storage.kind === "growing" ? 0 : this.bytesIn({ buffer, shape: [buffer.length] });
+    return this.leases.get(buffer) ?? this.replace(buffer, bytes(), 0);
+  }
+
+  /** Doubling makes a buffer that grows on every trip cost constant time for each. */
+  private reserve(buffer: PlanBuffer, bytes: number, keep: boolean): void {
+    const capacity = this.leases.get(buffer)?.buffer.bytes ?? 0;
+    if (bytes <= capacity) return;
+    const doubled = Math.min(2 * capacity, this.loaded.machine.pool.maxBytes);
+    this.replace(buffer, Math.max(bytes, doubled), keep ? capacity : 0);
+  }
+
+  /** Gives a buffer new memory, that starts with `kept` bytes of the old. */
+  private replace(buffer: PlanBuffer, bytes: number, kept: number): Lease {
+    const [old, lease] = [this.leases.get(buffer), this.take(bytes)];
+    this.leases.set(buffer, lease);
+    if (old) this.around.stream.copy(lease, old, kept);
+    old?.free();
+    return lease;
+  }
+
+  private take(bytes: number): Lease {
+    return this.loaded.machine.pool.take(bytes, this.around.stream.flush);
+  }
+
+  private bytesIn({ buffer, shape }: Dense): number {
+    return countOf(shape.map(this.evaluate)) * bytesOf(buffer.dtype);
+  }
+
+  private readonly evaluate = (size: Size): number => sz.evaluateWith(size, ({ key }) => this.symbols.get(key) ?? 0);
+}
