@@ -6,11 +6,12 @@ import { type Reclaimable, reclaimableOf } from "../../graph/reclaimable.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { FRAME, Status, WORD_BYTES } from "../../lower/cpu/frame.ts";
-import { type LoweredPlan, lowerPlan } from "../../lower/cpu/plan.ts";
+import type { LoweredPlan } from "../../lower/cpu/plan.ts";
 import { MIN_PARALLEL_COST } from "../../lower/cpu/pool.ts";
 import { type ArenaLayout, bytesIn, findLifetimes, type Lifetime, layOutArena } from "../../schedule/arena.ts";
 import { type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
 import { hasGaps, type Resident } from "../residents.ts";
+import type { Stages } from "../stages.ts";
 import type { Block, Code } from "./host.ts";
 import type { Machine } from "./machine.ts";
 import { standIn } from "./unpack.ts";
@@ -40,12 +41,9 @@ export class LoadedPlan {
   private readonly table: Block;
   private weights: ReadonlyMap<PlanBuffer, Resident<Block>> | undefined;
   private readonly sizings: Map<string, Sizing> = new Map();
-  /** The executable, and each run in flight. */
-  private holders = 1;
 
-  constructor(machine: Machine, plan: Plan) {
-    const id = machine.host.nextModuleId();
-    const { module, ...lowered } = lowerPlan(plan, machine.host.target, id);
+  /** `id` is the one that the plan was lowered with. */
+  constructor(machine: Machine, plan: Plan, { module, ...lowered }: LoweredPlan, id: number) {
     this.machine = machine;
     this.plan = plan;
     this.lowered = lowered;
@@ -59,12 +57,7 @@ export class LoadedPlan {
     machine.programOpened();
   }
 
-  hold(): void {
-    this.holders++;
-  }
-
-  release(): void {
-    if (--this.holders > 0) return;
+  free(): void {
     for (const weight of this.weights?.values() ?? []) weight.release();
     this.table.free();
     this.code.free();
@@ -101,12 +94,29 @@ export class LoadedPlan {
     words.set(FRAME.arguments, frame.address + layout.words * WORD_BYTES);
   }
 
-  /** Brings in the constants that a run reads, and makes its derived buffers, the first time. */
-  loadWeights(workspace: Workspace, threads: number): void {
-    this.weights ??= this.machine.residents.hold(
-      this.buffers.map(([buffer]) => buffer),
-      (buffer, held) => this.make(buffer, held, workspace, threads),
-    );
+  get hasWeights(): boolean {
+    return this.weights !== undefined;
+  }
+
+  /** Brings in the constants that a run reads, and makes its derived buffers. */
+  *loadWeights(threads: number): Stages {
+    const workspace = this.machine.takeWorkspace();
+    try {
+      const weights = yield* this.machine.residents.hold(
+        this.buffers.map(([buffer]) => buffer),
+        (buffer, held) => this.make(buffer, held, workspace, threads),
+      );
+      // Another run may have loaded them during a pause. Both hold the same blocks.
+      for (const weight of this.weights?.values() ?? []) weight.release();
+      this.weights = weights;
+    } finally {
+      this.machine.returnWorkspace(workspace);
+    }
+  }
+
+  /** Starts helpers if they are worth it, and gives how many threads a run has. */
+  recruit({ parallel }: Sizing, threads: number): number {
+    return parallel && threads > 1 ? this.code.recruit(threads) : 1;
   }
 
   addressOf(weight: PlanBuffer): number {

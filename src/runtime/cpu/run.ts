@@ -29,15 +29,13 @@ export class Run {
   constructor(loaded: LoadedPlan) {
     this.loaded = loaded;
     this.workspace = loaded.machine.takeWorkspace();
-    loaded.hold();
   }
 
-  start({ inputs, bindings, threads }: Call, { arena, parallel }: Sizing): void {
+  start({ inputs, bindings, threads }: Call, sizing: Sizing): void {
     const { loaded, workspace } = this;
     const { host } = loaded.machine;
-    const team = parallel && threads > 1 ? loaded.code.recruit(threads) : 1;
-    loaded.loadWeights(workspace, team);
-    loaded.startFrame(workspace, host.guardsBuffers ? 0 : arena.bytes, team);
+    const { arena } = sizing;
+    loaded.startFrame(workspace, host.guardsBuffers ? 0 : arena.bytes, loaded.recruit(sizing, threads));
 
     const { layout } = loaded.lowered;
     const { words } = workspace;
@@ -98,7 +96,6 @@ export class Run {
   end(): void {
     for (const block of [...this.blocks.values(), ...this.grown.values()]) block.free();
     this.loaded.machine.returnWorkspace(this.workspace);
-    this.loaded.release();
   }
 
   private get words(): Words {

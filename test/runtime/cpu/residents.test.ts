@@ -1,6 +1,7 @@
 /** Weights are prepared once and shared, and a device gives back all that a program took. */
 
-import { describe, expect, test } from "vitest";
+import { setImmediate } from "node:timers/promises";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { TensorkilnError } from "../../../src/error.ts";
 import type { Builder } from "../../../src/graph/builder.ts";
 import type { Value } from "../../../src/graph/graph.ts";
@@ -72,6 +73,37 @@ describe.each(HOSTED_DEVICES)("%s", (name) => {
       return ledger.count;
     };
     expect(blocksFor(6)).toBeLessThanOrEqual(2 * blocksFor(3));
+  });
+
+  test.each([
+    ["an abort", ({ controller }) => controller.abort("stop")],
+    ["dispose", ({ program }) => program.dispose()],
+    ["a synchronous run", ({ program }) => program.runSync([noise([5, 96])], ONE_THREAD)],
+    ["the end of a program that shares weights", ({ sibling }) => sibling.dispose()],
+  ])("a first run pauses between its stages, and %s at any pause does no harm", async (_, interfere) => {
+    // Every stage seems long.
+    let clock = 0;
+    const slow = vi.spyOn(performance, "now").mockImplementation(() => 100 * clock++);
+    onTestFinished(() => slow.mockRestore());
+    const expand: Expand = (g, [x]) => [...layer(g, [ops.matmul(g, x, weights(g, [96, 96]))]), ...layer(g, [x])];
+    const { ledger, program } = watched(name, expand);
+    const sibling = new Compiled({ declared: [[null, 96]], expand: layer }, program.device);
+    const expected = program.runSync([noise([5, 96])], ONE_THREAD);
+    let pauses = 0;
+    for (let isLate = false; !isLate; pauses++) {
+      program.dispose();
+      sibling.runSync([noise([5, 96])], ONE_THREAD);
+      const [x, controller] = [noise([5, 96]), new AbortController()];
+      const running = program.run([x], { ...ONE_THREAD, signal: controller.signal }).catch((reason) => reason);
+      x.bytes.fill(0xff);
+      for (let turn = 0; turn < pauses; turn++) await setImmediate();
+      isLate = (await Promise.race([running, "pending"])) !== "pending";
+      interfere({ controller, program, sibling });
+      expect([expected, controller.signal.reason]).toContainEqual(await running);
+      for (const each of [program, sibling]) each.dispose();
+      expect(ledger.live.size, `blocks left after pause ${pauses}`).toBe(0);
+    }
+    expect(pauses).toBeGreaterThan(6);
   });
 
   test("wherever memory runs out, nothing leaks and the next run works", () => {
