@@ -69,7 +69,7 @@ export function wasmHost(shared: boolean = sharesMemory): Host {
         free: () => team.forget(id),
       };
     },
-    list: (module) => listWasm(withServe(module), features),
+    list: (module) => listWasm(module, features),
   };
 }
 
