@@ -1,9 +1,10 @@
 /**
  * Runs a folder of cases in ONNX's test layout: CASE/model.onnx and CASE/test_data_set_N/{input,output}_I.pb.
  *
- *   npm run conformance -- DIR [--device NAME] [--only PATTERN] [--verbose]
+ *   npm run conformance -- DIR [--device NAME] [--only PATTERN] [--shard I/N] [--verbose]
  *
- * It fails if a case fails that expected-failures.json does not list, or if one that it lists passes.
+ * It fails if a case fails that expected-failures.json does not list, or if one that it lists passes. A reason there that
+ * starts with a device's name and a colon holds for that device alone.
  */
 
 import { existsSync, readdirSync, readFileSync } from "node:fs";
@@ -16,12 +17,15 @@ import { formatType } from "../src/graph/graph.ts";
 import { load } from "../src/index.ts";
 import { parseTensorProto } from "../src/onnx/tensor.ts";
 import type { Device } from "../src/runtime/device.ts";
-import { openDevice } from "../src/runtime/devices.ts";
+import { requestDevice } from "../src/runtime/devices.ts";
 import { dataOf, fromData } from "../src/tensor/tensor.ts";
 import EXPECTED_FAILURES from "./expected-failures.json" with { type: "json" };
 
 /** The tolerances of ONNX's own test runner. */
 const [RELATIVE, ABSOLUTE] = [1e-3, 1e-7];
+/** A GPU sums in another order and may round a fused product twice, which shows where terms cancel. */
+const GPU_ABSOLUTE = 1e-5;
+const GPUS = ["vulkan", "webgpu"];
 
 interface Outcome {
   /** A crash is an error that is no TensorkilnError, and no list excuses it. */
@@ -29,11 +33,11 @@ interface Outcome {
   readonly detail?: string;
 }
 
-function difference(actual: TensorData, expected: TensorData): string | undefined {
+function difference(actual: TensorData, expected: TensorData, absolute: number): string | undefined {
   if (formatType(actual) !== formatType(expected)) return `is ${formatType(actual)}, not ${formatType(expected)}`;
   const [got, wanted] = [elementsOf(actual), elementsOf(expected)];
   const close = (a: number, b: number): boolean =>
-    Number.isFinite(b) ? Math.abs(a - b) <= ABSOLUTE + RELATIVE * Math.abs(b) : Object.is(a, b);
+    Number.isFinite(b) ? Math.abs(a - b) <= absolute + RELATIVE * Math.abs(b) : Object.is(a, b);
   const wrong = wanted.findIndex((b: number | bigint, i: number) =>
     isFloat(expected.dtype) ? !close(Number(got[i]), Number(b)) : got[i] !== b,
   );
@@ -58,9 +62,12 @@ async function runCase(folder: string, device: Device): Promise<Outcome> {
         program.inputs[i].name,
         fromData(data, device),
       ]);
-      const outputs = program.runSync(Object.fromEntries(feeds));
+      const outputs = await program.run(Object.fromEntries(feeds));
       for (const [i, expected] of readTensors(join(folder, set), "output").entries()) {
-        const detail = difference(dataOf(outputs[program.outputs[i].name]), expected);
+        const output = outputs[program.outputs[i].name];
+        if (output.device !== device.name) return { status: "crashed", detail: `output ${i} is on ${output.device}` };
+        await output.data();
+        const detail = difference(dataOf(output), expected, GPUS.includes(device.name) ? GPU_ABSOLUTE : ABSOLUTE);
         if (detail !== undefined) return { status: "failed", detail: `output ${i} ${detail}` };
       }
     }
@@ -76,30 +83,36 @@ const { values, positionals } = parseArgs({
   options: {
     device: { type: "string", default: "cpu" },
     only: { type: "string", default: "" },
+    shard: { type: "string", default: "1/1" },
     verbose: { type: "boolean", default: false },
   },
 });
 const [root = ""] = positionals;
-const names = (existsSync(root) ? readdirSync(root) : []).filter(
-  (name) => new RegExp(values.only).test(name) && existsSync(join(root, name, "model.onnx")),
-);
+const [shard, shards] = values.shard.split("/").map(Number);
+const names = (existsSync(root) ? readdirSync(root).sort() : [])
+  .filter((name) => new RegExp(values.only).test(name) && existsSync(join(root, name, "model.onnx")))
+  .filter((_, at) => (at % shards) + 1 === shard);
 if (names.length === 0) {
   console.error(
-    `No cases in "${root}".\nUsage: npm run conformance -- DIR [--device NAME] [--only PATTERN] [--verbose]`,
+    `No cases in "${root}".\nUsage: npm run conformance -- DIR [--device NAME] [--only PATTERN] [--shard I/N] [--verbose]`,
   );
   process.exit(2);
 }
 
-const device = openDevice(values.device);
+const device = await requestDevice(values.device);
+const others = GPUS.filter((name) => name !== device.name);
 const reasons = new Map(
-  Object.entries<string[]>(EXPECTED_FAILURES).flatMap(([reason, cases]) =>
-    cases.map((name) => [name, reason] as const),
-  ),
+  Object.entries<string[]>(EXPECTED_FAILURES)
+    .filter(([reason]) => !others.includes(reason.split(":")[0]))
+    .flatMap(([reason, cases]) => cases.map((name) => [name, reason] as const)),
 );
 const counts = { passed: 0, refused: 0, failed: 0, crashed: 0 };
 let surprises = 0;
 for (const name of names) {
-  const { status, detail = "it is listed as an expected failure" } = await runCase(join(root, name), device);
+  const { status, detail = "it is listed as an expected failure" } = await runCase(
+    join(root, name),
+    await requestDevice(device.name),
+  );
   const surprising = status === "crashed" || (status === "passed") === reasons.has(name);
   counts[status]++;
   surprises += Number(surprising);
