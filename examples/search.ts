@@ -74,7 +74,7 @@ async function main(): Promise<void> {
   console.log(`\n${query}\n`);
   for (const { sentence, score } of ranked) console.log(`  ${score.toFixed(3).padStart(6)}  ${sentence}`);
 
-  const detail = tk.devices().find(({ name }) => name === program.device)?.detail;
+  const [{ detail }] = await tk.devices(program.device);
   console.log(`\nDevice     ${program.device} (${detail}), threads: ${program.threads}`);
   console.log(`Load       ${loadMs.toFixed(0)} ms`);
   console.log(`First run  ${firstMs.toFixed(0)} ms, with compilation`);

@@ -1,5 +1,6 @@
 /** `tensorkiln bench`. */
 
+import { TensorkilnError } from "../error.ts";
 import { counted, formatBytes, formatMs } from "../formats/quantities.ts";
 import type { KernelReport, KernelTime } from "../runtime/device.ts";
 import { peakMemoryBytes, quantile } from "./measuring.ts";
@@ -15,15 +16,25 @@ const PROFILED_RUNS = 5;
 /** Below these, the kernels of a large model are a long tail. `--json` gives them all. */
 const MAX_SHOWN_KERNELS = 20;
 
-interface TimedKernel extends KernelReport {
-  readonly ms: number;
+interface TimedKernel extends KernelReport, KernelTime {
+  /** What a workgroup takes on the GPU's own clock, on average. */
+  readonly ticks?: number;
 }
 
-export async function bench(model: string, options: Setup & { readonly runs?: number }): Promise<Report> {
+interface BenchOptions extends Setup {
+  readonly runs?: number;
+  readonly clocks?: boolean;
+}
+
+export async function bench(model: string, options: BenchOptions): Promise<Report> {
   const start = performance.now();
   const runner = await openRunner(model, options);
   const loadMs = performance.now() - start;
   const { inputs } = runner.graph;
+  const { device } = runner.compiled;
+  const isGpu = device.upload !== undefined;
+  if (options.clocks && !isGpu)
+    throw new TensorkilnError("argument", `--clocks needs a GPU, and ${device.name} is none`);
   const args = await sampleArguments(inputs, options);
 
   /** Times runs until there are `least` of them and `ms` have passed. */
@@ -31,7 +42,7 @@ export async function bench(model: string, options: Setup & { readonly runs?: nu
     const times: number[] = [];
     for (const end = performance.now() + ms; times.length < least || performance.now() < end; ) {
       const before = performance.now();
-      await runner.run(args);
+      await runner.runToHost(args);
       times.push(performance.now() - before);
     }
     return times;
@@ -42,24 +53,29 @@ export async function bench(model: string, options: Setup & { readonly runs?: nu
   const latencyMs = { min: quantile(times, 0), median: quantile(times, 0.5), p90: quantile(times, 0.9) };
 
   const { kernels: launches, arenaBytes } = runner.explain(args);
-  const profiles: KernelTime[][] = [];
-  while (profiles.length < PROFILED_RUNS) profiles.push(await runner.profile(args));
+  const profiles = await repeated(() => runner.profile(args));
+  // In runs of their own, since a clock slows the kernel that reads it.
+  const clocks = options.clocks ? await repeated(() => runner.clocks(args)) : undefined;
   const kernels = launches.map((kernel, i) => ({
     ...kernel,
+    count: profiles[0][i].count,
     ms: quantile(
       profiles.map((profile) => profile[i].ms),
       0.5,
     ),
+    ticks:
+      clocks &&
+      quantile(
+        clocks.map((ticks) => ticks[i]),
+        0.5,
+      ),
   }));
   const peakBytes = peakMemoryBytes();
   runner.dispose();
 
-  const {
-    threads,
-    compiled: { device },
-  } = runner;
+  const threads = isGpu ? undefined : runner.threads;
   const summary = [
-    ["Device", `${device.name} (${device.description}), ${counted(threads, "thread")}`],
+    ["Device", `${device.name} (${device.description})${threads ? `, ${counted(threads, "thread")}` : ""}`],
     ["Load", formatMs(loadMs)],
     ["First run", `${formatMs(firstRunMs)}, with compilation`],
     [
@@ -90,6 +106,12 @@ export async function bench(model: string, options: Setup & { readonly runs?: nu
   };
 }
 
+async function repeated<Sample>(measure: () => Promise<Sample>): Promise<Sample[]> {
+  const samples: Sample[] = [];
+  while (samples.length < PROFILED_RUNS) samples.push(await measure());
+  return samples;
+}
+
 /** The launches of one kernel at one shape make one row, and the slowest rows come first. */
 function kernelTable(kernels: readonly TimedKernel[]): string {
   const groups = new Map<string, TimedKernel[]>();
@@ -97,29 +119,35 @@ function kernelTable(kernels: readonly TimedKernel[]): string {
     const key = `${kernel.name} ${kernel.shape}`;
     groups.set(key, [...(groups.get(key) ?? []), kernel]);
   }
-  const sum = (group: readonly TimedKernel[], field: "ms" | "flops" | "bytes"): number =>
-    group.reduce((total, kernel) => total + kernel[field], 0);
-  const totalMs = sum(kernels, "ms");
-  const sorted = [...groups.values()].sort((a, b) => sum(b, "ms") - sum(a, "ms"));
+  const sum = (group: readonly TimedKernel[], amount: (kernel: TimedKernel) => number): number =>
+    group.reduce((total, kernel) => total + amount(kernel), 0);
+  const timeOf = (group: readonly TimedKernel[]): number => sum(group, ({ ms }) => ms);
+  const totalMs = timeOf(kernels);
+  const clocked = kernels.some(({ ticks }) => ticks !== undefined);
   const row = (name: string, shape: string, group: readonly TimedKernel[]): string[] => {
-    const ms = sum(group, "ms");
+    const [ms, launches] = [timeOf(group), sum(group, ({ count }) => count)];
+    const overLaunches = (field: "flops" | "bytes" | "ticks"): number =>
+      sum(group, (kernel) => (kernel[field] ?? 0) * kernel.count);
     const rate = (amount: number): string => (amount > 0 && ms > 0 ? (amount / ms / 1e6).toFixed(1) : "");
     const share = `${totalMs > 0 ? Math.round((100 * ms) / totalMs) : 0}%`;
+    const ticks = clocked ? [launches > 0 ? (overLaunches("ticks") / launches).toFixed(0) : ""] : [];
     return [
       name,
       shape,
-      String(group.length),
+      String(launches),
       formatMs(ms),
       share,
-      rate(sum(group, "flops")),
-      rate(sum(group, "bytes")),
+      rate(overLaunches("flops")),
+      rate(overLaunches("bytes")),
+      ...ticks,
     ];
   };
+  const sorted = [...groups.values()].sort((a, b) => timeOf(b) - timeOf(a));
   const rest = sorted.slice(MAX_SHOWN_KERNELS);
   const rows = [
-    ["kernel", "shape", "launches", "time", "share", "GFLOP/s", "GB/s"],
+    ["kernel", "shape", "launches", "time", "share", "GFLOP/s", "GB/s", ...(clocked ? ["ticks/workgroup"] : [])],
     ...sorted.slice(0, MAX_SHOWN_KERNELS).map((group) => row(group[0].name, group[0].shape.join("x"), group)),
     ...(rest.length > 0 ? [row(`(${rest.length} more)`, "", rest.flat())] : []),
   ];
-  return table(rows, [2, 3, 4, 5, 6]);
+  return table(rows, [2, 3, 4, 5, 6, 7]);
 }

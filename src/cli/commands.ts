@@ -50,6 +50,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
     "--runs <count>",
     "the number of timed runs (default: as many as fill two seconds)",
   ).argParser(count);
+  const clocks = new Option("--clocks", "on a GPU, also time each kernel's workgroups with a clock inside it");
   const stage = new Option("--stage <name>", "print one stage of compilation, and not the summary").choices([
     "source",
     ...STAGES,
@@ -60,7 +61,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   define(onModel("inspect", "list inputs, outputs, operators, weights, and all that is unsupported"), [], inspect);
   define(
     onModel("bench", "measure load time, latency, memory, and the time of each kernel"),
-    [shape, input, runs, device, threads],
+    [shape, input, runs, clocks, device, threads],
     bench,
   );
   define(
@@ -69,7 +70,14 @@ export async function execute(args: readonly string[], out: Output, err: Output)
     explain,
   );
   define(onModel("convert", "save a model as a program").argument("<output>", "a .tkp or .json file"), [], convert);
-  define(root.command("devices").description("list the devices, and why any cannot be used"), [], devices);
+  define(
+    root
+      .command("devices")
+      .description("list the devices, and why any cannot be used")
+      .argument("[names...]", "only these"),
+    [],
+    devices,
+  );
 
   try {
     await root.parseAsync(args, { from: "user" });

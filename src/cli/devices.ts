@@ -1,13 +1,13 @@
 /** `tensorkiln devices`. */
 
 import { counted } from "../formats/quantities.ts";
-import { listDevices, resolveThreads } from "../runtime/devices.ts";
+import { openDevice, requestDevices, resolveThreads } from "../runtime/devices.ts";
 import { type Report, table } from "./report.ts";
 
-export async function devices(): Promise<Report> {
-  const [statuses, threads] = [listDevices(), resolveThreads(undefined)];
+export async function devices(names: readonly string[]): Promise<Report> {
+  const [statuses, threads] = [await requestDevices(...names), resolveThreads(undefined)];
   const rows = statuses.map(({ name, available, detail }) => [name, available ? "available" : "unavailable", detail]);
-  const cpu = statuses.find(({ isCpu }) => isCpu)?.name;
+  const cpu = openDevice("cpu").name;
   return {
     json: () => ({
       cpu,

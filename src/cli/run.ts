@@ -16,7 +16,7 @@ export async function run(model: string, options: Setup & { readonly output?: re
   const { inputs, outputs } = runner.graph;
   const write = planOutputs(options.output ?? [], outputs);
   const feeds = await readInputs(options.input ?? [], inputs);
-  const values = await runner.run(inOrder(inputs, Object.fromEntries(feeds)));
+  const values = await runner.runToHost(inOrder(inputs, Object.fromEntries(feeds)));
   runner.dispose();
   const results = new Map(outputs.map(({ name }, i) => [name, values[i]]));
   await write(results);

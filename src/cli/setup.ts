@@ -8,7 +8,7 @@ import { readSource } from "../program/read.ts";
 import { Runner } from "../program/runner.ts";
 import { sampleTensor } from "../program/samples.ts";
 import { completeShapes } from "../program/signature.ts";
-import { openDevice, resolveThreads } from "../runtime/devices.ts";
+import { requestDevice, resolveThreads } from "../runtime/devices.ts";
 import { section, table } from "./report.ts";
 import { readInputs, splitAssignment } from "./tensor-files.ts";
 
@@ -20,7 +20,7 @@ export interface Setup {
 }
 
 export async function openRunner(model: string, setup: Setup): Promise<Runner> {
-  const device = openDevice(setup.device);
+  const device = await requestDevice(setup.device);
   return new Runner(await readSource(model), device, resolveThreads(setup.threads));
 }
 

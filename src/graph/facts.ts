@@ -1,7 +1,7 @@
 /** What a graph under construction may assume about its sizes and inputs, and the guards that make it so. */
 
 import { type Condition, formatCondition, holds, negate, settle } from "./condition.ts";
-import { elementsOf, type TensorData } from "./data.ts";
+import { elementsOf, onHost, type TensorData } from "./data.ts";
 import { isInteger } from "./dtype.ts";
 import type { Value } from "./graph.ts";
 import type { Size } from "./size.ts";
@@ -11,7 +11,7 @@ import * as sz from "./size.ts";
 export type Origin = { readonly input: number } & ({ readonly axis: number } | { readonly element: number });
 
 /** Inputs up to this many elements may steer compilation. Shapes, axes and flags are far smaller. */
-const MAX_STEERING_ELEMENTS = 64;
+export const MAX_STEERING_ELEMENTS = 64;
 
 /**
  * While a program is specialised, `Facts` knows one real call. A question is answered for that call, and the answer
@@ -76,7 +76,7 @@ export class Facts {
     const argument = this.steering(value);
     if (argument === undefined) return undefined;
     for (const size of value.shape) this.concrete(size);
-    const data = { ...argument.data, bytes: new Uint8Array(argument.data.bytes) };
+    const data = { ...onHost(argument.data), bytes: new Uint8Array(argument.data.bytes) };
     this.pinned.set(argument.input, data);
     return data;
   }

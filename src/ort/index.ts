@@ -26,7 +26,7 @@ export declare namespace InferenceSession {
   type ValueMetadata = common.InferenceSession.ValueMetadata;
 }
 
-/** The names that `executionProviders` can take on this machine. */
+/** The names that `executionProviders` can take on this machine. A GPU is among them once it has been opened. */
 export function listSupportedBackends(): { name: string; bundled: boolean }[] {
   const available = listDevices().flatMap(({ name, available }) => (available ? name : []));
   return ["cpu", ...available].map((name) => ({ name, bundled: true }));

@@ -6,18 +6,18 @@ import type { Resource } from "../formats/resource.ts";
 import type { SourceGraph, SourceValue } from "../graph/source.ts";
 import type { ExternalData } from "../program/read.ts";
 import type { Device } from "../runtime/device.ts";
-import { openDevice, resolveThreads } from "../runtime/devices.ts";
+import { requestDevice, resolveThreads } from "../runtime/devices.ts";
 
 type Options = InferenceSession.SessionOptions;
 
 /** The providers are in order of preference. Passing over one is said aloud, as ONNX Runtime says it. */
-export function chooseDevice({ executionProviders = [] }: Options): Device {
+export async function chooseDevice({ executionProviders = [] }: Options): Promise<Device> {
   if (!Array.isArray(executionProviders)) throw new TensorkilnError("argument", "executionProviders must be an array");
   const names = executionProviders.map((provider) => (typeof provider === "string" ? provider : provider?.name));
   const refusals: string[] = [];
   for (const name of names.length === 0 ? ["cpu"] : names) {
     try {
-      const device = openDevice(name);
+      const device = await requestDevice(name);
       for (const refusal of refusals) console.warn(`tensorkiln: using "${name}", because ${refusal}`);
       return device;
     } catch (error) {

@@ -6,7 +6,7 @@
 import type { InferenceSession, Tensor } from "onnxruntime-common";
 import { TensorkilnError } from "../error.ts";
 import { isRecord } from "../formats/bytes.ts";
-import { readSource } from "../program/read.ts";
+import { readSource, withDevice } from "../program/read.ts";
 import { Runner } from "../program/runner.ts";
 import { inOrder } from "../program/signature.ts";
 import { chooseDevice, chooseThreads, externalDataOf, overrideSizes } from "./options.ts";
@@ -46,11 +46,10 @@ export class Session implements InferenceSession {
   ): Promise<InferenceSession> {
     const sliced = typeof second === "number";
     const options = checkOptions(sliced ? fourth : second);
-    const device = chooseDevice(options);
-    const threads = chooseThreads(options, device);
     const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
-    const graph = await readSource(resource, externalDataOf(options));
-    return new Session(new Runner(overrideSizes(graph, options), device, threads));
+    const reading = readSource(resource, externalDataOf(options));
+    const [device, graph] = await withDevice(chooseDevice(options), reading);
+    return new Session(new Runner(overrideSizes(graph, options), device, chooseThreads(options, device)));
   }
 
   async run(
@@ -65,11 +64,14 @@ export class Session implements InferenceSession {
     if (options !== undefined) checkRunOptions(options);
 
     const args = inOrder(runner.graph.inputs, feeds, true).map((feed, i) => borrow(feed, "input", this.inputNames[i]));
-    const results = await runner.run(args);
+    const results = await runner.runToHost(
+      args,
+      fetched?.map(([position]) => position),
+    );
     const outputs: Record<string, Tensor> = {};
-    for (const [position, target] of fetched ?? this.#everyOutput) {
+    for (const [i, [position, target]] of (fetched ?? this.#everyOutput).entries()) {
       const name = this.outputNames[position];
-      outputs[name] = target ? copyInto(target, results[position], name) : toOrtTensor(results[position], name);
+      outputs[name] = target ? copyInto(target, results[i], name) : toOrtTensor(results[i], name);
     }
     return outputs;
   }

@@ -2,12 +2,12 @@
 
 import type { DownloadOptions } from "../formats/download.ts";
 import type { Resource } from "../formats/resource.ts";
-import { resolveThreads } from "../runtime/devices.ts";
-import { defaultThreads } from "../tensor/defaults.ts";
+import { openDevice, resolveThreads } from "../runtime/devices.ts";
+import { defaultDevice, defaultThreads } from "../tensor/defaults.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import { type TensorSpec, traceSource } from "../tensor/trace.ts";
 import { createProgram, type NamedTensors, type Program } from "./program.ts";
-import { readSource } from "./read.ts";
+import { readSource, withDevice } from "./read.ts";
 import { Runner } from "./runner.ts";
 import { type DeviceOptions, deviceFor } from "./tensor-files.ts";
 
@@ -29,8 +29,9 @@ const threadsFor = ({ threads }: ProgramOptions): number =>
  * refused with the whole list.
  */
 export async function load(source: Resource, options: LoadOptions = {}): Promise<Program> {
-  const [device, threads] = [deviceFor(options), threadsFor(options)];
-  return createProgram(new Runner(await readSource(source, options.externalData, options), device, threads));
+  const threads = threadsFor(options);
+  const [device, graph] = await withDevice(deviceFor(options), readSource(source, options.externalData, options));
+  return createProgram(new Runner(graph, device, threads));
 }
 
 /** Calls `f` once, on tensors of the given types, and gives a program that does the same for any tensors of those types. */
@@ -39,6 +40,7 @@ export function trace<Name extends string>(
   inputs: Readonly<Record<Name, TensorSpec>>,
   options: ProgramOptions = {},
 ): Program {
-  const [device, threads] = [deviceFor(options), threadsFor(options)];
+  const device = options.device === undefined ? defaultDevice() : openDevice(options.device);
+  const threads = threadsFor(options);
   return createProgram(new Runner(traceSource(f, inputs), device, threads));
 }

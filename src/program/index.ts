@@ -3,7 +3,7 @@
 export type { DownloadOptions, Progress } from "../formats/download.ts";
 export type { Resource } from "../formats/resource.ts";
 export type { Explanation, KernelReport } from "../runtime/device.ts";
-export { type DeviceStatus, listDevices as devices } from "../runtime/devices.ts";
+export { type DeviceStatus, requestDevices as devices } from "../runtime/devices.ts";
 export type { TensorSpec } from "../tensor/trace.ts";
 export { type LoadOptions, load, type ProgramOptions, trace } from "./create.ts";
 export { type NamedTensors, Program, type RunOptions, type RunSyncOptions, type ValueInfo } from "./program.ts";

@@ -9,24 +9,16 @@ import { encodeProgram } from "../formats/saved/binary.ts";
 import { hashOf } from "../formats/saved/hash.ts";
 import { programToJson } from "../formats/saved/json.ts";
 import { formatSignature, formatSource } from "../formats/source-text.ts";
-import type { TensorData } from "../graph/data.ts";
+import { onHost, type TensorData } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { SourceValue } from "../graph/source.ts";
-import type { Explanation } from "../runtime/device.ts";
+import type { Device, Explanation } from "../runtime/device.ts";
 import { callSource } from "../tensor/call.ts";
-import { computeAsync } from "../tensor/evaluate.ts";
-import {
-  computeAll,
-  dataOf,
-  donatableData,
-  expressionOf,
-  fromData,
-  isTensor,
-  markDonated,
-  type Tensor,
-  typeOf,
-  wrap,
-} from "../tensor/tensor.ts";
+import { handOver } from "../tensor/donation.ts";
+import { compute, computeAsync } from "../tensor/evaluate.ts";
+import { dataExpression, type Expression, isOnGpu, release } from "../tensor/expression.ts";
+import { arrival, dataIn, holding, inputFrom, isAtHand, standIn } from "../tensor/inputs.ts";
+import { expressionOf, fromData, isTensor, markDonated, measured, type Tensor, typeOf } from "../tensor/tensor.ts";
 import { Runner } from "./runner.ts";
 import { checkArgument, completeShapes, inOrder, misnamed } from "./signature.ts";
 
@@ -86,11 +78,21 @@ export class Program {
     const runner = this.#open("run");
     const tensors = this.#arguments("run", feeds);
     const donated = this.#donated(donate);
-    const computed = tensors.some((tensor) => isLazy("run", tensor)) ? await computeInBackground(tensors) : tensors;
+    const args = tensors.map((tensor) => untraced("run", tensor));
+    const { device } = runner.compiled;
+    const start = async (): Promise<TensorData[]> => {
+      const inputs = takeInputs(runner, tensors, args, donated);
+      try {
+        if (!inputs.every((input) => isAtHand(input, device))) await arrival(inputs, device);
+        return await runner.run(inputs.map(inputFrom), donated, signal);
+      } finally {
+        release(inputs);
+      }
+    };
     try {
-      const args = handOver(runner, computed, donated);
-      for (const i of donated) markDonated(tensors[i]);
-      return named(runner, await runner.run(args, donated, signal), fromRunner);
+      const ready = args.every((arg) => isAtHand(arg, device));
+      const results = ready ? start() : holding(args, () => computeInBackground(args, device).then(start));
+      return named(runner, await results, fromRunner);
     } finally {
       // If the program was disposed of while its inputs were computed, this run has compiled it again.
       if (this.#runner === undefined) runner.dispose();
@@ -101,10 +103,14 @@ export class Program {
     const runner = this.#open("runSync");
     const tensors = this.#arguments("runSync", feeds);
     const donated = this.#donated(donate);
-    if (tensors.some((tensor) => isLazy("runSync", tensor))) computeAll(tensors);
-    const args = handOver(runner, tensors, donated);
-    for (const i of donated) markDonated(tensors[i]);
-    return named(runner, runner.runSync(args, donated), fromRunner);
+    const args = tensors.map((tensor) => untraced("runSync", tensor));
+    for (const group of byDevice(args)) compute(group);
+    const inputs = takeInputs(runner, tensors, args, donated);
+    try {
+      return named(runner, runner.runSync(inputs.map(inputFrom), donated), fromRunner);
+    } finally {
+      release(inputs);
+    }
   }
 
   /** Applies the program to lazy or traced tensors, so that it fuses with what is around it and has a gradient. */
@@ -134,7 +140,7 @@ export class Program {
     const args = completeShapes(runner.graph.inputs, new Map(shapes)).map((shape, i) => {
       const { name, dtype = "float32" } = runner.graph.inputs[i];
       const given = inputs[name];
-      return isTensor(given) ? dataOf(given) : { dtype, shape, bytes: allocate(byteLengthOf(dtype, shape)) };
+      return isTensor(given) ? sampleOf(given) : { dtype, shape, bytes: allocate(byteLengthOf(dtype, shape)) };
     });
     return runner.explain(args, this.#donated(donate));
   }
@@ -221,29 +227,59 @@ function named<T>(
   return Object.fromEntries(runner.graph.outputs.map(({ name }, i) => [name, toTensor(results[i], runner)]));
 }
 
-function isLazy(operation: string, tensor: Tensor): boolean {
-  const { scope, state } = expressionOf(tensor, operation);
-  if (scope === undefined) return state.kind === "pending";
+function untraced(operation: string, tensor: Tensor): Expression {
+  const expression = expressionOf(tensor, operation);
+  const { scope } = expression;
+  if (scope === undefined) return expression;
   throw new TensorkilnError("argument", `${operation}: a tensor traced by ${scope.operation} has no value; use call`);
 }
 
-/** Gives new handles, since the caller may dispose of or donate its own meanwhile. */
-async function computeInBackground(tensors: readonly Tensor[]): Promise<Tensor[]> {
-  const expressions = tensors.map((tensor) => expressionOf(tensor, "run"));
-  for (const expression of expressions) expression.shared = true;
-  for (const device of new Set(expressions.map((expression) => expression.device))) {
-    await computeAsync(expressions.filter((expression) => expression.device === device));
-  }
-  return expressions.map(wrap);
+/** The pending ones, in groups that one run can compute. */
+function byDevice(args: readonly Expression[]): Expression[][] {
+  const pending = args.filter(({ state }) => state.kind === "pending");
+  return [...new Set(pending.map(({ device }) => device))].map((home) =>
+    pending.filter(({ device }) => device === home),
+  );
 }
 
-/** The tensors' data. With a donation it compiles first, so that a refused call costs the caller no tensor. */
-function handOver(runner: Runner, tensors: readonly Tensor[], donated: readonly number[]): TensorData[] {
-  if (donated.length === 0) return tensors.map(dataOf);
-  // Memory that is passed twice is still read as the other input.
-  for (const i of donated)
-    expressionOf(tensors[i]).shared ||= tensors.indexOf(tensors[i]) !== tensors.lastIndexOf(tensors[i]);
-  const args = tensors.map((tensor, i) => (donated.includes(i) ? donatableData(tensor) : dataOf(tensor)));
-  runner.prepare(args, donated);
-  return args;
+async function computeInBackground(args: readonly Expression[], device: Device): Promise<void> {
+  // The caller may donate its tensors to another run meanwhile.
+  for (const arg of args) arg.shared = true;
+  for (const group of byDevice(args)) await computeAsync(group);
+  await arrival(args, device);
+}
+
+/** Every device takes what is on the host, but only its own GPU can use a GPU's tensor. */
+function moved(arg: Expression, device: Device): Expression {
+  if (arg.device === device || !isOnGpu(arg)) return arg;
+  const copy = dataExpression(onHost(dataIn(arg)), device);
+  copy.shared = true;
+  return copy;
+}
+
+function sampleOf(tensor: Tensor): TensorData {
+  const expression = measured(untraced("explain", tensor));
+  compute([expression]);
+  return standIn(expression);
+}
+
+/**
+ * The inputs of a run, held for it. With a donation it compiles first, so that a refused call costs the caller no
+ * tensor.
+ */
+function takeInputs(
+  runner: Runner,
+  tensors: readonly Tensor[],
+  args: readonly Expression[],
+  donated: readonly number[],
+): Expression[] {
+  const own = args.map((arg) => moved(arg, runner.compiled.device));
+  if (donated.length > 0)
+    runner.prepare(
+      own.map((arg) => dataIn(arg)),
+      donated,
+    );
+  const inputs = handOver(own, donated);
+  for (const i of donated) markDonated(tensors[i]);
+  return inputs;
 }

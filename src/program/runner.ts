@@ -1,7 +1,8 @@
 /** A source graph on a device, run on plain data. `Program`, the ONNX Runtime API and the command line stand on it. */
 
 import { nextTurn } from "#host/runtime/threads";
-import type { TensorData } from "../graph/data.ts";
+import { present } from "../error.ts";
+import { onHost, type TensorData } from "../graph/data.ts";
 import type { SourceGraph } from "../graph/source.ts";
 import { expandOnnx } from "../onnx/expand.ts";
 import { requireSupported } from "../onnx/support.ts";
@@ -48,6 +49,19 @@ export class Runner {
     return this.compiled.run(this.checked(args), { threads: this.threads, donated, signal }).then(yieldIfDue);
   }
 
+  /** `run`, for a caller that wants plain bytes. Only the `wanted` results are downloaded from a GPU, and given. */
+  async runToHost(args: readonly TensorData[], wanted?: readonly number[]): Promise<TensorData[]> {
+    const results = await this.run(args);
+    const chosen = wanted?.map((position) => results[position]) ?? results;
+    if (!results.some(({ remote }) => remote)) return chosen;
+    try {
+      await Promise.all(chosen.map(({ remote }) => remote?.fetch()));
+      return chosen.map(onHost);
+    } finally {
+      for (const { remote } of results) remote?.dispose();
+    }
+  }
+
   /** Compiles for these arguments, or throws what a run would throw before it starts. */
   prepare(args: readonly TensorData[], donated: readonly number[]): void {
     this.compiled.prepare(this.checked(args), { threads: this.threads, donated });
@@ -55,6 +69,12 @@ export class Runner {
 
   profile(args: readonly TensorData[]): Promise<KernelTime[]> {
     return this.compiled.profile(this.checked(args), { threads: this.threads });
+  }
+
+  /** For a GPU. */
+  clocks(args: readonly TensorData[]): Promise<number[]> {
+    const [executable, call] = this.compiled.prepare(this.checked(args), { threads: this.threads });
+    return present(executable.clocks?.(call), "clock on this device");
   }
 
   explain(args: readonly TensorData[], donated?: readonly number[]): Explanation {

@@ -7,12 +7,13 @@ import type { DownloadOptions } from "../formats/download.ts";
 import * as npy from "../formats/npy.ts";
 import { type Resource, readAll, withResource } from "../formats/resource.ts";
 import * as safetensors from "../formats/safetensors.ts";
-import type { TensorData } from "../graph/data.ts";
 import type { Device } from "../runtime/device.ts";
-import { openDevice } from "../runtime/devices.ts";
+import { requestDevice } from "../runtime/devices.ts";
 import { defaultDevice } from "../tensor/defaults.ts";
+import { read } from "../tensor/evaluate.ts";
 import { dataOf, expressionOf, fromData, isTensor, type Tensor } from "../tensor/tensor.ts";
 import type { NamedTensors } from "./program.ts";
+import { withDevice } from "./read.ts";
 
 export interface DeviceOptions {
   /** By default, the device that `useDevice` set. */
@@ -25,20 +26,18 @@ export interface SafetensorsOptions {
 }
 
 /** @internal */
-export const deviceFor = ({ device }: DeviceOptions): Device =>
-  device === undefined ? defaultDevice() : openDevice(device);
+export const deviceFor = async ({ device }: DeviceOptions): Promise<Device> =>
+  device === undefined ? defaultDevice() : requestDevice(device);
 
-export async function loadSafetensors(
-  file: Resource,
-  options: DeviceOptions & DownloadOptions = {},
-): Promise<Record<string, Tensor>> {
-  const device = deviceFor(options);
-  const tensors = await withResource(file, safetensors.decodeSafetensors, options);
+export async function loadSafetensors(file: Resource, options: DeviceOptions = {}): Promise<Record<string, Tensor>> {
+  const [device, tensors] = await withDevice(deviceFor(options), withResource(file, safetensors.decodeSafetensors));
   return Object.fromEntries([...tensors].map(([name, data]) => [name, fromData(data, device)]));
 }
 
 export function encodeSafetensors(tensors: NamedTensors, options: SafetensorsOptions = {}): Uint8Array {
-  return concatenate(safetensors.encodeSafetensors(dataByName("encodeSafetensors", tensors), options.metadata));
+  const entries = entriesOf("encodeSafetensors", tensors);
+  const data = new Map(entries.map(([name, tensor]) => [name, dataOf(tensor, "encodeSafetensors")]));
+  return concatenate(safetensors.encodeSafetensors(data, options.metadata));
 }
 
 export async function saveSafetensors(
@@ -46,34 +45,36 @@ export async function saveSafetensors(
   tensors: NamedTensors,
   options: SafetensorsOptions = {},
 ): Promise<void> {
-  await writeAtomically(path, safetensors.encodeSafetensors(dataByName("saveSafetensors", tensors), options.metadata));
+  const entries = entriesOf("saveSafetensors", tensors);
+  const expressions = entries.map(([, tensor]) => expressionOf(tensor, "saveSafetensors"));
+  const values = await Promise.all(expressions.map(read));
+  const data = new Map(entries.map(([name], i) => [name, values[i]]));
+  await writeAtomically(path, safetensors.encodeSafetensors(data, options.metadata));
 }
 
 export async function loadNpy(file: Resource, options: DeviceOptions & DownloadOptions = {}): Promise<Tensor> {
-  const device = deviceFor(options);
-  return fromData(await withResource(file, async (source) => npy.decodeNpy(await readAll(source)), options), device);
+  const reading = withResource(file, async (source) => npy.decodeNpy(await readAll(source)));
+  const [device, data] = await withDevice(deviceFor(options), reading);
+  return fromData(data, device);
 }
 
 export function encodeNpy(tensor: Tensor): Uint8Array {
-  return concatenate(npy.encodeNpy(dataToWrite("encodeNpy: the argument", tensor)));
+  return concatenate(npy.encodeNpy(dataOf(checked("encodeNpy: the argument", tensor), "encodeNpy")));
 }
 
 export async function saveNpy(path: string | URL, tensor: Tensor): Promise<void> {
-  await writeAtomically(path, npy.encodeNpy(dataToWrite("saveNpy: the second argument", tensor)));
+  const expression = expressionOf(checked("saveNpy: the second argument", tensor), "saveNpy");
+  await writeAtomically(path, npy.encodeNpy(await read(expression)));
 }
 
-function dataToWrite(what: string, tensor: Tensor): TensorData {
-  if (!isTensor(tensor)) throw new TensorkilnError("argument", `${what} is no Tensor`);
-  // A training step may donate the tensor while the file is still being written.
-  expressionOf(tensor).shared = true;
-  return dataOf(tensor);
+function checked(what: string, tensor: Tensor): Tensor {
+  if (isTensor(tensor)) return tensor;
+  throw new TensorkilnError("argument", `${what} is no Tensor`);
 }
 
-function dataByName(operation: string, tensors: NamedTensors): Map<string, TensorData> {
+function entriesOf(operation: string, tensors: NamedTensors): [string, Tensor][] {
   if (!isRecord(tensors) || isTensor(tensors) || tensors instanceof Map) {
     throw new TensorkilnError("argument", `${operation}: expected a plain object of tensors by name`);
   }
-  return new Map(
-    Object.entries(tensors).map(([name, tensor]) => [name, dataToWrite(`${operation}: "${name}"`, tensor)]),
-  );
+  return Object.entries(tensors).map(([name, tensor]) => [name, checked(`${operation}: "${name}"`, tensor)]);
 }

@@ -31,6 +31,9 @@ export class Compiled {
   /** Most recently used first. */
   private readonly variants: Variant[] = [];
 
+  /** For an executable that has been promised to runs which have yet to start, when the last of them ends. */
+  private readonly bookings: WeakMap<Executable, Promise<unknown>> = new WeakMap();
+
   constructor(source: Source, device: Device) {
     this.source = source;
     this.device = device;
@@ -63,7 +66,22 @@ export class Compiled {
 
   /** Frees every variant. A later call compiles again. */
   dispose(): void {
-    for (const { executable } of this.variants.splice(0)) executable.dispose();
+    for (const { executable } of this.variants.splice(0)) this.free(executable);
+  }
+
+  /** Keeps what `prepare` gave valid until `done`, whatever is evicted or disposed of meanwhile. */
+  keepUntil(executable: Executable, done: Promise<void>): void {
+    const earlier = this.bookings.get(executable);
+    this.bookings.set(
+      executable,
+      done.then(() => earlier),
+    );
+  }
+
+  private free(executable: Executable): void {
+    const booked = this.bookings.get(executable);
+    if (booked) booked.then(() => executable.dispose());
+    else executable.dispose();
   }
 
   /** The variant that serves a call, compiled now if there is none. It is valid until the next call. */
@@ -91,7 +109,7 @@ export class Compiled {
     const variant = { guards, donated: donated.join(), executable: this.device.compile(graph, donated) };
     this.compilations++;
     this.variants.unshift(variant);
-    for (const evicted of this.variants.splice(MAX_VARIANTS)) evicted.executable.dispose();
+    for (const evicted of this.variants.splice(MAX_VARIANTS)) this.free(evicted.executable);
     return [variant, bindings];
   }
 }

@@ -6,9 +6,9 @@ import type { Facts } from "../graph/facts.ts";
 import type { TensorType } from "../graph/graph.ts";
 import * as sz from "../graph/size.ts";
 import type { Device } from "../runtime/device.ts";
+import { Recent } from "../runtime/recent.ts";
 import { computeEarly, limitChain, weightOf } from "./evaluate.ts";
-import { Expression, isStatic, type Step } from "./expression.ts";
-import { Recent } from "./recent.ts";
+import { type Expression, isStatic, pendingResults, type Step, unread } from "./expression.ts";
 import { currentDevice, currentScope, requireOpen, type Scope } from "./scope.ts";
 import { measured, type Tensor, wrap } from "./tensor.ts";
 
@@ -32,23 +32,22 @@ export function apply(step: Step, operands: readonly Expression[], prompt = fals
   let weight = 1;
   for (const operand of operands) {
     if (operand.scope) requireOpen(step.name, operand.scope);
-    // Its symbols would be those of a trace that has ended.
-    else if (around === undefined || operand.serial < around.outermostStart) measured(operand);
+    // Its symbols would be those of a trace that has ended. Those of a running tensor are its own, and can wait.
+    else if (around ? operand.serial < around.outermostStart : operand.state.kind !== "running") measured(operand);
     if ((operand.scope?.depth ?? -1) > (scope?.depth ?? -1)) scope = operand.scope;
     weight += weightOf(operand);
     operand.shared = true;
   }
   const device = commonDevice(step.name, operands);
   const types = resultTypes(step, operands, around?.facts, prompt ? checkedFunctions : checkedOperations);
-  const application = { step, operands, resultCount: types.length, weight, hasRun: false };
-  const results = types.map(
-    (type, index) => new Expression(type, device, { kind: "pending", application, index }, scope),
-  );
+  const declared = around || device.blocks ? types : types.map(unread);
+  const results = pendingResults(step, operands, declared, { device, scope, weight });
+  const tensors = results.map(wrap);
   if (around === undefined) {
     if (prompt || !types.every(isStatic)) computeEarly(results, prompt ? operands : []);
     else limitChain(results);
   }
-  return results.map(wrap);
+  return tensors;
 }
 
 export function commonDevice(operation: string, operands: readonly Expression[]): Device {

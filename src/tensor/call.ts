@@ -3,15 +3,14 @@
 import { TensorkilnError } from "../error.ts";
 import { countOf, type TensorData } from "../graph/data.ts";
 import { isFloat } from "../graph/dtype.ts";
+import { MAX_STEERING_ELEMENTS } from "../graph/facts.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { apply } from "./apply.ts";
-import { compute, dataIn } from "./evaluate.ts";
+import { compute } from "./evaluate.ts";
 import { type Expression, isStatic, type Step } from "./expression.ts";
+import { dataIn } from "./inputs.ts";
 import { expressionOf, type Tensor } from "./tensor.ts";
 import { identityOf, spell } from "./tree.ts";
-
-/** Shapes, axes and flags are far smaller than this. */
-const MAX_COMPILED_IN_ELEMENTS = 64;
 
 /** Programs are told apart by identity, so pass the same `source` each time. */
 export function callSource(source: Source, args: readonly Tensor[]): Tensor[] {
@@ -40,9 +39,9 @@ const stepOf = (source: Source, known: readonly (TensorData | undefined)[]): Ste
 function steeringData(operand: Expression): TensorData | undefined {
   if (isFloat(operand.dtype)) return undefined;
   if (operand.state.kind === "parameter") return operand.state.reveal?.();
-  const small = isStatic(operand) && countOf(operand.shape as number[]) <= MAX_COMPILED_IN_ELEMENTS;
+  const small = isStatic(operand) && countOf(operand.shape as number[]) <= MAX_STEERING_ELEMENTS;
   if (operand.scope || !small) return undefined;
   compute([operand]);
-  const { dtype, shape, bytes } = dataIn(operand);
+  const { dtype, shape, bytes } = dataIn(operand, "call");
   return { dtype, shape, bytes };
 }

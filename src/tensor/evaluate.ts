@@ -3,16 +3,29 @@
  * scalars and sizes included, so the cache of programs knows only steps, dtypes and ranks.
  */
 
-import { invariant, TensorkilnError } from "../error.ts";
-import { countOf, type TensorData } from "../graph/data.ts";
+import { TensorkilnError } from "../error.ts";
+import { countOf, onHost, type TensorData } from "../graph/data.ts";
 import { bytesOf } from "../graph/dtype.ts";
 import { formatType } from "../graph/graph.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
+import type { Device, Executable } from "../runtime/device.ts";
+import { Recent } from "../runtime/recent.ts";
 import { defaultThreads } from "./defaults.ts";
 import type { Expression } from "./expression.ts";
-import { Recent } from "./recent.ts";
+import {
+  arrival,
+  dataIn,
+  failAll,
+  holding,
+  inputFrom,
+  isAtHand,
+  runLater,
+  settleAll,
+  unlessWaiting,
+} from "./inputs.ts";
 import { ancestryOf, play, record, type Tape } from "./tape.ts";
+import { identityOf } from "./tree.ts";
 
 /** More than the distinct reads in a step of a large eager program, and a few megabytes of code. */
 const MAX_PROGRAMS = 256;
@@ -26,22 +39,66 @@ const MAX_LEAF_WEIGHT = MAX_WEIGHT / 32;
 
 const programs = new Recent<Compiled>(MAX_PROGRAMS, (program) => program.dispose());
 
-/** The contents of an expression that has been computed. */
-export function dataIn(expression: Expression): TensorData {
-  const { state } = expression;
-  if (state.kind === "failed") throw state.error;
-  invariant(state.kind === "data", "an expression is read before it is computed");
-  return state.data;
-}
-
+/** The roots are on one device. If that cannot block, their runs are only started. */
 export function compute(roots: readonly Expression[]): void {
-  const job = plan(roots);
-  job?.finish(job.program.runSync(job.inputs, { threads: defaultThreads() }));
+  for (const root of roots) requireUntraced(root);
+  // There an index error is found late and spoils all that a run gives, so unrelated tensors must not share one.
+  if (roots[0]?.device.blocks === false) for (const root of roots) start([root]);
+  else runNow(plan(roots));
 }
 
 export async function computeAsync(roots: readonly Expression[]): Promise<void> {
+  for (const root of roots) requireUntraced(root);
   const job = plan(roots);
-  job?.finish(await job.program.run(job.inputs, { threads: defaultThreads() }));
+  if (job === undefined) return;
+  const { leaves, results, device } = job;
+  await holding(leaves, async () => {
+    if (!leaves.every((leaf) => isAtHand(leaf, device))) await arrival(leaves, device);
+    const inputs = leaves.map(inputFrom);
+    settleAll(results, await job.program().run(inputs, { threads: defaultThreads() }));
+    job.markRun();
+  });
+}
+
+/** The values of an expression, on the host. */
+export function read(expression: Expression): Promise<TensorData> {
+  // The tensor may be donated before the caller has finished with the bytes.
+  expression.shared = true;
+  return holding([expression], async () => {
+    await computeAsync([expression]);
+    if (expression.state.kind === "running") await expression.state.done;
+    const data = dataIn(expression);
+    await data.remote?.fetch();
+    return onHost(data);
+  });
+}
+
+function runNow(job: Job | undefined): void {
+  if (job === undefined) return;
+  const inputs = job.leaves.map(inputFrom);
+  settleAll(job.results, job.program().runSync(inputs, { threads: defaultThreads() }));
+  job.markRun();
+}
+
+/** Starts one run for `roots` on a device that cannot block: at once, unless the host must wait for something. */
+function start(roots: readonly Expression[]): void {
+  const job = plan(roots);
+  if (job === undefined) return;
+  const { leaves, results, device } = job;
+  const reused = results.filter((result) => !roots.includes(result));
+  if (reused.length > 0) {
+    compute(reused);
+    start(roots);
+    return;
+  }
+  const options = { threads: defaultThreads() };
+  const compile = (): Executable => job.program().prepare(leaves.map(inputFrom), options)[0];
+  if (leaves.every(({ state }) => state.kind === "data") && unlessWaiting(device, compile)?.runsSync) {
+    runNow(job);
+    return;
+  }
+  job.markRun();
+  runLater(leaves, results, device, (inputs) => job.program().run(inputs, options));
 }
 
 export const isIndexError = (error: unknown): error is TensorkilnError =>
@@ -49,11 +106,16 @@ export const isIndexError = (error: unknown): error is TensorkilnError =>
 
 /** Computes results that nobody has read yet, and keeps `others` too. An index error waits for a read. */
 export function computeEarly(results: readonly Expression[], others: readonly Expression[] = []): void {
+  if (results[0]?.device.blocks === false) {
+    compute(others);
+    start(results);
+    return;
+  }
   try {
     compute([...results, ...others]);
   } catch (error) {
     if (!isIndexError(error)) throw error;
-    for (const result of results) result.state = { kind: "failed", error };
+    failAll(results, error);
   }
 }
 
@@ -73,17 +135,18 @@ export function limitChain(results: readonly Expression[]): void {
 }
 
 interface Job {
-  readonly program: Compiled;
-  readonly inputs: readonly TensorData[];
-  finish(outputs: readonly TensorData[]): void;
+  readonly device: Device;
+  readonly leaves: readonly Expression[];
+  readonly results: readonly Expression[];
+  /** Ask just before the run, since the cache may drop a program while a job waits. */
+  program(): Compiled;
+  markRun(): void;
 }
 
 function plan(roots: readonly Expression[]): Job | undefined {
-  for (const root of roots) requireUntraced(root);
   const wanted = new Set(roots.filter(({ state }) => state.kind === "pending"));
   if (wanted.size === 0) return undefined;
   const { applications, leaves } = ancestryOf([...wanted]);
-  const inputs = leaves.map(dataIn);
   // Nothing says whether the user still holds an intermediate tensor. One that is needed a second time is kept, so a
   // loop that reads a loss and never its weights does not compute them again from the start.
   for (const { operands, hasRun } of applications) {
@@ -94,18 +157,15 @@ function plan(roots: readonly Expression[]): Job | undefined {
   const results = [...wanted];
   const { device } = results[0];
   const tape = record(leaves, applications, results);
-  const key = `${device.name} ${inputs.map(({ dtype, shape }) => `${dtype}/${shape.length}`)} ${tape.key}`;
+  // A GPU that was lost is opened again under the same name.
+  const key = `${identityOf(device)} ${leaves.map(({ dtype, shape }) => `${dtype}/${shape.length}`)} ${tape.key}`;
   return {
-    program: programs.get(key) ?? programs.add(key, new Compiled(sourceOf(tape), device)),
-    inputs,
-    finish(outputs: readonly TensorData[]): void {
+    device,
+    leaves,
+    results,
+    program: () => programs.get(key) ?? programs.add(key, new Compiled(sourceOf(tape), device)),
+    markRun(): void {
       for (const application of applications) application.hasRun = true;
-      for (const [i, result] of results.entries()) {
-        // Another read may have finished first, while this one was awaited.
-        if (result.state.kind === "data") continue;
-        result.state = { kind: "data", data: outputs[i] };
-        result.shape = outputs[i].shape;
-      }
     },
   };
 }
@@ -113,7 +173,7 @@ function plan(roots: readonly Expression[]): Job | undefined {
 /** Made here, where the closure can hold on to nothing but the tape. */
 const sourceOf = (tape: Tape): Source => ({ declared: [], expand: (g, inputs) => play(g, tape, inputs) });
 
-function requireUntraced(expression: Expression): void {
+export function requireUntraced(expression: Expression): void {
   if (expression.scope === undefined) return;
   throw new TensorkilnError(
     "argument",

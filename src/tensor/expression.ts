@@ -3,12 +3,13 @@
  * Lazy tensors and traces are the same thing, a graph of steps, and differ only in what its leaves are.
  */
 
-import type { TensorkilnError } from "../error.ts";
+import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { TensorData } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { TensorType, Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
 import type { Device } from "../runtime/device.ts";
 import type { Scope } from "./scope.ts";
 
@@ -25,6 +26,8 @@ export interface Application {
   readonly step: Step;
   readonly operands: readonly Expression[];
   readonly resultCount: number;
+  /** How many of its results are still pending. It holds its operands until none is. */
+  unsettled: number;
   /** An upper bound on how much it keeps waiting: see `evaluate.ts`. */
   weight: number;
   /** Whether it has run once already, as part of something else whose intermediate values were not kept. */
@@ -34,10 +37,14 @@ export interface Application {
 export type State =
   | { readonly kind: "data"; readonly data: TensorData }
   | { readonly kind: "pending"; readonly application: Application; readonly index: number }
+  /** Its run has been started on a device that cannot block. `done` never rejects. */
+  | { readonly kind: "running"; readonly done: Promise<void> }
   /** `reveal` gives the contents of a small argument of `jit`, and makes other contents trace again. */
   | { readonly kind: "parameter"; readonly reveal?: () => TensorData | undefined }
   /** It ran before anyone read it, and the error waits for the read. */
-  | { readonly kind: "failed"; readonly error: TensorkilnError };
+  | { readonly kind: "failed"; readonly error: unknown };
+
+const DROPPED: State = { kind: "failed", error: new TensorkilnError("disposed", "a tensor has been disposed") };
 
 let created = 0;
 
@@ -55,6 +62,8 @@ export class Expression {
   state: State;
   /** Whether anything but its tensor may still read the bytes, which then cannot be donated. */
   shared = false;
+  /** The tensors, pending steps and runs that need it. Only a GPU's memory is freed by this count: see `release`. */
+  holders = 0;
 
   constructor({ dtype, shape }: TensorType, device: Device, state: State, scope?: Scope) {
     this.dtype = dtype;
@@ -63,9 +72,59 @@ export class Expression {
     this.state = state;
     this.scope = scope;
   }
+
+  /** Takes the outcome of a run, unless another run has finished first or nothing needs it any more. */
+  settle(next: State): void {
+    const { state } = this;
+    if (state.kind === "data" || state === DROPPED) {
+      if (next.kind === "data") next.data.remote?.dispose();
+      return;
+    }
+    this.state = next;
+    if (next.kind === "data") this.shape = next.data.shape;
+    if (state.kind === "pending" && --state.application.unsettled === 0) release(state.application.operands);
+  }
+}
+
+export function hold(expressions: readonly Expression[]): void {
+  for (const expression of expressions) expression.holders++;
+}
+
+/** Frees what nothing holds on a GPU. A tensor that was never disposed of still holds, and is left to the collector. */
+export function release(expressions: readonly Expression[]): void {
+  const queue = [...expressions];
+  for (const expression of queue) {
+    if (--expression.holders > 0 || !isOnGpu(expression)) continue;
+    const { state } = expression;
+    expression.state = DROPPED;
+    if (state.kind === "data") state.data.remote?.dispose();
+    if (state.kind === "pending" && --state.application.unsettled === 0) queue.push(...state.application.operands);
+  }
+}
+
+export const isOnGpu = ({ device }: Expression): boolean => device.upload !== undefined;
+
+/** The results of a step that has yet to run. */
+export function pendingResults(
+  step: Step,
+  operands: readonly Expression[],
+  types: readonly TensorType[],
+  { device, scope, weight }: { device: Device; scope: Scope | undefined; weight: number },
+): Expression[] {
+  hold(operands);
+  const application = { step, operands, resultCount: types.length, unsettled: types.length, weight, hasRun: false };
+  return types.map((type, index) => new Expression(type, device, { kind: "pending", application, index }, scope));
 }
 
 export const dataExpression = (data: TensorData, device: Device): Expression =>
   new Expression(data, device, { kind: "data", data });
 
 export const isStatic = (type: TensorType): boolean => type.shape.every((size) => typeof size === "number");
+
+let unreadSizes = 0;
+
+/** The type of a result that outlives its graph unread. Each size from data gets a symbol that nothing else has. */
+export const unread = ({ dtype, shape }: TensorType): TensorType => ({
+  dtype,
+  shape: shape.map((size) => (typeof size === "number" ? size : sz.symbol(`_unread${unreadSizes++}`))),
+});

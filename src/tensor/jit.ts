@@ -8,15 +8,17 @@ import * as sz from "../graph/size.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
 import type { Call, Device, Executable, Explanation } from "../runtime/device.ts";
+import { Recent } from "../runtime/recent.ts";
 import { commonDevice } from "./apply.ts";
 import { defaultThreads } from "./defaults.ts";
-import { compute, dataIn, isIndexError } from "./evaluate.ts";
-import { Expression } from "./expression.ts";
+import { handOver } from "./donation.ts";
+import { compute, isIndexError } from "./evaluate.ts";
+import { Expression, hold, isStatic, release, type State, unread } from "./expression.ts";
+import { inputFrom, runLater, standIn, unlessWaiting } from "./inputs.ts";
 import { requireFunction, traceLambda } from "./lambda.ts";
-import { Recent } from "./recent.ts";
 import { currentScope } from "./scope.ts";
-import { dataOf, donatableData, expressionOf, fromData, isTensor, markDonated, type Tensor, wrap } from "./tensor.ts";
-import { type Skeleton, spell, takeApart } from "./tree.ts";
+import { expressionOf, fromData, isOnHost, isTensor, markDonated, measured, type Tensor, wrap } from "./tensor.ts";
+import { identityOf, type Skeleton, spell, takeApart } from "./tree.ts";
 
 export interface JitOptions {
   /** The positions of arguments whose memory the results may take. Their tensors cannot be used afterwards. */
@@ -50,7 +52,7 @@ export function jit<Args extends unknown[], Result>(
     const [tensors, skeleton] = takeApart(args, isTensor);
     const expressions = tensors.map((tensor) => expressionOf(tensor, "jit"));
     const device = commonDevice("jit", expressions);
-    const key = `${device.name} ${skeleton}`;
+    const key = `${identityOf(device)} ${skeleton}`;
     const program = programs.get(key) ?? programs.add(key, new Specialization(f, skeleton, device));
     return { program, tensors, donated: donatedPositions(args, donate) };
   };
@@ -63,13 +65,15 @@ export function jit<Args extends unknown[], Result>(
   };
   const explain = (...args: Args): Explanation => {
     const { program, tensors, donated } = bind(args);
-    const [executable, { bindings }] = program.prepare(tensors.map(dataOf), donated);
+    const expressions = tensors.map((tensor) => measured(expressionOf(tensor)));
+    compute(expressions);
+    const [executable, { bindings }] = program.prepare(expressions.map(standIn), donated);
     return executable.explain(bindings);
   };
   return Object.assign(call, { explain, dispose: () => programs.trim(0) });
 }
 
-/** Computes the tensors together, and says whether that went without an index error. */
+/** Computes the tensors together, and says whether that went without an index error and told their shapes. */
 function computes(tensors: readonly Tensor[]): boolean {
   const expressions = tensors.map((tensor) => expressionOf(tensor));
   try {
@@ -78,7 +82,7 @@ function computes(tensors: readonly Tensor[]): boolean {
     if (isIndexError(error)) return false;
     throw error;
   }
-  return expressions.every(({ state }) => state.kind === "data");
+  return expressions.every((expression) => expression.state.kind !== "failed" && isStatic(expression));
 }
 
 /** Where the tensors of the donated arguments are among those of all the arguments. */
@@ -96,6 +100,8 @@ function donatedPositions(args: readonly unknown[], donate: readonly number[]): 
 interface Results<Result> {
   readonly skeleton: Skeleton<Result>;
   readonly types: readonly TensorType[];
+  /** The captured tensors that only a GPU has. They follow the arguments as inputs, and are never downloaded. */
+  readonly captures: readonly Expression[];
 }
 
 /** The function for one choice of static arguments. Its variants may each return another structure. */
@@ -118,8 +124,15 @@ class Specialization<Args extends unknown[], Result> implements Source {
     const reveal = (i: number): TensorData | undefined => facts.inputData(inputs[i]);
     const tracing = { operation: "jit", device: this.compiled.device, facts, parameters: inputs, reveal };
     const { lambda, skeleton, types } = traceLambda(tracing, (parameters) => this.f(...this.args.fill(parameters)));
-    this.latest = { skeleton, types };
-    return lambda.inline(g, inputs);
+    const captures: Expression[] = [];
+    const outputs = lambda.inline(g, inputs, (capture) => {
+      if (isOnHost(capture) || capture.state.kind === "failed" || capture.device !== tracing.device) return undefined;
+      captures.push(capture);
+      return g.input(measured(capture));
+    });
+    hold(captures);
+    this.latest = { skeleton, types, captures };
+    return outputs;
   }
 
   prepare(inputs: readonly TensorData[], donated: readonly number[]): [Executable, Call, Results<Result>] {
@@ -129,27 +142,45 @@ class Specialization<Args extends unknown[], Result> implements Source {
   }
 
   run(tensors: readonly Tensor[], donated: readonly number[]): Result {
-    const { device } = this.compiled;
-    const given = new Set(donated);
-    // Memory that is passed twice is still read as the other argument.
-    const seen = new Set<Expression>();
-    for (const tensor of given.size > 0 ? tensors : []) {
-      const expression = expressionOf(tensor);
-      expression.shared ||= seen.has(expression);
-      seen.add(expression);
-    }
-    const inputs = tensors.map((tensor, i) => (given.has(i) ? donatableData(tensor) : dataIn(expressionOf(tensor))));
-    const [executable, call, { skeleton, types }] = this.prepare(inputs, donated);
-    for (const i of donated) markDonated(tensors[i]);
+    const given = handOver(
+      tensors.map((tensor) => expressionOf(tensor)),
+      donated,
+    );
     try {
-      return skeleton.fill(executable.runSync(call).map((data) => fromData(data, device)));
+      const prepared = unlessWaiting(this.compiled.device, () => this.prepare(given.map(standIn), donated));
+      // The trace needs a value that is still on its way. Called lazily, the function can do without it until its run.
+      if (prepared === undefined) return this.f(...this.args.fill(tensors));
+      const [executable, call, { skeleton, types, captures }] = prepared;
+      for (const i of donated) markDonated(tensors[i]);
+      return skeleton.fill(this.launch(executable, call, [...given, ...captures], types));
+    } finally {
+      release(given);
+    }
+  }
+
+  private launch(
+    executable: Executable,
+    call: Call,
+    inputs: readonly Expression[],
+    types: readonly TensorType[],
+  ): Tensor[] {
+    const { device } = this.compiled;
+    const unfinished = (state: State): Expression[] =>
+      types.map(({ dtype, shape }) => {
+        const sizes = shape.map((size) => sz.substitute(size, ({ key }) => call.bindings.get(key)));
+        return new Expression(unread({ dtype, shape: sizes }), device, state);
+      });
+    if (!executable.runsSync || inputs.some(({ state }) => state.kind !== "data")) {
+      const results = unfinished({ kind: "running", done: Promise.resolve() });
+      const done = runLater(inputs, results, device, (data) => executable.run({ ...call, inputs: data }, undefined));
+      this.compiled.keepUntil(executable, done);
+      return results.map(wrap);
+    }
+    try {
+      return executable.runSync({ ...call, inputs: inputs.map(inputFrom) }).map((data) => fromData(data, device));
     } catch (error) {
       if (!isIndexError(error)) throw error;
-      const failed = types.map(({ dtype, shape }) => {
-        const sizes = shape.map((size) => sz.substitute(size, ({ key }) => call.bindings.get(key)));
-        return wrap(new Expression({ dtype, shape: sizes }, device, { kind: "failed", error }));
-      });
-      return skeleton.fill(failed);
+      return unfinished({ kind: "failed", error }).map(wrap);
     }
   }
 }

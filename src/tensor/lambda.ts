@@ -2,12 +2,13 @@
 
 import { TensorkilnError } from "../error.ts";
 import { Builder } from "../graph/builder.ts";
-import type { TensorData } from "../graph/data.ts";
+import { onHost, type TensorData } from "../graph/data.ts";
 import type { Facts } from "../graph/facts.ts";
 import type { Graph, TensorType, Value } from "../graph/graph.ts";
 import type { Device } from "../runtime/device.ts";
-import { compute, dataIn } from "./evaluate.ts";
+import { compute } from "./evaluate.ts";
 import { Expression } from "./expression.ts";
+import { dataIn } from "./inputs.ts";
 import { currentDevice, inScope, requireOpen } from "./scope.ts";
 import { ancestryOf, play, record, type Tape } from "./tape.ts";
 import { expressionOf, isTensor, type Tensor, wrap } from "./tensor.ts";
@@ -23,12 +24,12 @@ export class Lambda {
     this.captures = captures;
   }
 
-  /** Writes the function into a graph, with its captures as constants. */
-  inline(g: Builder, args: readonly Value[]): Value[] {
+  /** Writes the function into a graph. Its captures become constants, unless `bind` gives a value for one. */
+  inline(g: Builder, args: readonly Value[], bind?: (capture: Expression) => Value | undefined): Value[] {
     const constants = this.captures.map((capture) => {
       capture.shared = true;
       compute([capture]);
-      return g.constant(dataIn(capture));
+      return bind?.(capture) ?? g.constant(onHost(dataIn(capture, "a captured tensor")));
     });
     return play(g, this.tape, [...args, ...constants]);
   }

@@ -3,7 +3,7 @@
 import { TensorkilnError } from "../error.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import type { Expression } from "./expression.ts";
+import { type Expression, hold } from "./expression.ts";
 import { INSPECT } from "./print.ts";
 import { asSeen, concreteSize } from "./scope.ts";
 import { spell } from "./tree.ts";
@@ -91,6 +91,8 @@ export const toShape = (operation: string, shape: SizeLike | readonly SizeLike[]
 export function sizeOfAxis(tensor: Expression, axis: number): SymbolicSize {
   const size = tensor.shape[axis];
   if (typeof size === "number") return toSize("size", size);
+  // The size outlives any disposal of the tensor.
+  hold([tensor]);
   const name = `t${tensor.serial}_${axis}`;
   return fromMeasure({ formula: sz.symbol(name), axes: new Map([[name, [tensor, axis]]]) });
 }

@@ -1,15 +1,18 @@
 /** The tensor that users hold: a handle on an expression, and the ways to read it. `methods.ts` adds the operations. */
 
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import { TensorkilnError } from "../error.ts";
-import { countOf, type TensorData, type TypedArray } from "../graph/data.ts";
+import { countOf, onHost, type TensorData, type TypedArray } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import { formatType, type TensorType } from "../graph/graph.ts";
 import { formatShape } from "../graph/size.ts";
 import { axisOf } from "../ops/checks.ts";
 import type { Device } from "../runtime/device.ts";
-import { openDevice } from "../runtime/devices.ts";
-import { compute, computeAsync, dataIn, isIndexError } from "./evaluate.ts";
-import { dataExpression, Expression, isStatic } from "./expression.ts";
+import { requestDevice } from "../runtime/devices.ts";
+import { compute, isIndexError, read, requireUntraced } from "./evaluate.ts";
+import { dataExpression, Expression, isStatic, release } from "./expression.ts";
+import { cannotWait, dataIn, inputFrom } from "./inputs.ts";
 import { type Element, type NestedArray, toNestedArray, toTypedArray } from "./literal.ts";
 import type { TensorMethods } from "./methods.ts";
 import { INSPECT, printData } from "./print.ts";
@@ -37,9 +40,7 @@ export class Tensor {
       if (tensor.#content instanceof Expression) return tensor.#content;
       throw new TensorkilnError("disposed", `${operation}: this ${tensor.dtype} tensor has been ${tensor.#content}`);
     };
-    markDonated = (tensor) => {
-      tensor.#content = "donated";
-    };
+    markDonated = (tensor) => tensor.#letGo("donated");
   }
 
   private constructor(expression: Expression) {
@@ -47,6 +48,7 @@ export class Tensor {
     this.dtype = expression.dtype;
     this.device = expression.device.name;
     this.#content = expression;
+    expression.holders++;
   }
 
   /** Under `jit`, reading an entry makes another size trace again. `size` does not. */
@@ -68,47 +70,60 @@ export class Tensor {
 
   /** The size of an axis, in a form that a traced function can use without fixing it. */
   size(axis: number): SymbolicSize {
-    const expression = measured(expressionOf(this, "size"));
+    const expression = expressionOf(this, "size");
+    if (expression.state.kind !== "running") measured(expression);
     return sizeOfAxis(expression, axisOf("size", expression, axis));
   }
 
   /** The only element. */
   item(): Element {
-    const data = dataOf(this);
+    const data = dataOf(this, "item");
     if (countOf(data.shape) === 1) return toNestedArray({ ...data, shape: [] }) as Element;
     throw new TensorkilnError("shape", `item: ${formatType(data)} does not have exactly one element`);
   }
 
   toArray(): NestedArray {
-    return toNestedArray(dataOf(this));
+    return toNestedArray(dataOf(this, "toArray"));
   }
 
   /** A copy of the elements, in row-major order. */
   dataSync(): TypedArray {
-    return toTypedArray(dataOf(this));
+    return toTypedArray(dataOf(this, "dataSync"));
   }
 
   /** `toArray`, without blocking the event loop. */
   async array(): Promise<NestedArray> {
-    return toNestedArray(await this.#read());
+    return toNestedArray(await read(expressionOf(this, "array")));
   }
 
   /** `dataSync`, without blocking the event loop. */
   async data(): Promise<TypedArray> {
-    return toTypedArray(await this.#read());
+    return toTypedArray(await read(expressionOf(this, "data")));
   }
 
   /** The same values on another device. */
   async to(device: string): Promise<Tensor> {
-    const target = openDevice(device);
-    const moved = dataExpression(await this.#read(), target);
+    const expression = expressionOf(this, "to");
+    requireUntraced(expression);
+    expression.shared = true;
+    if (device === this.device) return wrap(expression);
+    const [target, data] = await Promise.all([requestDevice(device), read(expression)]);
+    const moved = dataExpression(data, target);
     moved.shared = true;
+    inputFrom(moved);
     return wrap(moved);
   }
 
-  /** Lets go of the memory now. Never needed on the CPU. Tensors that were made from this one are not affected. */
+  /**
+   * Lets go of the memory now. Never needed on the CPU. Tensors that were made from this one are not affected, so the
+   * memory stays until they have been computed or disposed of.
+   */
   dispose(): void {
-    this.#content = "disposed";
+    this.#letGo("disposed");
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
   }
 
   toString(): string {
@@ -116,7 +131,12 @@ export class Tensor {
     if (!(content instanceof Expression)) return `Tensor ${this.dtype} (${content})`;
     const { scope } = content;
     if (scope) return `Tensor ${this.dtype}${formatShape(asSeen(content.shape, scope))} (traced by ${scope.operation})`;
-    const values = printData(dataOf(this));
+    if (!content.device.blocks && !isOnHost(content)) {
+      const shape = content.shape.map((size) => (typeof size === "number" ? size : "?"));
+      return `Tensor ${this.dtype}[${shape.join(", ")}] (on ${this.device}: await t.array() for its values)`;
+    }
+    compute([content]);
+    const values = printData(dataIn(content));
     return `Tensor ${formatType(content)}${values.includes("\n") ? "\n" : " "}${values}`;
   }
 
@@ -133,14 +153,15 @@ export class Tensor {
     }
   }
 
-  async #read(): Promise<TensorData> {
-    const expression = expressionOf(this);
-    // The tensor may be donated before this read ends.
-    expression.shared = true;
-    await computeAsync([expression]);
-    return dataIn(expression);
+  #letGo(fate: "donated" | "disposed"): void {
+    if (this.#content instanceof Expression) release([this.#content]);
+    this.#content = fate;
   }
 }
+
+/** Whether the values can be read with no run and no download. */
+export const isOnHost = ({ state }: Expression): boolean =>
+  state.kind === "data" && state.data.remote?.fetched !== false;
 
 export const isTensor = (value: unknown): value is Tensor => value instanceof Tensor;
 
@@ -148,7 +169,7 @@ export const isTensor = (value: unknown): value is Tensor => value instanceof Te
 export function measured(expression: Expression): Expression {
   if (expression.scope !== undefined || isStatic(expression)) return expression;
   compute([expression]);
-  dataIn(expression);
+  dataIn(expression, "a size that depends on data");
   return expression;
 }
 
@@ -157,25 +178,12 @@ export const typeOf = (operation: string, tensor: Tensor): TensorType => measure
 /** The tensor takes the bytes, which nothing may change afterwards. */
 export const fromData = (data: TensorData, device: Device): Tensor => wrap(dataExpression(data, device));
 
-/** Computes several tensors in one program for each device, so that what they share is computed once. */
-export function computeAll(tensors: readonly Tensor[]): void {
-  const expressions = tensors.map((tensor) => expressionOf(tensor));
-  for (const device of new Set(expressions.map((expression) => expression.device))) {
-    compute(expressions.filter((expression) => expression.device === device));
-  }
-}
-
-/** The tensor's own bytes, which the caller must not change. */
-export function dataOf(tensor: Tensor): TensorData {
-  const expression = expressionOf(tensor);
+/** A synchronous read, which gives the tensor's own bytes. The caller must not change them. */
+export function dataOf(tensor: Tensor, operation = "read"): TensorData {
+  const expression = expressionOf(tensor, operation);
+  requireUntraced(expression);
+  // Even where the bytes are at hand, so that a program does not work or fail by what it happened to read before.
+  if (!expression.device.blocks) throw cannotWait(operation, expression.device);
   compute([expression]);
-  return dataIn(expression);
-}
-
-/** Bytes that a run may overwrite, if the tensor is then marked as donated: its own, unless something else needs them. */
-export function donatableData(tensor: Tensor): TensorData {
-  const data = dataOf(tensor);
-  return expressionOf(tensor).shared
-    ? { dtype: data.dtype, shape: data.shape, bytes: new Uint8Array(data.bytes) }
-    : data;
+  return onHost(dataIn(expression));
 }

@@ -1,40 +1,16 @@
 import { existsSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { execute } from "../../src/cli/commands.ts";
 import { concatenate } from "../../src/formats/bytes.ts";
 import { decodeNpy, encodeNpy } from "../../src/formats/npy.ts";
 import { encodeSafetensors } from "../../src/formats/safetensors.ts";
+import * as tk from "../../src/index.ts";
 import { STAGES } from "../../src/runtime/device.ts";
 import { CPU_DEVICES } from "../devices.ts";
 import { tensor, writeTensor } from "../onnx/write.ts";
 import { affine, negation, unsupported } from "../program/models.ts";
-import { scratch } from "../scratch.ts";
+import { OUTPUTS, workspace, Y } from "./workspace.ts";
 
 const X = tensor("float32", [2, 2], [1, 2, 3, -4]);
-const Y = { dtype: "float32", shape: [2, 3], data: [9, 12, -9, -13, -14, 33] };
-const OUTPUTS = { y: Y, chosen: { dtype: "float32", shape: [1, 3], data: [-13, -14, 33] } };
-
-/** In a command, `@name` is the file of that name. */
-function workspace(files = {}) {
-  const at = scratch({
-    "m.onnx": affine(),
-    "in.json": '{"x": [[1, 2], [3, -4]], "rows": [1]}',
-    "rows.json": "[1]",
-    ...files,
-  });
-  async function cli(command) {
-    const [out, err] = [[], []];
-    const args = command.split(" ").map((word) => word.replace(/@(.*)/, (_, name) => at(name)));
-    const status = await execute(args, { write: (text) => out.push(text) }, { write: (text) => err.push(text) });
-    return { status, out: out.join(""), err: err.join("") };
-  }
-  async function text(command) {
-    const { status, out, err } = await cli(command);
-    expect({ status, err }).toEqual({ status: 0, err: "" });
-    return out;
-  }
-  return { at, cli, text, json: async (command) => JSON.parse(await text(`${command} --json`)) };
-}
 
 describe("run", () => {
   test.each(CPU_DEVICES)("runs on %s", async (device) => {
@@ -114,6 +90,15 @@ test("bench times a model and its kernels on generated inputs", async () => {
   expect(await text("bench @m.onnx --runs 1")).toMatch(/Latency.*\n.*Memory[\s\S]*Kernels/);
 });
 
+test("bench counts a launch for each trip, and has clocks only on a GPU", async () => {
+  const trips = ({ x }) => ({ y: tk.loop({ init: x, count: 7, body: (y) => ({ state: y.tanh() }) }).state });
+  const { cli, text } = workspace({ "m.tkp": tk.trace(trips, { x: { shape: [9] } }).encode() });
+  expect(await text("bench @m.tkp --runs 1")).toMatch(/tanh +9 +7 /);
+  expect((await cli("bench @m.tkp --clocks --device wasm")).err).toBe(
+    "error: --clocks needs a GPU, and wasm is none\n",
+  );
+});
+
 test("explain lists the kernels, and prints every stage", async () => {
   const { text, json } = workspace();
   const { kernels } = await json("explain @m.onnx --shape x=5x2");
@@ -132,9 +117,9 @@ test("convert saves a program that runs alike, in either form", async () => {
 
 test("devices says which one is the default", async () => {
   const { text, json } = workspace();
-  const { cpu, devices } = await json("devices");
+  const { cpu, devices } = await json("devices native wasm");
   expect(devices).toContainEqual({ name: cpu, available: true, detail: expect.any(String) });
-  expect(await text("devices")).toContain(`"cpu", is ${cpu}`);
+  expect(await text("devices wasm")).toContain(`"cpu", is ${cpu}`);
 });
 
 test.each(["run", "inspect", "bench", "explain", "convert", "devices"])("%s has help", async (command) => {

@@ -69,7 +69,7 @@ onDevices("donation", () => {
   test("gives up the argument", async () => {
     const [value, cache] = [tk.tensor(7), tk.tensor([1, 2])];
     expect(write(value, write(value, cache)).toArray()).toEqual([7, 2]);
-    expect(await refusal(() => cache.toArray())).toBe("disposed: read: this float32 tensor has been donated");
+    expect(await refusal(() => cache.toArray())).toBe("disposed: toArray: this float32 tensor has been donated");
     expect(await refusal(() => write(value, cache))).toMatch(/^disposed: jit/);
   });
 
