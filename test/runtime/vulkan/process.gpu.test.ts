@@ -1,4 +1,4 @@
-/** Processes and workers that use the driver end cleanly, and the validation layers do stop one that is at fault. */
+/** Processes and workers that use the driver end cleanly, and the validation layer does stop one that is at fault. */
 
 import { spawnSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
@@ -28,9 +28,9 @@ test("a machine with no driver is told so", () => {
 });
 
 test.each([
-  ["lacksBarrier", /SYNC-HAZARD.*vkCmdDispatch/],
-  ["lacksBarrierBetweenSubmissions", /SYNC-HAZARD.*vkQueueSubmit/],
-  ["loadsBadModule", /SPIR-V module not valid/],
-])("the layers end a process that %s", (way, message) => {
+  ["lacksBarrier", /SYNC-HAZARD.*\nvkCmdDispatch/],
+  ["lacksBarrierBetweenSubmissions", /SYNC-HAZARD.*\nvkQueueSubmit/],
+  ["loadsBadModule", /spirv-val produced an error/],
+])("the layer ends a process that %s", (way, message) => {
   expect(run(way)).toMatchObject({ signal: "SIGTRAP", stdout: expect.stringMatching(message) });
 });
