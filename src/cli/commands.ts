@@ -56,6 +56,9 @@ export async function execute(args: readonly string[], out: Output, err: Output)
     ...STAGES,
   ]);
   const html = new Option("--html <file>", "time the kernels, and write a page to explore them in").conflicts("stage");
+  const amd = new Option("--amd", "print the SPIR-V that an AMD GPU would get; needs no GPU")
+    .implies({ stage: "code" })
+    .conflicts(["device", "html"]);
 
   define(onModel("run", "run a model on tensors from files"), [input, output, device, threads], run);
   define(onModel("inspect", "list inputs, outputs, operators, weights, and all that is unsupported"), [], inspect);
@@ -66,7 +69,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   );
   define(
     onModel("explain", "show the kernels that a model becomes, or one stage of compilation"),
-    [shape, input, stage, html, device, threads],
+    [shape, input, stage, html, amd, device, threads],
     explain,
   );
   define(onModel("convert", "save a model as a program").argument("<output>", "a .tkp or .json file"), [], convert);

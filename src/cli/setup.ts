@@ -14,13 +14,17 @@ import { readInputs, splitAssignment } from "./tensor-files.ts";
 
 export interface Setup {
   readonly device: string;
+  /** In place of the device, one that only compiles. */
+  readonly amd?: boolean;
   readonly threads?: number;
   readonly input?: readonly string[];
   readonly shape?: readonly string[];
 }
 
 export async function openRunner(model: string, setup: Setup): Promise<Runner> {
-  const device = await requestDevice(setup.device);
+  const device = setup.amd
+    ? (await import("../runtime/vulkan/amd-preview.ts")).amdPreview()
+    : await requestDevice(setup.device);
   return new Runner(await readSource(model), device, resolveThreads(setup.threads));
 }
 

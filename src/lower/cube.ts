@@ -5,11 +5,17 @@ import type { SsaBuilder } from "../ssa/builder.ts";
 import { isGpu } from "../ssa/shader.ts";
 import type { Value } from "../ssa/ssa.ts";
 
+/** The hardware takes the reciprocal of twice the major component. This moves any direction to where that is normal. */
+const RESCALE = 2 ** 32;
+
 export function cube(b: SsaBuilder, part: CubePart, x: Value, y: Value, z: Value): Value {
-  if (isGpu(b.target) && b.target.cubeFaces && x.type === "f32") {
-    return b.intrinsic({ name: "cubeFace" }, [x, y, z], ["f32", "f32", "f32"])[CUBE_PARTS.indexOf(part)];
-  }
   const [width, height, depth] = [x, y, z].map((component) => b.unary("abs", component));
+  if (isGpu(b.target) && b.target.cubeFaces && x.type === "f32") {
+    const short = b.le(b.add(b.add(width, height), depth), 1);
+    const scale = b.select(short, b.constant("f32", RESCALE), 1 / RESCALE);
+    const direction = [x, y, z].map((component) => b.mul(component, scale));
+    return b.intrinsic({ name: "cubeFace" }, direction, ["f32", "f32", "f32"])[CUBE_PARTS.indexOf(part)];
+  }
   const alongZ = b.and(b.compare("le", width, depth), b.compare("le", height, depth));
   const alongY = b.compare("le", width, height);
   const byAxis = (onX: Value, onY: Value, onZ: Value): Value => b.select(alongZ, onZ, b.select(alongY, onY, onX));
