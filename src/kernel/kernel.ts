@@ -70,6 +70,8 @@ export interface Store {
   /** For a scatter: the position that `offset` uses, and how the value joins the one in memory. */
   readonly position?: Expr;
   readonly combine?: Combiner;
+  /** On a CPU, other buffers that a scatter updates with the same value, at the same offset. */
+  readonly companions?: readonly Pick<Store, "buffer" | "combine">[];
   /** Nothing is stored where this is false. */
   readonly guard?: Expr;
 }
@@ -161,7 +163,7 @@ export function nestsOf(kernel: Kernel): (readonly Axis[])[] {
 
 /** What a launch passes to a kernel, in order. */
 export interface Signature {
-  /** The one that is written comes first. */
+  /** The one that is written comes first, and its companions last. */
   readonly buffers: readonly Buffer[];
   readonly symbols: readonly string[];
 }
@@ -179,6 +181,7 @@ export function signatureOf(kernel: Kernel): Signature {
     if (expr.kind === "position") note(expr.size);
     if (expr.kind === "load") buffers.add(expr.buffer);
   }
+  if (kernel.store.companions) for (const { buffer } of kernel.store.companions) buffers.add(buffer);
   return { buffers: [...buffers], symbols: [...symbols] };
 }
 

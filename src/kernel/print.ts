@@ -10,6 +10,7 @@ import {
   isFitted,
   type Kernel,
   type Signature,
+  type Store,
 } from "./kernel.ts";
 
 export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): string {
@@ -58,8 +59,12 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
     const tile = isFitted(contraction) ? `; ${describeTile(contraction)}` : "";
     lines.push(`  accumulator = sum of ${factors.join(" * ")} over ${nest(contraction.axes) || "one point"}${tile}`);
   }
-  const assignment = `${store.combine ? `${store.combine}=` : "="} ${name(store.value)}`;
-  lines.push(`  b0[${sz.keyOf(store.offset)}] ${assignment}${store.guard ? ` if ${name(store.guard)}` : ""}`);
+  const assign = ({ buffer, combine }: Pick<Store, "buffer" | "combine">): void => {
+    const assignment = `b${buffers.indexOf(buffer)}[${sz.keyOf(store.offset)}] ${combine ?? ""}= ${name(store.value)}`;
+    lines.push(`  ${assignment}${store.guard ? ` if ${name(store.guard)}` : ""}`);
+  };
+  assign(store);
+  store.companions?.forEach(assign);
   return lines.join("\n");
 }
 

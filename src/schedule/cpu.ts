@@ -8,6 +8,7 @@ import { asReduction, chooseColumns, chooseRows, tile, type VectorUnit } from ".
 import { chooseStored } from "./fusion.ts";
 import type { PlanBuffer } from "./plan.ts";
 import { describeBuffer, Recipe, type Structure, structureOf } from "./repeats.ts";
+import { joinScatters } from "./scatters.ts";
 import type { Scheduler, Strategy } from "./scheduler.ts";
 
 /** The axis that a contraction's vectors run along, if any, and all its axes with that one last. */
@@ -28,6 +29,7 @@ export function forCpu(unit: VectorUnit): Strategy {
   };
   return {
     chooseStored: (s, graph) => chooseStored(graph, s.traits),
+    polish: joinScatters,
     launch: (s, kernel) => follow(s, structureOf(kernel), (recipe) => recipe.launch(kernel)),
     launchContraction(s, trial, place): void {
       const { key, buffers } = structureOf(trial);

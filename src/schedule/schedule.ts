@@ -76,5 +76,6 @@ export function schedule(graph: Graph, strategy: Strategy, donated: readonly num
       return denseView(buffer, shape);
     }),
   );
-  return elideCopies({ steps, outputs }, donated);
+  const plan = elideCopies({ steps, outputs }, donated);
+  return strategy.polish ? { ...plan, steps: strategy.polish(plan.steps) } : plan;
 }

@@ -22,6 +22,8 @@ export interface Strategy {
   launch(s: Scheduler, kernel: Kernel): void;
   /** `trial` has a row-major result. `place` gives the real kernel, once, laid out in the order of `nest` if it can be. */
   launchContraction(s: Scheduler, trial: Kernel, place: (nest: readonly Axis[]) => Kernel): void;
+  /** Improves the finished plan's steps. */
+  polish?(steps: readonly Step[]): Step[];
 }
 
 export class Scheduler implements Settled {

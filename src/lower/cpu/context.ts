@@ -11,7 +11,7 @@ import { Context, type Lanes } from "../context.ts";
 import { elementOf, fromMemory, toMemory } from "../numbers.ts";
 import { addTerms } from "../sizes.ts";
 import { computeOnLanes } from "./expression.ts";
-import { FRAME, readWord } from "./frame.ts";
+import { FRAME, readWord, THREADS } from "./frame.ts";
 import { isVectorizable } from "./vectorize.ts";
 
 /** The start of scratch memory holds one vector for each depth of scope. Accumulators follow. */
@@ -31,6 +31,7 @@ export class CpuContext extends Context {
     const passed = readWord(b, frame, FRAME.arguments);
     this.pointers = new Map(buffers.map((buffer, i) => [buffer, readWord(b, passed, i)]));
     for (const [i, name] of symbols.entries()) this.define(name, readWord(b, passed, buffers.length + i));
+    if (kernel.store.position) this.define(THREADS, readWord(b, frame, FRAME.threads));
   }
 
   compute(expr: Expr): Value {

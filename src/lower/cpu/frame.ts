@@ -33,6 +33,9 @@ export const FRAME = {
   size: 12,
 } as const;
 
+/** The symbol for `FRAME.threads`, which only a cut into tasks that cannot affect results may use. */
+export const THREADS = "threads$";
+
 /** Why the plan's code returned. */
 export enum Status {
   /** Between steps only: go on. */

@@ -65,14 +65,17 @@ export function lowerNest(c: CpuContext, store: Store, spans: readonly Span[], v
   );
 }
 
-function lowerStore(c: CpuContext, { buffer, offset, value, position, combine }: Store): void {
+function lowerStore(c: CpuContext, store: Store): void {
   const { b, lanes } = c;
-  const { dtype } = buffer;
+  const { offset, value, position, companions = [] } = store;
+  const { dtype } = store.buffer;
   if (position) lowerExpression(c, position);
   const put = (x: Value): void => {
-    const address = c.address(buffer, offset);
-    const joined = combine ? settle(b, binary(b, combine, c.load(dtype, address, c.lanes), x, dtype), dtype) : x;
-    c.store(dtype, address, joined, c.lanes?.count);
+    for (const { buffer, combine } of [store, ...companions]) {
+      const address = c.address(buffer, offset);
+      const joined = combine ? settle(b, binary(b, combine, c.load(dtype, address, c.lanes), x, dtype), dtype) : x;
+      c.store(dtype, address, joined, c.lanes?.count);
+    }
   };
   const result = lanes ? b.splat(lowerExpression(c, value)) : lowerExpression(c, value);
   if (!lanes || strideAlong(offset, lanes.name) === 1) {

@@ -23,7 +23,7 @@ import { buildFunction, type Operand, type SsaBuilder } from "../../ssa/builder.
 import type { Module, SsaFunction, Target, Value } from "../../ssa/ssa.ts";
 import { cast, elementOf } from "../numbers.ts";
 import { type Lookup, lowerSize, lowerWideSize } from "../sizes.ts";
-import { FRAME, readWord, Status, writeWord } from "./frame.ts";
+import { FRAME, readWord, Status, THREADS, writeWord } from "./frame.ts";
 import { type LoweredKernel, lowerKernel } from "./kernel.ts";
 import { poolFunctions } from "./pool.ts";
 import { currentRecord, encodeSteps, passArguments, readRecord, type StepEntry } from "./step-table.ts";
@@ -42,7 +42,7 @@ export class FrameLayout {
   readonly buffers: Map<PlanBuffer, number> = new Map();
 
   symbol(name: string): number {
-    return this.wordOf(this.symbols, name, 1);
+    return name === THREADS ? FRAME.threads : this.wordOf(this.symbols, name, 1);
   }
 
   buffer(buffer: PlanBuffer): number {

@@ -146,7 +146,8 @@ export function prefetchIndexedRows(
   const { b } = c;
   if (!row || deeper.length > 0 || !b.target.prefetches) return;
   const roots = store.position ? [store.position, store.value] : [store.value];
-  const accesses: readonly { buffer: Buffer; offset: Size }[] = [store, ...loadsUnder(roots)];
+  const companions = store.companions?.map(({ buffer }) => ({ buffer, offset: store.offset })) ?? [];
+  const accesses: readonly { buffer: Buffer; offset: Size }[] = [store, ...companions, ...loadsUnder(roots)];
   const positions = expressionsUnder(roots).filter((expr): expr is Expr<"position"> => expr.kind === "position");
   for (const position of positions) {
     const [index] = position.operands;
@@ -167,9 +168,10 @@ export function prefetchIndexedRows(
           if (!mentions(offset, position.name) || !isPlain(offset) || strideAlong(offset, row.axis.name) !== 1)
             continue;
           const { base, offset: displacement } = c.address(buffer, offset);
-          // A row that is not aligned ends in one more line.
-          const bytes = Math.min(row.greatest * bytesOf(buffer.dtype) + LINE_BYTES - 1, (MAX_LINES + 1) * LINE_BYTES);
+          const bytes = Math.min(row.greatest * bytesOf(buffer.dtype), MAX_LINES * LINE_BYTES);
           prefetchLines(c, base, displacement, bytes, 1);
+          // A row that is not aligned ends in one more line.
+          prefetchLines(c, base, displacement + bytes - 1, 1, 1);
         }
       },
     );

@@ -1,22 +1,23 @@
 /**
  * The tasks of a scatter of whole rows. Each owns a band of the destination, reads all the indices,
- * and applies in order the updates that fall in its band. So no two threads touch one row, and no atomics are needed.
+ * and applies in order the updates that fall in its band. So no two threads touch one row, no atomics are needed,
+ * and the number of bands does not affect the result.
  */
 
 import { bytesOf } from "../../graph/dtype.ts";
-import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { dependsOn, type Expr, type Kernel, rootsOf } from "../../kernel/kernel.ts";
 import type { Address, Target, Value } from "../../ssa/ssa.ts";
 import { lowerExpression, wrapPosition } from "../expression.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
+import { THREADS } from "./frame.ts";
 import { isVectorized, lowerNest } from "./nest.ts";
 import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import type { Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
 
-/** Each band reads every index, so there are few: one for a small destination, then two for each 8 MB, up to a bound. */
-const [SMALL_BYTES, PAIR_BYTES, MAX_BANDS] = [64 * 1024, 8 * 1024 * 1024, 16];
+/** Each band reads every index, so there is only one for each thread, within these bounds. */
+const [MIN_BAND_BYTES, MAX_BANDS] = [64 * 1024, 16];
 /** The updates that are sifted at a time. Their numbers wait in scratch memory. */
 const BATCH = 8192;
 /** Cycles to sift one index, and for one row's miss in the cache. */
@@ -37,8 +38,8 @@ export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
   const [along, ...row] = kernel.axes;
   const position = store.position as Expr<"position">;
   const rowLength = sz.product(row.map(({ extent }) => extent));
-  const pieces = (bytes: number): Size => sz.ceilDiv(store.buffer.length, bytes / bytesOf(store.buffer.dtype));
-  const bands = sz.max(1, [pieces(SMALL_BYTES), sz.mul(2, pieces(PAIR_BYTES)), MAX_BANDS].reduce(sz.min));
+  const pieces = sz.ceilDiv(store.buffer.length, MIN_BAND_BYTES / bytesOf(store.buffer.dtype));
+  const bands = sz.max(1, [pieces, MAX_BANDS, sz.symbol(THREADS, 1)].reduce(sz.min));
   const rowCost = sz.add(sz.ceilDiv(sz.mul(rowLength, operationsIn(rootsOf(kernel))), lanes), ROW_COST);
 
   const lowerBand = (c: CpuContext, band: Value): void => {

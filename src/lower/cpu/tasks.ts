@@ -1,4 +1,4 @@
-/** A kernel's work, cut into tasks that threads can claim. The cut depends on sizes alone, never on the threads. */
+/** A kernel's work, cut into tasks that threads can claim. No cut affects the order of a sum. */
 
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";

@@ -5,7 +5,7 @@ import type { TensorData } from "../../graph/data.ts";
 import { type Reclaimable, reclaimableOf } from "../../graph/reclaimable.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { FRAME, Status, WORD_BYTES } from "../../lower/cpu/frame.ts";
+import { FRAME, Status, THREADS, WORD_BYTES } from "../../lower/cpu/frame.ts";
 import type { LoweredPlan } from "../../lower/cpu/plan.ts";
 import { MIN_PARALLEL_COST } from "../../lower/cpu/pool.ts";
 import { type ArenaLayout, bytesIn, findLifetimes, type Lifetime, layOutArena } from "../../schedule/arena.ts";
@@ -68,8 +68,9 @@ export class LoadedPlan {
     const key = [...bindings.values()].join();
     let sizing = this.sizings.get(key);
     if (!sizing) {
+      const alone = new Map(bindings).set(THREADS, 1);
       const known = (size: Size): number | undefined =>
-        sz.namesOf(size).every((name) => bindings.has(name)) ? sz.evaluate(size, bindings) : undefined;
+        sz.namesOf(size).every((name) => alone.has(name)) ? sz.evaluate(size, alone) : undefined;
       const { counts, costs } = this.lowered;
       const excess = counts.map(known).find((count) => count !== undefined && count > FULL_TANK);
       if (excess) throw new TensorkilnError("limit", `a loop of ${excess} steps is over the limit of ${FULL_TANK}`);
