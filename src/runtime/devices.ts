@@ -24,7 +24,7 @@ const GPU_OPENERS: Readonly<Record<string, () => Promise<Device>>> = {
 
 async function deviceOn(opening: Promise<Gpu>): Promise<Device> {
   const gpu = await opening;
-  return (await import("./gpu/device.ts")).gpuDevice(gpu);
+  return (await import("./gpu/device.ts")).openGpuDevice(gpu);
 }
 
 const requested = new Map<string, Promise<Device>>();

@@ -1,7 +1,7 @@
 /** Long work that says where it can pause, so that an awaited run leaves the event loop free while it is done. */
 
 /** It may be dropped at any pause, and any other work may happen there. */
-export type Stages<Result = void> = Generator<void, Result, void>;
+export type Stages<Result = void> = Generator<void, Result, unknown>;
 
 /** Does the work with no pause. */
 export function atOnce<Result>(stages: Stages<Result>): Result {

@@ -1,6 +1,7 @@
 /** Checks that each value is defined before it is used, and that control flow carries matching types. */
 
 import { invariant } from "../error.ts";
+import type { GpuTarget, Shader, ShaderOperation } from "./shader.ts";
 import { type Block, blocksOf, operandsOf, resultsOf, returns, type SsaFunction, type Value } from "./ssa.ts";
 
 export function verifyFunction({ name, parameters, body }: SsaFunction): void {
@@ -38,3 +39,39 @@ export function verifyFunction({ name, parameters, body }: SsaFunction): void {
   verifyBlock(body, [], []);
   invariant(returns(body), `${name}: no return`);
 }
+
+/** Checks a shader against a GPU's limits, and that all threads of a workgroup reach each barrier together. */
+export function verifyShader({ fn, threads, sharedWords, writable }: Shader, target: GpuTarget): void {
+  verifyFunction(fn);
+  const fits = threads <= target.threads && sharedWords <= target.sharedWords && writable.length <= target.bindings;
+  invariant(fits, `${fn.name}: over the GPU's limits`);
+
+  /** The values that may differ between threads. It only grows, so passes are repeated until it stops. */
+  const varying = new Set<Value>();
+  const visit = (block: Block, diverged: boolean): void => {
+    for (const instruction of block.instructions) {
+      const vary = (values: readonly Value[], from: (i: number) => readonly (Value | undefined)[]): void => {
+        for (const [i, value] of values.entries()) if (from(i).some((x) => x && varying.has(x))) varying.add(value);
+      };
+      if (instruction.kind === "if") {
+        const { condition, whenTrue, whenFalse, results } = instruction;
+        for (const arm of [whenTrue, whenFalse]) visit(arm, diverged || varying.has(condition));
+        vary(results, (i) => [condition, whenTrue.yields[i], whenFalse.yields[i]]);
+      } else if (instruction.kind === "loop") {
+        const { enter, initial, parameters, body, repeat, results } = instruction;
+        visit(body, diverged || varying.has(repeat) || (enter !== undefined && varying.has(enter)));
+        for (const carried of [parameters, results]) vary(carried, (i) => [enter, repeat, initial[i], body.yields[i]]);
+      } else if (instruction.kind === "intrinsic" && !isUniform(instruction.operation)) {
+        const { name } = instruction.operation;
+        invariant(!diverged || (name !== "barrier" && name !== "subgroupReduce"), `${fn.name}: a divergent ${name}`);
+        for (const result of instruction.results) varying.add(result);
+      } else {
+        vary(resultsOf(instruction), () => operandsOf(instruction));
+      }
+    }
+  };
+  for (let count = -1; count < varying.size; visit(fn.body, false)) count = varying.size;
+}
+
+const isUniform = (operation: ShaderOperation): boolean =>
+  operation.name === "parameter" || (operation.name === "builtin" && operation.builtin.startsWith("group"));

@@ -116,7 +116,7 @@ export class ShaderContext extends Context {
 
   /** Runs `build` in the threads for which a condition holds. */
   where(condition: Value, build: () => void): void {
-    this.b.if(condition, () => this.scoped(build));
+    this.b.if(condition, () => void this.scoped(build));
   }
 
   private once(key: string, build: () => Value): Value {

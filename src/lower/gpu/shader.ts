@@ -14,7 +14,7 @@ import { type Grid, ShaderContext } from "./context.ts";
 import { pointGrid } from "./points.ts";
 import { productGrids } from "./product.ts";
 import { asScan, reductionGrid, scanGrid } from "./rows.ts";
-import { CLOCK, CLOCK_WORDS, LAUNCH, STATUS_WORDS } from "./status.ts";
+import { CLOCK, CLOCK_WORDS, LAUNCH, STATUS, STATUS_WORDS } from "./status.ts";
 import { addWide, update } from "./words.ts";
 
 /** A dispatch has at most 65,535 workgroups along an axis, so more than this are folded into rows of this many. */
@@ -25,6 +25,12 @@ export interface LoweredShader {
   readonly shader: Shader;
   readonly parameters: readonly Size[];
   readonly usesStatus: boolean;
+}
+
+/** What a shader does besides its kernel. */
+export interface Checks {
+  readonly clocked?: boolean;
+  readonly watchesLoops?: boolean;
 }
 
 /** The ways to run a kernel. The first whose margin allows is the best. */
@@ -45,7 +51,12 @@ export function gridsOf(kernel: Kernel, target: GpuTarget): Grid[] {
   return [scan ? scanGrid(kernel, scan, target) : pointGrid(kernel, target)];
 }
 
-export function lowerShader(kernel: Kernel, grid: Grid, target: GpuTarget, clocked = false): LoweredShader {
+export function lowerShader(
+  kernel: Kernel,
+  grid: Grid,
+  target: GpuTarget,
+  { clocked, watchesLoops }: Checks = {},
+): LoweredShader {
   const b = new SsaBuilder(target);
   const c = new ShaderContext(b, kernel, target);
   const group = b.fma(c.builtin("groupY"), GROUPS_PER_ROW, c.builtin("groupX"));
@@ -54,6 +65,7 @@ export function lowerShader(kernel: Kernel, grid: Grid, target: GpuTarget, clock
   // Only the last of several rows has workgroups to spare.
   if (sz.interval(grid.groups)[1] <= GROUPS_PER_ROW) body();
   else c.where(b.lt(group, c.size(grid.groups)), body);
+  if (watchesLoops) watchLoops(c);
   b.return(0);
 
   const fn = b.finish(nameKernel(kernel), []);
@@ -81,4 +93,18 @@ function withClock(c: ShaderContext, lower: () => void): void {
     update(b, c.status(), "add", b.add(record, CLOCK.groups), 1);
     addWide(b, c.status(), b.add(record, CLOCK.ticksLow), ticks, 0);
   });
+}
+
+/** More than a compiler peels off a loop. */
+const WATCH_TRIPS = 8;
+
+/**
+ * An older lavapipe allows a thread 65,535 trips in all, and from then on leaves every loop at once. So a last, short
+ * loop, whose count the driver cannot know, tells whether any has been cut short.
+ */
+function watchLoops(c: ShaderContext): void {
+  const { b } = c;
+  const [start, end] = [0, WATCH_TRIPS].map((offset) => c.size(sz.add(sz.symbol(LAUNCH), offset)));
+  const [trips] = b.for(start, end, 1, [b.word(0)], (_, [count]) => [b.add(count, 1)]);
+  c.where(b.lt(trips, WATCH_TRIPS), () => update(b, c.status(), "or", STATUS.loopCut, 1));
 }

@@ -1,7 +1,7 @@
 /** The status buffer, through which the shaders of a run report to the host. It starts as zeros. */
 
-/** Positions in words. The first thread to meet a bad index sets `failed`, and fills in the rest. */
-export const STATUS = { failed: 0, launch: 1, position: 2, indexLow: 3, indexHigh: 4, size: 5 } as const;
+/** Positions in words. The first thread to meet a bad index sets `failed`, and fills in the next five. */
+export const STATUS = { failed: 0, launch: 1, position: 2, indexLow: 3, indexHigh: 4, size: 5, loopCut: 6 } as const;
 
 export const STATUS_WORDS = 8;
 

@@ -17,11 +17,13 @@ import type { Shader } from "../../ssa/shader.ts";
 import type { Blueprint, Call, Device, Executable, Explanation, KernelTime, Stage } from "../device.ts";
 import { explainPlan, launchesOf, listEarlyStage } from "../report.ts";
 import { Tally } from "../tally.ts";
-import type { Gpu } from "./gpu.ts";
+import type { Gpu, Readback } from "./gpu.ts";
 import { LoadedPlan } from "./loaded.ts";
 import { Machine } from "./machine.ts";
 import { tensorOn } from "./memory.ts";
+import { cutsLoops } from "./probe.ts";
 import { type Instruments, Run, type Waiting } from "./run.ts";
+import { type Tabulated, tabulate } from "./tables.ts";
 
 /** A read may be answered with no turn of the event loop, so a run that makes many gives one up this often. */
 const TURN_MILLISECONDS = 8;
@@ -29,8 +31,11 @@ const TURN_MILLISECONDS = 8;
 /** Frees what a program that was never disposed has left. */
 const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.release());
 
-export function gpuDevice(gpu: Gpu): Device {
-  const machine = new Machine(gpu);
+export const openGpuDevice = async (gpu: Gpu): Promise<Device> => gpuDevice(gpu, await cutsLoops(gpu));
+
+/** With `watchesLoops`, a run in which the driver has cut a loop short is an error. */
+export function gpuDevice(gpu: Gpu, watchesLoops = false): Device {
+  const machine = new Machine(gpu, watchesLoops);
   return {
     name: gpu.name,
     description: gpu.description,
@@ -54,12 +59,15 @@ class GpuExecutable implements Executable {
   private readonly graph: Graph;
   private readonly donated: readonly number[];
   private readonly loaded: LoadedPlan;
+  private readonly complete: Tabulated["complete"];
 
   constructor(machine: Machine, graph: Graph, donated: readonly number[]) {
-    const plan = schedule(optimize(graph), forGpu(machine.gpu.target), donated);
+    const tabulated = machine.gpu.target.float64 ? undefined : tabulate(graph);
+    const plan = schedule(optimize(tabulated?.graph ?? graph), forGpu(machine.gpu.target), donated);
     this.gpu = machine.gpu;
     this.graph = graph;
     this.donated = donated;
+    this.complete = tabulated?.complete ?? ((call) => call);
     this.loaded = new LoadedPlan(machine, plan);
     this.runsSync =
       !!this.gpu.readSync || allSteps(plan.steps).every(({ kind }) => kind !== "read" && kind !== "routine");
@@ -76,13 +84,14 @@ class GpuExecutable implements Executable {
     const finish = <T>(waiting: Waiting<T>): T => {
       let step = waiting.next();
       while (!step.done) {
-        step = waiting.next(gpu.readSync?.(step.value) ?? step.value.map(({ bytes }) => new Uint8Array(bytes)));
+        const wanted = step.value;
+        step = waiting.next(wanted ? (gpu.readSync?.(wanted) ?? wanted.map(({ bytes }) => new Uint8Array(bytes))) : []);
       }
       return step.value;
     };
     const run = new Run(this.loaded);
     try {
-      finish(run.submit(call, this.donated));
+      finish(run.submit(this.complete(call), this.donated));
       return gpu.readSync ? finish(run.results()) : run.pendingResults();
     } finally {
       run.end();
@@ -164,21 +173,26 @@ class GpuExecutable implements Executable {
   ): Promise<{ run: Run; results: TensorData[] }> {
     const run = new Run(this.loaded, instruments);
     let lastTurn = performance.now();
+    const answer = async (wanted: Readback[] | void): Promise<Uint8Array[]> => {
+      const [fetched] = wanted ? await Promise.all([this.gpu.read(wanted), ...run.inherited]) : [[]];
+      if (performance.now() - lastTurn > TURN_MILLISECONDS) {
+        await nextTurn();
+        lastTurn = performance.now();
+      }
+      signal?.throwIfAborted();
+      return fetched;
+    };
     const finish = async <T>(waiting: Waiting<T>): Promise<T> => {
       let step = waiting.next();
-      while (!step.done) {
-        const [fetched] = await Promise.all([this.gpu.read(step.value), ...run.inherited]);
-        if (performance.now() - lastTurn > TURN_MILLISECONDS) {
-          await nextTurn();
-          lastTurn = performance.now();
-        }
-        signal?.throwIfAborted();
-        step = waiting.next(fetched);
-      }
+      while (!step.done)
+        step = await answer(step.value).then(
+          (fetched) => waiting.next(fetched),
+          (error) => waiting.throw(error),
+        );
       return step.value;
     };
     try {
-      await finish(run.submit(call, this.donated));
+      await finish(run.submit(this.complete(call), this.donated));
       return { run, results: await finish(run.results()) };
     } finally {
       run.end();

@@ -10,7 +10,7 @@ import { bytesIn, findLifetimes, findReleases, type Lifetime } from "../../sched
 import { type Launch, type Plan, type PlanBuffer, runBuffers, type Step, setupLaunches } from "../../schedule/plan.ts";
 import { launchesOf } from "../report.ts";
 import { hasGaps, type Resident } from "../residents.ts";
-import { atOnce } from "../stages.ts";
+import type { Stages } from "../stages.ts";
 import type { Machine } from "./machine.ts";
 import type { Lease } from "./pool.ts";
 import type { Stream } from "./stream.ts";
@@ -59,16 +59,17 @@ export class LoadedPlan {
 
   release(): void {
     if (--this.holders > 0) return;
-    for (const weight of this.weights?.values() ?? []) weight.release();
+    this.replaceWeights(undefined);
     this.machine.programClosed();
   }
 
   /** Uploads the constants that a run reads, and makes its derived buffers, the first time. */
-  loadWeights(around: Surroundings): ReadonlyMap<PlanBuffer, Resident<Lease>> {
-    this.weights ??= atOnce(
-      this.machine.residents.hold(runBuffers(this.plan), (buffer, held) => this.make(buffer, held, around)),
-    );
-    return this.weights;
+  *loadWeights(around: Surroundings): Stages<ReadonlyMap<PlanBuffer, Resident<Lease>>> {
+    if (this.weights) return this.weights;
+    const { residents } = this.machine;
+    const weights = yield* residents.hold(runBuffers(this.plan), (buffer, held) => this.make(buffer, held, around));
+    this.replaceWeights(weights);
+    return weights;
   }
 
   dispatch(launch: Launch, { stream, symbols, clocked, leaseOf, status }: Surroundings): void {
@@ -87,6 +88,12 @@ export class LoadedPlan {
       parameters: shader.parameters.map((size) => evaluate(size) | 0),
       groups: [Math.min(groups, GROUPS_PER_ROW), Math.ceil(groups / GROUPS_PER_ROW)],
     });
+  }
+
+  /** Two runs may load them at once, and then both hold the same buffers. */
+  private replaceWeights(weights: LoadedPlan["weights"]): void {
+    for (const weight of this.weights?.values() ?? []) weight.release();
+    this.weights = weights;
   }
 
   private make(buffer: PlanBuffer, sources: ReadonlyMap<PlanBuffer, Resident<Lease>>, around: Surroundings): Lease {

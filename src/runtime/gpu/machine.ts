@@ -28,9 +28,11 @@ export class Machine {
   compilations = 0;
   /** One that is evicted has not been used for more dispatches than ever wait to be submitted. */
   private readonly shaders: Recent<LoadedShader> = new Recent(MAX_PIPELINES, ({ pipeline }) => pipeline.free());
+  private readonly watchesLoops: boolean;
   private programs = 0;
 
-  constructor(gpu: Gpu) {
+  constructor(gpu: Gpu, watchesLoops: boolean) {
+    this.watchesLoops = watchesLoops;
     this.gpu = gpu;
     this.pool = new Pool(gpu);
   }
@@ -40,7 +42,10 @@ export class Machine {
     const name = `${key} of ${sz.keyOf(kernel.store.buffer.length)} ${choice} ${clocked}`;
     const known = this.shaders.get(name);
     if (known) return known;
-    const { shader, ...lowered } = lowerShader(kernel, grids[choice], this.gpu.target, clocked);
+    const { shader, ...lowered } = lowerShader(kernel, grids[choice], this.gpu.target, {
+      clocked,
+      watchesLoops: this.watchesLoops,
+    });
     return this.shaders.add(name, { ...lowered, pipeline: this.gpu.compile(shader), id: this.compilations++ });
   }
 

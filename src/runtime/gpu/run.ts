@@ -4,7 +4,7 @@
  */
 
 import { runRoutine } from "../../backends/reference/routines.ts";
-import { indexError } from "../../error.ts";
+import { indexError, TensorkilnError } from "../../error.ts";
 import { failedCheck, holds } from "../../graph/condition.ts";
 import { countOf, elementsOf, type TensorData } from "../../graph/data.ts";
 import { bytesOf, kindOf } from "../../graph/dtype.ts";
@@ -21,8 +21,11 @@ import { GpuMemory, tensorOn } from "./memory.ts";
 import type { Lease } from "./pool.ts";
 import { type Sink, Stream } from "./stream.ts";
 
-/** It yields what it must read, and is resumed with the bytes. An empty list only asks that the GPU catch up. */
-export type Waiting<T> = Generator<Readback[], T, Uint8Array[]>;
+/**
+ * It yields what it must read, and is resumed with the bytes. An empty list asks that the GPU catch up, and no list only
+ * offers a pause. It has no command waiting to be submitted then, and may be dropped.
+ */
+export type Waiting<T> = Generator<Readback[] | void, T, Uint8Array[]>;
 
 /** A result this small comes back with the status, since it is likely to be looked at. */
 const MAX_EAGER_BYTES = 1024;
@@ -62,11 +65,13 @@ export class Run {
   /** Makes all the run's commands. The inputs are taken before it first yields. */
   *submit({ inputs, bindings }: Call, donated: readonly number[]): Waiting<void> {
     for (const [name, value] of bindings) this.symbols.set(name, value);
-    for (const [buffer, { block }] of this.loaded.loadWeights(this.around)) this.leases.set(buffer, block.hold());
     for (const buffer of runBuffers(this.loaded.plan)) {
       const { storage } = buffer;
       if (storage.kind === "input") this.bringIn(buffer, inputs[storage.position], donated.includes(storage.position));
     }
+    this.around.stream.flush();
+    for (const [buffer, { block }] of yield* this.loaded.loadWeights(this.around))
+      this.leases.set(buffer, block.hold());
     yield* this.block(this.loaded.plan.steps);
     this.around.stream.flush();
   }
@@ -124,10 +129,10 @@ export class Run {
         this.leases.delete(buffer);
       }
       // A driver takes milliseconds to compile a pipeline, and the event loop should not wait for a hundred.
-      if (++this.steps % STEPS_BETWEEN_PAUSES === 0 || machine.compilations > compilations) {
-        this.around.stream.flush();
-        yield [];
-      }
+      const isAhead = ++this.steps % STEPS_BETWEEN_PAUSES === 0;
+      if (!isAhead && machine.compilations === compilations) continue;
+      this.around.stream.flush();
+      yield isAhead ? [] : undefined;
     }
   }
 
@@ -208,6 +213,10 @@ export class Run {
   private checkStatus(bytes: Uint8Array): void {
     const words = new Uint32Array(bytes.slice().buffer);
     this.statusWords = words;
+    if (words[STATUS.loopCut] !== 0) {
+      const { description } = this.loaded.machine.gpu;
+      throw new TensorkilnError("limit", `${description} cannot run a loop this long; a newer driver can`);
+    }
     if (words[STATUS.failed] === 0) return;
     const { operation, dtype } = positionsOf(this.loaded.launches[words[STATUS.launch]].kernel)[words[STATUS.position]];
     const bits = (BigInt(words[STATUS.indexHigh]) << 32n) | BigInt(words[STATUS.indexLow]);

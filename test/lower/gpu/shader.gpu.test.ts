@@ -1,0 +1,36 @@
+import { describe, expect, test } from "vitest";
+import { elementsOf } from "../../../src/graph/data.ts";
+import { Compiled } from "../../../src/runtime/compiled.ts";
+import { requestDevice } from "../../../src/runtime/devices.ts";
+import { gpuDevice } from "../../../src/runtime/gpu/device.ts";
+import { cutsLoops } from "../../../src/runtime/gpu/probe.ts";
+import { openVulkan } from "../../../src/runtime/vulkan/open-node.ts";
+import { difference, within } from "../../runtime/compare.ts";
+import { sourceOf } from "../../schedule/plans.ts";
+import { CASES, type Case } from "./cases.ts";
+
+async function resultsOn(device: string, { expand, inputs, symbolic }: Case) {
+  const compiled = new Compiled(sourceOf(expand, inputs, symbolic), await requestDevice(device));
+  const results = await compiled.run(inputs, { threads: 1 });
+  await Promise.all(results.map(({ remote }) => remote?.fetch()));
+  compiled.dispose();
+  return results;
+}
+
+describe.each(["vulkan", "webgpu"])("on %s", (device) => {
+  test.each(Object.entries(CASES))("%s", async (_, given) => {
+    const [expected, actual] = [await resultsOn("cpu", given), await resultsOn(device, given)];
+    const problems = actual.flatMap((result, i) => difference(result, expected[i], within(given.tolerance ?? 0)) ?? []);
+    expect(problems).toEqual([]);
+  });
+});
+
+test("where a driver may have cut a loop short, a run gives the right answer or an error", async () => {
+  const { expand, inputs } = CASES["a thread's loop of 70,000 trips"];
+  const gpu = openVulkan();
+  const compiled = new Compiled(sourceOf(expand, inputs), gpuDevice(gpu, true));
+  const run = () => [...elementsOf(compiled.runSync(inputs, { threads: 1 })[0])];
+  if (await cutsLoops(gpu)) expect(run).toThrow("cannot run a loop this long");
+  else expect(run()).toEqual([69_998n, 69_999n]);
+  compiled.dispose();
+});
