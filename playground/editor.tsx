@@ -35,6 +35,7 @@ export function Editor({ text, failure, onEdit }: EditorProps): JSX.Element {
       extensions: [
         minimalSetup,
         lineNumbers(),
+        EditorView.lineWrapping,
         javascript({ typescript: true }),
         syntaxHighlighting(COLOURS),
         EditorView.contentAttributes.of({ "aria-label": "The program" }),

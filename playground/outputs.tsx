@@ -43,6 +43,7 @@ export function OutputView({ output }: { readonly output: Output }): JSX.Element
         <strong>{name}</strong> {dtype}[{shape.join(", ")}]
         {range.least < range.greatest &&
           dtype !== "bool" &&
+          !(isPicture && dtype === "uint8") &&
           `, ${digits.format(range.least)} to ${digits.format(range.greatest)}`}
       </figcaption>
     </figure>

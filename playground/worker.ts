@@ -1,5 +1,6 @@
 /** Compiles and runs away from the page, which stays responsive and can stop anything by ending the worker. */
 
+import { TensorkilnError } from "../src/error.ts";
 import { explore } from "../src/explorer/explore.ts";
 import { type Limits, measureLimits } from "../src/explorer/limits.ts";
 import { formatDeclared } from "../src/formats/source-text.ts";
@@ -23,7 +24,12 @@ Error.stackTraceLimit = 100;
 addEventListener("message", ({ data }: MessageEvent<Job>) => {
   perform(data).catch((thrown) => {
     const error = thrown instanceof Error ? thrown : new Error(String(thrown));
-    reply({ kind: "failed", failure: { message: error.message, line: lineOf(error) } });
+    const blamesInputs =
+      data.source.kind === "model" && error instanceof TensorkilnError && ["shape", "index"].includes(error.code);
+    const advice = blamesInputs
+      ? "\nThe made-up inputs may not suit this model. Set their shapes or values above, and run it again."
+      : "";
+    reply({ kind: "failed", failure: { message: error.message + advice, line: lineOf(error) } });
   });
 });
 

@@ -15,7 +15,8 @@ export default ({ points }: typeof inputs) => {
   const bins = points.add(1).mul(BINS / 2);
   const [x, y] = tk.unstack(bins.clip(0, BINS - 1).astype("int32"));
 
-  const grid = tk.zeros([BINS * BINS]).scatterAdd(0, y.mul(BINS).add(x), 1);
+  const cells = y.mul(BINS).add(x);
+  const grid = tk.zeros([BINS * BINS]).scatterAdd(0, cells, 1);
   const density = grid.reshape([BINS, BINS]);
   return { density: density.sqrt(), histogram: density.sum(0) };
 };

@@ -4,7 +4,10 @@ import * as tk from "tensorkiln";
 
 const [WIDTH, HEIGHT, TRIPS] = [540, 360, 96];
 
-export const inputs = { centre: tk.tensor([-0.65, 0]), span: tk.tensor(3.4) };
+export const inputs = {
+  centre: tk.tensor([-0.65, 0]),
+  span: tk.tensor(3.4),
+};
 
 export default ({ centre, span }: typeof inputs) => {
   const along = (count: number) => tk.arange(count).sub(count / 2);

@@ -157,9 +157,13 @@ class Dissection {
         for (const { buffer } of step.outputs) this.write(buffer, span.end);
         break;
       }
-      case "read":
-        writers.set(step.symbol, [this.add("scalar", "read", step.symbol, parent, [step.buffer])]);
+      case "read": {
+        const { dtype } = step.buffer;
+        writers.set(step.symbol, [
+          this.add("scalar", dtype === "bool" ? "condition" : "size", dtype, parent, [step.buffer]),
+        ]);
         break;
+      }
       case "swap":
         writers.set(step.current, [this.add("state", "next state", step.next.dtype, parent, [step.next])]);
         break;

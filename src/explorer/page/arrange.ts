@@ -19,6 +19,9 @@ export interface Extent {
 /** The point is its top left corner. */
 export type Rectangle = Point & Extent;
 
+export const overlap = (a: Rectangle, b: Rectangle): boolean =>
+  a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+
 export interface Item extends Extent {
   /** The positions of earlier items. */
   readonly sources: readonly number[];

@@ -2,12 +2,12 @@
 
 import { select } from "d3-selection";
 import { type D3ZoomEvent, type ZoomTransform, zoom, zoomIdentity, zoomTransform } from "d3-zoom";
-import type { Extent, Point, Rectangle } from "./arrange.ts";
+import { type Extent, overlap, type Point, type Rectangle } from "./arrange.ts";
 
 const SCALES: [number, number] = [0.005, 2.5];
 const MARGIN = 24;
-/** Below this scale, captions cannot be read. */
-const LEGIBLE = 0.6;
+/** The scales down to which captions can be read at all, and with ease. */
+const [LEGIBLE, COMFORTABLE] = [0.6, 0.75];
 /** A mouse wheel's notch is about this many pixels, and a line of text about this high. */
 const [NOTCH, LINE] = [100, 16];
 
@@ -52,14 +52,14 @@ export class Camera {
     this.behaviour.translateBy(select(this.element), from.x - to.x, from.y - to.y);
   }
 
-  /** Shows the top of the scene, around `first`, as small as it must be to fit across and no smaller than can be read. */
+  /** Shows all of a small scene, and of a larger one the top: its whole width if that can be read, or else `first`. */
   open(scene: Extent, first: Rectangle | undefined): void {
     this.scene = scene;
     const { clientWidth } = this.element;
-    const across = (clientWidth - 2 * MARGIN) / scene.width;
-    const k = Math.min(1, Math.max(this.fittingScale() >= 0.75 ? this.fittingScale() : across, 0.75));
-    const middle = k <= across || !first ? scene.width / 2 : first.x + first.width / 2;
-    this.moveTo(k, clientWidth / 2 - k * middle, MARGIN - k * Math.max(0, k <= across ? 0 : (first?.y ?? 0)));
+    const [whole, across] = [this.fittingScale(), (clientWidth - 2 * MARGIN) / scene.width];
+    const k = Math.min(1, whole >= COMFORTABLE ? whole : Math.max(across, COMFORTABLE));
+    const middle = across >= COMFORTABLE || !first ? scene.width / 2 : first.x + first.width / 2;
+    this.moveTo(k, clientWidth / 2 - k * middle, MARGIN);
   }
 
   fit(): void {
@@ -68,11 +68,11 @@ export class Camera {
   }
 
   /** Brings a rectangle into sight: by the least move if some of it shows already. Of a tall one, it shows the top. */
-  reveal({ x, y, width, height }: Rectangle): void {
+  reveal(target: Rectangle): void {
+    const { x, y, width, height } = target;
     const { view } = this;
     const { k } = zoomTransform(this.element);
-    const shows = x < view.x + view.width && x + width > view.x && y < view.y + view.height && y + height > view.y;
-    if (shows && k >= LEGIBLE) {
+    if (overlap(target, view) && k >= LEGIBLE) {
       const shift = (start: number, length: number, screen: number): number =>
         Math.max(MARGIN - k * start, Math.min(0, k * (screen - start - length) - 2 * MARGIN));
       const across =

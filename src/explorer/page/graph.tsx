@@ -3,7 +3,7 @@
 import { zoomIdentity } from "d3-zoom";
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Point, Rectangle } from "./arrange.ts";
+import { overlap, type Point, type Rectangle } from "./arrange.ts";
 import { BoxShape } from "./boxes.tsx";
 import { Camera } from "./camera.ts";
 import { type Box, clip, director, type Scene } from "./scene.ts";
@@ -41,7 +41,7 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
     if (last.scene === undefined) {
       lens.open(scene, [...scene.boxes.values()].sort((a, b) => a.y - b.y)[0]);
     } else if (last.scene !== scene) {
-      const anchor = last.anchor ?? nearest(last.scene, scene, lens.view);
+      const anchor = last.anchor ?? steadiest(last.scene, scene, lens.view, selection?.id);
       const box = scene.boxes.get(anchor);
       lens.follow(scene, topOf(last.scene.boxes.get(anchor)), topOf(box));
       if (anchor === last.anchor && box?.open) lens.reveal(box);
@@ -92,8 +92,7 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
   };
 
   const view = camera.current?.view ?? { x: 0, y: 0, width: 0, height: 0 };
-  const inSight = ({ y, height, x, width }: Rectangle): boolean =>
-    y < view.y + view.height && y + height > view.y && x < view.x + view.width && x + width > view.x;
+  const inSight = (place: Rectangle): boolean => overlap(place, view);
   const links = scene.links.filter(({ top, bottom }) => top < view.y + view.height && bottom > view.y);
   const touching = links.filter(({ from, to }) => from === selection?.id || to === selection?.id);
   const detailed = transform.k >= DETAIL_SCALE;
@@ -108,8 +107,8 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
 
   return (
     <div class="graph">
-      <svg
-        ref={svg}
+      <div
+        class="canvas"
         role="application"
         aria-label="The graph. The up and down arrows choose a part, Enter expands it, and plus and minus zoom."
         // biome-ignore lint/a11y/noNoninteractiveTabindex: it handles keys, as its role says.
@@ -117,23 +116,25 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
         onClick={onClick}
         onKeyDown={onKeyDown}
       >
-        <g transform={transform.toString()} class={detailed ? "" : "distant"}>
-          {boxes.filter(isFrame).map(draw)}
-          <path class="wire" d={links.map(({ path }) => path).join("")} />
-          <path class="wire selected" d={touching.map(({ path }) => path).join("")} />
-          {boxes.filter((box) => !isFrame(box)).map(draw)}
-          {detailed &&
-            scene.tags.filter(inSight).map(({ x, y, width, height, source }) => (
-              <g key={`${x} ${y}`} class="tag" transform={`translate(${x} ${y})`} data-part={source}>
-                <title>{`From ${survey.labelOf(source)}, far above`}</title>
-                <rect width={width} height={height} rx={height / 2} />
-                <text class="subtitle" x={width / 2} y={14} text-anchor="middle">
-                  ↑ {clip(survey.labelOf(source).replace(/^(#\d+) .*/, "$1"), 7)}
-                </text>
-              </g>
-            ))}
-        </g>
-      </svg>
+        <svg ref={svg} aria-hidden="true">
+          <g transform={transform.toString()} class={detailed ? "" : "distant"}>
+            {boxes.filter(isFrame).map(draw)}
+            <path class="wire" d={links.map(({ path }) => path).join("")} />
+            <path class="wire selected" d={touching.map(({ path }) => path).join("")} />
+            {boxes.filter((box) => !isFrame(box)).map(draw)}
+            {detailed &&
+              scene.tags.filter(inSight).map(({ x, y, width, height, source }) => (
+                <g key={`${x} ${y}`} class="tag" transform={`translate(${x} ${y})`} data-part={source}>
+                  <title>{`From ${survey.labelOf(source)}, far above`}</title>
+                  <rect width={width} height={height} rx={height / 2} />
+                  <text class="subtitle" x={width / 2} y={14} text-anchor="middle">
+                    ↑ {clip(survey.labelOf(source).replace(/^(#\d+) .*/, "$1"), 7)}
+                  </text>
+                </g>
+              ))}
+          </g>
+        </svg>
+      </div>
       <div class="controls">
         <button type="button" onClick={() => setOpen(opened(survey, !allOpen))}>
           {allOpen ? "Collapse all" : "Expand all"}
@@ -158,9 +159,12 @@ const opened = ({ parts }: Survey, kernels: boolean): ReadonlySet<number> =>
 
 const topOf = (box: Box | undefined): Point => (box ? { x: box.x + box.width / 2, y: box.y } : { x: 0, y: 0 });
 
-/** Of the parts in both scenes, the one that was nearest to the middle of the view's upper half. */
-function nearest(before: Scene, after: Scene, { x, y, width, height }: Rectangle): number {
-  const distance = (box: Box): number => Math.hypot(topOf(box).x - x - width / 2, box.y - y - height / 4);
+/** Of the parts in both scenes: the selected one if it was in sight, or else the nearest to the view's upper middle. */
+function steadiest(before: Scene, after: Scene, view: Rectangle, selected: number | undefined): number {
+  const distance = (box: Box): number =>
+    box.id === selected && overlap(box, view)
+      ? -1
+      : Math.hypot(topOf(box).x - view.x - view.width / 2, box.y - view.y - view.height / 4);
   const kept = [...before.boxes.values()].filter(({ id }) => after.boxes.has(id));
   return kept.reduce((best, box) => (distance(box) < distance(best) ? box : best), kept[0])?.id ?? 0;
 }

@@ -1,7 +1,7 @@
 /** The details of the selected part, or with none, where to start. */
 
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { counted, formatBytes } from "../../formats/quantities.ts";
 import type { OtherPart } from "../anatomy.ts";
 import { formatCount, formatExtents, formatRate, formatShare, formatSpent, formatTime } from "./format.ts";
@@ -32,6 +32,11 @@ const MEANINGS: Readonly<Record<OtherPart["kind"], string>> = {
 export function Inspector(props: ViewProps): JSX.Element {
   const { survey, selection, select } = props;
   const [stage, setStage] = useState<Stage>("AST");
+  const heading = useRef<HTMLElement>(null);
+  // In a narrow page the details are below the view, where a choice would seem to have done nothing.
+  useEffect(() => {
+    if (!document.activeElement?.closest("search")) heading.current?.scrollIntoView({ block: "nearest" });
+  }, [selection]);
   if (selection === undefined) return <Overview {...props} />;
 
   const { id } = selection;
@@ -54,7 +59,7 @@ export function Inspector(props: ViewProps): JSX.Element {
   );
   return (
     <aside class={`inspector ${part.kind === "kernel" ? part.family : ""}`} aria-label="Details">
-      <header>
+      <header ref={heading}>
         <h2 aria-live="polite">{survey.labelOf(id)}</h2>
         <button type="button" aria-label="Close the details" onClick={() => select(undefined)}>
           ×
@@ -84,9 +89,7 @@ export function Inspector(props: ViewProps): JSX.Element {
         <>
           <p>{MEANINGS[part.kind]}</p>
           <dl class="facts">
-            {part.detail && part.kind !== "routine" && (
-              <Figure label={part.kind === "scalar" ? "Symbol" : "Type"}>{part.detail}</Figure>
-            )}
+            {part.detail && part.kind !== "routine" && <Figure label="Type">{part.detail}</Figure>}
             {neighbours}
           </dl>
         </>
@@ -148,7 +151,7 @@ function Overview({ survey, select }: ViewProps): JSX.Element {
   return (
     <aside class="inspector overview" aria-label="Overview">
       <h2>Where the time goes</h2>
-      <p>Choose a kernel to see what was fused into it, and its code.</p>
+      <p>Each coloured box is a kernel. Choose one to see its code, or expand it to see the nodes fused into it.</p>
       <ol class="slowest">{survey.groups.slice(0, SLOWEST_SHOWN).map(slow)}</ol>
       <h2>Floors</h2>
       <p>

@@ -132,7 +132,7 @@ interface Contents extends Extent {
   draw(corner: Point, offset: Point): Partial<Pick<Box, "cells" | "threads">>;
 }
 
-export function canOpen({ parts }: Survey, id: number): boolean {
+function canOpen({ parts }: Survey, id: number): boolean {
   const part = parts[id];
   return part.kind === "kernel" ? part.nodes.length > 0 : parts[id + 1]?.parent === id;
 }
@@ -161,7 +161,10 @@ function captionOf(survey: Survey, id: number): Caption {
   const title = clip(survey.labelOf(id));
   if (part.kind === "kernel") {
     const kernel = survey.kernels[part.launch];
-    return { title, subtitle: `${clip(formatExtents(kernel.shape), 32)} · ${formatSpent(kernel)}` };
+    // Kernels that are alike get one width whatever their numbers and times, so that layers can share a layout.
+    const widest = `#${survey.kernels.length} ${kernel.name}`.length;
+    const time = formatSpent(kernel).padEnd("0.00 ms".length);
+    return { title: title.padEnd(widest), subtitle: `${clip(formatExtents(kernel.shape), 32)} · ${time}` };
   }
   if (!["loop", "branch", "arm"].includes(part.kind)) return { title, subtitle: clip(part.detail) };
   const kernels = survey.kernelsIn(id);

@@ -11,7 +11,7 @@ const FAMILIES = ["contraction", "reduction", "elementwise", "indexing", "moveme
 
 export function Summary({ survey, selection, found, select }: ViewProps): JSX.Element {
   const { kernels, totalMs, exploration } = survey;
-  const { listings, arenaBytes, nodeCount } = exploration.anatomy;
+  const { arenaBytes, nodeCount } = exploration.anatomy;
   const starts = useMemo(() => {
     const elapsed = [0];
     for (const { launch, ms } of kernels) elapsed.push(elapsed[launch] + ms);
@@ -45,7 +45,7 @@ export function Summary({ survey, selection, found, select }: ViewProps): JSX.El
         <Figure label={`${kernels.length === 1 ? "kernel" : "kernels"}, from ${formatCount(nodeCount)} nodes`}>
           {formatCount(kernels.length)}
         </Figure>
-        <Figure label="distinct">{formatCount(listings.length)}</Figure>
+
         <Figure label="arena">{formatBytes(arenaBytes)}</Figure>
       </dl>
       <ul class="legend">

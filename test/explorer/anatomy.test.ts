@@ -1,0 +1,131 @@
+import { expect, test } from "vitest";
+import { dissect } from "../../src/explorer/anatomy.ts";
+import { explore } from "../../src/explorer/explore.ts";
+import { overlap } from "../../src/explorer/page/arrange.ts";
+import { director } from "../../src/explorer/page/scene.ts";
+import { Survey } from "../../src/explorer/page/survey.ts";
+import * as tk from "../../src/index.ts";
+import { parseOnnx } from "../../src/onnx/model.ts";
+import { Runner } from "../../src/program/runner.ts";
+import { sampleTensor } from "../../src/program/samples.ts";
+import { Compiled } from "../../src/runtime/compiled.ts";
+import { openDevice } from "../../src/runtime/devices.ts";
+import { dataOf } from "../../src/tensor/tensor.ts";
+import { traceSource } from "../../src/tensor/trace.ts";
+import { sourceOf } from "../runtime/fuzz/check.ts";
+import { generate } from "../runtime/fuzz/generate.ts";
+import { HOSTILE, sampler } from "./models.ts";
+
+const wasm = openDevice("wasm");
+
+function anatomyOf(source, inputs) {
+  const compiled = new Compiled(source, wasm);
+  const [executable, { bindings }] = compiled.prepare(inputs, { threads: 1 });
+  const names = {
+    inputs: inputs.map((_, i) => ({ name: `in${i}`, type: "" })),
+    outputs: executable.blueprint().plan.outputs.map((_, i) => `out${i}`),
+    weights: new Map(),
+  };
+  const anatomy = dissect({ ...executable.blueprint(), list: () => ({ ssa: "", code: "" }) }, bindings, names);
+  const explanation = executable.explain(bindings);
+  compiled.dispose();
+  return { ...anatomy, explanation };
+}
+
+function partsOf(f, tensors) {
+  const inputs = Object.values(tensors).map(dataOf);
+  return anatomyOf(new Runner(traceSource(f, tensors), wasm, 1).source, inputs).parts;
+}
+
+test("a model's parts have their names, nests, sources, nodes, trips and floors", async () => {
+  const runner = new Runner(parseOnnx(sampler()), wasm, 1);
+  const limits = { operationsPerMs: 1000, bandwidths: [{ footprint: 1, bytesPerMs: 1000 }] };
+  const exploration = await explore("", runner, [sampleTensor("float32", [24, 32])], async () => limits);
+  runner.dispose();
+  const survey = new Survey(JSON.parse(JSON.stringify(exploration)));
+  const named = (name) => survey.parts.findIndex((part) => part.name === name);
+  const sourcesOf = (name) => survey.parts[named(name)].sources.map((id) => survey.parts[id].name);
+
+  const product = survey.kernel(named("contract_erf"));
+  expect(product.nodes.map(({ role, name, sources }) => [role, name, sources])).toEqual([
+    ["load", HOSTILE.input, []],
+    ["weight", HOSTILE.weight, []],
+    ["operation", "contract", [0, 1]],
+    ["operation", "erf", [2]],
+  ]);
+  expect(product.floor).toEqual({ bound: "arithmetic", ms: (24 * 32 * (2 * 32 + 1)) / 1000 });
+  expect(exploration.anatomy.listings[product.listing].code).toMatch(/^\(func \$contract_erf_0 /);
+
+  expect(survey.kernel(named("tanh"))).toMatchObject({ count: 3, parent: named("loop") });
+  expect(survey.kernel(named("tanh")).floor).toEqual({ bound: "memory", ms: 3 * ((2 * 4 * 24 * 32) / 1000) });
+  expect(["tanh", "next state", "branch", HOSTILE.output].map(sourcesOf)).toEqual([
+    ["state"],
+    ["tanh"],
+    ["condition"],
+    ["sqrt", "cos"],
+  ]);
+  expect(survey.ancestorsOf(named("cos"))).toEqual([named("if false"), named("branch")]);
+  expect(["sqrt", "cos"].map((name) => survey.kernel(named(name)).count)).toEqual([1, 0]);
+  expect(survey.search("ERF 24x32")).toEqual([product.id]);
+  expect(survey.search("#1")).toEqual([product.id]);
+});
+
+test("a gather's work is the rows that it takes, and not its table", () => {
+  const inputs = { table: tk.ones([1000, 16]), rows: tk.tensor([3, 1, 4], { dtype: "int32" }) };
+  const [gather] = partsOf(({ table, rows }) => ({ y: table.take(rows) }), inputs).filter(
+    ({ kind }) => kind === "kernel",
+  );
+  expect(gather).toMatchObject({ family: "indexing", operations: 0, bytes: 2 * 3 * 16 * 4 + 3 * 4 });
+});
+
+test("a convolution reads each element once, however many windows meet it", () => {
+  const inputs = { x: tk.ones([1, 1, 20]), w: tk.ones([1, 1, 5]) };
+  const [, , kernel] = partsOf(({ x, w }) => ({ y: tk.conv1d(x, w) }), inputs);
+  expect(kernel).toMatchObject({ operations: 2 * 16 * 5, bytes: 4 * (20 + 5 + 16) });
+});
+
+test("updates in place make a chain, and the parts of a concatenation do not", () => {
+  const inputs = { x: tk.ones([8]), at: tk.tensor([1, 2], { dtype: "int32" }) };
+  const parts = partsOf(({ x, at }) => {
+    const y = tk.concat([x.exp(), x.log()]).scatterAdd(0, at, 1).scatterMax(0, at, 2);
+    return { y };
+  }, inputs);
+  expect(parts.map(({ name, sources }) => [name, sources])).toEqual([
+    ["in0", []],
+    ["exp", [0]],
+    ["log", [0]],
+    ["in1", []],
+    ["scatter", [1, 2, 3]],
+    ["scatter", [4, 3]],
+    ["out0", [5]],
+  ]);
+});
+
+test("random graphs agree with explain, and can be drawn with no box over another", () => {
+  const kinds = new Set();
+  for (let seed = 0; seed < 10; seed++) {
+    const { graph, calls } = generate(seed, 60);
+    const { explanation, ...anatomy } = anatomyOf(sourceOf(graph), calls[0].inputs);
+    const { parts, blocks, arenaBytes } = anatomy;
+    const kernels = parts.filter(({ kind }) => kind === "kernel");
+    expect(kernels.map(({ name }) => name)).toEqual(explanation.kernels.map(({ name }) => name));
+    expect(arenaBytes).toBe(explanation.arenaBytes);
+    const spans = blocks.map(({ first, last, offset, bytes }) => ({
+      x: first,
+      width: last + 1 - first,
+      y: offset,
+      height: bytes,
+    }));
+    expect(
+      spans.filter((a, i) => a.height > 0 && spans.slice(0, i).some((b) => b.height > 0 && overlap(a, b))),
+    ).toEqual([]);
+
+    const timings = kernels.map(() => ({ ms: 1, count: 1, floor: { ms: 0, bound: "memory" } }));
+    const boxes = [...director(new Survey({ anatomy, timings }))(new Set(parts.keys())).boxes.values()];
+    expect(boxes).toHaveLength(parts.length);
+    const siblings = (a, b) => a !== b && parts[a.id].parent === parts[b.id].parent;
+    expect(boxes.filter((a) => boxes.some((b) => siblings(a, b) && overlap(a, b)))).toEqual([]);
+    for (const { kind } of parts) kinds.add(kind);
+  }
+  expect([...kinds]).toEqual(expect.arrayContaining(["loop", "branch", "state", "scalar"]));
+});
