@@ -3,7 +3,7 @@
 import { setFloat16 } from "@petamoriken/float16";
 import { TensorkilnError } from "../../error.ts";
 import { amdTypeFault } from "./amd.ts";
-import { CORE, type Enumeration, isNonSemantic } from "./grammar.ts";
+import { CORE, type Enumerant, type Enumeration, isNonSemantic } from "./grammar.ts";
 import { type Id, type Instruction, type Module, type NumberType, type Operand, type Version, wrap } from "./module.ts";
 import { type OperandSource, readOperands } from "./operands.ts";
 import { structuralFault } from "./structure.ts";
@@ -31,6 +31,26 @@ const FUNCTIONS = LAYOUT.length;
 /** Asking twice for one of these gives the same one. Two aggregates may be alike and yet decorated differently. */
 const UNIQUE = /^Op(Capability|Extension|ExtInstImport|Constant|Type(?!Struct|Array|RuntimeArray))/;
 
+/** What the builder knows of an opcode. */
+interface Form {
+  readonly entry: Enumerant;
+  /** -1 if it goes where the builder is: in the open function, or else among the globals. */
+  readonly section: number;
+  readonly unique: boolean;
+}
+
+const forms = new Map<string, Form>();
+
+function formOf(opcode: string): Form {
+  let form = forms.get(opcode);
+  if (form === undefined) {
+    const entry = CORE.named(opcode) ?? refuse(opcode, "there is no such instruction");
+    form = { entry, section: LAYOUT.findIndex((section) => section.test(opcode)), unique: UNIQUE.test(opcode) };
+    forms.set(opcode, form);
+  }
+  return form;
+}
+
 export class ModuleBuilder {
   private readonly version: Version;
   private readonly sections: readonly Instruction[][] = Array.from({ length: FUNCTIONS + 1 }, () => []);
@@ -54,23 +74,25 @@ export class ModuleBuilder {
    * Capabilities, extensions, imports, constants and all types but arrays and structures are added only once.
    */
   add(opcode: string, ...args: readonly Argument[]): Id {
-    const instruction = this.read(opcode, args);
-    const key = UNIQUE.test(opcode) ? keyOf(instruction) : undefined;
-    const known = key === undefined ? undefined : this.unique.get(key);
-    if (known !== undefined) return known;
-    const result = CORE.named(opcode)?.hasResult ? this.id() : undefined;
-    this.place({ ...instruction, result });
-    if (key !== undefined) this.unique.set(key, result ?? 0);
-    return result ?? 0;
+    const form = formOf(opcode);
+    const instruction = this.read(form, form.entry.hasResult ? this.bound : undefined, args);
+    if (form.unique) {
+      const key = keyOf(instruction);
+      const known = this.unique.get(key);
+      if (known !== undefined) return known;
+      this.unique.set(key, instruction.result ?? 0);
+    }
+    this.place(form, instruction);
+    return form.entry.hasResult ? this.id() : 0;
   }
 
   /** Adds an instruction whose id came from `id()`. */
   define(result: Id, opcode: string, ...args: readonly Argument[]): Id {
-    const instruction = this.read(opcode, args);
-    if (!CORE.named(opcode)?.hasResult) refuse(opcode, "it has no result");
+    const form = formOf(opcode);
+    if (!form.entry.hasResult) refuse(opcode, "it has no result");
     if (!(result >= 1 && result < this.bound)) refuse(opcode, `%${result} did not come from id()`);
     if (this.definitions.has(result)) refuse(opcode, `%${result} is already defined`);
-    this.place({ ...instruction, result });
+    this.place(form, this.read(form, result, args));
     return result;
   }
 
@@ -87,21 +109,20 @@ export class ModuleBuilder {
     return fault === undefined ? module : refuse("finish", fault);
   }
 
-  private read(opcode: string, args: readonly Argument[]): Instruction {
-    const entry = CORE.named(opcode) ?? refuse(opcode, "there is no such instruction");
+  private read({ entry }: Form, result: Id | undefined, args: readonly Argument[]): Instruction {
+    const opcode = entry.name;
     const source = new Arguments(opcode, args);
     const type = entry.hasType ? source.word() : undefined;
-    const instruction = { opcode, type, operands: readOperands(entry, type, source, this.definitions) };
+    const instruction = { opcode, type, result, operands: readOperands(entry, type, source, this.definitions) };
     const fault = opcode === "OpExtInst" ? amdTypeFault(instruction, this.definitions) : undefined;
     return fault === undefined ? instruction : refuse(opcode, fault);
   }
 
-  private place(instruction: Instruction): void {
+  private place({ section }: Form, instruction: Instruction): void {
     const { opcode, result, operands } = instruction;
     if (opcode === "OpFunction") this.inFunction = true;
-    const fixed = LAYOUT.findIndex((section) => section.test(opcode));
     const local = this.inFunction && (opcode !== "OpVariable" || operands[0].value === "Function");
-    this.sections[fixed >= 0 ? fixed : local ? FUNCTIONS : GLOBALS].push(instruction);
+    this.sections[section >= 0 ? section : local ? FUNCTIONS : GLOBALS].push(instruction);
     if (result !== undefined) this.definitions.set(result, instruction);
     if (opcode === "OpFunctionEnd") this.inFunction = false;
   }

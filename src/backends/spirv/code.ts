@@ -9,6 +9,7 @@ export class Code {
   readonly b: ModuleBuilder = new ModuleBuilder();
   readonly types: Types = new Types(this.b);
   private readonly ids: Map<Value, Id> = new Map();
+  private readonly exact: Set<Value> = new Set();
 
   /** A value may be asked for before it is assigned, as a loop's header asks for what the body yields. */
   readonly id = (value: Value): Id => {
@@ -23,6 +24,16 @@ export class Code {
 
   assign(result: Value, opcode: string, ...args: readonly Argument[]): Id {
     return this.b.define(this.id(result), opcode, this.types.scalar(result.type), ...args);
+  }
+
+  /** Forbids the driver to fuse or rearrange the operation that gives a value. */
+  keepExact(value: Value): void {
+    if (!this.exact.has(value)) this.b.add("OpDecorate", this.id(value), "NoContraction");
+    this.exact.add(value);
+  }
+
+  import(set: string): Id {
+    return this.types.once(set, () => this.b.import(set));
   }
 
   require(capability: string, extension?: string): void {

@@ -1,10 +1,11 @@
 /** What only a GPU does, as SPIR-V instructions. */
 
 import type { Builtin, Memory, Shader, Update } from "../../ssa/shader.ts";
-import { type Block, blocksOf, constantOf, type Intrinsic, type Value } from "../../ssa/ssa.ts";
+import { type Block, blocksOf, type Intrinsic, type Value } from "../../ssa/ssa.ts";
 import { AMD_GCN_SHADER } from "./amd.ts";
 import type { Code } from "./code.ts";
 import type { Id } from "./module.ts";
+import { quadPath } from "./quads.ts";
 import { Variables, type View } from "./variables.ts";
 
 const SCOPE = { device: 1, workgroup: 2, subgroup: 3 } as const;
@@ -98,7 +99,7 @@ export class Intrinsics {
         break;
       }
       case "cubeFace": {
-        const [set, direction] = [b.import(AMD_GCN_SHADER), this.pack(operands)];
+        const [set, direction] = [code.import(AMD_GCN_SHADER), this.pack(operands)];
         code.assign(result, "OpExtInst", set, "CubeFaceIndexAMD", direction);
         this.unpack(results.slice(1), b.add("OpExtInst", types.vector("f32", 2), set, "CubeFaceCoordAMD", direction));
         break;
@@ -146,7 +147,11 @@ export class Intrinsics {
     const { code } = this;
     const { b, types } = code;
     if (this.clock === "amd") {
-      code.assign(result, "OpUConvert", b.add("OpExtInst", types.scalar("i64"), b.import(AMD_GCN_SHADER), "TimeAMD"));
+      code.assign(
+        result,
+        "OpUConvert",
+        b.add("OpExtInst", types.scalar("i64"), code.import(AMD_GCN_SHADER), "TimeAMD"),
+      );
     } else {
       code.require("ShaderClockKHR", "SPV_KHR_shader_clock");
       this.unpack([result], b.add("OpReadClockKHR", types.vector("i32", 2), types.word(SCOPE.subgroup)));
@@ -157,30 +162,14 @@ export class Intrinsics {
   private pointer(memory: Memory, view: View, index: Value): Id {
     const { code, variables, sharedView } = this;
     const declared = memory === "shared" ? sharedView : view;
-    const path = declared === "quads" ? this.quadPath(index, view !== "quads") : [code.id(index)];
+    const path = declared === "quads" ? quadPath(code, index, view !== "quads") : [code.id(index)];
     if (memory === "shared") return this.chain("Workgroup", view, variables.shared(declared), path);
     return this.chain("StorageBuffer", view, variables.buffer(memory, view), [code.types.word(0), ...path]);
   }
 
-  /**
-   * The quad that holds a word, and if need be the word's place in it. A constant term is added after the shift, where
-   * a driver can make it an offset and share one address among all the accesses of an unrolled loop.
-   */
-  private quadPath(index: Value, toWord: boolean): Id[] {
-    const { b, types, id } = this.code;
-    const { definition } = index;
-    const terms = definition?.kind === "operation" && definition.opcode === "add" ? definition.operands : [];
-    const term = Number(terms[1] && constantOf(terms[1]));
-    const [base, offset] = term % 4 === 0 ? [terms[0], term / 4] : [index, 0];
-    const apply = (opcode: string, x: Id, y: number): Id => b.add(opcode, types.scalar("i32"), x, types.word(y));
-    const shifted = apply("OpShiftRightArithmetic", id(base), 2);
-    const quad = offset === 0 ? shifted : apply("OpIAdd", shifted, offset);
-    return toWord ? [quad, apply("OpBitwiseAnd", id(base), 3)] : [quad];
-  }
-
   private chain(storage: string, view: View, variable: Id, path: readonly Id[]): Id {
-    const { b } = this.code;
-    return b.add("OpAccessChain", b.add("OpTypePointer", storage, this.variables.element(view)), variable, ...path);
+    const { b, types } = this.code;
+    return b.add("OpAccessChain", types.pointer(storage, this.variables.element(view)), variable, ...path);
   }
 
   private pack(values: readonly Value[]): Id {

@@ -1,7 +1,7 @@
 /** The pure operations of the SSA as SPIR-V instructions. */
 
 import { present } from "../../error.ts";
-import { isFloat, type Opcode, type Operation, type ScalarType } from "../../ssa/ssa.ts";
+import { constantOf, isFloat, type Opcode, type Operation, type ScalarType, type Value } from "../../ssa/ssa.ts";
 import type { Code } from "./code.ts";
 
 type Names = Partial<Record<Opcode, string>>;
@@ -58,6 +58,15 @@ const FLOAT: Names = {
 /** Drivers would otherwise reassociate these, which undoes the math functions' range reductions and any `opaque`. */
 const ROUNDED: ReadonlySet<Opcode> = new Set<Opcode>(["add", "sub", "mul", "div", "fma"]);
 
+/**
+ * Whether a value adds a term to a sum of products, which may be reordered. AMD chips before RDNA 2 do an exact `Fma` in
+ * two instructions, so a matrix product would run at half speed.
+ */
+const accumulates = ({ definition }: Value): boolean =>
+  definition?.kind === "operation" &&
+  definition.opcode === "fma" &&
+  definition.operands.every((operand) => constantOf(operand) === undefined);
+
 const namesFor = (type: ScalarType): Names => (isFloat(type) ? FLOAT : type === "bool" ? BOOLEAN : INTEGER);
 
 function conversion(from: ScalarType, to: ScalarType): string {
@@ -84,9 +93,9 @@ export function translateOperation(code: Code, { opcode, result, operands }: Ope
     code.assign(result, "OpISub", x, b.add("OpIMul", types.scalar(type), quotient, y));
   } else {
     const name = nameOf(opcode);
-    const id = name.startsWith("Op")
-      ? code.assign(result, name, ...ids)
-      : code.assign(result, "OpExtInst", b.import("GLSL.std.450"), name, ...ids);
-    if (isFloat(type) && ROUNDED.has(opcode)) b.add("OpDecorate", id, "NoContraction");
+    if (name.startsWith("Op")) code.assign(result, name, ...ids);
+    else code.assign(result, "OpExtInst", code.import("GLSL.std.450"), name, ...ids);
+    if (isFloat(type) && ROUNDED.has(opcode) && !accumulates(result)) code.keepExact(result);
+    if (opcode === "opaque" && accumulates(operands[0])) code.keepExact(operands[0]);
   }
 }

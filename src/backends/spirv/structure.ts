@@ -3,12 +3,7 @@
  * only in what it then lacks. Types and control flow are left to spirv-val.
  */
 
-import type { Id, Instruction, Module } from "./module.ts";
-
-const idsIn = ({ type, operands }: Instruction): Id[] => [
-  ...(type === undefined ? [] : [type]),
-  ...operands.flatMap((operand) => (operand.kind === "id" ? [operand.value] : [])),
-];
+import type { Id, Instruction, Module, Operand } from "./module.ts";
 
 /** The first thing that is wrong, if any is. */
 export function structuralFault({ bound, instructions }: Module): string | undefined {
@@ -35,9 +30,10 @@ export function structuralFault({ bound, instructions }: Module): string | undef
     opcode === "OpEntryPoint" || (opcode === "OpCapability" && operands[0].value === "Linkage");
   if (!instructions.some(usable)) return "it has neither an OpEntryPoint nor the Linkage capability";
 
-  for (const instruction of instructions) {
-    const missing = idsIn(instruction).find((id) => !defined.has(id));
-    if (missing !== undefined) return `${instruction.opcode} uses %${missing}, which nothing defines`;
+  const undefinedId = ({ kind, value }: Operand): boolean => kind === "id" && !defined.has(value);
+  for (const { opcode, type, operands } of instructions) {
+    const missing = type === undefined || defined.has(type) ? operands.find(undefinedId)?.value : type;
+    if (missing !== undefined) return `${opcode} uses %${missing}, which nothing defines`;
   }
   return undefined;
 }

@@ -16,29 +16,40 @@ const CAPABILITIES: Partial<Record<ScalarType, string>> = { i64: "Int64", f64: "
 
 export class Types {
   private readonly b: ModuleBuilder;
-  private readonly scalars: Map<ScalarType, Id> = new Map();
+  private readonly declared: Map<string, Id> = new Map();
 
   constructor(b: ModuleBuilder) {
     this.b = b;
   }
 
-  uses(type: ScalarType): boolean {
-    return this.scalars.has(type);
-  }
-
-  scalar(type: ScalarType): Id {
-    let id = this.scalars.get(type);
+  /** The builder also shares what it can, but only after it has checked a whole instruction. */
+  once(key: string, declare: () => Id): Id {
+    let id = this.declared.get(key);
     if (id === undefined) {
-      const capability = CAPABILITIES[type];
-      if (capability) this.b.add("OpCapability", capability);
-      id = this.b.add(...DECLARATIONS[type]);
-      this.scalars.set(type, id);
+      id = declare();
+      this.declared.set(key, id);
     }
     return id;
   }
 
+  uses(type: ScalarType): boolean {
+    return this.declared.has(type);
+  }
+
+  scalar(type: ScalarType): Id {
+    return this.once(type, () => {
+      const capability = CAPABILITIES[type];
+      if (capability) this.b.add("OpCapability", capability);
+      return this.b.add(...DECLARATIONS[type]);
+    });
+  }
+
   vector(type: ScalarType, count: number): Id {
-    return this.b.add("OpTypeVector", this.scalar(type), count);
+    return this.once(`${type}x${count}`, () => this.b.add("OpTypeVector", this.scalar(type), count));
+  }
+
+  pointer(storage: string, type: Id): Id {
+    return this.once(`${storage} ${type}`, () => this.b.add("OpTypePointer", storage, type));
   }
 
   constant(type: ScalarType, value: number | bigint): Id {
@@ -47,6 +58,6 @@ export class Types {
   }
 
   word(value: number): Id {
-    return this.constant("i32", value);
+    return this.once(String(value), () => this.constant("i32", value));
   }
 }

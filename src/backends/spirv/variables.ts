@@ -14,7 +14,6 @@ export class Variables {
   private readonly b: ModuleBuilder;
   private readonly types: Types;
   private readonly shader: Shader;
-  private readonly declared: Map<string, Id> = new Map();
   private readonly viewsOfBuffer: readonly Id[][];
 
   constructor(b: ModuleBuilder, types: Types, shader: Shader) {
@@ -43,7 +42,7 @@ export class Variables {
   /** A block whose one member is the array. */
   buffer(binding: number, view: View): Id {
     const block = (): Id =>
-      this.once(view, () => this.block(this.b.add("OpTypeRuntimeArray", this.element(view)), view));
+      this.named(view, () => this.block(this.b.add("OpTypeRuntimeArray", this.element(view)), view));
     return this.variable(`buffer${binding}_${view}`, "StorageBuffer", block, (variable) => {
       this.bind(variable, binding);
       this.viewsOfBuffer[binding].push(variable);
@@ -91,20 +90,18 @@ export class Variables {
   }
 
   private variable(name: string, storage: string, type: () => Id, decorate?: (variable: Id) => void): Id {
-    return this.once(name, () => {
-      const variable = this.b.add("OpVariable", this.b.add("OpTypePointer", storage, type()), storage);
+    return this.named(name, () => {
+      const variable = this.b.add("OpVariable", this.types.pointer(storage, type()), storage);
       decorate?.(variable);
       return variable;
     });
   }
 
-  private once(name: string, declare: () => Id): Id {
-    let id = this.declared.get(name);
-    if (id === undefined) {
-      id = declare();
-      this.declared.set(name, id);
+  private named(name: string, declare: () => Id): Id {
+    return this.types.once(name, () => {
+      const id = declare();
       this.b.add("OpName", id, name);
-    }
-    return id;
+      return id;
+    });
   }
 }

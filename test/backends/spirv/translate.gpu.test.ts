@@ -103,7 +103,7 @@ test("single words and quads see the same memory, whatever terms an index has", 
     for (let row = 0; row < 4; row++)
       write(b, "shared", b.add(thread, row * THREADS + 4), ...read(b, 0, b.add(thread, row * THREADS)));
     b.intrinsic({ name: "barrier" }, [], []);
-    write(b, 1, quad, ...read(b, "shared", b.add(b.sub(0, quad), 4 * THREADS), 4));
+    write(b, 1, quad, ...read(b, "shared", b.add(b.fma(thread, -12, b.shl(thread, 3)), 4 * THREADS), 4));
     write(b, 1, b.add(quad, 1), b.add(read(b, 1, b.add(quad, 2))[0], read(b, "shared", b.add(thread, 5))[0]));
   }, input);
   const expected = forThreads((thread) => {

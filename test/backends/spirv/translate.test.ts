@@ -52,3 +52,17 @@ test("four words of shared memory are one access, and an array that is never use
   expect(text(4)).toMatch(/OpAccessChain %Workgroup_u32x4 %shared %\d+\n.* OpLoad %u32x4/);
   expect(text(1)).not.toContain("x4");
 });
+
+test("float arithmetic is exact, except for the terms of a sum of products", () => {
+  const exact = (compute) => {
+    const shader = shaderOf((b) => {
+      const operands = read(b, 0, 0, 4).map((word) => float(b, word));
+      write(b, 1, 0, b.bitcast(compute(b, ...operands), "i32"));
+    });
+    return listShader(shader, PLAIN_SPIRV).split("NoContraction").length - 1;
+  };
+  expect(exact((b, w, x, y, z) => b.div(b.sub(b.add(b.mul(w, x), y), z), w))).toBe(4);
+  expect(exact((b, x, y) => b.fma(x, 0.1, y))).toBe(1);
+  expect(exact((b, x, y, z) => b.fma(x, y, z))).toBe(0);
+  expect(exact((b, x, y, z) => b.operation("opaque", "f32", false, [b.fma(x, y, z)]))).toBe(1);
+});
