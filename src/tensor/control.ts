@@ -3,6 +3,7 @@
 import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import { atMost } from "../graph/condition.ts";
+import { isBigInt } from "../graph/dtype.ts";
 import { MAX_SYMBOL } from "../graph/facts.ts";
 import { formatType, type TensorType, type Value } from "../graph/graph.ts";
 import { type Kind, LoopOutput } from "../graph/primitives.ts";
@@ -191,7 +192,8 @@ const loopStep = liftMany("loop", (g: Builder, plan: LoopPlan) => {
 function tripCountOf(g: Builder, count: Value): Value {
   ops.requireRank("loop", "count", count, 0);
   ops.requireDomain("loop: count", count, "number");
-  return count.dtype === "int32" ? count : g.cast(g.cast(count, "float64"), "int32");
+  const mayWrap = count.dtype === "uint32" || isBigInt(count.dtype);
+  return g.cast(mayWrap ? ops.clip(g, count, 0, MAX_SYMBOL) : count, "int32");
 }
 
 const FALLIBLE: ReadonlySet<Kind> = new Set<Kind>(["gather", "scatter", "check", "loop", "branch"]);

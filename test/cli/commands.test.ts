@@ -7,7 +7,7 @@ import * as tk from "../../src/index.ts";
 import { STAGES } from "../../src/runtime/device.ts";
 import { CPU_DEVICES } from "../devices.ts";
 import { tensor, writeTensor } from "../onnx/write.ts";
-import { affine, negation, unsupported } from "../program/models.ts";
+import { negation, unsupported } from "../program/models.ts";
 import { OUTPUTS, workspace, Y } from "./workspace.ts";
 
 const X = tensor("float32", [2, 2], [1, 2, 3, -4]);

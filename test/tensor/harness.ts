@@ -3,12 +3,12 @@
 import { afterAll, beforeAll, describe, expect, vi } from "vitest";
 import * as tk from "../../src/index.ts";
 import { openDevice } from "../../src/runtime/devices.ts";
-import { CPU_DEVICES } from "../devices.ts";
+import { DEVICES } from "../devices.ts";
 
-export const COMPILED_DEVICES = CPU_DEVICES.filter((device) => device !== "reference");
+export const COMPILED_DEVICES = DEVICES.filter((device) => device !== "reference");
 
 /** Runs a suite with each device as the default. */
-export function onDevices(title: string, suite: (device: string) => void, devices = CPU_DEVICES): void {
+export function onDevices(title: string, suite: (device: string) => void, devices = DEVICES): void {
   describe.each(devices)(`${title} on %s`, (device) => {
     beforeAll(() => tk.useDevice(device));
     afterAll(() => tk.useDevice("cpu"));

@@ -3,7 +3,7 @@
 import { expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
 import * as ort from "../../src/ort/index.ts";
-import { node, writeModel } from "../onnx/write.ts";
+import { node, tensor, writeModel } from "../onnx/write.ts";
 import { refusal, scratch } from "../scratch.ts";
 import { ints } from "./harness.ts";
 
@@ -35,6 +35,21 @@ export function remoteSuite(device: string, blocks: boolean): void {
     const back = await host.to(device);
     expect(await back.sum().array()).toBe(124750);
     expect(await refusal(() => host.add(back))).toMatch(/^device: add: one tensor is on reference/);
+  });
+
+  test("ranges, resizing and wide trip counts need no float64 of the device", async () => {
+    const nodes = [node("Resize", ["x", "", "scales"], "y", { mode: "linear" })];
+    const constants = { scales: tensor("float32", [1], [1.5]) };
+    const model = writeModel({ inputs: { x: ["float32", ["n"]] }, outputs: ["y"], constants, nodes });
+    const results = async (home: string) => {
+      const [options, program] = [{ device: home }, await tk.load(model, { device: home })];
+      const ramp = (x: tk.Tensor) => x.add(tk.linspace(0, 1, x.size(0), options));
+      const count = tk.tensor(2n, options);
+      const looped = tk.loop({ init: tk.arange(0, 1, 0.25, options), count, body: (x) => ({ state: ramp(x) }) }).state;
+      const ramps = [3, 7].map((size) => tk.jit(ramp)(tk.zeros(size, options)));
+      return tk.concat([(await program.run({ x: looped })).y, ...ramps]).array() as Promise<number[]>;
+    };
+    expect(await results(device)).toEqual((await results("reference")).map((value) => expect.closeTo(value, 5)));
   });
 
   test("a long chain that nobody reads, with loops in it", async () => {

@@ -53,9 +53,9 @@ function rangeLength(n: OnnxNode, [start, limit, delta]: readonly Value[]): Size
     return Math.max(Math.ceil((to - from) / step), 0);
   }
   if (from === 0 && step === 1 && !isFloat(start.dtype)) return folder.sizes(limit)[0];
-  const wide = (x: Value): Value => g.cast(x, isFloat(x.dtype) ? "float64" : "int64");
-  const [distance, pace] = [ops.sub(g, wide(limit), wide(start)), delta].map((x) => g.cast(x, "float64"));
-  return g.extent(g.cast(g.unary("ceil", ops.div(g, distance, pace)), "int64"));
+  const [first, last, pace] = [start, limit, delta].map((x) => g.cast(x, isFloat(x.dtype) ? "float64" : "int64"));
+  if (!isFloat(start.dtype)) return g.extent(g.unary("neg", ops.floorDivide(g, ops.sub(g, first, last), pace)));
+  return g.extent(g.cast(g.unary("ceil", ops.div(g, ops.sub(g, last, first), pace)), "int64"));
 }
 
 export const GENERATORS: OperatorTable = {

@@ -1,0 +1,4 @@
+import { cubeSuite } from "./cube-suite.ts";
+import { onDevices } from "./harness.ts";
+
+onDevices("cube maps", cubeSuite, ["vulkan", "webgpu"]);
