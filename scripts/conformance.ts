@@ -66,8 +66,8 @@ async function runCase(folder: string, device: Device): Promise<Outcome> {
       for (const [i, expected] of readTensors(join(folder, set), "output").entries()) {
         const output = outputs[program.outputs[i].name];
         if (output.device !== device.name) return { status: "crashed", detail: `output ${i} is on ${output.device}` };
-        await output.data();
-        const detail = difference(dataOf(output), expected, GPUS.includes(device.name) ? GPU_ABSOLUTE : ABSOLUTE);
+        const actual = dataOf(await output.to("reference"));
+        const detail = difference(actual, expected, GPUS.includes(device.name) ? GPU_ABSOLUTE : ABSOLUTE);
         if (detail !== undefined) return { status: "failed", detail: `output ${i} ${detail}` };
       }
     }
