@@ -39,12 +39,13 @@ function checkInstallation(how: string, project: string, device: string | undefi
 const ENTRIES_SCRIPT = `
 const assert = require("node:assert/strict");
 (async () => {
-  for (const entry of ["tensorkiln", "tensorkiln/ort", "tensorkiln/kernel"]) {
+  for (const entry of ["tensorkiln", "tensorkiln/ort", "tensorkiln/kernel", "tensorkiln/spirv"]) {
     const imported = await import(entry);
     for (const [name, value] of Object.entries(imported)) assert.equal(require(entry)[name], value);
   }
   const [tk, k, ort] = [require("tensorkiln"), require("tensorkiln/kernel"), require("tensorkiln/ort")];
   await assert.rejects(ort.InferenceSession.create("absent.onnx"), tk.TensorkilnError);
+  assert.throws(() => require("tensorkiln/spirv").parse(new Uint8Array(8)), tk.TensorkilnError);
   const negated = k.unary("neg", k.load(0, { shape: [2], strides: [1], offset: 0 }, "float32"));
   assert.deepEqual(k.apply(negated, [tk.tensor([1, 2])]).add(1).toArray(), [0, -1]);
   const saved = await tk.load((await tk.load(process.argv[2])).encode());

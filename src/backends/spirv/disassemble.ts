@@ -4,7 +4,7 @@ import { type Id, type Instruction, type Module, type NumberType, numberTypeOf, 
 import { stringWords } from "./serialize.ts";
 
 export interface DisassemblyOptions {
-  /** Calls ids after their debug names, types and constants, as `%float_0_5`, where by default they are numbers. */
+  /** Calls ids after their debug names, types and constants, as `%f32_0_5`, where by default they are numbers. */
   readonly names?: boolean;
 }
 
@@ -65,7 +65,7 @@ function float({ width }: NumberType, bits: bigint): string {
     return `${sign}0x${(fraction * 2 ** shift).toString(16)}p${1 - bias - shift}`;
   }
   if (exponent > bias) return `${sign}0x${(1 + fraction).toString(16)}p+${exponent}`;
-  const value = (1 + fraction) * Number(exponent < 0 ? 1 / Number(1n << BigInt(-exponent)) : 1n << BigInt(exponent));
+  const value = (1 + fraction) * 2 ** exponent;
   if (width !== 32) return `${sign}${value}`;
   // Nine digits tell any two float32 values apart, and most constants were written with no more than six.
   const short = Number(value.toPrecision(6));

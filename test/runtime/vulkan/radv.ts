@@ -17,7 +17,7 @@ const directions = fromElements("float32", [2, 3], [1, 2, 3, 4, 5, 6]);
 const [executable] = cubeMapOn(amdPreview()).prepare([directions], { threads: 1 });
 for (const { kernel } of launchesOf(executable.blueprint().plan)) {
   for (const grid of gridsOf(kernel, adapter.target)) {
-    const { shader } = lowerShader(kernel, grid, adapter.target, true);
+    const { shader } = lowerShader(kernel, grid, adapter.target, { clocked: true });
     pipelines.create(shader.fn.name, translateShader(shader, adapter.spirv), shader.writable.length);
   }
 }
