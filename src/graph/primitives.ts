@@ -69,9 +69,14 @@ export type Comparison = "equal" | "notEqual" | "less" | "lessEqual";
 export type Combiner = "add" | "mul" | "max" | "min";
 
 const CHEAP_FUNCTIONS: readonly UnaryFunction[] = ["neg", "abs", "not", "floor", "ceil", "trunc", "round"];
+/** About the length of a range reduction and a polynomial. */
+const TRANSCENDENTAL_COST = 15;
 
-/** Whether a function costs about as much as an addition. */
-export const isCheap = (fn: UnaryFunction): boolean => CHEAP_FUNCTIONS.includes(fn);
+/** What one element of a primitive, or of the kernel expression that it becomes, costs in additions. */
+export function costOf({ kind, fn }: { readonly kind: string; readonly fn?: string }): number {
+  const isLong = kind === "unary" ? !CHEAP_FUNCTIONS.includes(fn as UnaryFunction) : kind === "cube" || fn === "pow";
+  return isLong ? TRANSCENDENTAL_COST : 1;
+}
 
 export enum LoopOutput {
   /** The state after the last trip. */
@@ -152,7 +157,10 @@ interface Primitives {
   /** (condition). Runs one of two regions that have no inputs. */
   branch: { whenTrue: Graph; whenFalse: Graph };
 
-  /** Turns data into a size: the int32 iota whose length is a new symbol, an integer scalar clamped to 0 … 2³¹ - 1. */
+  /**
+   * Turns data into a size: the int32 iota whose length is a new symbol, an integer scalar, or 0 if that is negative.
+   * One over 2³¹ - 1 is a `limit` error.
+   */
   extent: unknown;
   /** No operands and no results. Fails the run with a `shape` error unless the condition holds. */
   check: { condition: Condition; message: string };

@@ -8,14 +8,14 @@
 
 import { bytesOf } from "../graph/dtype.ts";
 import { type Graph, isKind, loopParts, type Node, type Value } from "../graph/graph.ts";
-import { regionsOf } from "../graph/primitives.ts";
+import { costOf, regionsOf } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Axis } from "../kernel/kernel.ts";
 import { divisionsIn, findSplits } from "../kernel/loops.ts";
 import { GROUPABLE } from "./grouping.ts";
 import { contractIndices, indicesKey, layoutIndices, ROLES, reduceIndices, Variables } from "./indexing.ts";
-import { costOf, type Traits } from "./traits.ts";
+import type { Traits } from "./traits.ts";
 
 /** A kernel in the making. */
 interface Group {
@@ -145,7 +145,7 @@ class Fusion {
   private passOn(node: Node, request: Request): void {
     const { group, indices } = request;
     const [first, second] = node.inputs;
-    group.size += costOf(node);
+    group.size += costOf(node.op);
     if (ROLES[node.op.kind] === "layout") {
       this.ask(first, {
         ...request,

@@ -2,7 +2,7 @@
 
 import { byteCountOf } from "../graph/data.ts";
 import { countUses, type Graph, isKind, type Node, symbolsOf, uniformValue, type Value } from "../graph/graph.ts";
-import { isCheap, regionsOf } from "../graph/primitives.ts";
+import { costOf, regionsOf } from "../graph/primitives.ts";
 import { ROLES } from "./indexing.ts";
 
 export interface Traits {
@@ -20,15 +20,6 @@ export interface Traits {
   readonly epilogue: boolean;
   /** For a fixed value, the bytes of the constants that it is computed from, element by element. */
   readonly sourceBytes: number;
-}
-
-/** A transcendental function is about this many plain operations. */
-const TRANSCENDENTAL_COST = 10;
-
-/** In plain operations. */
-export function costOf({ op }: Node): number {
-  const transcendental = op.kind === "unary" ? !isCheap(op.fn) : op.kind === "binary" && op.fn === "pow";
-  return transcendental || op.kind === "cube" ? TRANSCENDENTAL_COST : 1;
 }
 
 type Fused = Pick<Traits, "generated" | "cost" | "epilogue" | "sourceBytes">;
@@ -73,7 +64,7 @@ function fusedTraits(node: Node, operands: readonly Traits[]): Fused {
   return {
     generated: operands.every(({ generated }) => generated),
     sourceBytes: operands.reduce((sum, { sourceBytes }) => sum + sourceBytes, 0),
-    cost: operands.reduce((sum, { cost }) => sum + cost, role === "layout" ? 0 : costOf(node)),
+    cost: operands.reduce((sum, { cost }) => sum + cost, role === "layout" ? 0 : costOf(node.op)),
     epilogue: !isKind(node, "broadcast") && operands.some(({ epilogue, uses }) => epilogue && uses === 1),
   };
 }

@@ -1,7 +1,7 @@
 /** Which expressions have a vector form along an axis, and whether running vectors along it pays. */
 
 import { bytesOf, isFloat } from "../../graph/dtype.ts";
-import { isCheap } from "../../graph/primitives.ts";
+import { costOf } from "../../graph/primitives.ts";
 import { type Axis, dependsOn, type Expr, expressionsUnder } from "../../kernel/kernel.ts";
 import { nominal, nominalPoints, strideAlong } from "../../kernel/strides.ts";
 import { hasVectorForm } from "../arithmetic.ts";
@@ -29,7 +29,6 @@ export function isVectorizable(expr: Expr, name: string): boolean {
 
 /** In plain operations: gathering lanes that were computed one at a time stalls on store forwarding. */
 const GATHER_COST = 12;
-const TRANSCENDENTAL_COST = 15;
 
 /** Whether vectors along an axis beat scalars. `contiguous` says whether the result is taken as a whole vector. */
 export function paysToVectorize(root: Expr, along: Axis, lanes: number, contiguous: boolean): boolean {
@@ -40,7 +39,7 @@ export function paysToVectorize(root: Expr, along: Axis, lanes: number, contiguo
   const scalarCost = (expr: Expr, seen: Set<Expr>): number => {
     if (!varying(expr) || seen.has(expr)) return 0;
     seen.add(expr);
-    const inner = expr.operands.reduce((sum, operand) => sum + scalarCost(operand, seen), ownCost(expr));
+    const inner = expr.operands.reduce((sum, operand) => sum + scalarCost(operand, seen), costOf(expr));
     if (expr.kind !== "reduce") return inner;
     // A reduction that is done for one point at a time may run vectors along its own axis.
     const last = expr.axes[expr.axes.length - 1];
@@ -56,17 +55,13 @@ export function paysToVectorize(root: Expr, along: Axis, lanes: number, contiguo
     if (!varying(expr) || seen.has(expr)) return 0;
     if (!isVectorizable(expr, along.name)) return width * (scalarCost(expr, seen) + 1) + GATHER_COST;
     seen.add(expr);
-    const inner = expr.operands.reduce((sum, operand) => sum + vectorCost(operand, seen), ownCost(expr));
+    const inner = expr.operands.reduce((sum, operand) => sum + vectorCost(operand, seen), costOf(expr));
     return expr.kind === "reduce" ? inner * nominalPoints(expr.axes) : inner;
   };
   return vectorCost(root, new Set()) + (contiguous ? 1 : 2 * width) < width * (scalarCost(root, new Set()) + 1);
 }
 
-function ownCost(expr: Expr): number {
-  return expr.kind === "cube" || (expr.kind === "unary" && !isCheap(expr.fn)) ? TRANSCENDENTAL_COST : 1;
-}
-
 /** Roughly the instructions that evaluating some expressions once takes. */
 export function operationsIn(roots: readonly Expr[]): number {
-  return expressionsUnder(roots).reduce((sum, expr) => sum + (expr.kind === "constant" ? 0 : ownCost(expr)), 1);
+  return expressionsUnder(roots).reduce((sum, expr) => sum + (expr.kind === "constant" ? 0 : costOf(expr)), 1);
 }
