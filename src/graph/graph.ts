@@ -1,6 +1,6 @@
 /** The typed graph: immutable nodes in an order in which they can run. `Builder` makes one. */
 
-import { elementsOf, type Scalar } from "./data.ts";
+import { elementsOf, type Scalar, type TensorData } from "./data.ts";
 import { type DType, integerRange, isBigInt, isFloat } from "./dtype.ts";
 import { type Combiner, type Kind, LoopOutput, type Op, regionsOf, sizesOf } from "./primitives.ts";
 import type { Size } from "./size.ts";
@@ -73,12 +73,17 @@ export function symbolsOf(node: Node): string[] {
   return regionsOf(node.op).reduce((all, region) => all.concat(region.nodes.flatMap(symbolsOf)), names);
 }
 
+/** Every pass asks for these many times, and making a typed array to read one is slow. */
+const soleElements = new WeakMap<TensorData, Scalar>();
+
 /** The element of a constant that has only one, seen through any layout that repeats it. */
 export function uniformValue(value: Value): Scalar | undefined {
   let { node } = value;
   while (isKind(node, "broadcast") || isKind(node, "reshape")) node = node.inputs[0].node;
   if (!isKind(node, "constant") || node.op.data.shape.some((size) => size !== 1)) return undefined;
-  return elementsOf(node.op.data)[0];
+  const { data } = node.op;
+  if (!soleElements.has(data)) soleElements.set(data, elementsOf(data)[0]);
+  return soleElements.get(data);
 }
 
 export function identityOf(fn: Combiner, dtype: DType): Scalar {

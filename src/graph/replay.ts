@@ -12,12 +12,15 @@ export class Replay {
   protected readonly g: Builder;
   private readonly values: Map<Value, Value> = new Map();
   private readonly symbols: Map<string, Size>;
+  /** Until a symbol has another for its copy, every size is its own copy. */
+  private renames: boolean;
   private readonly replacement = ({ key }: sz.Variable): Size | undefined => this.symbols.get(key);
 
   /** `symbols` replaces free symbols. Those that it lacks are read off the arguments' shapes, or else stay. */
   constructor(g: Builder, symbols: ReadonlyMap<string, Size> = new Map()) {
     this.g = g;
     this.symbols = new Map(symbols);
+    this.renames = symbols.size > 0;
   }
 
   /** Copies a whole graph, or a region whose captures have been copied or `set`, and gives its outputs. */
@@ -25,7 +28,7 @@ export class Replay {
     for (const [i, input] of graph.inputs.entries()) {
       for (const [axis, size] of input.shape.entries()) {
         const name = sz.nameOf(size);
-        if (name !== undefined && !this.symbols.has(name)) this.symbols.set(name, sizeOfCopy(input, args[i], axis));
+        if (name !== undefined && !this.symbols.has(name)) this.rename(size, sizeOfCopy(input, args[i], axis));
       }
     }
     for (const [i, input] of graph.inputs.entries()) this.set(input, args[i]);
@@ -38,7 +41,7 @@ export class Replay {
   }
 
   size(original: Size): Size {
-    return sz.substitute(original, this.replacement);
+    return this.renames ? sz.substitute(original, this.replacement) : original;
   }
 
   set(original: Value, copy: Value): void {
@@ -67,15 +70,15 @@ export class Replay {
         () => this.graph(whenFalse, []),
       );
     }
-    const op = mapSizes(node.op as Op<PlainKind>, (size) => this.size(size)) as Op<PlainKind>;
+    const op = (this.renames ? mapSizes(node.op, (size) => this.size(size)) : node.op) as Op<PlainKind>;
     if (op.kind !== "check") return this.g.emit(op, inputs);
     this.g.require(op.condition, () => op.message);
     return [];
   }
 
   /** The shape that the copy of a value has. A subclass may put axes before the original's. */
-  protected shapeOf(original: Value): Size[] {
-    return original.shape.map((size) => this.size(size));
+  protected shapeOf(original: Value): readonly Size[] {
+    return this.renames ? original.shape.map((size) => this.size(size)) : original.shape;
   }
 
   /** What `Builder.loop` needs to copy a loop. */
@@ -102,7 +105,7 @@ export class Replay {
     const { initial, state } = loopParts(node);
     for (const [i, value] of state.entries()) {
       for (const axis of resizingAxes(value, initial[i])) {
-        this.symbols.set(sz.keyOf(value.shape[axis]), sizeOfCopy(value, current[i], axis));
+        this.rename(value.shape[axis], sizeOfCopy(value, current[i], axis));
       }
     }
     const [proceed, ...rest] = this.graph(node.op.body, [trip, ...current, ...slices]);
@@ -113,9 +116,14 @@ export class Replay {
   private bind({ outputs, binds }: Node, copies: readonly Value[]): void {
     for (const [i, output] of outputs.entries()) {
       for (const [axis, size] of output.shape.entries()) {
-        if (binds.includes(sz.keyOf(size))) this.symbols.set(sz.keyOf(size), sizeOfCopy(output, copies[i], axis));
+        if (binds.includes(sz.keyOf(size))) this.rename(size, sizeOfCopy(output, copies[i], axis));
       }
     }
+  }
+
+  private rename(symbol: Size, copy: Size): void {
+    this.symbols.set(sz.keyOf(symbol), copy);
+    this.renames ||= copy !== symbol;
   }
 
   private copyLoop(node: Node<"loop">): readonly Value[] {

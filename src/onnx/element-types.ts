@@ -14,7 +14,9 @@ export const elementTypeName = (code: number): string => ELEMENT_TYPES[code] ?? 
 
 export const elementTypeCode = (name: string): number => ELEMENT_TYPES.indexOf(name);
 
-export const findDType = (code: number): DType | undefined => DTYPES.find((dtype) => dtype === ELEMENT_TYPES[code]);
+const DTYPE_OF_CODE = ELEMENT_TYPES.map((name) => DTYPES.find((dtype) => dtype === name));
+
+export const findDType = (code: number): DType | undefined => DTYPE_OF_CODE[code];
 
 export function dtypeOf(code: number): DType {
   const dtype = findDType(code);

@@ -15,6 +15,7 @@ import { describeNode, type Expansion, OnnxNode, type Surroundings } from "./nod
 import { asValue, isValue, type Operand } from "./operand.ts";
 import { findOperator } from "./operators/index.ts";
 import { liveNodes } from "./order.ts";
+import { Spellings } from "./spellings.ts";
 import { findFunction } from "./support.ts";
 
 /** `inputs` are in the order of `source.inputs`. */
@@ -38,6 +39,7 @@ class Scope implements Surroundings {
   /** Innermost first. */
   private readonly frames: readonly Frame[];
   private readonly names: Map<string, Operand> = new Map();
+  private readonly spellings: Spellings = new Spellings();
 
   constructor(expansion: Expansion, model: SourceGraph, outer: Scope | undefined, frames: readonly Frame[]) {
     this.expansion = expansion;
@@ -74,16 +76,19 @@ class Scope implements Surroundings {
 
   private expandNode(source: SourceNode): void {
     const operands = source.inputs.map((name) => (name === "" ? undefined : this.lookUp(name)));
-    const given = this.apply(new OnnxNode(source, operands, this));
-    const results: readonly Operand[] = Array.isArray(given) ? given : [given as Operand];
     const kinds = operands.map((operand) => (isValue(operand) ? operand.node?.op.kind : "constant"));
     const onShapes = kinds.includes("sizes") && kinds.every((kind) => kind === "sizes" || kind === "constant");
+    const expand = (): readonly Operand[] => {
+      const given = this.apply(new OnnxNode(source, operands, this));
+      const all: readonly Operand[] = Array.isArray(given) ? given : [given as Operand];
+      return onShapes ? all.map((result) => (isValue(result) ? this.expansion.folder.collapse(result) : result)) : all;
+    };
+    const results = onShapes ? this.spellings.once(source, operands, expand) : expand();
     for (let i = 0; i < source.outputs.length; i++) {
       const name = source.outputs[i];
       if (name === "") continue;
       if (i >= results.length) throw new TensorkilnError("unsupported", `its output ${i} is not supported`);
-      const result = results[i];
-      this.names.set(name, onShapes && isValue(result) ? this.expansion.folder.collapse(result) : result);
+      this.names.set(name, results[i]);
     }
   }
 

@@ -36,8 +36,8 @@ export function broadcastTo(g: Builder, x: Value, shape: readonly Size[], operat
   if (added < 0) throw new TensorkilnError("shape", message());
   const spelling = x.shape.map((size, axis) => {
     const target = shape[added + axis];
-    const same = g.facts.decide(equal(size, target)) ?? !g.facts.decide(equal(size, 1));
-    return size === 1 || !same ? 1 : target;
+    if (size === 1 || size === target) return size;
+    return (g.facts.decide(equal(size, target)) ?? !g.facts.decide(equal(size, 1))) ? target : 1;
   });
   return g.broadcast(g.reshape(g.conform(x, spelling, message), [...ones(added), ...spelling]), shape);
 }

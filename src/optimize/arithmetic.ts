@@ -20,6 +20,7 @@ export const ARITHMETIC_RULES: readonly Rule[] = [
   }),
 
   rule("an identity does nothing", ["binary"], (_, { fn }, [x, y]) => {
+    if (uniformValue(y) === undefined) return undefined;
     // -0 + 0 is 0, so for floats it is -0 that adds nothing.
     const identities: Partial<Record<typeof fn, number>> = {
       add: isFloat(x.dtype) ? -0 : 0,

@@ -37,6 +37,19 @@ const prefix = (length: string): NodeSpec[] => [node("Slice", ["x", "first", len
 describe("one compilation serves every size", () => {
   test.each<[string, ...NodeSpec[]]>([
     [
+      "shapes that are spelt alike but for one operand or attribute",
+      node("Gather", ["shape", "one"], "again"),
+      node("Gather", ["shape", "zero"], "other"),
+      node("Unsqueeze", ["again", "first"], "same"),
+      node("Unsqueeze", ["other", "first"], "others"),
+      node("Concat", ["same", "others"], "swapped", { axis: 0n }),
+      node("Unsqueeze", ["swapped", "first"], "row"),
+      node("Concat", ["row", "row"], "tall", { axis: 0n }),
+      node("Concat", ["row", "row"], "wide", { axis: 1n }),
+      node("Reshape", ["tall", "last"], "flat"),
+      node("Add", ["flat", "wide"], "y"),
+    ],
+    [
       "a reshape with 0 and -1",
       node("Concat", ["first", "last", "sizes"], "s", { axis: 0n }),
       node("Reshape", ["x", "s"], "y"),

@@ -1,8 +1,9 @@
 /** The native device's memory. */
 
 import { TensorkilnError } from "../../error.ts";
-import { Heap, type Range } from "../cpu/heap.ts";
+import { Heap } from "../cpu/heap.ts";
 import type { Block, Host } from "../cpu/host.ts";
+import type { Range } from "../vacancies.ts";
 import { PAGE_BYTES, type System } from "./system-node.ts";
 
 type Memory = Pick<Host, "guardsBuffers" | "allocate" | "borrow" | "allocateResult" | "keep" | "discard" | "view">;
