@@ -100,7 +100,7 @@ if (names.length === 0) {
 }
 
 const device = await requestDevice(values.device);
-const others = GPUS.filter((name) => name !== device.name);
+const others = ["cpu", ...GPUS].filter((name) => name !== (GPUS.includes(device.name) ? device.name : "cpu"));
 const reasons = new Map(
   Object.entries<string[]>(EXPECTED_FAILURES)
     .filter(([reason]) => !others.includes(reason.split(":")[0]))
