@@ -2,18 +2,13 @@
 
 import { describe, expect, test } from "vitest";
 import { binary } from "../../../src/lower/arithmetic.ts";
+import { update } from "../../../src/lower/gpu/words.ts";
 import { isNan } from "../../../src/lower/math/strict.ts";
-import {
-  builtin,
-  dispatch,
-  gpu,
-  mapOnGpu,
-  parameter,
-  read,
-  shaderOf,
-  update,
-  write,
-} from "../../runtime/webgpu/shaders.ts";
+import { openWebGpu } from "../../../src/runtime/webgpu/open.ts";
+import { builtin, parameter, read, shadersOn, write } from "../../runtime/gpu/shaders.ts";
+
+const gpu = await openWebGpu();
+const { dispatch, mapOnGpu, shaderOf } = shadersOn(gpu);
 
 const wordsOf = (...floats) => new Int32Array(Float32Array.from(floats).buffer);
 const floatsOf = (words) => [...new Float32Array(words.buffer)];
@@ -24,7 +19,7 @@ async function wordsFrom(build, count) {
   return (await dispatch(shader, [new Int32Array(count)]))[0];
 }
 
-describe.skipIf(!gpu)("WGSL", () => {
+describe("WGSL", () => {
   test("every float constant keeps its bits", async () => {
     const greatest = (2 - 2 ** -23) * 2 ** 127;
     const values = [
@@ -136,7 +131,7 @@ describe.skipIf(!gpu)("WGSL", () => {
     expect(words).toEqual(words.map((_, i) => (i + 3) % threads));
   });
 
-  test.runIf(gpu?.target.subgroups)("subgroups cover the workgroup", async () => {
+  test.runIf(gpu.target.subgroups)("subgroups cover the workgroup", async () => {
     const build = (b) => {
       const [sum] = b.intrinsic({ name: "subgroupReduce", fn: "add" }, [builtin(b, "thread")], ["i32"]);
       b.if(builtin(b, "elected"), () => {

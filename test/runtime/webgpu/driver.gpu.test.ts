@@ -1,7 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { WebGpu } from "../../../src/runtime/webgpu/driver.ts";
 import { webGpuEntry } from "../../../src/runtime/webgpu/entry-node.ts";
-import { gpu, parameter, read, shaderOf, write } from "./shaders.ts";
+import { openWebGpu } from "../../../src/runtime/webgpu/open.ts";
+import { parameter, read, shadersOn, write } from "../gpu/shaders.ts";
+
+const gpu = await openWebGpu();
+const { shaderOf } = shadersOn(gpu);
 
 /** Multiplies the first word by ten and adds a parameter. */
 const appendDigit = () =>
@@ -21,7 +25,7 @@ async function plainDriver() {
   return { device, driver: new WebGpu(device, "plain", gpu.target) };
 }
 
-describe.skipIf(!gpu)("the WebGPU driver", () => {
+describe("the WebGPU driver", () => {
   test("bytes of any number and alignment go there and back", async () => {
     const [buffer, source] = [gpu.allocate(16), Uint8Array.from({ length: 20 }, (_, i) => i)];
     for (const length of [0, 1, 4, 7, 16]) {
