@@ -55,6 +55,9 @@ export function commonDevice(operation: string, operands: readonly Expression[])
   const stranger = operands.find((operand) => operand.device !== device);
   const around = currentScope();
   if (stranger === undefined || (around && !around.device)) return device;
+  if (stranger.device.name === device.name) {
+    throw new TensorkilnError("device", `${operation}: one tensor was lost when ${device.name} failed; make it again`);
+  }
   const problem = `one tensor is on ${device.name} and another on ${stranger.device.name}`;
   throw new TensorkilnError("device", `${operation}: ${problem}. Move one with await t.to(device)`);
 }
