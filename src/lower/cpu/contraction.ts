@@ -41,8 +41,9 @@ interface Blocking {
   readonly tall: number;
   readonly blockRows: Size;
   readonly rowCount: Size;
-  /** As in a `Tile`: for a block of up to `FEW_TILES` tiles, and for a taller one. */
-  readonly sharersLog: readonly [short: number, tall: number] | undefined;
+  /** As in a `Tile`. With `adapts`, it is for a tall block, and a short one prefetches more. */
+  readonly sharersLog: number | undefined;
+  readonly adapts: boolean;
 }
 
 export function contractionTasks(kernel: Kernel, contraction: Contraction, target: Target): Tasks {
@@ -63,8 +64,6 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
   const panelsFirst =
     weightBytes > MAX_RESIDENT_WEIGHT_BYTES && outer.some(({ name }) => weights && !dependsOn(weights, name));
   const tiles = typeof blockRows === "number" ? Math.max(1, blockRows / tall) : Infinity;
-  const sharersLog = Math.min(Math.floor(Math.log2(tiles)), MAX_SHARERS_LOG);
-  const adapts = weightBytes > BLOCK_OPERAND_BYTES && tiles === Infinity;
   const blocking: Blocking = {
     kernel,
     contraction,
@@ -73,7 +72,8 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
     tall,
     blockRows,
     rowCount,
-    sharersLog: panelsFirst ? undefined : [adapts ? 1 : sharersLog, sharersLog],
+    sharersLog: panelsFirst ? undefined : Math.min(Math.floor(Math.log2(tiles)), MAX_SHARERS_LOG),
+    adapts: target.prefetches && weightBytes > BLOCK_OPERAND_BYTES && !panelsFirst && tiles === Infinity,
   };
 
   const places = [...outer.map(({ extent }) => extent), sz.ceilDiv(rowCount, blockRows)];
@@ -106,7 +106,7 @@ interface Band {
 function lowerBlock(c: CpuContext, blocking: Blocking, block: Value, panel: Value): void {
   const { b } = c;
   const { lanes } = b.target;
-  const { kernel, contraction, width, tall, blockRows, rowCount, sharersLog } = blocking;
+  const { kernel, contraction, width, tall, blockRows, rowCount, sharersLog, adapts } = blocking;
   const { columns, rows, vectors } = contraction;
   const firstRow = b.mul(block, c.size(blockRows));
   const height = b.min(b.sub(c.size(rowCount), firstRow), c.size(blockRows));
@@ -114,16 +114,13 @@ function lowerBlock(c: CpuContext, blocking: Blocking, block: Value, panel: Valu
   const ragged = sz.mod(columns.extent, width);
   const span = ragged === 0 ? b.word(width) : b.min(b.sub(c.size(columns.extent), firstColumn), width);
   const bandRows = tall * Math.ceil(BAND_VECTORS / (tall * vectors));
-  const sharers = sharersLog && {
-    least: sharersLog[0],
-    log: b.select(b.le(height, FEW_TILES * tall), b.word(sharersLog[0]), sharersLog[1]),
-  };
+  const isShort = adapts ? b.le(height, FEW_TILES * tall) : undefined;
 
   b.for(0, height, bandRows, [], (rowInBlock) => {
     const row = b.add(firstRow, rowInBlock);
     const band = { panel, row, rowInBlock, height: b.min(b.sub(height, rowInBlock), bandRows) };
     const strip = (part: Partial<Strip>) => (): void =>
-      lowerStrip(c, blocking, band, { column: b.word(0), vectors, lastLanes: undefined, sharers, ...part });
+      lowerStrip(c, blocking, band, { column: b.word(0), vectors, lastLanes: undefined, sharersLog, ...part });
     const lastPanel = (): void => {
       if (typeof ragged === "number")
         strip({ vectors: Math.ceil(ragged / lanes), lastLanes: ragged % lanes ? b.word(ragged % lanes) : undefined })();
@@ -132,7 +129,7 @@ function lowerBlock(c: CpuContext, blocking: Blocking, block: Value, panel: Valu
           strip({ column, vectors: 1, lastLanes: b.min(b.sub(span, column), lanes) })(),
         );
     };
-    b.if(b.eq(span, width), strip({}), lastPanel);
+    b.if(b.eq(span, width), strip({ isShort }), lastPanel);
 
     c.accumulator = (): Value => {
       const down = rows ? b.mul(b.sub(c.variable(rows.name), row), 4 * width) : 0;
@@ -146,7 +143,7 @@ function lowerBlock(c: CpuContext, blocking: Blocking, block: Value, panel: Valu
 }
 
 /** Some vectors of a panel's columns. */
-type Strip = Pick<Tile, "column" | "vectors" | "lastLanes" | "sharers">;
+type Strip = Pick<Tile, "column" | "vectors" | "lastLanes" | "sharersLog" | "isShort">;
 
 /** The main tile's height, and those for the rows that are left over. */
 const halvings = (rows: number): number[] => (rows === 1 ? [1] : [rows, ...halvings(Math.ceil(rows / 2))]);

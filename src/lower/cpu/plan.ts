@@ -99,12 +99,20 @@ export function lowerPlan(plan: Plan, target: Target, moduleId: number): Lowered
   const actions: Action[] = [];
   const actionOfKey = new Map<string, number>();
 
+  const late = new Set(steps.flatMap(({ step }) => symbolsSetBy(step)));
+  const mayBeExcessive = (count: Size): boolean =>
+    sz.nameOf(count) === undefined && sz.namesOf(count).some((name) => late.has(name));
+
   const kernelAction = ({ key, kernel }: Launch): number => {
     if (!actionOfKey.has(key)) {
       const lowered = lowerKernel(`${nameKernel(kernel)}_${kernels.length}`, kernel, target);
       kernels.push(lowered);
       actionOfKey.set(key, actions.length);
       actions.push((b, frame) => {
+        // The host has checked the counts that it knew before the run.
+        for (const count of [lowered.taskCount, ...lowered.extents].filter(mayBeExcessive)) {
+          b.if(b.lt(MAX_SYMBOL, unwrapped(b, frame, layout, count)), () => b.return(Status.NeedsHost));
+        }
         const size = sizesIn(b, frame, layout);
         return b.call(launch, frame, b.functionAddress(lowered.fn), size(lowered.taskCount), size(lowered.taskCost));
       });
@@ -158,6 +166,20 @@ function sizesIn(b: SsaBuilder, frame: Value, layout: FrameLayout): (size: Size)
   return (size) => lowerSize(b, size, lookup);
 }
 
+/** A size as an `f64`. A product of sizes from data may wrap in any integer, and then look small. */
+const unwrapped = (b: SsaBuilder, frame: Value, layout: FrameLayout, size: Size): Value =>
+  lowerSize(
+    b,
+    size,
+    ({ kind, key }) => (kind === "variable" ? b.convert(readWord(b, frame, layout.symbol(key)), "f64") : undefined),
+    "f64",
+  );
+
+function symbolsSetBy(step: Numbered["step"]): readonly string[] {
+  if (step.kind === "read") return [step.symbol];
+  return step.kind === "assign" ? step.symbols : step.kind === "routine" ? step.binds : [];
+}
+
 /** (frame, kernel, tasks, cost of each): all of a launch step that does not depend on its kernel. */
 function buildLaunchStep(target: Target, launch: SsaFunction, moduleId: number): SsaFunction {
   return buildFunction("launch_step", target, 4, (b, [frame, kernel, tasks, cost]) => {
@@ -187,15 +209,14 @@ function lowerControl(b: SsaBuilder, frame: Value, layout: FrameLayout, { step, 
       const { dtype } = step.buffer;
       const stored = b.load(elementOf(dtype), { base: readWord(b, frame, layout.buffer(step.buffer)), offset: 0 });
       const value = cast(b, stored, dtype === "bool" ? "uint8" : dtype, "int64");
-      const whenNegative = dtype === "uint64" ? MAX_SYMBOL : 0;
-      writeWord(b, frame, layout.symbol(step.symbol), b.select(b.lt(value, 0), whenNegative, b.min(value, MAX_SYMBOL)));
+      const isTooLarge = dtype === "uint64" ? b.compare("ult", MAX_SYMBOL, value) : b.lt(MAX_SYMBOL, value);
+      b.if(isTooLarge, () => b.return(Status.NeedsHost));
+      writeWord(b, frame, layout.symbol(step.symbol), b.max(value, 0));
       break;
     }
     case "reserve": {
-      // In 64 bits on every target, so that a length too large for the target is seen and refused.
-      const length = wide(step.length);
-      const capacity = b.convert(readWord(b, frame, layout.buffer(step.buffer) + 1), "i64");
-      b.if(b.compare("ult", capacity, length), () => b.return(Status.NeedsHost));
+      const capacity = b.convert(readWord(b, frame, layout.buffer(step.buffer) + 1), "f64");
+      b.if(b.lt(capacity, unwrapped(b, frame, layout, step.length)), () => b.return(Status.NeedsHost));
       break;
     }
     case "swap":

@@ -18,7 +18,6 @@ import {
   type Store,
 } from "../../kernel/kernel.ts";
 import { mentions, strideAlong } from "../../kernel/strides.ts";
-import type { Operand } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { lowerExpression } from "../expression.ts";
 import { cast } from "../numbers.ts";
@@ -86,15 +85,14 @@ function prefetchPanels(
   steps: number,
 ): void {
   const { b } = c;
-  const { sharers } = tile;
-  const isAlone = sharers?.least === 0;
+  const { sharersLog } = tile;
   const stride = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytesOf(load.dtype));
   const panelBytes = typeof stride === "number" ? stride : 0;
   const { base, offset } = c.address(load.buffer, load.offset);
-  if (isAlone || panelBytes > FIRST_LEVEL_BYTES) {
-    prefetchLines(c, base, offset + (isAlone ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES), steps * stepBytes, 1);
+  if (sharersLog === 0 || panelBytes > FIRST_LEVEL_BYTES) {
+    prefetchLines(c, base, offset + (sharersLog === 0 ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES), steps * stepBytes, 1);
   }
-  if (!sharers || isAlone || panelBytes < MIN_PANEL_BYTES) return;
+  if (!sharersLog || panelBytes < MIN_PANEL_BYTES) return;
 
   const startOf = (nest: readonly Axis[]): Value =>
     c.atAll(
@@ -102,11 +100,10 @@ function prefetchPanels(
       () => c.address(load.buffer, load.offset).base,
     );
   const [panel, thisLoop] = [startOf(axes), startOf(axes.slice(-1))];
-  const shareOf = (bytes: Operand): Value => b.shr(b.word(bytes), sharers.log);
-  const part = b.fma(tile.rowInBlock, shareOf(Math.ceil(panelBytes / tile.rows)), b.add(panel, panelBytes));
-  const first = b.add(part, shareOf(b.sub(thisLoop, panel)));
-  const ahead = b.fma(c.variable(axes[axes.length - 1].name), shareOf(stepBytes), first);
-  prefetchLines(c, ahead, offset, (steps * stepBytes) >> sharers.least, 2);
+  const part = b.fma(tile.rowInBlock, Math.ceil((panelBytes >> sharersLog) / tile.rows), b.add(panel, panelBytes));
+  const first = b.add(part, b.shr(b.sub(thisLoop, panel), sharersLog));
+  const ahead = b.fma(c.variable(axes[axes.length - 1].name), stepBytes >> sharersLog, first);
+  prefetchLines(c, ahead, offset, (steps * stepBytes) >> sharersLog, 2);
 }
 
 /** The lines that a tile's epilogue will write, so that they arrive while the tile is summed. */

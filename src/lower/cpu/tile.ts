@@ -24,11 +24,10 @@ export interface Tile {
   readonly width: number;
   /** Whether it is the usual tile of its kernel, and so worth unrolling. */
   readonly isMain: boolean;
-  /**
-   * The block is taken to have two to the power `log` of tiles, which share the fetching of the next panel, if any do.
-   * In no block is that power below `least`.
-   */
-  readonly sharers: { readonly log: Value; readonly least: number } | undefined;
+  /** The block is taken to have two to this power of tiles, which share the fetching of the next panel, if any do. */
+  readonly sharersLog: number | undefined;
+  /** Where this holds, it is taken to have two. Only the main tile's loops have a second form for that. */
+  readonly isShort?: Value;
 }
 
 /** More rows than this gain nothing, and cost code. */
@@ -97,15 +96,15 @@ export function lowerTile(
     return sums;
   };
 
-  const sum = (level: number, start: readonly Value[]): readonly Value[] => {
+  const sum = (level: number, start: readonly Value[], sharersLog: number | undefined): readonly Value[] => {
     if (axes.length === 0) return multiplyAdd(start, 1);
     const { name, extent } = axes[level];
     type Body = (sums: readonly Value[]) => readonly Value[];
     const loop = (from: Size, to: Size, step: number, initial: readonly Value[], body: Body): readonly Value[] =>
       b.for(c.size(from), c.size(to), step, initial, (k, sums) => c.at(name, k, undefined, () => body(sums)));
-    if (level < axes.length - 1) return loop(0, extent, 1, start, (sums) => sum(level + 1, sums));
+    if (level < axes.length - 1) return loop(0, extent, 1, start, (sums) => sum(level + 1, sums, sharersLog));
 
-    const isShort =
+    const isWhole =
       typeof extent === "number" &&
       extent <= MAX_TAPS &&
       (slidingTaps(contraction) > 0 || extent === 2 || !b.target.loadsFirst) &&
@@ -114,10 +113,10 @@ export function lowerTile(
       tile.isMain && !b.target.loadsFirst
         ? Math.min(MAX_UNROLL, 2 ** Math.ceil(Math.log2(UNROLLED_PRODUCTS / start.length)))
         : 1;
-    const steps = Math.max(1, isShort ? extent : unroll);
+    const steps = Math.max(1, isWhole ? extent : unroll);
     const end = sz.mul(sz.floorDiv(extent, steps), steps);
     const bulk = loop(0, end, steps, start, (sums) => {
-      if (tile.isMain) prefetchFactors(c, contraction, factors, tile, steps);
+      if (tile.isMain) prefetchFactors(c, contraction, factors, { ...tile, sharersLog }, steps);
       return multiplyAdd(sums, steps);
     });
     return sz.same(end, extent) ? bulk : loop(end, extent, 1, bulk, (sums) => multiplyAdd(sums, 1));
@@ -129,7 +128,11 @@ export function lowerTile(
     [COLUMN, tile.column],
   ];
   if (rows) positions.push([rows.name, tile.row]);
-  const sums = c.atAll(positions, () => sum(0, Array(tile.rows * tile.vectors).fill(b.constant(type, 0, true))));
+  const zeros: Value[] = Array(tile.rows * tile.vectors).fill(b.constant(type, 0, true));
+  const sumAll = (sharersLog: number | undefined) => (): readonly Value[] =>
+    c.atAll(positions, () => sum(0, zeros, sharersLog));
+  const usual = sumAll(tile.sharersLog);
+  const sums = tile.isMain && tile.isShort ? b.if(tile.isShort, sumAll(1), usual) : usual();
   for (const [at, total] of sums.entries()) {
     const offset = 4 * (Math.floor(at / tile.vectors) * tile.width + (at % tile.vectors) * b.target.lanes);
     b.store(type, { base: destination, offset }, total);
