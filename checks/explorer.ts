@@ -70,7 +70,7 @@ async function exploreSampler(page: Page): Promise<void> {
 
   await tab(page, "Kernels");
   await press(page, "sqrt");
-  await shows(details(page), "of the run");
+  await shows(details(page), "% of all");
   await tab(page, "Memory");
   await page.getByRole("slider").press("Home");
   await shows(page, /While #1 contract_erf runs/);
@@ -105,7 +105,14 @@ async function play(page: Page): Promise<void> {
   const outputs = page.getByRole("region", { name: "Outputs" });
   const finished = (): Promise<void> => page.locator(".compiler:not(.stale) .explorer").waitFor({ timeout: 120_000 });
   const pixel = (x: number, y: number): Promise<number[]> =>
-    page.evaluate(`[...document.querySelector("canvas").getContext("2d").getImageData(${x}, ${y}, 1, 1).data]`);
+    page.locator("canvas").evaluate(
+      (canvas: HTMLCanvasElement, [left, top]) => {
+        const copy = new OffscreenCanvas(1, 1).getContext("2d") as OffscreenCanvasRenderingContext2D;
+        copy.drawImage(canvas, -left, -top);
+        return [...copy.getImageData(0, 0, 1, 1).data];
+      },
+      [x, y],
+    );
   const editor = page.getByRole("textbox", { name: "The program" });
   const write = async (text: string): Promise<void> => {
     await editor.fill(text);

@@ -13,7 +13,7 @@ import { useSession } from "./session.ts";
 /** The text of each file in programs/, by its title. The build defines it. */
 declare const EXAMPLES: Readonly<Record<string, string>>;
 
-const MODEL = "ONNX model";
+const MODEL = "Model";
 const PAGES = [...Object.keys(EXAMPLES), MODEL];
 const PHASES = { idle: "", running: "Running…", measuring: "Timing the kernels…" };
 

@@ -6,14 +6,14 @@ const [WIDTH, HEIGHT, TRIPS] = [540, 360, 96];
 
 export const inputs = {
   centre: tk.tensor([-0.65, 0]),
-  span: tk.tensor(3.4),
+  span: tk.tensor(3.6),
 };
 
 export default ({ centre, span }: typeof inputs) => {
-  const along = (count: number) => tk.arange(count).sub(count / 2);
   const step = span.div(WIDTH);
-  const re = along(WIDTH).mul(step).add(centre.slice(0));
-  const im = along(HEIGHT).mul(step).add(centre.slice(1)).expandDims(1);
+  const along = (n: number) => step.mul(tk.arange(n).sub(n / 2));
+  const re = along(WIDTH).add(centre.slice(0));
+  const im = along(HEIGHT).add(centre.slice(1)).expandDims(1);
 
   const zero = tk.zeros([HEIGHT, WIDTH]);
   const { state } = tk.loop({
@@ -34,6 +34,6 @@ export default ({ centre, span }: typeof inputs) => {
   const flown = state.x.square().add(state.y.square());
   const trips = state.count.sub(flown.log2().log2()).add(3);
   const heat = tk.where(flown.less(256), 0, trips.div(40)).expandDims(2);
-  const colour = heat.mul([4, 1.7, 0.7]).pow([1.3, 1.6, 0.9]).tanh();
+  const colour = heat.mul([5, 1.5, 0.7]).sub([0.15, 0.12, -0.06]).tanh();
   return { picture: colour.mul(255).astype("uint8") };
 };

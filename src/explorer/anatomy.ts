@@ -1,16 +1,18 @@
 /** A plan laid open, as plain data: what each step computes, where its operands come from, and the arena over time. */
 
 import { present } from "../error.ts";
+import type { TensorData } from "../graph/data.ts";
 import { type Node, uniformValue, type Value } from "../graph/graph.ts";
 import { attributesOf, nameOfOp } from "../graph/print.ts";
 import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import { type ExprKind, expressionsOf, type Kernel } from "../kernel/kernel.ts";
+import { type ExprKind, expressionsOf, type Kernel, loadsUnder, rootsOf } from "../kernel/kernel.ts";
 import { nameKernel } from "../kernel/print.ts";
 import type { Blueprint } from "../runtime/device.ts";
 import { bytesIn, findLifetimes, layOutArena } from "../schedule/arena.ts";
 import { ROLES } from "../schedule/indexing.ts";
 import { allSteps, buffersOf, type Launch, type Origin, type PlanBuffer, type Step } from "../schedule/plan.ts";
+import { partsOf } from "../schedule/scatters.ts";
 import { type Work, workOf } from "./work.ts";
 
 export interface Anatomy {
@@ -81,8 +83,7 @@ export interface ArenaBlock {
 export interface Names {
   readonly inputs: readonly { readonly name: string; readonly type: string }[];
   readonly outputs: readonly string[];
-  /** By the identity of their bytes. */
-  readonly weights: ReadonlyMap<Uint8Array, string>;
+  weight(data: TensorData): string | undefined;
 }
 
 export function dissect({ plan, list }: Blueprint, bindings: Bindings, names: Names): Anatomy {
@@ -205,29 +206,26 @@ class Dissection {
   }
 
   private launch(launch: Launch, parent: number | undefined): number {
-    const { kernel, buffers, symbols, key, origin } = launch;
+    const { kernel, symbols, key, origins } = launch;
     const name = nameKernel(kernel);
     if (!this.listingOfKey.has(key)) {
       const numbered = `${name}_${this.listings.length}`;
       this.listingOfKey.set(key, this.listings.length);
       this.listings.push({ ast: `kernel ${numbered}${key}`, ...this.list(launch, numbered) });
     }
-    const [target] = buffers;
-    const loadsTarget = expressionsOf(kernel).some(
-      (expr) => expr.kind === "load" && expr.buffer === kernel.store.buffer,
-    );
-    const updates = loadsTarget || kernel.store.position !== undefined;
+    const { written, read } = partsOf(launch);
+    const updates = updatesInPlace(launch);
     const id = this.parts.length;
     this.parts.push({
       kind: "kernel",
       name,
       parent,
-      sources: this.sourcesOf([...buffers.slice(updates ? 0 : 1), ...symbols]),
+      sources: this.sourcesOf([...(updates ? written : []), ...read, ...symbols]),
       launch: this.launches++,
       listing: present(this.listingOfKey.get(key), "listing"),
       family: familyOf(kernel),
       shape: [...kernel.axes, ...(kernel.contraction?.axes ?? [])].map(({ extent }) => sz.keyOf(this.resolve(extent))),
-      nodes: origin ? this.nodesOf(origin) : [],
+      nodes: this.nodesOf(origins),
       ...workOf(kernel, (size) => {
         const resolved = this.resolve(size);
         return typeof resolved === "number" ? resolved : undefined;
@@ -235,8 +233,10 @@ class Dissection {
     });
     // A size from data reaches every later kernel. Only its first use is shown, since the rest follow from that.
     for (const symbol of symbols) this.writers.delete(symbol);
-    if (updates) this.writers.delete(target);
-    this.write(target, id);
+    for (const buffer of written) {
+      if (updates) this.writers.delete(buffer);
+      this.write(buffer, id);
+    }
     return id;
   }
 
@@ -249,15 +249,16 @@ class Dissection {
     return [...new Set(channels.flatMap((channel) => this.writers.get(channel) ?? []))];
   }
 
-  /** Walks from the kernel's result back to what it loads. */
-  private nodesOf({ value: result, loaded }: Origin): FusedNode[] {
+  /** Walks from the kernel's results back to what it loads. */
+  private nodesOf(origins: readonly Origin[]): FusedNode[] {
+    const loaded = new Map(origins.flatMap((origin) => [...origin.loaded]));
     const nodes: FusedNode[] = [];
     const positions = new Map<Value, number>();
     const describe = (value: Value): Omit<FusedNode, "type"> => {
       const { node } = value;
-      const [literal, storage] = [uniformValue(value), loaded.get(value)?.storage];
+      const storage = loaded.get(value)?.storage;
       const leaf = (role: FusedNode["role"], name: string) => ({ role, name, detail: "", sources: [] });
-      if (literal !== undefined) return leaf("literal", String(literal));
+
       if (storage?.kind === "input") return leaf("load", this.names.inputs[storage.position].name);
       if (storage?.kind === "constant" || storage?.kind === "derived") return leaf("weight", this.nameWeight(value));
       if (storage) return leaf("load", node ? `from ${nameOfOp(node.op)}` : "from the loop");
@@ -272,10 +273,14 @@ class Dissection {
       };
     };
     const visit = (value: Value): number => {
+      // Each use of a literal has its own, since a shared one would draw wires across the kernel.
+      const literal = uniformValue(value);
+      if (literal !== undefined)
+        return nodes.push({ role: "literal", name: String(literal), type: value.dtype, detail: "", sources: [] }) - 1;
       if (!positions.has(value)) positions.set(value, nodes.push({ ...describe(value), type: this.typeOf(value) }) - 1);
       return positions.get(value) as number;
     };
-    visit(result);
+    for (const { value } of origins) visit(value);
     return nodes;
   }
 
@@ -283,7 +288,7 @@ class Dissection {
   private nameWeight(weight: Value): string {
     const values = new Set([weight]);
     for (const { node } of values) {
-      const name = node?.op.kind === "constant" ? this.names.weights.get(node.op.data.bytes) : undefined;
+      const name = node?.op.kind === "constant" ? this.names.weight(node.op.data) : undefined;
       if (name !== undefined) return name;
       for (const input of node?.inputs ?? []) values.add(input);
     }
@@ -293,6 +298,13 @@ class Dissection {
   private resolve(size: Size): Size {
     return sz.substitute(size, ({ key }) => this.bindings.get(key));
   }
+}
+
+/** A scatter, a running total and the border of a pad carry on from what their buffer holds. */
+function updatesInPlace({ kernel, origins }: Launch): boolean {
+  const isBorder = origins.some(({ value, loaded }) => value.node?.op.kind === "pad" && !loaded.has(value));
+  const loadsResult = loadsUnder(rootsOf(kernel)).some(({ buffer }) => buffer === kernel.store.buffer);
+  return isBorder || loadsResult || kernel.store.position !== undefined;
 }
 
 function familyOf(kernel: Kernel): KernelPart["family"] {

@@ -2,6 +2,7 @@
 
 import { formatDeclared } from "../formats/source-text.ts";
 import type { TensorData } from "../graph/data.ts";
+import { reclaimableOf } from "../graph/reclaimable.ts";
 import { allGraphs } from "../graph/source.ts";
 import type { Runner } from "../program/runner.ts";
 import type { KernelTime } from "../runtime/device.ts";
@@ -38,10 +39,11 @@ export async function explore(
   const [executable, { bindings }] = compiled.prepare(args, { threads });
   const inputs = graph.inputs.map(({ name }, i) => ({ name, type: formatDeclared(args[i]) }));
   const constants = allGraphs(graph).flatMap((each) => [...each.constants]);
+  const weights = new Map(constants.map(([name, data]) => [memoryOf(data), name]));
   const anatomy = dissect(executable.blueprint(), bindings, {
     inputs,
     outputs: graph.outputs.map(({ name }) => name),
-    weights: new Map(constants.map(([name, { bytes }]) => [bytes, name])),
+    weight: (data) => weights.get(memoryOf(data)),
   });
 
   const times = await timeKernels(runner, args);
@@ -54,6 +56,9 @@ export async function explore(
   const { name, description } = compiled.device;
   return { title, device: { name, description, threads }, inputs, anatomy, limits, timings };
 }
+
+/** The same for a weight in any shape. To read the bytes of one that a device has taken would bring them back. */
+const memoryOf = (data: TensorData): object => reclaimableOf(data) ?? data.bytes;
 
 /** The mean of the faster half of the runs. A median would be 0 for any kernel that is shorter than a browser's tick. */
 async function timeKernels(runner: Runner, args: readonly TensorData[]): Promise<KernelTime[]> {

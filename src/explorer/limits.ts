@@ -27,8 +27,8 @@ interface Probe {
 
 /** From what a second-level cache holds to what few last-level caches do. */
 const FOOTPRINTS = [5e5, 4e6, 64e6];
-/** A probe repeats until it has done this much, so that a browser's coarse clock can time it. */
-const [PROBED_BYTES, PROBED_OPERATIONS] = [32e6, 2e8];
+/** Rounds are short, so that some escape the system's other work, but long enough for a browser's coarse clock. */
+const [ROUND_BYTES, ROUND_OPERATIONS, ROUND_MS] = [32e6, 5e7, 1];
 /** The fastest round counts, since noise only ever slows one. An engine optimises Wasm during the first few. */
 const [LEAST_ROUNDS, PROBING_MS] = [3, 100];
 
@@ -42,8 +42,10 @@ const PRODUCT: Probe = {
 
 /** A GPU does so in a chain of multiply-adds, since it has other elements to turn to while each one waits. */
 const LINKS = 128;
-const CHAIN: Probe = {
-  shape: [2 ** 18],
+/** It takes the first of these that keeps it busy for a round. */
+const CHAIN_ELEMENTS = [2 ** 17, 2 ** 20, 2 ** 23];
+const chain = (elements: number): Probe => ({
+  shape: [elements],
   amount: 2 * LINKS,
   step(g, x) {
     const term = g.full("float32", x.shape, 0.2);
@@ -51,7 +53,7 @@ const CHAIN: Probe = {
     for (let i = 0; i < LINKS; i++) link = g.binary("add", g.binary("mul", link, x), term);
     return link;
   },
-};
+});
 
 const stream = (footprint: number): Probe => ({ shape: [footprint / 8], amount: 8, step: (g, x) => g.unary("neg", x) });
 
@@ -77,9 +79,14 @@ export async function measureLimits(device: Device, threads: number): Promise<Li
     }
   }
 
-  const operationsPerMs = Math.max(await rateOf(PRODUCT, PROBED_OPERATIONS), await rateOf(CHAIN, PROBED_OPERATIONS));
+  let operationsPerMs = await rateOf(PRODUCT, ROUND_OPERATIONS);
+  for (const elements of CHAIN_ELEMENTS) {
+    const rate = await rateOf(chain(elements), 1);
+    operationsPerMs = Math.max(operationsPerMs, rate);
+    if (rate > 0 && rate * ROUND_MS <= 2 * LINKS * elements) break;
+  }
   const rates: number[] = [];
-  for (const footprint of FOOTPRINTS) rates.push(await rateOf(stream(footprint), PROBED_BYTES));
+  for (const footprint of FOOTPRINTS) rates.push(await rateOf(stream(footprint), ROUND_BYTES));
   const bandwidths = FOOTPRINTS.map((footprint, i) => ({ footprint, bytesPerMs: Math.max(...rates.slice(i)) }));
   return { operationsPerMs, bandwidths };
 }

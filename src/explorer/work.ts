@@ -50,20 +50,27 @@ export function workOf(kernel: Kernel, known: (size: Size) => number | undefined
   const points = (names: Iterable<string>): number =>
     [...new Set([...names].flatMap(expand))].reduce((count, name) => count * (known(extents.get(name) ?? 1) ?? 0), 1);
 
-  const touched = new Map<Buffer, number>([[store.buffer, points(sz.namesOf(store.offset))]]);
-  const grouped = new Set(loadsUnder(contraction?.operands ?? []));
+  const expressions = expressionsOf(kernel);
   let operations = contraction ? 2 * points([...factors, ...summed]) : 0;
-  if (store.combine) operations += points(axes.map(({ name }) => name));
-  for (const expr of expressionsOf(kernel)) {
-    const count = points([...freeIn(expr), ...boundBy(expr)]);
-    operations += count * (OPERATIONS[expr.kind] ?? 0);
-    if (expr.kind !== "load") continue;
-    const elements = isFitted(contraction) && grouped.has(expr) ? count * contraction.group : count;
-    touched.set(expr.buffer, Math.max(elements, touched.get(expr.buffer) ?? 0));
+  const stores = [store, ...(store.companions ?? []).map((companion) => ({ ...store, ...companion }))];
+  operations += stores.filter(({ combine }) => combine).length * points(axes.map(({ name }) => name));
+  for (const expr of expressions)
+    operations += points([...freeIn(expr), ...boundBy(expr)]) * (OPERATIONS[expr.kind] ?? 0);
+
+  // Accesses that start at one element are taken to be of the same elements, as a row's are in each pass of a softmax.
+  const touched = new Map<Buffer, Map<number, number>>();
+  const touch = ({ buffer, offset }: { buffer: Buffer; offset: Size }, group: number): void => {
+    const [runs, start] = [touched.get(buffer) ?? new Map<number, number>(), sz.constantOf(offset)];
+    touched.set(buffer, runs.set(start, Math.max(group * points(sz.namesOf(offset)), runs.get(start) ?? 0)));
+  };
+  for (const access of [...stores, ...expressions.filter((expr) => expr.kind === "load")]) touch(access, 1);
+  if (isFitted(contraction)) for (const load of loadsUnder(contraction.operands)) touch(load, contraction.group);
+
+  let bytes = 0;
+  for (const [{ dtype, length }, runs] of touched) {
+    // Overlapping windows meet each element many times.
+    const elements = [...runs.values()].reduce((sum, count) => sum + count);
+    bytes += bytesOf(dtype) * Math.min(elements, known(length) ?? Infinity);
   }
-  // Overlapping windows meet each element many times.
-  const bytes = [...touched].map(
-    ([{ dtype, length }, elements]) => bytesOf(dtype) * Math.min(elements, known(length) ?? Infinity),
-  );
-  return { operations, bytes: bytes.reduce((sum, each) => sum + each) };
+  return { operations, bytes };
 }

@@ -38,8 +38,8 @@ export interface Launch extends Signature {
   readonly buffers: readonly PlanBuffer[];
   /** Equal for launches that can share code. */
   readonly key: string;
-  /** Undefined for a launch that only prepares memory for another. Nothing but the explorer reads it. */
-  readonly origin: Origin | undefined;
+  /** One for each buffer that it writes, or none if it only prepares memory for another launch. For the explorer. */
+  readonly origins: readonly Origin[];
 }
 
 /** The part of the graph that a launch computes: all that lies between a value and those that are loaded for it. */

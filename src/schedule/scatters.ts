@@ -40,7 +40,7 @@ function findPartner(steps: readonly Step[], later: Launch): number {
 }
 
 /** A scatter's own buffer comes first, and those of its companions last. */
-function partsOf({ kernel, buffers }: Launch): Record<"written" | "read", Launch["buffers"]> {
+export function partsOf({ kernel, buffers }: Launch): Record<"written" | "read", Launch["buffers"]> {
   const end = buffers.length - (kernel.store.companions?.length ?? 0);
   return { written: [buffers[0], ...buffers.slice(end)], read: buffers.slice(1, end) };
 }
@@ -64,5 +64,6 @@ function join(earlier: Launch, later: Launch): Launch {
   // The kernel's buffers only stand for those of the launch, and the two may have had the same stand-in.
   const companions = [...(store.companions ?? []), { buffer: { ...buffer }, combine }];
   const kernel: Kernel = { ...earlier.kernel, store: { ...store, companions } };
-  return { ...earlier, kernel, key: callOf(kernel).key, buffers: [...earlier.buffers, later.buffers[0]] };
+  const origins = [...earlier.origins, ...later.origins];
+  return { ...earlier, kernel, key: callOf(kernel).key, buffers: [...earlier.buffers, later.buffers[0]], origins };
 }

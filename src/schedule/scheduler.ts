@@ -161,14 +161,15 @@ export class Scheduler implements Settled {
   }
 
   append({ kernel, buffers, symbols, key }: KernelCall): void {
-    const launch: Launch = { kind: "launch", kernel, buffers, symbols, key, origin: this.origins.get(buffers[0]) };
+    const origin = this.origins.get(buffers[0]);
+    const launch: Launch = { kind: "launch", kernel, buffers, symbols, key, origins: origin ? [origin] : [] };
     const { storage } = buffers[0];
     if (storage.kind === "derived") storage.launches.push(launch);
     else this.emit(launch);
   }
 }
 
-export type KernelCall = Omit<Launch, "kind" | "origin">;
+export type KernelCall = Omit<Launch, "kind" | "origins">;
 
 export function callOf(kernel: Kernel): KernelCall {
   const signature = signatureOf(kernel);

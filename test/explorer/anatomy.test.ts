@@ -14,7 +14,7 @@ import { dataOf } from "../../src/tensor/tensor.ts";
 import { traceSource } from "../../src/tensor/trace.ts";
 import { sourceOf } from "../runtime/fuzz/check.ts";
 import { generate } from "../runtime/fuzz/generate.ts";
-import { HOSTILE, sampler } from "./models.ts";
+import { HOSTILE, sampler, tower } from "./models.ts";
 
 const wasm = openDevice("wasm");
 
@@ -24,7 +24,7 @@ function anatomyOf(source, inputs) {
   const names = {
     inputs: inputs.map((_, i) => ({ name: `in${i}`, type: "" })),
     outputs: executable.blueprint().plan.outputs.map((_, i) => `out${i}`),
-    weights: new Map(),
+    weight: () => undefined,
   };
   const anatomy = dissect({ ...executable.blueprint(), list: () => ({ ssa: "", code: "" }) }, bindings, names);
   const explanation = executable.explain(bindings);
@@ -37,11 +37,15 @@ function partsOf(f, tensors) {
   return anatomyOf(new Runner(traceSource(f, tensors), wasm, 1).source, inputs).parts;
 }
 
-test("a model's parts have their names, nests, sources, nodes, trips and floors", async () => {
-  const runner = new Runner(parseOnnx(sampler()), wasm, 1);
+async function exploreModel(model, shape) {
+  const runner = new Runner(parseOnnx(model), wasm, 1);
   const limits = { operationsPerMs: 1000, bandwidths: [{ footprint: 1, bytesPerMs: 1000 }] };
-  const exploration = await explore("", runner, [sampleTensor("float32", [24, 32])], async () => limits);
-  runner.dispose();
+  const args = runner.graph.inputs.map(() => sampleTensor("float32", shape));
+  return explore("", runner, args, async () => limits).finally(() => runner.dispose());
+}
+
+test("a model's parts have their names, nests, sources, nodes, trips and floors", async () => {
+  const exploration = await exploreModel(sampler(), [24, 32]);
   const survey = new Survey(JSON.parse(JSON.stringify(exploration)));
   const named = (name) => survey.parts.findIndex((part) => part.name === name);
   const sourcesOf = (name) => survey.parts[named(name)].sources.map((id) => survey.parts[id].name);
@@ -84,6 +88,12 @@ test("a convolution reads each element once, however many windows meet it", () =
   expect(kernel).toMatchObject({ operations: 2 * 16 * 5, bytes: 4 * (20 + 5 + 16) });
 });
 
+test("two rows of one tensor both count, and the passes over one row do not", () => {
+  const bytesOf = (f) => partsOf(({ x }) => ({ y: f(x) }), { x: tk.ones([4, 100]) })[1].bytes;
+  expect(bytesOf((x) => x.slice(0).add(x.slice(2)))).toBe(3 * 400);
+  expect(bytesOf((x) => x.slice([1, 3]).softmax())).toBe(4 * 400);
+});
+
 test("updates in place make a chain, and the parts of a concatenation do not", () => {
   const inputs = { x: tk.ones([8]), at: tk.tensor([1, 2], { dtype: "int32" }) };
   const parts = partsOf(({ x, at }) => {
@@ -101,9 +111,31 @@ test("updates in place make a chain, and the parts of a concatenation do not", (
   ]);
 });
 
+test("scatters that share a launch both show in it, and both results come from it", () => {
+  const inputs = { x: tk.ones([8]), at: tk.tensor([1, 2], { dtype: "int32" }), updates: tk.ones([2]) };
+  const parts = partsOf(
+    ({ x, at, updates }) => ({ a: x.scatterAdd(0, at, updates), b: x.scatterMax(0, at, updates) }),
+    inputs,
+  );
+  const joined = parts.findIndex(({ name }) => name === "scatter");
+  expect(parts[joined].nodes.filter(({ role }) => role === "operation").map(({ name }) => name)).toEqual([
+    "scatter.add",
+    "scatter.max",
+  ]);
+  expect(parts.slice(-2).map(({ sources }) => sources)).toEqual([[joined], [joined]]);
+});
+
+test("layers that share their code keep their own weights' names", async () => {
+  const { anatomy } = await exploreModel(tower(3), [16, 16]);
+  const names = anatomy.parts.flatMap(({ nodes = [] }) =>
+    nodes.filter(({ role }) => role === "weight").map(({ name }) => name),
+  );
+  expect(names).toEqual([0, 0, 1, 1, 2, 2].map((layer) => `layer.${layer}.weight`));
+});
+
 test("random graphs agree with explain, and can be drawn with no box over another", () => {
   const kinds = new Set();
-  for (let seed = 0; seed < 10; seed++) {
+  for (let seed = 0; seed < 6 || (seed < 60 && !kinds.has("branch")); seed++) {
     const { graph, calls } = generate(seed, 60);
     const { explanation, ...anatomy } = anatomyOf(sourceOf(graph), calls[0].inputs);
     const { parts, blocks, arenaBytes } = anatomy;

@@ -16,7 +16,7 @@ export function sampler(): Uint8Array {
     outputs: ["still", "next"],
     nodes: [node("Identity", ["going"], "still"), node("Tanh", ["h"], "next")],
   };
-  const arm = (operator) => ({ outputs: [operator], nodes: [node(operator, ["looped"], operator)] });
+  const arm = (operator: string) => ({ outputs: [operator], nodes: [node(operator, ["looped"], operator)] });
   return writeModel({
     inputs: { [HOSTILE.input]: ["float32", ["n", 32]] },
     outputs: [HOSTILE.output],
@@ -39,7 +39,7 @@ export function sampler(): Uint8Array {
 
 /** Residual layers of five nodes, each of which also takes a mask from the very top. */
 export function tower(layers: number): Uint8Array {
-  const layer = (i) => [
+  const layer = (i: number) => [
     node("MatMul", [`x${i}`, `layer.${i}.weight`], `product${i}`),
     node("Add", [`product${i}`, "mask"], `masked${i}`),
     node("Softmax", [`masked${i}`], `shares${i}`),

@@ -7,7 +7,7 @@ import { type Extent, overlap, type Point, type Rectangle } from "./arrange.ts";
 const SCALES: [number, number] = [0.005, 2.5];
 const MARGIN = 24;
 /** The scales down to which captions can be read at all, and with ease. */
-const [LEGIBLE, COMFORTABLE] = [0.6, 0.75];
+const [LEGIBLE, COMFORTABLE] = [0.55, 0.75];
 /** A mouse wheel's notch is about this many pixels, and a line of text about this high. */
 const [NOTCH, LINE] = [100, 16];
 
@@ -57,9 +57,10 @@ export class Camera {
     this.scene = scene;
     const { clientWidth } = this.element;
     const [whole, across] = [this.fittingScale(), (clientWidth - 2 * MARGIN) / scene.width];
-    const k = Math.min(1, whole >= COMFORTABLE ? whole : Math.max(across, COMFORTABLE));
-    const middle = across >= COMFORTABLE || !first ? scene.width / 2 : first.x + first.width / 2;
-    this.moveTo(k, clientWidth / 2 - k * middle, MARGIN);
+    const k = Math.min(1, whole >= LEGIBLE ? whole : Math.max(across, COMFORTABLE));
+    const half = (clientWidth / 2 - MARGIN) / k;
+    const wanted = Math.max(half, Math.min(scene.width - half, first ? first.x + first.width / 2 : 0));
+    this.moveTo(k, clientWidth / 2 - k * (k <= across ? scene.width / 2 : wanted), MARGIN);
   }
 
   fit(): void {
@@ -67,24 +68,21 @@ export class Camera {
     this.centre({ x: width / 2, y: height / 2 }, Math.max(SCALES[0], Math.min(1, this.fittingScale())));
   }
 
-  /** Brings a rectangle into sight: by the least move if some of it shows already. Of a tall one, it shows the top. */
+  /** Brings a rectangle into sight: by the least move if some of it shows already. Of a large one, its caption shows. */
   reveal(target: Rectangle): void {
-    const { x, y, width, height } = target;
-    const { view } = this;
     const { k } = zoomTransform(this.element);
-    if (overlap(target, view) && k >= LEGIBLE) {
-      const shift = (start: number, length: number, screen: number): number =>
-        Math.max(MARGIN - k * start, Math.min(0, k * (screen - start - length) - 2 * MARGIN));
-      const across =
-        k * (view.width - width) > 3 * MARGIN
-          ? shift(x - view.x, width, view.width)
-          : k * (view.x - x + (view.width - width) / 2);
-      this.pan({ x: across, y: shift(y - view.y, height, view.height) });
-      return;
-    }
-    const scale = k >= LEGIBLE ? k : 1;
-    const shown = Math.min(height, (this.element.clientHeight - 2 * MARGIN) / scale);
-    this.centre({ x: x + width / 2, y: y + shown / 2 }, scale);
+    const fitting = (this.element.clientWidth - 3 * MARGIN) / target.width;
+    const scale = Math.max(LEGIBLE, Math.min(k >= LEGIBLE ? k : 1, fitting));
+    if (scale !== k || !overlap(target, this.view))
+      this.centre({ x: target.x + target.width / 2, y: target.y + target.height / 2 }, scale);
+
+    const { view } = this;
+    const shift = (start: number, length: number, screen: number): number =>
+      Math.max(MARGIN - scale * start, Math.min(0, scale * (screen - start - length) - 2 * MARGIN));
+    this.pan({
+      x: shift(target.x - view.x, target.width, view.width),
+      y: shift(target.y - view.y, target.height, view.height),
+    });
   }
 
   /** In pixels of the screen. */
@@ -113,7 +111,7 @@ export class Camera {
   /** Some of the scene always stays on the screen. */
   private withinSight({ k, x, y }: ZoomTransform): ZoomTransform {
     const clamp = (offset: number, length: number, screen: number): number =>
-      Math.max(3 * MARGIN - k * length, Math.min(screen - 3 * MARGIN, offset));
+      Math.max(3 * MARGIN - k * length, Math.min(Math.max(MARGIN, screen - 3 * MARGIN), offset));
     const { clientWidth, clientHeight } = this.element;
     return zoomIdentity
       .translate(clamp(x, this.scene.width, clientWidth), clamp(y, this.scene.height, clientHeight))

@@ -85,7 +85,7 @@ function Search({ query, matches, current, search, select }: SearchProps): JSX.E
         ref={input}
         type="search"
         aria-label="Search"
-        placeholder="Find an operation, a weight or a shape"
+        placeholder="Find an operation or a weight"
         spellcheck={false}
         value={query}
         onInput={({ currentTarget }) => search(currentTarget.value)}

@@ -31,7 +31,12 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
   useLayoutEffect(() => {
     const element = svg.current as SVGSVGElement;
     camera.current = new Camera(element, setTransform);
-    const observer = new ResizeObserver(() => camera.current?.pan({ x: 0, y: 0 }));
+    let width = element.clientWidth;
+    // What is in the middle stays there.
+    const observer = new ResizeObserver(() => {
+      camera.current?.pan({ x: (element.clientWidth - width) / 2, y: 0 });
+      width = element.clientWidth;
+    });
     observer.observe(element);
     return () => observer.disconnect();
   }, []);

@@ -108,11 +108,11 @@ function Speed({ kernel, totalMs }: { readonly kernel: TimedKernel; readonly tot
   return (
     <div class="speed">
       <dl class="figures">
-        <Figure label={count === 1 ? `${formatShare(ms, totalMs)} of the run` : `in ${counted(count, "trip")}`}>
+        <Figure label={count === 1 ? `${formatShare(ms, totalMs)} of all` : `in ${counted(count, "trip")}`}>
           {formatTime(ms)}
         </Figure>
         {floor.ms > 0 && <Figure label={`${floor.bound} floor`}>{formatTime(floor.ms)}</Figure>}
-        {floor.ms > 0 && ms > 0 && <Figure label={`${formatShare(floor.ms, ms)} of the limit`}>{rate}</Figure>}
+        {floor.ms > 0 && ms > 0 && <Figure label={`${formatShare(floor.ms, ms)} of best`}>{rate}</Figure>}
       </dl>
       <Gauge timing={kernel} fullMs={ms} />
     </div>

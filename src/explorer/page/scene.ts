@@ -47,7 +47,7 @@ const CELL_HEIGHT = 34;
 /** The result draws the scene for any set of open parts, and remembers what it can between calls. */
 export function director(survey: Survey): (open: ReadonlySet<number>) => Scene {
   const { parts } = survey;
-  const [arrangeParts, arrangeNodes] = [arranger({ across: 28, down: 30 }), arranger({ across: 12, down: 20 })];
+  const [arrangeParts, arrangeNodes] = [arranger({ across: 20, down: 30 }), arranger({ across: 12, down: 20 })];
   const { members, sources } = nest(survey);
   const captions = parts.map((_, id) => captionOf(survey, id));
 

@@ -42,7 +42,7 @@ export function Summary({ survey, selection, found, select }: ViewProps): JSX.El
       <dl class="figures">
         <Figure label="in kernels">{formatTime(totalMs)}</Figure>
         <Figure label="at their floors">{formatTime(sum(kernels, ({ floor }) => floor.ms))}</Figure>
-        <Figure label={`${kernels.length === 1 ? "kernel" : "kernels"}, from ${formatCount(nodeCount)} nodes`}>
+        <Figure label={`${kernels.length === 1 ? "kernel" : "kernels"} of ${formatCount(nodeCount)} nodes`}>
           {formatCount(kernels.length)}
         </Figure>
 
