@@ -3,7 +3,6 @@
 import { quantile } from "../src/cli/measuring.ts";
 import { relativeError } from "./agreement.ts";
 import type { Laboratory, Runtime } from "./laboratory.ts";
-import type { Measurement } from "./measure.ts";
 import { measureFmaPeak } from "./peak.ts";
 import type { Job } from "./timing.ts";
 import type { Workload } from "./workloads.ts";
@@ -42,14 +41,43 @@ export interface Row {
 const USUAL_TOLERANCE = 1e-4;
 /** V8 optimises Wasm in the background, and takes seconds over it. */
 const WARM_UP_MS = { native: 1000, wasm: 3000 } as const;
-const MEASURING_MS = 1500;
+const MEASURING_MS = 1000;
 const QUICK_SCALE = 1 / 3;
+
+export type Round = Required<Omit<Side, "failure">>;
+
+/** Times a workload in one process. It fails if the answer is ours and wrong. */
+export type Measure = (runtime: Runtime, job: Pick<Job, "provider" | "threads" | "repeat">) => Promise<Round>;
+
+/** Makes a workload's model and inputs, and finds the right answers. */
+export async function prepare(
+  laboratory: Pick<Laboratory, "store" | "measure">,
+  workload: Pick<Workload, "name" | "model" | "calls" | "tolerance">,
+): Promise<Measure> {
+  const { name, tolerance = USUAL_TOLERANCE } = workload;
+  const model = await workload.model();
+  const task = {
+    model: typeof model === "string" ? model : await laboratory.store(name, model),
+    calls: await workload.calls(),
+  };
+  // On one thread, since on more its ScatterND loses updates to repeated indices.
+  const expected = await laboratory.measure("onnxruntime-node", { ...task, provider: "cpu", threads: 1 });
+  return async (runtime, job) => {
+    const { ms, peakBytes, outputs } = await laboratory.measure(runtime, { ...task, ...job });
+    const error = Math.max(...outputs.map((actual, i) => relativeError(actual, expected.outputs[i])));
+    // A peer's own error is recorded, and does not excuse us from the comparison.
+    if (runtime === "tensorkiln" && !(error < tolerance)) {
+      throw new Error(`wrong answer: the relative error is ${error.toPrecision(2)}, and ${tolerance} is allowed`);
+    }
+    return { ms, peakBytes, relativeError: error };
+  };
+}
 
 /** One runtime on one device, and what it has measured so far. */
 interface Contestant {
   readonly runtime: Runtime;
   readonly device: DeviceName;
-  readonly rounds: { ms: number; peakBytes: number; relativeError: number }[];
+  readonly rounds: Round[];
   failure?: string;
 }
 
@@ -58,7 +86,7 @@ export async function compare(
   workload: Workload,
   method: Method,
 ): Promise<Row[]> {
-  const { name, group, flops, tolerance = USUAL_TOLERANCE } = workload;
+  const { name, group, flops, extraRounds = 0 } = workload;
   const devices = method.devices.filter((device) => group !== "peak" || device === "native");
   const identify = (device: DeviceName): Pick<Row, "workload" | "group" | "device"> => ({
     workload: name,
@@ -67,35 +95,23 @@ export async function compare(
   });
   if (devices.length === 0) return [];
 
-  let task: Pick<Job, "model" | "calls">;
-  let expected: Measurement;
+  let measure: Measure;
   try {
-    const model = await workload.model();
-    task = {
-      model: typeof model === "string" ? model : await laboratory.store(name, model),
-      calls: await workload.calls(),
-    };
-    // On one thread, since on more its ScatterND loses updates to repeated indices.
-    expected = await laboratory.measure("onnxruntime-node", { ...task, provider: "cpu", threads: 1 });
+    measure = await prepare(laboratory, workload);
   } catch (error) {
     return devices.map((device) => ({ ...identify(device), ours: { failure: (error as Error).message } }));
   }
 
   const takeTurn = async ({ runtime, device, rounds }: Contestant): Promise<void> => {
     const scale = method.quick ? QUICK_SCALE : 1;
-    const { ms, peakBytes, outputs } = await laboratory.measure(runtime, {
-      ...task,
-      provider: runtime === "onnxruntime-node" ? "cpu" : device,
-      threads: group === "peak" ? 1 : method.threads,
-      repeat:
-        group === "cold" ? undefined : { warmUpMs: WARM_UP_MS[device] * scale, measuringMs: MEASURING_MS * scale },
-    });
-    const error = Math.max(...outputs.map((actual, i) => relativeError(actual, expected.outputs[i])));
-    // A peer's own error is recorded, and does not excuse us from the comparison.
-    if (runtime === "tensorkiln" && !(error < tolerance)) {
-      throw new Error(`wrong answer: the relative error is ${error.toPrecision(2)}, and ${tolerance} is allowed`);
-    }
-    rounds.push({ ms, peakBytes, relativeError: error });
+    const repeat = { warmUpMs: WARM_UP_MS[device] * scale, measuringMs: MEASURING_MS * scale };
+    rounds.push(
+      await measure(runtime, {
+        provider: runtime === "onnxruntime-node" ? "cpu" : device,
+        threads: group === "peak" ? 1 : method.threads,
+        repeat: group === "cold" ? undefined : repeat,
+      }),
+    );
   };
 
   const pairs = devices.map((device) =>
@@ -104,7 +120,7 @@ export async function compare(
     ),
   );
   const peaks: number[] = [];
-  for (let round = 0; round < method.rounds; round++) {
+  for (let round = 0; round < method.rounds + (method.quick ? 0 : extraRounds); round++) {
     for (const contestant of pairs.flat().filter(({ failure }) => failure === undefined)) {
       await takeTurn(contestant).catch((error: Error) => {
         contestant.failure = error.message;
@@ -127,7 +143,7 @@ export async function compare(
   });
 }
 
-function summarise({ rounds, failure }: Contestant): Side {
+export function summarise({ rounds, failure }: Pick<Contestant, "rounds" | "failure">): Side {
   if (failure !== undefined) return { failure };
   const median = (field: "ms" | "peakBytes"): number =>
     quantile(

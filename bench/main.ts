@@ -2,12 +2,16 @@
 
 import { availableParallelism, cpus } from "node:os";
 import { Command, Option } from "commander";
-import { counted } from "../src/formats/quantities.ts";
 import { table } from "../src/cli/report.ts";
+import { counted } from "../src/formats/quantities.ts";
 import { compare, type DeviceName, type Method, PEERS, type Row } from "./compare.ts";
 import { Laboratory } from "./laboratory.ts";
-import { formatProgress, formatResults, geometricMeans } from "./results.ts";
+import { formatFinding, formatProgress, formatResults, geometricMeans, type Results } from "./results.ts";
+import { conduct, type Finding, STUDIES, type Study } from "./scaling.ts";
 import { WORKLOADS, type Workload } from "./workloads.ts";
+
+type Listed = Workload | Study;
+const LISTED: readonly Listed[] = [...WORKLOADS, ...STUDIES];
 
 const command = new Command("npm run bench --")
   .argument("[filters...]", "run only the workloads of these groups, or whose names contain these words")
@@ -19,7 +23,7 @@ const command = new Command("npm run bench --")
   .option("--json", "print JSON")
   .addHelpText(
     "after",
-    `\nWorkloads:\n${table(WORKLOADS.map(({ group, name, description }) => ["", group, name, description]))}`,
+    `\nWorkloads:\n${table(LISTED.map(({ group, name, description }) => ["", group, name, description]))}`,
   )
   .parse();
 
@@ -35,18 +39,18 @@ if (![threads, rounds].every((count) => Number.isInteger(count) && count >= 1)) 
   command.error("error: --threads and --rounds take a whole number of at least 1");
 }
 
-const matches = ({ name, group }: Workload, filter: string): boolean => group === filter || name.includes(filter);
+const matches = ({ name, group }: Listed, filter: string): boolean => group === filter || name.includes(filter);
 const filters = command.args;
-const unknown = filters.find((filter) => !WORKLOADS.some((workload) => matches(workload, filter)));
+const unknown = filters.find((filter) => !LISTED.some((each) => matches(each, filter)));
 if (unknown !== undefined) command.error(`error: no workload matches "${unknown}"; --help lists them`);
-const chosen = WORKLOADS.filter(
-  (workload) => filters.length === 0 || filters.some((filter) => matches(workload, filter)),
-);
+const isChosen = (each: Listed): boolean => filters.length === 0 || filters.some((filter) => matches(each, filter));
+const studies = device === "wasm" ? [] : STUDIES.filter(isChosen);
 
 const rows: Row[] = [];
+const findings: Finding[] = [];
 const laboratory = await Laboratory.open();
 try {
-  for (const workload of chosen) {
+  for (const workload of WORKLOADS.filter(isChosen)) {
     if (workload.missing) {
       console.error(`SKIPPING ${workload.name}: ${workload.missing}`);
       continue;
@@ -56,16 +60,21 @@ try {
       rows.push(row);
     }
   }
+  for (const study of studies) {
+    findings.push(await conduct(laboratory, study, method));
+    console.error(formatFinding(findings[findings.length - 1]));
+  }
 } finally {
   await laboratory.close();
 }
 
 const machine = { processor: cpus()[0].model.trim(), cores: availableParallelism(), node: process.version };
 if (json) {
-  console.log(JSON.stringify({ machine, method, rows, means: geometricMeans(rows) }));
+  console.log(JSON.stringify({ machine, method, rows, means: geometricMeans(rows), findings } satisfies Results));
 } else {
   const how = `${counted(threads, "thread")} each, ${counted(rounds, quick ? "quick round" : "round")}`;
   console.log(`\n${machine.processor}, ${counted(machine.cores, "core")}, Node ${machine.node}; ${how}\n`);
-  console.log(formatResults(rows));
+  console.log(formatResults(rows, findings));
 }
-if (rows.some(({ ours }) => ours.failure !== undefined)) process.exitCode = 1;
+const sides = [...rows.map(({ ours }) => ours), ...findings.flatMap(({ before, after }) => [before, after])];
+if (sides.some(({ failure }) => failure !== undefined)) process.exitCode = 1;

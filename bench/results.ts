@@ -1,8 +1,9 @@
 /** The benchmark's results as tables. */
 
-import { formatBytes, formatMs } from "../src/formats/quantities.ts";
 import { section, table } from "../src/cli/report.ts";
-import { type DeviceName, PEERS, type Row, type Side } from "./compare.ts";
+import { formatBytes, formatMs } from "../src/formats/quantities.ts";
+import { type DeviceName, type Method, PEERS, type Row, type Side } from "./compare.ts";
+import { type Finding, growthOf } from "./scaling.ts";
 import { WORKLOADS } from "./workloads.ts";
 
 export interface Mean {
@@ -13,7 +14,16 @@ export interface Mean {
   readonly ratio: number | undefined;
 }
 
-const distinct = <T>(items: readonly T[]): T[] => [...new Set(items)];
+/** What `--json` prints. */
+export interface Results {
+  readonly machine: { readonly processor: string; readonly cores: number; readonly node: string };
+  readonly method: Method;
+  readonly rows: readonly Row[];
+  readonly means: readonly Mean[];
+  readonly findings: readonly Finding[];
+}
+
+export const distinct = <T>(items: readonly T[]): T[] => [...new Set(items)];
 
 export function geometricMeans(rows: readonly Row[]): Mean[] {
   return distinct(rows.map((row) => row.device)).flatMap((device) => {
@@ -28,7 +38,7 @@ export function geometricMeans(rows: readonly Row[]): Mean[] {
   });
 }
 
-const formatRatio = (ratio: number | undefined): string => (ratio === undefined ? "-" : `${ratio.toFixed(2)}×`);
+export const formatRatio = (ratio: number | undefined): string => (ratio === undefined ? "-" : `${ratio.toFixed(2)}×`);
 
 function formatTime(side: Side | undefined): string {
   if (side?.ms !== undefined) return formatMs(side.ms);
@@ -38,7 +48,14 @@ function formatTime(side: Side | undefined): string {
 export const formatProgress = ({ workload, device, ours, peer, ratio }: Row): string =>
   `${workload} on ${device}: ${formatTime(ours)}${peer ? ` beside ${formatTime(peer)}, ${formatRatio(ratio)}` : ""}`;
 
-export function formatResults(rows: readonly Row[]): string {
+export function formatFinding(finding: Finding): string {
+  const { name, before, after, limit } = finding;
+  const [time, memory] = [growthOf(finding, "ms"), growthOf(finding, "peakBytes")].map(formatRatio);
+  const outcome = `${formatTime(before)} to ${formatTime(after)}: ${time} the time and ${memory} the memory`;
+  return `${name}: ${before.failure ?? after.failure ?? `${outcome}, of at most ${limit}×`}`;
+}
+
+export function formatResults(rows: readonly Row[], findings: readonly Finding[] = []): string {
   const means = geometricMeans(rows);
   const tables = distinct(rows.map((row) => row.device)).map((device) => {
     const own = rows.filter((row) => row.device === device);
@@ -82,6 +99,7 @@ export function formatResults(rows: readonly Row[]): string {
       section("Peak memory of the process", table([["workload", "device", "tensorkiln", "peer"], ...memory], [2, 3])),
     );
   }
+  if (findings.length > 0) tables.push(section("Scaling on native", findings.map(formatFinding).join("\n")));
   if (failures.length > 0) tables.push(section("Failures", failures.join("\n")));
   return tables.join("\n\n");
 }

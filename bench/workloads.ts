@@ -31,6 +31,8 @@ export interface Workload {
   readonly tolerance?: number;
   /** Why it cannot be run here, if so. */
   readonly missing?: string;
+  /** Rounds beyond the method's, for a workload that gives one short sample in each. */
+  readonly extraRounds?: number;
   readonly reportsMemory?: boolean;
   /** The multiplications and additions of one call. */
   readonly flops?: number;
@@ -39,16 +41,18 @@ export interface Workload {
 /** A last bit can move a value to the next of 256 levels. This much error still keeps the cosine above 0.99. */
 const QUANTISED_TOLERANCE = 0.14;
 
-function noise(seed: number, dims: readonly number[], least = -2, greatest = 2): PlainTensor {
+export function noise(seed: number, dims: readonly number[], least = -2, greatest = 2): PlainTensor {
   const random = new Random(seed);
   return floats(dims, () => random.real(least, greatest));
 }
 
-function randomGraph(nodes: number, edges: number): Tensors {
+export function randomGraph(nodes: number, edges: number): Tensors {
   const random = new Random(1);
   const ends = (): PlainTensor => integers([edges], () => random.integer(0, nodes - 1));
   return { h: noise(2, [nodes, 64]), source: ends(), target: ends(), weight: noise(3, [edges, 1], 0, 1) };
 }
+
+export const sequence = (steps: number): Tensors => ({ h0: noise(1, [1, 32], -1, 1), xs: noise(2, [steps, 1, 32]) });
 
 const minilm = (batch: number, length: number): Workload => ({
   name: `minilm-${batch}x${length}`,
@@ -103,34 +107,40 @@ export const WORKLOADS: readonly Workload[] = [
     tokens: integers([1, 1], () => 464),
     past: noise(1, [6, 2, 1, 12, 64, 64]),
   })),
-  { ...minilm(1, 16), name: "first-answer", group: "cold", description: "import, load MiniLM, run 1×16" },
+  {
+    ...minilm(1, 16),
+    name: "first-answer",
+    group: "cold",
+    description: "Import, load MiniLM, run 1×16",
+    extraRounds: 4,
+  },
   {
     name: "every-length",
     group: "cold",
-    description: "import, load MiniLM, run each of 4 to 128 tokens once",
+    description: "Import, load, run each of 4 to 128 tokens",
     model: MODELS.minilm,
     calls: async () => Array.from({ length: 125 }, (_, i) => sentences(1, 4 + i)),
   },
   {
     name: "masked-chain",
     group: "fused",
-    description: "a masked elementwise chain and a sum, 2048×2048",
+    description: "A masked chain and a sum, 2048×2048",
     model: maskedChain,
     calls: async () => [{ x: noise(1, [2048, 2048]), y: noise(2, [2048, 2048]) }],
   },
   {
     name: "message-passing",
     group: "fused",
-    description: "gather and scatter, 20,000 nodes and 200,000 edges",
+    description: "Message passing, 200,000 edges",
     model: messagePassing,
     calls: async () => [randomGraph(20_000, 200_000)],
   },
   {
     name: "gated-scan",
     group: "fused",
-    description: "a recurrent cell, 2,000 steps",
+    description: "A recurrent cell, 2,000 steps",
     model: gatedScan,
-    calls: async () => [{ h0: noise(1, [1, 32], -1, 1), xs: noise(2, [2000, 1, 32]) }],
+    calls: async () => [sequence(2000)],
   },
   {
     name: "product",
@@ -141,3 +151,6 @@ export const WORKLOADS: readonly Workload[] = [
     flops: 2 * 128 * 384 * 1536,
   },
 ];
+
+export const descriptionOf = (name: string): string =>
+  WORKLOADS.find((workload) => workload.name === name)?.description ?? name;
