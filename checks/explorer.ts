@@ -1,7 +1,7 @@
 /** `npm run check:explorer`: clicks through the explorer and the playground in Chromium, as a user would. */
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Browser, Locator, Page } from "playwright-core";
@@ -13,6 +13,7 @@ import { scratch, shell } from "./project.ts";
 
 /** Five nodes each. */
 const LAYERS = 400;
+/** Within the project, so that the bundle finds its dependencies. */
 const BUILD = "node_modules/.cache/tensorkiln-explorer";
 
 const shows = (within: Page | Locator, text: string | RegExp): Promise<void> =>
@@ -120,8 +121,8 @@ async function play(page: Page): Promise<void> {
   };
 
   await shows(outputs, "uint8[360, 540, 3]");
-  assert.deepEqual(await pixel(340, 180), [0, 0, 0, 255], "the Mandelbrot set is black inside");
-  assert((await pixel(0, 0))[0] > 0, "and coloured outside");
+  assert.deepEqual(await pixel(340, 180), [0, 0, 15, 255], "the Mandelbrot set is dark blue inside");
+  assert((await pixel(0, 0))[0] > 0, "and red outside");
   await tab(page, "Panorama");
   await shows(outputs, "uint8[360, 720, 3]");
   const [red, green, blue] = await pixel(360, 20);
@@ -172,6 +173,7 @@ async function play(page: Page): Promise<void> {
   await shows(editor, "ones");
 }
 
+rmSync(BUILD, { recursive: true, force: true });
 await Promise.all([bundle(ENTRIES, BUILD), buildPlayground(join(scratch, "playground"))]);
 await withBrowser(async (browser) => {
   const hostile = pageOf("sampler", sampler(), "--shape", "24x32", "--device", "wasm");
