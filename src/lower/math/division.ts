@@ -5,9 +5,9 @@
 
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import { isGpu } from "../../ssa/shader.ts";
-import type { Value } from "../../ssa/ssa.ts";
+import { constantOf, type Value } from "../../ssa/ssa.ts";
 import { SINGLE } from "./format.ts";
-import { bitsOf } from "./strict.ts";
+import { bitsOf, equal, isNan } from "./strict.ts";
 
 const { fractionBits, bias } = SINGLE;
 const ONE = 2 ** fractionBits;
@@ -28,8 +28,17 @@ const assemble = (b: SsaBuilder, exponent: Value, significand: Value): Value =>
 
 const nearestInteger = (b: SsaBuilder, x: Value): Value => b.convert(b.unary("round", x), "i32");
 
+/** A quotient of which an operand is 0. Where it knows that, lavapipe folds 0 / NaN to 0, and x / 0 to nothing at all. */
+function withZero(b: SsaBuilder, x: Value, y: Value): Value {
+  const bits = (value: number): Value => bitsOf(b, b.constant(x.type, value));
+  const sign = b.and(b.xor(bitsOf(b, x), bitsOf(b, y)), bits(-0));
+  const hasNoValue = b.or(b.or(isNan(b, x), isNan(b, y)), equal(b, x, y));
+  return b.bitcast(b.select(hasNoValue, bits(NaN), b.or(sign, bits(constantOf(y) === 0 ? Infinity : 0))), x.type);
+}
+
 /** Correctly rounded where the operands and the result are normal numbers. */
 export function divide(b: SsaBuilder, x: Value, y: Value): Value {
+  if (isGpu(b.target) && [x, y].map(constantOf).includes(0)) return withZero(b, x, y);
   const rough = b.div(x, y);
   if (!isRough(b, x)) return rough;
   const [[xExponent, xSignificand], [yExponent, divisor]] = [fieldsOf(b, x), fieldsOf(b, y)];
