@@ -1,9 +1,27 @@
+import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+
+/** The suites of `npm test` that take their devices from test/devices.ts. */
+const SHARED = [
+  "test/runtime/{device,primitives,regressions,fuzz/fuzz}.test.ts",
+  "test/tensor/{call,control,cube,custom,indexing,jit,optimizers,random,tensor}.test.ts",
+  "test/onnx/{control,edge-cases,operators}.test.ts",
+  "test/{program/program,ort/session}.test.ts",
+];
+
+const BLOCKING = fileURLToPath(new URL("test/runtime/webgpu/blocking.ts", import.meta.url));
 
 export default defineConfig({
   test: {
-    include: ["test/**/*.gpu.test.ts"],
     isolate: false,
     testTimeout: 300_000,
+    projects: [
+      { extends: true, test: { name: "drivers", include: ["test/**/*.gpu.test.ts"] } },
+      { extends: true, test: { name: "vulkan", include: SHARED, env: { TEST_GPU: "vulkan" } } },
+      {
+        extends: true,
+        test: { name: "webgpu", include: SHARED, env: { TEST_GPU: "webgpu" }, alias: { "./webgpu/open.ts": BLOCKING } },
+      },
+    ],
   },
 });

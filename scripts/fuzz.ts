@@ -8,7 +8,7 @@ import { writeSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { check } from "../test/runtime/fuzz/check.ts";
 import { generate } from "../test/runtime/fuzz/generate.ts";
-import { COMPILED_TARGETS } from "../test/runtime/targets.ts";
+import { COMPILED_TARGETS, requestTarget } from "../test/runtime/targets.ts";
 
 /** Small tensors find faults at edges quickly, and only large ones are blocked and shared among threads. */
 const CAPACITIES = [60, 300, 300, 2000, 2000, 2000, 10_000, 60_000];
@@ -22,6 +22,7 @@ const { values } = parseArgs({
   },
 });
 
+for (const device of values.device) await requestTarget(device);
 const [first, count] = [Number(values.seed), Number(values.count)];
 let failures = 0;
 for (let seed = first; seed < first + count; seed++) {

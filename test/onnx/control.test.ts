@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { CPU_DEVICES } from "../devices.ts";
+import { DEVICES } from "../devices.ts";
 import { expectLikePeer, expectOnEveryDevice, load, noise, run, taking, valuesOf } from "./run.ts";
 import { type GraphSpec, int64s, type ModelSpec, type NodeSpec, node, type TypeSpec, tensor } from "./write.ts";
 
@@ -132,9 +132,9 @@ describe("If on data", () => {
     expectLikePeer(choosing(node("Concat", ["x", "x"], "a", { axis: 0n }), node("Transpose", ["x"], "b")), feeds(t)),
   );
 
-  test.each(CPU_DEVICES)("fails in a branch only if it is taken, on %s", (device) => {
+  test.each(DEVICES)("fails in a branch only if it is taken, on %s", (device) => {
     const risky = choosing(node("MatMul", ["x", "x"], "a"), node("Identity", ["x"], "b"));
-    expect(run(risky, feeds(99), device)).toEqual([feeds(99).x]);
+    expect(run(risky, feeds(99), device).map(valuesOf)).toEqual([valuesOf(feeds(99).x)]);
     expect(() => run(risky, feeds(0), device)).toThrow(/MatMul node .*cannot multiply/);
   });
 });

@@ -6,7 +6,7 @@
 import { expect, test } from "vitest";
 import type { Scalar, TensorData } from "../../src/graph/data.ts";
 import type { DType } from "../../src/graph/dtype.ts";
-import { CPU_DEVICES } from "../devices.ts";
+import { DEVICES } from "../devices.ts";
 import { expectOnEveryDevice, type Feeds, run, valuesOf } from "./run.ts";
 import { int64s, type NodeSpec, node, tensor } from "./write.ts";
 
@@ -201,7 +201,7 @@ test.each(Object.entries(CASES))("%s", (_, [feeds, nodes, expected]) => {
   expectOnEveryDevice({ outputs, nodes, constants: feeds }, {}, expected);
 });
 
-test.each(CPU_DEVICES)("a coordinate out of range is an error, though the merged index is not, on %s", (device) => {
+test.each(DEVICES)("a coordinate out of range is an error, though the merged index is not, on %s", (device) => {
   const model = { outputs: ["y"], nodes: [node("GatherND", ["x", "i"], "y")] };
   const at = (...coordinates: number[]) =>
     run(model, { x: floats([2, 2], 1, 2, 3, 4), i: int64s(...coordinates) }, device);

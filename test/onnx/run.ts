@@ -10,7 +10,7 @@ import { parseOnnx } from "../../src/onnx/model.ts";
 import { requireSupported } from "../../src/onnx/support.ts";
 import { Compiled } from "../../src/runtime/compiled.ts";
 import { openDevice } from "../../src/runtime/devices.ts";
-import { CPU_DEVICES } from "../devices.ts";
+import { DEVICES } from "../devices.ts";
 import { type ModelSpec, tensor, writeModel } from "./write.ts";
 
 export type Feeds = Record<string, TensorData>;
@@ -77,7 +77,7 @@ export function expectClose(actual: readonly TensorData[], expected: readonly Te
 }
 
 export function expectOnEveryDevice(model: ModelSpec, feeds: Feeds, expected: readonly TensorData[]): void {
-  for (const device of CPU_DEVICES) expectClose(run(model, feeds, device), expected, device);
+  for (const device of DEVICES) expectClose(run(model, feeds, device), expected, device);
 }
 
 export async function expectLikePeer(model: ModelSpec, feeds: Feeds): Promise<void> {

@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { describe, expect, test, vi } from "vitest";
 import { concatenate } from "../../src/formats/bytes.ts";
 import ort, { env, InferenceSession, listSupportedBackends, Tensor } from "../../src/ort/index.ts";
-import { CPU_DEVICES } from "../devices.ts";
+import { CPU_DEVICES, DEVICES } from "../devices.ts";
 import { node, writeModel } from "../onnx/write.ts";
 import { affine, negation, unsupported, WEIGHTS } from "../program/models.ts";
 import { refusal, scratch } from "../scratch.ts";
@@ -18,7 +18,7 @@ const plain = (outputs) => Object.entries(outputs).map(([name, { type, dims, dat
 const Y = ["y", "float32", [2, 3], [9, 12, -9, -13, -14, 33]];
 const CHOSEN = ["chosen", "float32", [1, 3], [-13, -14, 33]];
 
-describe.each(CPU_DEVICES)("on %s", (device) => {
+describe.each(DEVICES)("on %s", (device) => {
   const create = (model) => InferenceSession.create(model, { executionProviders: [device], intraOpNumThreads: 2 });
 
   test("runs, with its own tensors and with another copy's", async () => {
@@ -115,7 +115,7 @@ test("takes the first provider that it has, and says so; with none it fails", as
   expect(await refusal(() => InferenceSession.create(affine(), { executionProviders: ["cuda"] }))).toMatch(
     /^device: .*"cuda"/,
   );
-  expect(listSupportedBackends().map(({ name }) => name)).toEqual(["cpu", ...CPU_DEVICES]);
+  expect(listSupportedBackends().map(({ name }) => name)).toEqual(["cpu", ...new Set([...CPU_DEVICES, ...DEVICES])]);
 });
 
 test("a mistake names its cause, and the next run works", async () => {

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
-import { CPU_DEVICES } from "../devices.ts";
+import { DEVICES } from "../devices.ts";
 import { refusal } from "../scratch.ts";
 import { affine, unsupported } from "./models.ts";
 
@@ -24,7 +24,7 @@ const RESULTS = [
   [[-13, -14, 33]],
 ];
 
-describe.each(CPU_DEVICES)("on %s", (device) => {
+describe.each(DEVICES)("on %s", (device) => {
   const accumulate = () =>
     tk.trace(
       ({ cache, step }) => ({ cache: cache.add(step.flip(0)) }),

@@ -1,7 +1,7 @@
 /** Compares a device's tensors with the reference's. */
 
 import { elementsOf, type Scalar, type TensorData } from "../../src/graph/data.ts";
-import type { DType } from "../../src/graph/dtype.ts";
+import { type DType, isFloat } from "../../src/graph/dtype.ts";
 import { formatType } from "../../src/graph/graph.ts";
 
 /** Whether an element is good enough. `position` is row-major. */
@@ -11,6 +11,10 @@ export type Agreement = (actual: Scalar, expected: Scalar, position: number) => 
 const FORMATS = { float16: [11, -14], bfloat16: [8, -126], float32: [24, -126], float64: [53, -1022] };
 
 export const precisionOf = (dtype: DType): number => FORMATS[dtype as keyof typeof FORMATS][0];
+
+/** In the type that computes for the dtype, which for a 16-bit float is float32. */
+export const isSubnormal = (value: Scalar, dtype: DType): boolean =>
+  value !== 0 && isFloat(dtype) && Math.abs(Number(value)) < 2 ** FORMATS[dtype === "float64" ? dtype : "float32"][1];
 
 export const identical: Agreement = (actual, expected) => Object.is(actual, expected);
 

@@ -1,10 +1,10 @@
-/** What `Device` and `Executable` promise, on every CPU device. */
+/** What `Device` and `Executable` promise, on every device. */
 
 import { describe, expect, test } from "vitest";
 import { elementsOf, fromElements, type TensorData } from "../../src/graph/data.ts";
 import { DTYPES, integerRange, isInteger } from "../../src/graph/dtype.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
-import { CPU_DEVICES } from "../devices.ts";
+import { DEVICES } from "../devices.ts";
 import { compile, runOnce } from "./trial.ts";
 
 type Expand = Source["expand"];
@@ -21,7 +21,7 @@ const countUp: Expand = (g, [goal]) =>
   }).final;
 const goal = (value: number) => [fromElements("int64", [], [value])];
 
-describe.each(CPU_DEVICES)("%s", (device) => {
+describe.each(DEVICES)("%s", (device) => {
   test("results share no bytes with inputs, constants or each other", () => {
     const program = compile(device, (g, [x]) => [x, g.unary("neg", x), g.unary("neg", x), g.constant(floats(7, 8))]);
     const input = floats(1, 2);

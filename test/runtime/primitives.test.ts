@@ -6,7 +6,8 @@ import { bytesOf, DTYPES, type DType, integerRange, isBigInt, isFloat, isHalf } 
 import { inDomain } from "../../src/graph/infer.ts";
 import { BINARY_DOMAINS, type Domain, UNARY_DOMAINS } from "../../src/graph/primitives.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
-import { type Agreement, identical, within, withinUlps } from "./compare.ts";
+import { GPU, SUPPORTED_DTYPES } from "../devices.ts";
+import { type Agreement, identical, isSubnormal, within, withinUlps } from "./compare.ts";
 import { INSTRUCTION_SETS } from "./targets.ts";
 import { expectAgreement } from "./trial.ts";
 
@@ -33,7 +34,8 @@ const FLOAT_EDGES = [
 ].flatMap((magnitude) => [magnitude, -magnitude]);
 
 function edgesOf(dtype: DType): Scalar[] {
-  if (isFloat(dtype)) return [NaN, ...FLOAT_EDGES];
+  // A GPU may read a subnormal operand as zero, or may not.
+  if (isFloat(dtype)) return [NaN, ...FLOAT_EDGES].filter((x) => !(GPU && isSubnormal(x, dtype)));
   const [least, greatest] = integerRange(dtype);
   const width = BigInt(8 * bytesOf(dtype));
   // The last are next to ties of float32, which a conversion that rounds twice gets wrong.
@@ -91,7 +93,7 @@ function agreementFor(fn: string, dtype: DType): Agreement {
   return fn === "max" || fn === "min" ? within(0) : identical;
 }
 
-describe.each(DTYPES)("%s", (dtype) => {
+describe.each(SUPPORTED_DTYPES)("%s", (dtype) => {
   let turn = DTYPES.indexOf(dtype);
   const check = (what: string, expand: Expand, calls: TensorData[][], agree: Agreement): void => {
     const targets =
@@ -116,7 +118,7 @@ describe.each(DTYPES)("%s", (dtype) => {
     }
   });
 
-  if (REPRESENTATIVE.includes(dtype))
+  if (REPRESENTATIVE.includes(dtype) || (GPU && dtype === "float64"))
     test("binary with a constant, which rewrites may treat specially", () => {
       const constants = isFloat(dtype) ? [0, -0, 1, -1, 2, 0.5, 3, NaN] : [0, 1, -1, 2, 7, 8 * bytesOf(dtype)];
       for (const fn of namesFor(BINARY_DOMAINS, dtype)) {
@@ -141,7 +143,7 @@ describe.each(DTYPES)("%s", (dtype) => {
   });
 
   test("cast and bitcast", () => {
-    for (const to of DTYPES.filter((other) => other !== dtype)) {
+    for (const to of SUPPORTED_DTYPES.filter((other) => other !== dtype)) {
       check(`cast to ${to}`, (g, [x]) => [g.cast(x, to)], singles, identical);
       if (bytesOf(to) !== bytesOf(dtype) || [to, dtype].includes("bool")) continue;
       check(`bitcast to ${to}`, (g, x) => g.emit({ kind: "bitcast", dtype: to }, x), singles, identical);

@@ -2,9 +2,11 @@
 
 import { cpuDevice } from "../../src/runtime/cpu/device.ts";
 import type { Device } from "../../src/runtime/device.ts";
-import { openDevice } from "../../src/runtime/devices.ts";
+import { openDevice, requestDevice } from "../../src/runtime/devices.ts";
+import { gpuDevice } from "../../src/runtime/gpu/device.ts";
 import { type NativeOptions, nativeHost } from "../../src/runtime/native/host-node.ts";
-import { CPU_DEVICES } from "../devices.ts";
+import { DEVICES, isGpu } from "../devices.ts";
+import { openWebGpu } from "./webgpu/blocking.ts";
 
 /** Guard pages turn any access past a buffer's end into a crash. */
 const VARIANTS: Record<string, NativeOptions> = {
@@ -20,11 +22,17 @@ export function openTarget(name: string): Device {
   return device;
 }
 
+/** Opens a GPU for `openTarget`, in a form that can be waited for. */
+export async function requestTarget(name: string): Promise<void> {
+  if (name === "webgpu") opened.set(name, gpuDevice(await openWebGpu()));
+  else if (isGpu(name)) await requestDevice(name);
+}
+
 /** One for each kind of code that this machine can run. */
-export const INSTRUCTION_SETS: string[] = CPU_DEVICES.flatMap((name) => {
+export const INSTRUCTION_SETS: string[] = DEVICES.flatMap((name) => {
   if (name !== "native") return name === "reference" ? [] : name;
   return openDevice(name).description.includes("AVX2") ? "avx2-guarded" : Object.keys(VARIANTS);
 });
 
 /** Guard pages do without the arena, so `native` itself is a target too. */
-export const COMPILED_TARGETS: string[] = [...CPU_DEVICES.filter((name) => name === "native"), ...INSTRUCTION_SETS];
+export const COMPILED_TARGETS: string[] = [...DEVICES.filter((name) => name === "native"), ...INSTRUCTION_SETS];

@@ -5,8 +5,8 @@ import { countOf, fromElements, type TensorData } from "../../src/graph/data.ts"
 import type { DType } from "../../src/graph/dtype.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
 import { Compiled } from "../../src/runtime/compiled.ts";
-import { type Agreement, difference } from "./compare.ts";
-
+import { isGpu } from "../devices.ts";
+import { type Agreement, difference, isSubnormal } from "./compare.ts";
 import { INSTRUCTION_SETS, openTarget } from "./targets.ts";
 
 /** Whole numbers from 0 to 6, with a period that no tile or vector shares. */
@@ -44,7 +44,9 @@ export function expectAgreement(
     for (const [i, results] of others.entries()) {
       for (const [output, result] of results.entries()) {
         const operands = inputs.filter(({ shape }) => shape.join() === result.shape.join());
-        const problem = difference(result, expected[output], agree, operands);
+        // Vulkan and WGSL both let a subnormal result become zero.
+        const orFlushed: Agreement = (a, b, at) => agree(a, b, at) || (a === 0 && isSubnormal(b, result.dtype));
+        const problem = difference(result, expected[output], isGpu(targets[i]) ? orFlushed : agree, operands);
         expect.soft(problem, `${what} on ${targets[i]}, output ${output}`).toBeUndefined();
       }
     }

@@ -18,6 +18,7 @@ import { Compiled } from "../../../src/runtime/compiled.ts";
 import { forCpu } from "../../../src/schedule/cpu.ts";
 import { schedule } from "../../../src/schedule/schedule.ts";
 import { verifyFunction } from "../../../src/ssa/verify.ts";
+import { isGpu } from "../../devices.ts";
 import { difference, identical, within } from "../compare.ts";
 import { openTarget } from "../targets.ts";
 import { SYMBOLS } from "./draft.ts";
@@ -78,7 +79,9 @@ export function findFault(sample: Sample, device: string, expectations = expecta
         attempt(() => compiled.runSync(given, { threads: 2, ...options }));
       const checks: Record<string, () => string | undefined> = {
         "one thread": () => disagreement(alone, expectations[i], tolerances),
-        "two threads": () => (device === "reference" ? undefined : disagreement(again({}), alone, undefined)),
+        // A GPU's atomic sums come in any order, so only a CPU gives the same bits again.
+        "a second run": () =>
+          device === "reference" ? undefined : disagreement(again({}), alone, isGpu(device) ? tolerances : undefined),
         "inputs afterwards": () => disagreement(given, [...inputs], undefined),
         // Donating compiles again, so only some graphs pay for it.
         "donated inputs": () =>
@@ -94,6 +97,7 @@ export function findFault(sample: Sample, device: string, expectations = expecta
     }
     return undefined;
   } catch (error) {
+    if (isGpu(device) && error instanceof TensorkilnError && /has no float64/.test(error.message)) return undefined;
     return `${device} threw ${error instanceof Error ? error.stack : error}`;
   } finally {
     compiled.dispose();
