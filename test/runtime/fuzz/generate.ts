@@ -6,6 +6,7 @@ import { type Graph, operandsOf, type Value } from "../../../src/graph/graph.ts"
 import type { Bindings } from "../../../src/graph/size.ts";
 import * as sz from "../../../src/graph/size.ts";
 import { Random } from "../../random.ts";
+import { CHAIN_STEPS } from "./chains.ts";
 import { controlSteps } from "./control.ts";
 import { Draft, randomData, SYMBOLS, type Term } from "./draft.ts";
 import { ELEMENTWISE_STEPS } from "./elementwise.ts";
@@ -24,7 +25,7 @@ export interface Sample {
   readonly calls: readonly Call[];
 }
 
-const STEPS = [...ELEMENTWISE_STEPS, ...LAYOUT_STEPS, ...REDUCTION_STEPS, ...controlSteps(grow)];
+const STEPS = [...ELEMENTWISE_STEPS, ...LAYOUT_STEPS, ...REDUCTION_STEPS, ...CHAIN_STEPS, ...controlSteps(grow)];
 
 function grow(d: Draft, steps: number): void {
   // A term whose allowed error is near its size could hide any fault.
