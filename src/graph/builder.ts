@@ -17,6 +17,7 @@ import {
   type Value,
 } from "./graph.ts";
 import { inferTypes } from "./infer.ts";
+import { MAX_NESTING, MAX_PRIMITIVES, overLimit, requireRankWithinLimit, requireShapeWithinLimits } from "./limits.ts";
 import {
   type BinaryFunction,
   type Combiner,
@@ -101,6 +102,7 @@ export class Builder {
       const node = this.scopes[level].shared.get(key);
       if (node) return node.outputs;
     }
+    for (let i = 0; i < inputs.length; i++) requireRankWithinLimit(inputs[i].shape.length);
     const types = inferTypes(op, inputs, (condition, message) => this.require(condition, message));
     const node = this.append(op, inputs, types);
     this.scope.shared.set(key, node);
@@ -308,6 +310,7 @@ export class Builder {
   }
 
   private region(types: readonly ResultType[], build: (inputs: readonly Value[]) => readonly Value[]): Graph {
+    if (this.scopes.length > MAX_NESTING) throw overLimit("loops and branches nest too deeply", MAX_NESTING);
     const scope = openScope();
     this.scopes.push(scope);
     try {
@@ -320,7 +323,10 @@ export class Builder {
   /** Keeps the nodes that the outputs need, the checks, and the nodes that bind the symbols of either. */
   private close(outputs: readonly Value[]): Graph {
     const { inputs, nodes, ids } = this.scope;
-    for (const output of outputs) this.idOf(output);
+    for (const output of outputs) {
+      this.idOf(output);
+      requireRankWithinLimit(output.shape.length);
+    }
     const binds = nodes.some((node) => node.binds.length > 0);
     const values = new Set(outputs);
     const symbols = new Set<string>();
@@ -346,7 +352,10 @@ export class Builder {
     const outputs: Value[] = [];
     const node: Node = { op, inputs, outputs, binds };
     const { ids, nodes } = this.scope;
+    if (this.valueCount > MAX_PRIMITIVES) throw overLimit("the program has too many primitives", MAX_PRIMITIVES);
     for (let i = 0; i < types.length; i++) {
+      // A constant has its memory already. An empty one may stand for any number of sizes, as its axes.
+      if (op.kind !== "constant") requireShapeWithinLimits(types[i].shape);
       const { dtype, shape } = this.resolve(types[i], binds);
       outputs.push({ dtype, shape, node });
       ids.set(outputs[i], this.valueCount++);

@@ -19,7 +19,7 @@ export function negate({ relation, size }: Condition): Condition {
   return relation === ">=" ? less(size, 0) : { relation: relation === "==" ? "!=" : "==", size };
 }
 
-const relates = (relation: Condition["relation"], value: number): boolean =>
+export const relates = (relation: Condition["relation"], value: number): boolean =>
   relation === ">=" ? value >= 0 : (value === 0) === (relation === "==");
 
 export const holds = ({ relation, size }: Condition, bindings: Bindings): boolean =>

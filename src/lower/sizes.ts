@@ -47,6 +47,7 @@ function lowerAtom(b: SsaBuilder, atom: sz.Atom, lookup: Lookup, type: ScalarTyp
     return b.convert(lowerWideSize(b, sz.ofAtom(atom), lookup), type);
   const [left, right] = [lowerSize(b, atom.left, lookup, type), lowerSize(b, atom.right, lookup, type)];
   if (atom.kind !== "floorDiv") return b.arithmetic(atom.kind, left, right);
+  if (type === "f64") return b.unary("floor", b.div(left, b.max(right, 1)));
   if (typeof atom.right === "number" && Number.isInteger(Math.log2(atom.right)))
     return b.shr(left, Math.log2(atom.right));
   const divisor = b.max(right, 1);

@@ -3,6 +3,7 @@
 import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
+import { MAX_NODES, overLimit } from "../graph/limits.ts";
 import {
   type Attribute,
   isReference,
@@ -20,7 +21,7 @@ import { findFunction } from "./support.ts";
 
 /** `inputs` are in the order of `source.inputs`. */
 export function expandOnnx(g: Builder, source: SourceGraph, inputs: readonly Value[]): Value[] {
-  const expansion = { g, folder: new Folder(g), packedBits: new Map(), trips: [], draws: 0 };
+  const expansion = { g, folder: new Folder(g), packedBits: new Map(), trips: [], draws: 0, nodes: 0 };
   const results = new Scope(expansion, source, undefined, []).expand(source, inputs);
   return results.map((result, i) => asValue(result, `the output "${source.outputs[i].name}"`));
 }
@@ -75,6 +76,7 @@ class Scope implements Surroundings {
   }
 
   private expandNode(source: SourceNode): void {
+    if (++this.expansion.nodes > MAX_NODES) throw overLimit("the model expands to too many nodes", MAX_NODES);
     const operands = source.inputs.map((name) => (name === "" ? undefined : this.lookUp(name)));
     const kinds = operands.map((operand) => (isValue(operand) ? operand.node?.op.kind : "constant"));
     const onShapes = kinds.includes("sizes") && kinds.every((kind) => kind === "sizes" || kind === "constant");

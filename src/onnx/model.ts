@@ -3,6 +3,7 @@
 import { TensorkilnError } from "../error.ts";
 import type { TensorData } from "../graph/data.ts";
 import { MAX_SYMBOL } from "../graph/facts.ts";
+import { MAX_NESTING, overLimit } from "../graph/limits.ts";
 import type { Attribute, SourceFunction, SourceGraph, SourceNode, SourceValue } from "../graph/source.ts";
 import { elementTypeName, findDType } from "./element-types.ts";
 import { identifyImpostor } from "./impostors.ts";
@@ -39,9 +40,6 @@ const ATTRIBUTE_KINDS = [
   ...(["float", "int", "string", "tensor", "graph"] as const),
   ...(["floats", "ints", "strings", "tensors", "graphs", "sparse"] as const),
 ];
-
-/** Real models nest five or six graphs. The limit keeps a crafted file from overflowing the stack. */
-const MAX_NESTING = 64;
 
 interface Context {
   readonly versions: ReadonlyMap<string, number>;
@@ -124,7 +122,7 @@ function readFunction(message: Message, outer: Context): SourceFunction {
 }
 
 function readGraph(message: Message, outer: Context): SourceGraph {
-  if (outer.depth > MAX_NESTING) throw new TensorkilnError("limit", `the model nests over ${MAX_NESTING} graphs`);
+  if (outer.depth > MAX_NESTING) throw overLimit("the model's graphs nest too deeply", MAX_NESTING);
   const context = { ...outer, depth: outer.depth + 1 };
   const constants = new Map<string, TensorData>();
   const nodes: SourceNode[] = [];

@@ -27,6 +27,8 @@ export interface Expansion {
   readonly trips: Value[];
   /** How many random operators have been expanded. */
   draws: number;
+  /** How many nodes have been expanded. A loop's body may be expanded several times, and a graph passed to a function too. */
+  nodes: number;
 }
 
 /** What a node can reach of the graph that it is in. */

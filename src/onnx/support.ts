@@ -6,8 +6,16 @@ import { elementTypeName, findDType, findPackedType } from "./element-types.ts";
 import { findOperator, NEWEST_OPSET, OLDEST_OPSET } from "./operators/index.ts";
 import { liveNodes } from "./order.ts";
 
-export const findFunction = (model: SourceGraph, { domain, operator }: SourceNode): SourceFunction | undefined =>
-  model.functions.find((candidate) => candidate.domain === domain && candidate.operator === operator);
+const functionTables = new WeakMap<SourceGraph, ReadonlyMap<string, SourceFunction>>();
+const fullName = ({ domain, operator }: SourceFunction | SourceNode): string => JSON.stringify([domain, operator]);
+
+export function findFunction(model: SourceGraph, node: SourceNode): SourceFunction | undefined {
+  if (model.functions.length === 0) return undefined;
+  const table =
+    functionTables.get(model) ?? new Map(model.functions.toReversed().map((each) => [fullName(each), each]));
+  functionTables.set(model, table);
+  return table.get(fullName(node));
+}
 
 /** One line for each kind of thing that is not supported. */
 export function findUnsupported(model: SourceGraph): string[] {

@@ -3,6 +3,7 @@
 import { TensorkilnError } from "../error.ts";
 import { formatType, type TensorType } from "../graph/graph.ts";
 import { inDomain } from "../graph/infer.ts";
+import { requireRankWithinLimit } from "../graph/limits.ts";
 import type { Domain } from "../graph/primitives.ts";
 
 /** One axis, several, or with `undefined` all of them. */
@@ -17,6 +18,7 @@ export function axisOf(operation: string, x: TensorType, axis: number, rank: num
 /** Distinct axes counted from the front, in the order given. */
 export function axesOf(operation: string, x: TensorType, axes: Axes, rank: number = x.shape.length): number[] {
   if (axes === undefined) return [...x.shape.keys()];
+  requireRankWithinLimit(rank);
   const given = [axes].flat();
   const result = given.map((axis) => axisOf(operation, x, axis, rank));
   if (new Set(result).size === result.length) return result;

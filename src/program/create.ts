@@ -1,11 +1,14 @@
 /** The two ways to make a program. */
 
+import { TensorkilnError } from "../error.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import type { Resource } from "../formats/resource.ts";
+import { MAX_MEMORY } from "../graph/limits.ts";
 import { openDevice, resolveThreads } from "../runtime/devices.ts";
 import { defaultDevice, defaultThreads } from "../tensor/defaults.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import { type TensorSpec, traceSource } from "../tensor/trace.ts";
+import { spell } from "../tensor/tree.ts";
 import { createProgram, type NamedTensors, type Program } from "./program.ts";
 import { readSource, withDevice } from "./read.ts";
 import { Runner } from "./runner.ts";
@@ -14,6 +17,8 @@ import { type DeviceOptions, deviceFor } from "./tensor-files.ts";
 export interface ProgramOptions extends DeviceOptions {
   /** The most threads that a run uses. By default, the number that `useDevice` set, or else every core. */
   readonly threads?: number;
+  /** The most bytes that one run may allocate. A run that needs more is a `limit` error. */
+  readonly memoryLimit?: number;
 }
 
 export interface LoadOptions extends ProgramOptions, DownloadOptions {
@@ -24,14 +29,20 @@ export interface LoadOptions extends ProgramOptions, DownloadOptions {
 const threadsFor = ({ threads }: ProgramOptions): number =>
   threads === undefined ? defaultThreads() : resolveThreads(threads);
 
+function memoryLimitOf({ memoryLimit }: ProgramOptions): number | undefined {
+  if (memoryLimit === undefined) return undefined;
+  if (typeof memoryLimit === "number" && memoryLimit >= 0) return Math.min(memoryLimit, MAX_MEMORY);
+  throw new TensorkilnError("argument", `memoryLimit must be a number of bytes, not ${spell(memoryLimit)}`);
+}
+
 /**
  * Loads an ONNX model, a .tkp file, or the text that `Program.toJSON` gives. A model that needs anything unsupported is
  * refused with the whole list.
  */
 export async function load(source: Resource, options: LoadOptions = {}): Promise<Program> {
-  const threads = threadsFor(options);
+  const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
   const [device, graph] = await withDevice(deviceFor(options), readSource(source, options.externalData, options));
-  return createProgram(new Runner(graph, device, threads));
+  return createProgram(new Runner(graph, device, threads, memoryLimit));
 }
 
 /** Calls `f` once, on tensors of the given types, and gives a program that does the same for any tensors of those types. */
@@ -41,6 +52,6 @@ export function trace<Name extends string>(
   options: ProgramOptions = {},
 ): Program {
   const device = options.device === undefined ? defaultDevice() : openDevice(options.device);
-  const threads = threadsFor(options);
-  return createProgram(new Runner(traceSource(f, inputs), device, threads));
+  const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
+  return createProgram(new Runner(traceSource(f, inputs), device, threads, memoryLimit));
 }

@@ -5,6 +5,7 @@ import { present } from "../error.ts";
 import { onHost, type TensorData } from "../graph/data.ts";
 import type { SourceGraph } from "../graph/source.ts";
 import { expandOnnx } from "../onnx/expand.ts";
+import { requireWithinLimits } from "../onnx/measure.ts";
 import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
@@ -26,10 +27,11 @@ export class Runner {
   readonly compiled: Compiled;
 
   /** Refuses a graph that is malformed or unsupported. Nothing is compiled until the first call gives sizes. */
-  constructor(graph: SourceGraph, device: Device, threads: number) {
+  constructor(graph: SourceGraph, device: Device, threads: number, memoryLimit?: number) {
     const traced = graph.nodes.some(({ domain }) => domain === DOMAIN);
     if (traced) decodeTraced(graph);
     else requireSupported(graph);
+    if (!traced) requireWithinLimits(graph);
     const expand = traced ? expandTraced : expandOnnx;
     this.graph = graph;
     this.threads = threads;
@@ -37,7 +39,7 @@ export class Runner {
       declared: graph.inputs.map(({ shape }) => shape),
       expand: (g, inputs) => expand(g, graph, inputs),
     };
-    this.compiled = new Compiled(this.source, device);
+    this.compiled = new Compiled(this.source, device, memoryLimit);
   }
 
   runSync(args: readonly TensorData[], donated?: readonly number[]): TensorData[] {

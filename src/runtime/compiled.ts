@@ -28,14 +28,16 @@ export class Compiled {
   /** How many variants have been compiled so far. */
   compilations = 0;
   private readonly source: Source;
+  private readonly memoryLimit: number | undefined;
   /** Most recently used first. */
   private readonly variants: Variant[] = [];
 
   /** For an executable that has been promised to runs which have yet to start, when the last of them ends. */
   private readonly bookings: WeakMap<Executable, Promise<unknown>> = new WeakMap();
 
-  constructor(source: Source, device: Device) {
+  constructor(source: Source, device: Device, memoryLimit?: number) {
     this.source = source;
+    this.memoryLimit = memoryLimit;
     this.device = device;
   }
 
@@ -91,7 +93,7 @@ export class Compiled {
       this.variants.splice(this.variants.indexOf(variant), 1);
       this.variants.unshift(variant);
     }
-    return [variant.executable, { inputs, bindings, threads }];
+    return [variant.executable, { inputs, bindings, threads, memoryLimit: this.memoryLimit }];
   }
 
   private find(inputs: readonly TensorData[], donated: string): [Variant, Bindings] | undefined {

@@ -25,6 +25,8 @@ export interface Call {
   readonly bindings: Bindings;
   /** The most threads that the run may use. */
   readonly threads: number;
+  /** The most bytes of intermediate values, results and weights made at load. More is a `limit` error. */
+  readonly memoryLimit?: number;
 }
 
 export interface Executable {

@@ -3,7 +3,7 @@
 import { bytesOf } from "../graph/dtype.ts";
 import type { Bindings } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import { blocksOf, buffersOf, type Plan, type PlanBuffer, type Step } from "./plan.ts";
+import { blocksOf, buffersOf, type Plan, type PlanBuffer, runBuffers, type Step, setupLaunches } from "./plan.ts";
 
 /** The positions of the first and last steps during which a buffer holds something. */
 export interface Lifetime {
@@ -20,6 +20,8 @@ export interface ArenaLayout {
 
 /** A cache line, and the widest vector. */
 export const ALIGNMENT = 64;
+
+export const aligned = (bytes: number): number => Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
 
 /** Of the arena's buffers, in the order of their first use. */
 export function findLifetimes({ steps }: Plan): Lifetime[] {
@@ -85,12 +87,28 @@ export function findReleases({ steps }: Plan, lifetimes: readonly Lifetime[]): M
 export const bytesIn = ({ dtype, length }: PlanBuffer, bindings: Bindings): number =>
   sz.evaluate(length, bindings) * bytesOf(dtype);
 
+/** What a run of these sizes allocates, but for the buffers that grow: the arena, the results and derived weights. */
+export function fixedBytes(plan: Plan, bindings: Bindings, arenaBytes: number): number {
+  const buffers = fixedBuffers.get(plan) ?? findFixedBuffers(plan);
+  fixedBuffers.set(plan, buffers);
+  return buffers.reduce((total, buffer) => total + bytesIn(buffer, bindings), arenaBytes);
+}
+
+/** Found once for a plan, since a stream of sentences asks again for each new length. */
+const fixedBuffers = new WeakMap<Plan, readonly PlanBuffer[]>();
+
+function findFixedBuffers(plan: Plan): PlanBuffer[] {
+  const buffers = runBuffers(plan);
+  const derived = new Set(setupLaunches(buffers).map((launch) => launch.buffers[0]));
+  return [...derived, ...buffers.filter(({ storage }) => storage.kind === "output")];
+}
+
 /** First fit, in order of time. The lowest gap is usually the one freed last, and so still in the cache. */
 export function layOutArena(lifetimes: readonly Lifetime[], bindings: Bindings): ArenaLayout {
   let live: { start: number; end: number; last: number }[] = [];
   let bytes = 0;
   const offsets = lifetimes.map(({ buffer, first, last }) => {
-    const size = Math.ceil(bytesIn(buffer, bindings) / ALIGNMENT) * ALIGNMENT;
+    const size = aligned(bytesIn(buffer, bindings));
     live = live.filter((block) => block.last >= first);
     let [start, at] = [0, 0];
     while (at < live.length && live[at].start - start < size) start = live[at++].end;

@@ -3,7 +3,7 @@
 import { failedCheck, holds } from "../../graph/condition.ts";
 import { elementsOf, fromElements, scalarData, type TensorData } from "../../graph/data.ts";
 import type { DType } from "../../graph/dtype.ts";
-import { MAX_SYMBOL } from "../../graph/facts.ts";
+import { sizeFromData } from "../../graph/limits.ts";
 import type { Op, PlainKind } from "../../graph/primitives.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
@@ -85,7 +85,7 @@ const RULES: { [K in PlainKind]: Rule<K> } = {
   },
 
   extent: (_, [x]) => {
-    const length = Math.min(Math.max(Number(elementsOf(x)[0]), 0), MAX_SYMBOL);
+    const length = sizeFromData(elementsOf(x)[0]);
     // Mostly only the length is wanted, and as the limit of a loop it may be far more than memory holds.
     let bytes: Uint8Array | undefined;
     return {

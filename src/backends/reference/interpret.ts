@@ -1,7 +1,8 @@
 /** The reference interpreter. It runs a graph node by node, and defines the right answer for every device. */
 
 import { invariant, present } from "../../error.ts";
-import { scalarData, type TensorData, zeros } from "../../graph/data.ts";
+import { countOf, scalarData, type TensorData, zeros } from "../../graph/data.ts";
+import { bytesOf } from "../../graph/dtype.ts";
 import {
   formatType,
   type Graph,
@@ -12,6 +13,7 @@ import {
   resizedSymbols,
   type Value,
 } from "../../graph/graph.ts";
+import { requireMemory } from "../../graph/limits.ts";
 import { LoopOutput, type Op, type PlainKind } from "../../graph/primitives.ts";
 import type { Bindings } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
@@ -22,24 +24,39 @@ import { concat } from "./moves.ts";
 export type Steps = Generator<Node, TensorData[], void>;
 
 /** A result may share its bytes with an input, a constant or another result. */
-export function interpret(graph: Graph, inputs: readonly TensorData[], bindings: Bindings): TensorData[] {
-  const steps = interpretInSteps(graph, inputs, bindings);
+export function interpret(
+  graph: Graph,
+  inputs: readonly TensorData[],
+  bindings: Bindings,
+  memoryLimit?: number,
+): TensorData[] {
+  const steps = interpretInSteps(graph, inputs, bindings, memoryLimit);
   for (;;) {
     const step = steps.next();
     if (step.done) return step.value;
   }
 }
 
-export const interpretInSteps = (graph: Graph, inputs: readonly TensorData[], bindings: Bindings): Steps =>
-  new Interpreter(bindings).graph(graph, inputs);
+/** `memoryLimit` holds for each tensor by itself. */
+export const interpretInSteps = (
+  graph: Graph,
+  inputs: readonly TensorData[],
+  bindings: Bindings,
+  memoryLimit?: number,
+): Steps => new Interpreter(bindings, memoryLimit).graph(graph, inputs);
+
+/** Offsets are 32-bit, and a typed array may be no longer. */
+const MAX_TENSOR_BYTES = 2 ** 31 - 1;
 
 class Interpreter {
   private readonly bindings: Map<string, number>;
+  private readonly memoryLimit: number;
   private readonly values: Map<Value, TensorData> = new Map();
   private readonly lastUses: Map<Graph, Map<Value, Node>> = new Map();
 
-  constructor(bindings: Bindings) {
+  constructor(bindings: Bindings, memoryLimit = Infinity) {
     this.bindings = new Map(bindings);
+    this.memoryLimit = Math.min(memoryLimit, MAX_TENSOR_BYTES);
   }
 
   *graph(graph: Graph, inputs: readonly TensorData[]): Steps {
@@ -57,6 +74,7 @@ class Interpreter {
   private *node(node: Node): Steps {
     if (isKind(node, "loop")) return yield* this.loop(node);
     const inputs = this.read(node.inputs);
+    if (node.binds.length === 0 && !isKind(node, "constant")) this.requireRoom(node.outputs, 1);
     if (!isKind(node, "branch")) return evaluateOp(node.op as Op<PlainKind>, inputs, this.bindings);
     return yield* this.graph(isTrue(inputs[0]) ? node.op.whenTrue : node.op.whenFalse, []);
   }
@@ -72,6 +90,7 @@ class Interpreter {
       this.bind(parts.state, state, resized);
       const inputs = [scalarData("int32", trips.length), ...state, ...scanned.map((x) => rowOf(x, trips.length))];
       const [proceed, ...rest] = yield* this.graph(node.op.body, inputs);
+      this.requireRoom(parts.emitted, trips.length + 1);
       trips.push(rest.slice(state.length));
       [condition, state] = [proceed, rest.slice(0, state.length)];
       yield node;
@@ -83,6 +102,12 @@ class Interpreter {
       return concat([zeros(dtype, [0, ...row]), ...rows], 0);
     });
     return [iota("int32", trips.length), ...state, ...collected];
+  }
+
+  private requireRoom(values: readonly Value[], copies: number): void {
+    for (const { dtype, shape } of values) {
+      requireMemory(copies * bytesOf(dtype) * countOf(evaluateSizes(shape, this.bindings)), this.memoryLimit);
+    }
   }
 
   private read(values: readonly Value[]): TensorData[] {

@@ -194,13 +194,16 @@ function buildLaunchStep(target: Target, launch: SsaFunction, moduleId: number):
 function lowerControl(b: SsaBuilder, frame: Value, layout: FrameLayout, { step, next, otherwise }: Numbered): Status {
   const size = sizesIn(b, frame, layout);
   const wide = (x: Size): Value => lowerWideSize(b, x, ({ key }) => readWord(b, frame, layout.symbol(key)));
-  const holds = ({ relation, size: x }: Condition): Value =>
-    b.compare(({ "==": "eq", "!=": "ne", ">=": "le" } as const)[relation], 0, wide(x));
+  const holds = ({ relation, size: x }: Condition, lower = wide): Value =>
+    b.compare(({ "==": "eq", "!=": "ne", ">=": "le" } as const)[relation], 0, lower(x));
   let following = b.word(next);
   switch (step.kind) {
-    case "check":
-      b.if(b.not(holds(step.condition)), () => b.return(Status.NeedsHost));
+    case "check": {
+      // Integers may wrap and floats may round, but not both to a wrong answer.
+      const unwrappedHolds = holds(step.condition, (x) => unwrapped(b, frame, layout, x));
+      b.if(b.not(b.and(holds(step.condition), unwrappedHolds)), () => b.return(Status.NeedsHost));
       break;
+    }
     case "assign":
       for (const [i, value] of step.sizes.map(size).entries())
         writeWord(b, frame, layout.symbol(step.symbols[i]), value);

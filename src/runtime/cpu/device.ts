@@ -3,6 +3,7 @@
 import { nextTurn } from "#host/runtime/threads";
 import type { TensorData } from "../../graph/data.ts";
 import type { Graph } from "../../graph/graph.ts";
+import { requireMemory } from "../../graph/limits.ts";
 import type { Bindings } from "../../graph/size.ts";
 import { lowerKernel } from "../../lower/cpu/kernel.ts";
 import { lowerPlan } from "../../lower/cpu/plan.ts";
@@ -173,8 +174,9 @@ class CpuExecutable implements Executable {
     return this.compiled;
   }
 
-  private *prepare({ bindings, threads }: Call): Stages {
+  private *prepare({ bindings, threads, memoryLimit }: Call): Stages {
     const loaded = this.compiled ?? (yield* this.compile());
+    requireMemory(loaded.sizing(bindings).bytes, memoryLimit);
     if (!loaded.hasWeights) yield* loaded.loadWeights(loaded.recruit(loaded.sizing(bindings), threads));
   }
 

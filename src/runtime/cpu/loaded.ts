@@ -1,14 +1,23 @@
 /** A plan whose code and weights are in a device's memory. */
 
-import { present, TensorkilnError } from "../../error.ts";
+import { present } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
+import { MAX_SYMBOL } from "../../graph/facts.ts";
+import { overLimit } from "../../graph/limits.ts";
 import { type Reclaimable, reclaimableOf } from "../../graph/reclaimable.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { FRAME, Status, THREADS, WORD_BYTES } from "../../lower/cpu/frame.ts";
 import type { LoweredPlan } from "../../lower/cpu/plan.ts";
 import { MIN_PARALLEL_COST } from "../../lower/cpu/pool.ts";
-import { type ArenaLayout, bytesIn, findLifetimes, type Lifetime, layOutArena } from "../../schedule/arena.ts";
+import {
+  type ArenaLayout,
+  bytesIn,
+  findLifetimes,
+  fixedBytes,
+  type Lifetime,
+  layOutArena,
+} from "../../schedule/arena.ts";
 import { type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
 import { hasGaps, type Resident } from "../residents.ts";
 import type { Stages } from "../stages.ts";
@@ -20,6 +29,8 @@ import type { Workspace } from "./workspace.ts";
 /** What depends on a call's sizes. */
 export interface Sizing {
   readonly arena: ArenaLayout;
+  /** All that a run allocates before any buffer grows. */
+  readonly bytes: number;
   /** Whether any kernel is large enough to share among threads. */
   readonly parallel: boolean;
   /** How long the last asynchronous run of these sizes took. */
@@ -68,14 +79,15 @@ export class LoadedPlan {
     const key = [...bindings.values()].join();
     let sizing = this.sizings.get(key);
     if (!sizing) {
-      const alone = new Map(bindings).set(THREADS, 1);
-      const known = (size: Size): number | undefined =>
-        sz.namesOf(size).every((name) => alone.has(name)) ? sz.evaluate(size, alone) : undefined;
+      // A size that depends on data comes out as NaN, for which every comparison fails.
+      const bound = ({ key }: sz.Variable): number => bindings.get(key) ?? (key === THREADS ? 1 : Number.NaN);
+      const known = (size: Size): number => sz.evaluateWith(size, bound);
       const { counts, costs } = this.lowered;
-      const excess = counts.map(known).find((count) => count !== undefined && count > FULL_TANK);
-      if (excess) throw new TensorkilnError("limit", `a loop of ${excess} steps is over the limit of ${FULL_TANK}`);
-      const parallel = costs.some((cost) => (known(cost) ?? Infinity) >= MIN_PARALLEL_COST);
-      sizing = { arena: layOutArena(this.lifetimes, bindings), parallel, milliseconds: 0 };
+      const excess = counts.map(known).find((count) => count > MAX_SYMBOL);
+      if (excess) throw overLimit(`a kernel has a loop of ${excess} steps`, MAX_SYMBOL);
+      const parallel = !costs.every((cost) => known(cost) < MIN_PARALLEL_COST);
+      const arena = layOutArena(this.lifetimes, bindings);
+      sizing = { arena, bytes: fixedBytes(this.plan, bindings, arena.bytes), parallel, milliseconds: 0 };
       if (this.sizings.size === MAX_SIZINGS) this.sizings.delete(this.sizings.keys().next().value as string);
       this.sizings.set(key, sizing);
     }

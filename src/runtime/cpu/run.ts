@@ -2,20 +2,24 @@
 
 import { runRoutine } from "../../backends/reference/routines.ts";
 import { indexError, invariant, present, type TensorkilnError } from "../../error.ts";
-import { failedCheck } from "../../graph/condition.ts";
-import { countOf, type TensorData } from "../../graph/data.ts";
+import { failedCheck, relates } from "../../graph/condition.ts";
+import { countOf, elementsOf, type TensorData } from "../../graph/data.ts";
 import { bytesOf, kindOf } from "../../graph/dtype.ts";
+import { MAX_SYMBOL } from "../../graph/facts.ts";
+import { MAX_MEMORY, overLimit, requireMemory, sizeFromData } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { positionsOf } from "../../kernel/kernel.ts";
 import { FRAME, Status } from "../../lower/cpu/frame.ts";
-import { bytesIn } from "../../schedule/arena.ts";
+import { aligned, bytesIn } from "../../schedule/arena.ts";
 import type { Dense, Launch, PlanBuffer, RoutineStep } from "../../schedule/plan.ts";
 import type { Call } from "../device.ts";
 import type { Block } from "./host.ts";
 import type { LoadedPlan, Sizing } from "./loaded.ts";
 import type { Words } from "./words.ts";
 import type { Workspace } from "./workspace.ts";
+
+const tooLong = (): TensorkilnError => overLimit("sizes that depend on data multiply to too long a loop", MAX_SYMBOL);
 
 export class Run {
   private readonly loaded: LoadedPlan;
@@ -24,6 +28,9 @@ export class Run {
   private readonly blocks: Map<PlanBuffer, Block> = new Map();
   /** By address, since swaps move them from buffer to buffer. */
   private readonly grown: Map<number, Block> = new Map();
+  /** In bytes. */
+  private allocated = 0;
+  private memoryLimit: number | undefined;
 
   /** Call `end` afterward, whatever happens. */
   constructor(loaded: LoadedPlan) {
@@ -31,7 +38,10 @@ export class Run {
     this.workspace = loaded.machine.takeWorkspace();
   }
 
-  start({ inputs, bindings, threads }: Call, sizing: Sizing): void {
+  start({ inputs, bindings, threads, memoryLimit }: Call, sizing: Sizing): void {
+    requireMemory(sizing.bytes, memoryLimit);
+    this.allocated = sizing.bytes;
+    this.memoryLimit = memoryLimit;
     const { loaded, workspace } = this;
     const { host } = loaded.machine;
     const { arena } = sizing;
@@ -71,13 +81,20 @@ export class Run {
 
   /** Stops using the caller's memory, which the caller may change once control returns to it. */
   copyInputs(): void {
-    const { host } = this.loaded.machine;
-    for (const [buffer, block] of this.blocks) {
-      if (buffer.storage.kind !== "input") continue;
-      const copy = host.allocateResult(block.length);
+    const { machine, plan } = this.loaded;
+    const borrowed = [...this.blocks].filter(([{ storage }, block]) => storage.kind === "input" && block.isInPlace);
+    const staging = this.workspace.stage(borrowed.reduce((total, [, { length }]) => total + aligned(length), 0));
+    let end = 0;
+    const staged = (length: number): Block => {
+      const address = staging.address + end;
+      end += aligned(length);
+      return { address, length, bytes: () => machine.host.view(address, length), free: () => {} };
+    };
+    for (const [buffer, block] of borrowed) {
+      const becomesResult = plan.outputs.some((output) => output.buffer === buffer);
+      const copy = becomesResult ? machine.host.allocateResult(block.length) : staged(block.length);
       copy.bytes().set(block.bytes());
       this.place(buffer, copy);
-      block.free();
     }
   }
 
@@ -105,8 +122,13 @@ export class Run {
   private respond(status: Status): boolean {
     if (status === Status.Done || status === Status.OutOfFuel) return status === Status.Done;
     const { step, next } = this.loaded.lowered.steps[this.words.get(FRAME.step)];
-    if (step.kind === "launch") throw this.faultIn(step);
-    if (step.kind === "check") throw failedCheck(step.message, step.condition, (symbol) => this.evaluate(symbol));
+    if (step.kind === "launch") throw this.words.get(FRAME.fault) === 0 ? tooLong() : this.faultIn(step);
+    if (step.kind === "read") sizeFromData(elementsOf(this.read({ buffer: step.buffer, shape: [] }))[0]);
+    if (step.kind === "check") {
+      const { message, condition } = step;
+      const wrapped = relates(condition.relation, this.evaluate(condition.size));
+      throw wrapped ? tooLong() : failedCheck(message, condition, (symbol) => this.evaluate(symbol));
+    }
     if (step.kind === "reserve") this.grow(step.buffer, this.evaluate(step.length), step.keep);
     else if (step.kind === "routine") this.runRoutine(step);
     else invariant(false, `a ${step.kind} step returned to the host`);
@@ -129,9 +151,14 @@ export class Run {
     const word = this.loaded.lowered.layout.buffer(buffer);
     const [old, capacity] = [this.grown.get(this.words.get(word)), this.words.get(word + 1)];
     if (length <= capacity) return;
+    const width = bytesOf(buffer.dtype);
+    const others = this.allocated - capacity * width;
+    requireMemory(others + length * width, this.memoryLimit);
     // Doubling makes a buffer that grows on every trip cost constant time for each.
-    const room = host.guardsBuffers && !keep ? length : Math.max(length, 2 * capacity);
-    const block = host[host.guardsBuffers ? "allocateResult" : "allocate"](room * bytesOf(buffer.dtype));
+    const doubled = Math.min(2 * capacity, Math.floor(((this.memoryLimit ?? MAX_MEMORY) - others) / width));
+    const room = host.guardsBuffers && !keep ? length : Math.max(length, doubled);
+    this.allocated = others + room * width;
+    const block = host[host.guardsBuffers ? "allocateResult" : "allocate"](room * width);
     if (old) {
       if (keep) block.bytes().set(old.bytes());
       this.grown.delete(old.address);

@@ -8,11 +8,12 @@ import { indexError, TensorkilnError } from "../../error.ts";
 import { failedCheck, holds } from "../../graph/condition.ts";
 import { countOf, elementsOf, type TensorData } from "../../graph/data.ts";
 import { bytesOf, kindOf } from "../../graph/dtype.ts";
-import { MAX_SYMBOL } from "../../graph/facts.ts";
+import { requireMemory, sizeFromData } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { positionsOf } from "../../kernel/kernel.ts";
 import { CLOCK_WORDS, STATUS, STATUS_WORDS } from "../../lower/gpu/status.ts";
+import { fixedBytes, layOutArena } from "../../schedule/arena.ts";
 import { type Dense, type PlanBuffer, type RoutineStep, runBuffers, type Step } from "../../schedule/plan.ts";
 import type { Call } from "../device.ts";
 import type { Readback } from "./gpu.ts";
@@ -48,6 +49,8 @@ export class Run {
   private readonly leases: Map<PlanBuffer, Lease> = new Map();
   private status: Lease | undefined;
   private steps = 0;
+  /** Bytes, counted only if there is a limit. A buffer too large for the GPU is refused in any case. */
+  private memory: { allocated: number; readonly limit: number } | undefined;
 
   /** Call `end` afterward, whatever happens. */
   constructor(loaded: LoadedPlan, { sink, clocked = false }: Instruments = {}) {
@@ -63,7 +66,13 @@ export class Run {
   }
 
   /** Makes all the run's commands. The inputs are taken before it first yields. */
-  *submit({ inputs, bindings }: Call, donated: readonly number[]): Waiting<void> {
+  *submit({ inputs, bindings, memoryLimit }: Call, donated: readonly number[]): Waiting<void> {
+    if (memoryLimit !== undefined) {
+      const { plan, lifetimes } = this.loaded;
+      const allocated = fixedBytes(plan, bindings, layOutArena(lifetimes, bindings).bytes);
+      requireMemory(allocated, memoryLimit);
+      this.memory = { allocated, limit: memoryLimit };
+    }
     for (const [name, value] of bindings) this.symbols.set(name, value);
     for (const buffer of runBuffers(this.loaded.plan)) {
       const { storage } = buffer;
@@ -149,7 +158,7 @@ export class Run {
         return;
       case "read": {
         const [scalar] = yield* this.read([{ buffer: step.buffer, shape: [] }]);
-        symbols.set(step.symbol, Math.max(0, Math.min(Number(elementsOf(scalar)[0]), MAX_SYMBOL)));
+        symbols.set(step.symbol, sizeFromData(elementsOf(scalar)[0]));
         return;
       }
       case "reserve":
@@ -240,8 +249,12 @@ export class Run {
   private reserve(buffer: PlanBuffer, bytes: number, keep: boolean): void {
     const capacity = this.leases.get(buffer)?.buffer.bytes ?? 0;
     if (bytes <= capacity) return;
-    const doubled = Math.min(2 * capacity, this.loaded.machine.pool.maxBytes);
-    this.replace(buffer, Math.max(bytes, doubled), keep ? capacity : 0);
+    const { memory } = this;
+    const others = memory ? memory.allocated - capacity : 0;
+    requireMemory(others + bytes, memory?.limit);
+    const doubled = Math.min(2 * capacity, this.loaded.machine.pool.maxBytes, (memory?.limit ?? Infinity) - others);
+    const lease = this.replace(buffer, Math.max(bytes, doubled), keep ? capacity : 0);
+    if (memory) memory.allocated = others + lease.buffer.bytes;
   }
 
   /** Gives a buffer new memory, that starts with `kept` bytes of the old. */

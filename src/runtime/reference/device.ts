@@ -31,12 +31,12 @@ class Interpreted implements Executable {
     this.graph = graph;
   }
 
-  runSync({ inputs, bindings }: Call): TensorData[] {
-    return interpret(this.graph, inputs, bindings).map(copyOf);
+  runSync({ inputs, bindings, memoryLimit }: Call): TensorData[] {
+    return interpret(this.graph, inputs, bindings, memoryLimit).map(copyOf);
   }
 
-  async run({ inputs, bindings }: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
-    const steps = interpretInSteps(this.graph, inputs.map(copyOf), bindings);
+  async run({ inputs, bindings, memoryLimit }: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
+    const steps = interpretInSteps(this.graph, inputs.map(copyOf), bindings, memoryLimit);
     for (;;) {
       signal?.throwIfAborted();
       const end = performance.now() + TURN_MILLISECONDS;

@@ -33,7 +33,7 @@ function decode(source: SourceGraph): Graph {
   try {
     return g.finish(new Region(g, source, undefined).run(inputs));
   } catch (error) {
-    throw error instanceof TensorkilnError && !["model", "unsupported"].includes(error.code)
+    throw error instanceof TensorkilnError && !["model", "unsupported", "limit"].includes(error.code)
       ? malformed(error.message)
       : error;
   }
