@@ -14,9 +14,12 @@ import { BROWSER_BUILD, bundleOf, serveEsbuild, servePlain, serveViteBuild, with
 
 const TOLERANCE = 1e-4;
 const MAX_GZIPPED_BYTES = 200_000;
+/** Of a run, compiling included, for which a timer may have to wait. Unlike a time, a slow machine does not change it. */
+const MAX_WAIT_SHARE = 0.75;
 
 const CALLS = {
-  minilm: [sentences(1, 7), sentences(3, 37, (row) => 37 - 11 * row)],
+  // One variant serves both, since a software GPU is slow to compile.
+  minilm: [sentences(2, 21, (row) => 21 - 8 * row), sentences(3, 17)],
   silero: [speechStep(), { ...speechStep(), state: floats([2, 1, 128], Math.sin) }],
 } as const;
 type Model = keyof typeof CALLS;
@@ -71,6 +74,9 @@ async function agrees(browser: Browser, url: string, setting: Setting): Promise<
     if (warning) assert.match(complaints.join("\n"), warning);
     else assert.deepEqual(complaints, []);
     const waits = runs.map(({ ms, longestMs }) => `${longestMs.toFixed(0)} of ${ms.toFixed(0)} ms`);
+    // Silero's steps are too short to divide.
+    const isResponsive = model === "silero" || runs[0].longestMs < MAX_WAIT_SHARE * runs[0].ms;
+    assert(isResponsive, `a timer had to wait ${waits.join(", ")}`);
     return `(relative error ${error.toExponential(1)}; a timer's longest wait ${waits.join(", ")})`;
   } finally {
     await page.close();
@@ -169,6 +175,16 @@ await withBrowser(async (browser) => {
     const negated = `k.unary("neg", k.load(0, { shape: [2], strides: [1], offset: 0 }, "float32"))`;
     assert.deepEqual(await evaluate(browser, open, `k.apply(${negated}, [tk.tensor([1, 2])]).add(1).array()`), [0, -1]);
   });
+  for (const device of ["wasm", "webgpu"]) {
+    await check(`${model} through tensorkiln/ort on ${device}`, async () => {
+      const feeds = Object.entries(CALLS[model][0]).map(
+        ([name, { type, data, dims }]) => `${name}: new ort.Tensor("${type}", [${data.join()}], [${dims}])`,
+      );
+      const session = `ort.InferenceSession.create("silero.onnx", { executionProviders: ["${device}"] })`;
+      const speech = await evaluate(browser, open, `(await (await ${session}).run({ ${feeds} })).output.data[0]`);
+      assert(Math.abs(Number(speech) / Number(EXPECTED[model][0].output.data[0]) - 1) < TOLERANCE, `it gave ${speech}`);
+    });
+  }
   await check("a program has Node's hash, after being saved as bytes and as JSON", async () => {
     const saved = `tk.load((await tk.load((await tk.load("silero.onnx")).encode())).toJSON())`;
     const { load } = await import("tensorkiln");
