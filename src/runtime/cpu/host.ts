@@ -6,6 +6,8 @@ import type { Module, Target } from "../../ssa/ssa.ts";
 export interface Block {
   readonly address: number;
   readonly length: number;
+  /** It is the very array that was borrowed, and no copy. */
+  readonly isInPlace?: boolean;
   bytes(): Uint8Array;
   free(): void;
 }

@@ -16,6 +16,7 @@ export class Workspace {
   frame: Block = NO_BLOCK;
   words: Words = new Words(NO_BLOCK.bytes);
   arena: Block = NO_BLOCK;
+  private staging: Block = NO_BLOCK;
   private readonly host: Host;
 
   constructor(host: Host) {
@@ -28,13 +29,21 @@ export class Workspace {
       this.frame = this.replace(this.frame, frameWords * WORD_BYTES);
       this.words = new Words(this.frame.bytes);
     }
-    if (this.arena.length < arenaBytes) {
-      this.arena = this.replace(this.arena, Math.max(arenaBytes, Math.floor(this.arena.length * HEADROOM)));
-    }
+    this.arena = this.atLeast(this.arena, arenaBytes);
+  }
+
+  /** Room for copies of a run's inputs. It is kept, since touching new pages takes several times as long as a copy. */
+  stage(length: number): Block {
+    this.staging = this.atLeast(this.staging, length);
+    return this.staging;
   }
 
   free(): void {
-    for (const block of [this.scratch, this.frame, this.arena]) block.free();
+    for (const block of [this.scratch, this.frame, this.arena, this.staging]) block.free();
+  }
+
+  private atLeast(block: Block, length: number): Block {
+    return block.length < length ? this.replace(block, Math.max(length, Math.floor(block.length * HEADROOM))) : block;
   }
 
   /** If the new block cannot be had, the old one is still there. */

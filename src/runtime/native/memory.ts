@@ -37,6 +37,7 @@ export function nativeMemory(system: System): Memory {
   const borrow = (bytes: Uint8Array): Block => ({
     address: system.addressOf(bytes),
     length: bytes.length,
+    isInPlace: true,
     bytes: () => bytes,
     free: () => {},
   });

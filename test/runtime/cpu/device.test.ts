@@ -37,6 +37,22 @@ describe.each(HOSTED_DEVICES)("%s", (device) => {
     ]);
   });
 
+  test("a warm run that leaves the thread has its own inputs, whether or not one is donated", async () => {
+    const program = compile(device, countThenAdd);
+    for (const donated of [[], [1]]) {
+      program.runSync(call(1, 0, 0), { ...options, donated });
+      const results = [];
+      for (const x of [1, 3]) {
+        const inputs = call(LONG, x, x + 1);
+        const running = program.run(inputs, { ...options, donated });
+        for (const [i, { bytes }] of inputs.entries()) if (!donated.includes(i)) bytes.fill(0xff);
+        results.push(await running);
+      }
+      expect(results.flatMap(values)).toEqual([1, 2, 3, 4].map((x) => LONG + x));
+    }
+    program.dispose();
+  });
+
   test("a synchronous run may cut in on one that is in flight", async () => {
     const program = compile(device, countThenAdd);
     const running = program.run(call(LONG, 1, 2), options);
