@@ -145,25 +145,22 @@ function lowerBlock(c: CpuContext, blocking: Blocking, block: Value, panel: Valu
 /** Some vectors of a panel's columns. */
 type Strip = Pick<Tile, "column" | "vectors" | "lastLanes" | "sharersLog" | "isShort">;
 
-/** The main tile's height, and those for the rows that are left over. */
 const halvings = (rows: number): number[] => (rows === 1 ? [1] : [rows, ...halvings(Math.ceil(rows / 2))]);
 
+/** The main tile's height, and those for the rows that are left over. Every band but the last is whole tiles. */
+function tileHeights({ tall, rowCount }: Blocking): number[] {
+  if (typeof rowCount !== "number") return halvings(tall);
+  return [tall, rowCount % tall].filter((rows) => rows > 0 && rows <= rowCount);
+}
+
 /** Sums a strip of a band into scratch memory, with the tallest tiles that fit. */
-function lowerStrip(
-  c: CpuContext,
-  { kernel, contraction, factors, width, tall, rowCount }: Blocking,
-  band: Band,
-  strip: Strip,
-): void {
+function lowerStrip(c: CpuContext, blocking: Blocking, band: Band, strip: Strip): void {
   const { b } = c;
+  const { kernel, contraction, factors, width, tall } = blocking;
   const sums = b.add(b.add(c.scratch, ACCUMULATORS_OFFSET), b.shl(strip.column, 2));
-  // Bands are whole tiles but for the last, so where the rows are known, most short tiles never run.
-  let leftover = typeof rowCount === "number" ? rowCount : undefined;
   let done = b.word(0);
-  for (const rows of halvings(tall)) {
-    if (rows > (leftover ?? Infinity)) continue;
-    const isMain = rows === tall || leftover === rowCount;
-    leftover &&= leftover % rows;
+  for (const [place, rows] of tileHeights(blocking).entries()) {
+    const isMain = place === 0;
     const fits = (at: Value): Value => b.le(b.add(at, rows), band.height);
     const sum = (at: Value): Value => {
       const [row, rowInBlock] = [b.add(band.row, at), b.add(band.rowInBlock, at)];
@@ -176,7 +173,7 @@ function lowerStrip(
       const next = sum(at);
       return { next: [next], repeat: fits(next) };
     };
-    // What a taller tile has left is less than two of this one.
+    // What a taller tile has left needs this one once at most.
     const first = done;
     [done] =
       rows === tall
