@@ -15,6 +15,8 @@ export default defineConfig({
   test: {
     isolate: false,
     testTimeout: 300_000,
+    // These shaders run once, so lavapipe would spend more on optimising them than it could save.
+    env: { GALLIVM_PERF: "nopt" },
     projects: [
       { extends: true, test: { name: "drivers", include: ["test/**/*.gpu.test.ts"] } },
       { extends: true, test: { name: "vulkan", include: SHARED, env: { TEST_GPU: "vulkan" } } },

@@ -136,13 +136,11 @@ export function memoryTypes(vk: Vulkan, physicalDevice: Handle): MemoryType[] {
   const { memoryTypeCount, memoryTypes, memoryHeaps } = filled(vk, "VkPhysicalDeviceMemoryProperties", (to) =>
     vk.vkGetPhysicalDeviceMemoryProperties(physicalDevice, to),
   );
-  return memoryTypes
-    .slice(0, memoryTypeCount)
-    .map(({ propertyFlags, heapIndex }, index) => ({
-      index,
-      flags: propertyFlags,
-      heapBytes: memoryHeaps[heapIndex].size,
-    }));
+  return memoryTypes.slice(0, memoryTypeCount).map(({ propertyFlags, heapIndex }, index) => ({
+    index,
+    flags: propertyFlags,
+    heapBytes: memoryHeaps[heapIndex].size,
+  }));
 }
 
 function survey(vk: Vulkan, { handle, name, properties, queueFamily, timestampBits }: Candidate): Adapter {

@@ -7,7 +7,7 @@ import type { Command, Dispatch, Gpu, GpuBuffer, Pipeline, Readback, Recording, 
 import { type Adapter, createDevice } from "./adapter.ts";
 import { VK } from "./api.ts";
 import { check, created, type Handle, tagged, type Vulkan } from "./binding.ts";
-import { type Buffer, Memory, roundUp } from "./memory.ts";
+import { type Buffer, Memory, named, roundUp } from "./memory.ts";
 import { type Bindings, Pipelines } from "./pipelines.ts";
 import { Queue } from "./queue.ts";
 import { type Source, Transfers } from "./transfers.ts";
@@ -19,8 +19,6 @@ interface VulkanBuffer extends GpuBuffer {
   readonly buffer: Buffer;
   /** With the gap, where there is room for one. */
   readonly range: number;
-  /** Whether any command has named it. */
-  named: boolean;
 }
 
 interface VulkanPipeline extends Pipeline {
@@ -59,13 +57,17 @@ export class VulkanGpu implements Gpu {
     this.pipelines = new Pipelines(vk, this.device);
   }
 
+  get closed(): boolean {
+    return this.queue.failed;
+  }
+
   allocate(bytes: number): GpuBuffer {
     invariant(bytes > 0 && bytes <= this.maxBufferBytes, "a buffer's size is within the limit");
     // This also makes the frees that are due.
     this.queue.hasEnded(0);
     const range = Math.min(bytes + GAP_BYTES, this.maxBufferBytes);
     const buffer = this.memory.allocate(range, "device");
-    const allocated: VulkanBuffer = { bytes, buffer, range, named: false, free: this.own(buffer.destroy) };
+    const allocated: VulkanBuffer = { bytes, buffer, range, free: this.own(buffer.destroy) };
     return allocated;
   }
 
@@ -91,9 +93,8 @@ export class VulkanGpu implements Gpu {
   }
 
   write(buffer: GpuBuffer, bytes: Uint8Array): void {
-    const own = this.live<VulkanBuffer>(buffer);
-    invariant(bytes.length <= own.bytes, "a write is within its buffer");
-    own.named = this.transfers.write(own.buffer, bytes, !own.named);
+    invariant(bytes.length <= buffer.bytes, "a write is within its buffer");
+    this.transfers.write(this.inner(buffer), bytes);
   }
 
   read(readbacks: readonly Readback[]): Promise<Uint8Array[]> {
@@ -144,7 +145,7 @@ export class VulkanGpu implements Gpu {
     try {
       const recording = this.record(commands, (handle, stamp) => {
         if (stamp === 0) vk.vkCmdResetQueryPool(handle, pool, 0, queryCount);
-        // A stamp waits for the work before it. The barrier keeps the next dispatch from starting sooner.
+        // Dispatches that overlapped would be charged for one another.
         queue.barrier(handle);
         vk.vkCmdWriteTimestamp(handle, VK.PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, stamp);
       });
@@ -188,16 +189,13 @@ export class VulkanGpu implements Gpu {
     return resource as Own;
   }
 
-  /** For a command to name. */
-  private named(buffer: GpuBuffer): VulkanBuffer {
-    const own = this.live<VulkanBuffer>(buffer);
-    own.named = true;
-    return own;
+  private inner(buffer: GpuBuffer): Buffer {
+    return this.live<VulkanBuffer>(buffer).buffer;
   }
 
   private source({ buffer, bytes }: Readback): Source {
     invariant(bytes <= buffer.bytes, "a read is within its buffer");
-    return { buffer: this.named(buffer).buffer, bytes };
+    return { buffer: this.inner(buffer), bytes };
   }
 
   /** Makes the parameters and descriptors of some commands, adds them to `parts`, and gives what records the commands. */
@@ -212,9 +210,9 @@ export class VulkanGpu implements Gpu {
       for (const command of commands) {
         if (command.kind === "barrier") queue.barrier(handle);
         else if (command.kind === "clear") {
-          vk.vkCmdFillBuffer(handle, this.named(command.buffer).buffer.handle, 0, command.buffer.bytes, 0);
+          vk.vkCmdFillBuffer(handle, named(this.inner(command.buffer)), 0, command.buffer.bytes, 0);
         } else if (command.kind === "copy") {
-          this.transfers.copy(handle, this.named(command.from).buffer, this.named(command.to).buffer, command.bytes);
+          this.transfers.copy(handle, this.inner(command.from), this.inner(command.to), command.bytes);
         } else {
           const pipeline = this.live<VulkanPipeline>(command.pipeline).handle;
           pipelines.bind(handle, pipeline, present(pool, "a descriptor pool"), bindings[at]);
@@ -242,8 +240,8 @@ export class VulkanGpu implements Gpu {
     parts.push(uniforms.free);
     this.write(uniforms, new Uint8Array(words.buffer));
     return dispatches.map(({ buffers }, at) => [
-      ...buffers.map((buffer) => this.named(buffer)).map(({ buffer, range }) => ({ buffer: buffer.handle, range })),
-      { buffer: this.named(uniforms).buffer.handle, ...places[at] },
+      ...buffers.map((buffer) => ({ buffer: named(this.inner(buffer)), range: (buffer as VulkanBuffer).range })),
+      { buffer: named(this.inner(uniforms)), ...places[at] },
     ]);
   }
 

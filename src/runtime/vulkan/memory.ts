@@ -14,6 +14,8 @@ export interface Buffer {
   readonly handle: Handle;
   /** Present where the host can reach the buffer. It must not do so while the GPU may. */
   readonly mapping: Mapping | undefined;
+  /** Until a command names it, the GPU cannot be using it. */
+  named: boolean;
   destroy(): void;
 }
 
@@ -40,6 +42,12 @@ const USAGE =
   VK.BUFFER_USAGE_UNIFORM_BUFFER_BIT |
   VK.BUFFER_USAGE_TRANSFER_SRC_BIT |
   VK.BUFFER_USAGE_TRANSFER_DST_BIT;
+
+/** A buffer's handle, for a command. */
+export function named(buffer: Buffer): Handle {
+  buffer.named = true;
+  return buffer.handle;
+}
 
 export const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
@@ -111,7 +119,7 @@ export class Memory {
     try {
       slot = this.claim(size, place);
       check(vk.vkBindBufferMemory(device, handle, slot.block.memory, slot.start), "give a buffer its memory");
-      return { handle, mapping: this.mapping(slot.block, slot.start), destroy };
+      return { handle, mapping: this.mapping(slot.block, slot.start), named: false, destroy };
     } catch (error) {
       destroy();
       throw error;

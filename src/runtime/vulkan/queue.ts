@@ -55,6 +55,10 @@ export class Queue {
     return this.retired + this.inFlight.length;
   }
 
+  get failed(): boolean {
+    return this.failure !== undefined;
+  }
+
   assertAlive(): void {
     if (this.failure) throw this.failure;
   }

@@ -5,7 +5,7 @@
 
 import { present } from "../../error.ts";
 import type { Handle, Vulkan } from "./binding.ts";
-import { type Buffer, type Mapping, type Memory, roundUp } from "./memory.ts";
+import { type Buffer, type Mapping, type Memory, named, roundUp } from "./memory.ts";
 import type { Queue } from "./queue.ts";
 
 /** A large write goes in pieces, so that the GPU takes one while the host fills the next. */
@@ -36,29 +36,13 @@ export class Transfers {
     this.memory = memory;
   }
 
-  /** `fresh` says that no command has ever named the buffer. Gives whether one now has. */
-  write(buffer: Buffer, bytes: Uint8Array, fresh: boolean): boolean {
-    const { queue } = this;
-    if (bytes.length === 0) return !fresh;
-    const idle = queue.hasEnded(queue.submitted);
-    if (buffer.mapping && (fresh || idle)) {
-      buffer.mapping.write(bytes);
-      return !fresh;
-    }
-    for (let offset = 0; offset < bytes.length; offset += PIECE_BYTES) {
-      if (this.stagedBytes >= MAX_STAGED_BYTES) queue.wait(queue.submitted);
-      const piece = bytes.subarray(offset, offset + PIECE_BYTES);
-      const staging = this.memory.allocate(roundUp(piece.length, 4), "staging");
-      this.stagedBytes += piece.length;
-      const { length } = piece;
-      try {
-        mappingOf(staging).write(piece);
-        queue.submitOnce((commands) => this.copy(commands, staging, buffer, roundUp(length, 4), offset));
-      } finally {
-        queue.defer(this.unstage.bind(this, staging, length));
-      }
-    }
-    return true;
+  write(buffer: Buffer, bytes: Uint8Array): void {
+    const idle = this.queue.hasEnded(this.queue.submitted);
+    if (bytes.length === 0) return;
+    if (buffer.mapping && (idle || !buffer.named)) buffer.mapping.write(bytes);
+    else
+      for (let at = 0; at < bytes.length; at += PIECE_BYTES)
+        this.send(buffer, at, bytes.subarray(at, at + PIECE_BYTES));
   }
 
   readSync(sources: readonly Source[]): Uint8Array[] {
@@ -85,12 +69,29 @@ export class Transfers {
   }
 
   copy(commands: Handle, from: Buffer, to: Buffer, size: number, dstOffset = 0): void {
-    this.vk.vkCmdCopyBuffer(commands, from.handle, to.handle, 1, { dstOffset, size });
+    this.vk.vkCmdCopyBuffer(commands, named(from), named(to), 1, { dstOffset, size });
   }
 
   destroy(): void {
     for (const buffer of this.landings) buffer.destroy();
     this.landings.clear();
+  }
+
+  private send(buffer: Buffer, offset: number, piece: Uint8Array): void {
+    const { queue } = this;
+    const size = roundUp(piece.length, 4);
+    if (this.stagedBytes >= MAX_STAGED_BYTES) queue.wait(queue.submitted);
+    const staging = this.memory.allocate(size, "staging");
+    this.stagedBytes += size;
+    try {
+      mappingOf(staging).write(piece);
+      queue.submitOnce((commands) => this.copy(commands, staging, buffer, size, offset));
+    } finally {
+      queue.defer(() => {
+        staging.destroy();
+        this.stagedBytes -= size;
+      });
+    }
   }
 
   /** Submits copies into staging buffers, and gives those in the sources' stead. */
@@ -116,10 +117,5 @@ export class Transfers {
 
   private drop(landed: readonly Source[]): void {
     for (const { buffer } of landed) if (this.landings.delete(buffer)) this.queue.defer(buffer.destroy);
-  }
-
-  private unstage(staging: Buffer, length: number): void {
-    staging.destroy();
-    this.stagedBytes -= length;
   }
 }

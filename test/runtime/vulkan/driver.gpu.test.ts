@@ -152,6 +152,7 @@ describe("failures", () => {
     failing = true;
     expect(await refusal(() => work(gpu))).toMatch(/^limit: out of memory/);
     failing = false;
+    expect(gpu.closed).toBe(false);
     expect(await work(gpu)).toEqual(ramp(6));
   });
 
@@ -174,6 +175,7 @@ describe("failures", () => {
         () => recording.submit(),
       ];
       for (const step of steps) expect(await refusal(step)).toMatch(/^device: the GPU was lost/);
+      expect(gpu.closed).toBe(true);
       for (const resource of [recording, a]) resource.free();
     },
   );

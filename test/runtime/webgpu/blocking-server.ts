@@ -22,7 +22,7 @@ port.on("message", async ({ method, given, id, asked }) => {
   let value: unknown;
   try {
     const parameters = resolved(given);
-    value = method in gpu && method !== "submit" ? gpu[method](...parameters) : parameters[0]?.[method]();
+    value = ["submit", "free"].includes(method) ? parameters[0]?.[method]() : gpu[method](...parameters);
     if (id) resources.set(id, value);
     if (method === "free") resources.delete(given[0].id);
     if (asked) value = await value;

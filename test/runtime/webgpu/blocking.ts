@@ -10,6 +10,14 @@ import type { Gpu } from "../../../src/runtime/gpu/gpu.ts";
 
 const SERVER = JSON.stringify(new URL("blocking-server.ts", import.meta.url).href);
 
+/** A resource crosses as its number. */
+function numbered(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(numbered);
+  if (typeof value !== "object" || value === null) return value;
+  if ("id" in value) return { id: value.id };
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, numbered(member)]));
+}
+
 export async function openWebGpu(): Promise<Gpu> {
   const { port1: port, port2 } = new MessageChannel();
   const answers = new Int32Array(new SharedArrayBuffer(4));
@@ -21,15 +29,7 @@ export async function openWebGpu(): Promise<Gpu> {
   const [facts] = await once(worker, "message");
   worker.unref();
 
-  // A resource crosses as its number.
   let resources = 0;
-  const numbered = (holder) =>
-    Object.fromEntries(
-      Object.entries<{ id? }>(holder).map(([key, value]) => [
-        key,
-        key === "buffers" ? value.map(({ id }) => ({ id })) : value.id ? { id: value.id } : value,
-      ]),
-    );
   const tell = (method: string, ...given: unknown[]) => port.postMessage({ method, given });
   const make = (method: string, ...given: unknown[]) => {
     const id = ++resources;
@@ -40,7 +40,7 @@ export async function openWebGpu(): Promise<Gpu> {
     const before = Atomics.load(answers, 0);
     port.postMessage({ method, given, asked: true });
     Atomics.wait(answers, 0, before);
-    const { value, error } = receiveMessageOnPort(port).message;
+    const { value, error } = receiveMessageOnPort(port)?.message ?? {};
     if (error) throw error.code ? new TensorkilnError(error.code, error.message) : new Error(error.stack);
     return value;
   };
@@ -49,10 +49,10 @@ export async function openWebGpu(): Promise<Gpu> {
     allocate: (bytes) => ({ bytes, ...make("allocate", bytes) }),
     compile: (shader) => make("compile", shader),
     list: (shader) => ask("list", shader),
-    write: (buffer, bytes) => tell("write", { id: buffer.id }, new Uint8Array(bytes)),
-    record: (commands) => make("record", commands.map(numbered)),
-    readSync: (readbacks) => ask("read", readbacks.map(numbered)),
-    read: async (readbacks) => ask("read", readbacks.map(numbered)),
-    time: async (commands) => ask("time", commands.map(numbered)),
+    write: (buffer, bytes) => tell("write", numbered(buffer), new Uint8Array(bytes)),
+    record: (commands) => make("record", numbered(commands)),
+    readSync: (readbacks) => ask("read", numbered(readbacks)),
+    read: async (readbacks) => ask("read", numbered(readbacks)),
+    time: async (commands) => ask("time", numbered(commands)),
   };
 }
