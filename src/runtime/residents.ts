@@ -79,6 +79,11 @@ export class Residents<Block extends Freeable> {
     }
   }
 
+  /** The derived buffers among these that nobody holds yet. */
+  lacking(buffers: readonly PlanBuffer[]): PlanBuffer[] {
+    return buffers.filter((buffer) => buffer.storage.kind === "derived" && !this.has(buffer));
+  }
+
   private has(buffer: PlanBuffer): boolean {
     return this.contentsOf(buffer).entry !== undefined;
   }

@@ -8,7 +8,9 @@ import type { Bindings } from "../../graph/size.ts";
 import { lowerKernel } from "../../lower/cpu/kernel.ts";
 import { lowerPlan } from "../../lower/cpu/plan.ts";
 import { optimize } from "../../optimize/optimize.ts";
+import { bytesIn } from "../../schedule/arena.ts";
 import { forCpu } from "../../schedule/cpu.ts";
+import { runBuffers } from "../../schedule/plan.ts";
 import { schedule } from "../../schedule/schedule.ts";
 import { printFunction } from "../../ssa/print.ts";
 import type { Blueprint, Call, Device, Executable, Explanation, KernelTime, Stage } from "../device.ts";
@@ -53,7 +55,7 @@ class CpuExecutable implements Executable {
   }
 
   private get loaded(): LoadedPlan {
-    return this.compiled ?? atOnce(this.compile());
+    return this.compiled ?? atOnce(this.compile(1));
   }
 
   runSync(call: Call): TensorData[] {
@@ -157,11 +159,15 @@ class CpuExecutable implements Executable {
     if (this.runsInFlight === 0 && backstop.unregister(this)) this.loaded.free();
   }
 
-  private *compile(): Stages<LoadedPlan> {
-    const { host } = this.machine;
+  private *compile(threads: number): Stages<LoadedPlan> {
+    const { host, residents } = this.machine;
     const optimized = optimize(this.graph);
     yield;
     const plan = schedule(optimized, forCpu(host.target), this.donated);
+    if (threads > 1) {
+      const lacking = residents.lacking(runBuffers(plan));
+      host.expect?.(lacking.reduce((total, buffer) => total + bytesIn(buffer, new Map()), 0));
+    }
     yield;
     const id = host.nextModuleId();
     const lowered = lowerPlan(plan, host.target, id);
@@ -175,7 +181,7 @@ class CpuExecutable implements Executable {
   }
 
   private *prepare({ bindings, threads, memoryLimit }: Call): Stages {
-    const loaded = this.compiled ?? (yield* this.compile());
+    const loaded = this.compiled ?? (yield* this.compile(threads));
     requireMemory(loaded.sizing(bindings).bytes, memoryLimit);
     if (!loaded.hasWeights) yield* loaded.loadWeights(loaded.recruit(loaded.sizing(bindings), threads));
   }

@@ -35,6 +35,13 @@ export class Heap {
     };
   }
 
+  /** Where the next blocks are likely to go, if they come to this length. */
+  foresee(length: number): Range {
+    const start = this.vacancies.take(length) ?? this.grow(length);
+    this.vacancies.add({ start, end: start + length });
+    return { start, end: start + length };
+  }
+
   private grow(size: number): number {
     this.vacancies.add(this.space.grow(size));
     return present(this.vacancies.take(size), "room in a new range");

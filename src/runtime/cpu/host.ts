@@ -34,6 +34,8 @@ export interface Host {
   readonly guardsBuffers: boolean;
   /** Aligned to a cache line, with any contents. Throws a `limit` error if there is no room. */
   allocate(length: number): Block;
+  /** Advice that blocks of about this length in all are soon to be allocated and filled. */
+  expect?(length: number): void;
   /** A caller's bytes, in place if code can reach them there, and otherwise copied. */
   borrow(bytes: Uint8Array): Block;
   /** A block for a result, which `keep` will take. */

@@ -9,6 +9,7 @@ import type { Code, Host } from "../cpu/host.ts";
 import { Words } from "../cpu/words.ts";
 import { mapCode } from "./executable-pages.ts";
 import { guardedMemory, nativeMemory } from "./memory.ts";
+import { prefaulter } from "./prefault.ts";
 import { detectInstructionSet } from "./processor.ts";
 import { openSystem, type System } from "./system-node.ts";
 
@@ -40,7 +41,7 @@ export function nativeHost({ avx2, guardPages }: NativeOptions): Host {
     target,
     pool,
     backgroundSlice: BACKGROUND_SLICE,
-    ...(guardPages ? guardedMemory : nativeMemory)(system),
+    ...(guardPages ? guardedMemory : nativeMemory)(system, prefaulter(system, target)),
     // All code is in one address space, so helpers never need to change modules.
     nextModuleId: () => 0,
     load(module): Code {

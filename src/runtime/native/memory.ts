@@ -4,20 +4,26 @@ import { TensorkilnError } from "../../error.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Host } from "../cpu/host.ts";
 import type { Range } from "../vacancies.ts";
+import type { Prefault } from "./prefault.ts";
 import { PAGE_BYTES, type System } from "./system-node.ts";
 
-type Memory = Pick<Host, "guardsBuffers" | "allocate" | "borrow" | "allocateResult" | "keep" | "discard" | "view">;
+type Memory = Pick<
+  Host,
+  "guardsBuffers" | "allocate" | "expect" | "borrow" | "allocateResult" | "keep" | "discard" | "view"
+>;
 
 const HUGE_PAGE_BYTES = 2 * 1024 * 1024;
 /** Weights lie side by side in segments this large, so that huge pages can hold them. Untouched pages cost nothing. */
 const SEGMENT_BYTES = 64 * 1024 * 1024;
 /** Smaller blocks are likely to be wanted again at once, so their pages are kept. */
 const MIN_RELEASED_BYTES = 256 * 1024;
+/** These pages are had before the originals of the weights are dropped, and so add to the peak of memory. */
+const MAX_PREFAULTED_BYTES = 32 * 1024 * 1024;
 
 const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
 /** Tensors are read and written where the garbage collector has them. Arenas and weights are in pages of our own. */
-export function nativeMemory(system: System): Memory {
+export function nativeMemory(system: System, prefault: Prefault): Memory {
   const discard = ({ start, end }: Range): void => {
     const [first, last] = [roundUp(start, PAGE_BYTES), end - (end % PAGE_BYTES)];
     if (first < last) system.advise(first, last - first, "discard");
@@ -44,6 +50,10 @@ export function nativeMemory(system: System): Memory {
   return {
     guardsBuffers: false,
     allocate: (length) => heap.allocate(length),
+    expect(length): void {
+      const whole = Math.min(length - (length % HUGE_PAGE_BYTES), MAX_PREFAULTED_BYTES);
+      if (whole > 0) prefault(heap.foresee(whole));
+    },
     borrow,
     allocateResult(length): Block {
       const block = borrow(newBytes(system, length));
@@ -72,7 +82,7 @@ function newBytes(system: System, length: number): Uint8Array {
 }
 
 /** For tests: every buffer ends at a page that faults, and starts filled with NaN. */
-export function guardedMemory(system: System): Memory {
+export function guardedMemory(system: System, prefault: Prefault): Memory {
   const guarded = (length: number): Block => {
     const usable = roundUp(length, PAGE_BYTES);
     const start = system.map(usable + 2 * PAGE_BYTES);
@@ -83,7 +93,7 @@ export function guardedMemory(system: System): Memory {
     return { address: end - length, length, bytes, free: () => system.unmap(start, usable + 2 * PAGE_BYTES) };
   };
   return {
-    ...nativeMemory(system),
+    ...nativeMemory(system, prefault),
     guardsBuffers: true,
     borrow(bytes): Block {
       const block = guarded(bytes.length);
