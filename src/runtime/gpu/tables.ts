@@ -1,6 +1,7 @@
 /**
  * Ranges, windows and the coordinates of a resize are worked out in float64, from sizes and scalars alone, and then
- * rounded. For a GPU with no float64 the host makes these tables, and passes them as further inputs.
+ * rounded. For a GPU with no float64 the host makes these tables, and passes them as further inputs. It also works
+ * out any length of theirs that is computed from the same, such as ⌊0.7·n⌋, and passes that as a further symbol.
  */
 
 import { interpret } from "../../backends/reference/interpret.ts";
@@ -8,6 +9,8 @@ import { Facts } from "../../graph/facts.ts";
 import { type Graph, isKind, type Node, resizedSymbols, symbolsOf, type Value } from "../../graph/graph.ts";
 import { mapSizes } from "../../graph/primitives.ts";
 import { Replay } from "../../graph/replay.ts";
+import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
 import { Rewriter } from "../../optimize/rewrite.ts";
 import { ROLES } from "../../schedule/indexing.ts";
 import { allNodes } from "../../transforms/flow.ts";
@@ -21,6 +24,9 @@ export interface Tabulated {
 
 const isWide = ({ dtype }: Value): boolean => dtype === "float64";
 
+/** The new graph numbers its own symbols afresh, so one that the host binds needs another name. */
+const lengthName = (symbol: string): string => `table${symbol}`;
+
 export function tabulate(graph: Graph): Tabulated {
   const scalars = graph.inputs.filter((input) => isWide(input) && input.shape.length === 0);
   const known = nodesBeforeRun(graph, scalars);
@@ -29,14 +35,24 @@ export function tabulate(graph: Graph): Tabulated {
 
   const g = new Rewriter(new Facts(), []);
   const inputs = graph.inputs.map((input) => g.input(input));
-  const outputs = rounding.map((node) => node.outputs[0]);
-  const supplied = new Map(rounding.map((node, i) => [node, g.input(outputs[i])]));
-  const tables: Graph = { inputs: scalars, nodes: neededFor(outputs, known), outputs, captures: [] };
+  const nodes = neededFor(rounding, known);
+  const extents = nodes.filter((node) => isKind(node, "extent"));
+  const lengths = new Map(extents.map(({ binds: [name] }) => [name, sz.symbol(lengthName(name))]));
+  const inputFor = ({ dtype, shape }: Value): Value =>
+    g.input({ dtype, shape: shape.map((size): Size => sz.substitute(size, ({ key }) => lengths.get(key))) });
+  const supplied = new Map(rounding.map((node) => [node, inputFor(node.outputs[0])]));
+  for (const node of extents) supplied.set(node, g.iota("int32", sz.symbol(lengthName(node.binds[0]))));
+  const outputs = [...rounding, ...extents].map((node) => node.outputs[0]);
+  const tables: Graph = { inputs: scalars, nodes, outputs, captures: [] };
   return {
     graph: g.finish(new Supplying(g, supplied).graph(graph, inputs)),
     complete(call: Call): Call {
       const args = scalars.map((scalar) => call.inputs[graph.inputs.indexOf(scalar)]);
-      return { ...call, inputs: [...call.inputs, ...interpret(tables, args, call.bindings)] };
+      const made = interpret(tables, args, call.bindings);
+      const bindings = new Map(call.bindings);
+      for (const [i, { shape }] of made.splice(rounding.length).entries())
+        bindings.set(lengthName(extents[i].binds[0]), shape[0]);
+      return { ...call, inputs: [...call.inputs, ...made], bindings };
     },
   };
 }
@@ -49,16 +65,22 @@ function nodesBeforeRun(graph: Graph, scalars: readonly Value[]): Node[] {
   return nodes.filter((node) => {
     const role = ROLES[node.op.kind];
     if (role === "assembly" || role === "contract" || isKind(node, "gather")) return false;
-    if (!node.inputs.every((input) => known.has(input)) || symbolsOf(node).some((name) => late.has(name))) return false;
+    if (!node.inputs.every((input) => known.has(input))) return false;
+    if (isKind(node, "extent")) late.delete(node.binds[0]);
+    if (symbolsOf(node).some((name) => late.has(name))) return false;
     known.add(node.outputs[0]);
     return true;
   });
 }
 
-function neededFor(outputs: readonly Value[], nodes: readonly Node[]): Node[] {
-  const needed = new Set(outputs);
-  for (const value of needed) for (const input of value.node?.inputs ?? []) needed.add(input);
-  return nodes.filter((node) => needed.has(node.outputs[0]));
+function neededFor(roots: readonly Node[], nodes: readonly Node[]): Node[] {
+  const binders = new Map(nodes.flatMap((node) => node.binds.map((name) => [name, node])));
+  const needed = new Set(roots);
+  for (const node of needed) {
+    const sources = [...node.inputs.map((input) => input.node), ...symbolsOf(node).map((name) => binders.get(name))];
+    for (const source of sources) if (source) needed.add(source);
+  }
+  return nodes.filter((node) => needed.has(node));
 }
 
 class Supplying extends Replay {
