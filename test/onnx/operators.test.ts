@@ -3,6 +3,7 @@
 import { describe, expect, test } from "vitest";
 import type { Scalar, TensorData } from "../../src/graph/data.ts";
 import type { DType } from "../../src/graph/dtype.ts";
+import { HAS_FLOAT64 } from "../devices.ts";
 import { expectLikePeer, noise, run, valuesOf } from "./run.ts";
 import { type AttributeSpec, int64s, node, type TensorSpec, tensor } from "./write.ts";
 
@@ -154,7 +155,7 @@ describe("indexing and signals", () =>
     ["Unique", [tensor("float32", [7], [3, 1, 3, 2, 1, 1, 0])], { sorted: 0n }, { outputs: 4 }],
     ["Pad", [noise([2, 3]), int64s(1, 0, 0, 2), fed(scalar("float32", 7))]],
     ["ReduceSumSquare", [image], { noop_with_empty_axes: 1n }],
-    ["Pow", [tensor("int32", [3], [2, -3, 9]), floats(3, 2, 0.5)]],
+    ...(HAS_FLOAT64 ? [["Pow", [tensor("int32", [3], [2, -3, 9]), floats(3, 2, 0.5)]] satisfies Case] : []),
     ["DFT", [noise([2, 15, 2]), scalar("int64", 12)], { inverse: 1n }],
     ["STFT", [noise([2, 40, 1]), scalar("int64", 6), positive(14)]],
   ]));

@@ -1,10 +1,13 @@
 import { expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
+import { HAS_FLOAT64 } from "../devices.ts";
 import { refusal } from "../scratch.ts";
 import { expectClose, onDevices } from "./harness.ts";
 
+const [DTYPE, TOLERANCE] = HAS_FLOAT64 ? (["float64", 1e-10] as const) : (["float32", 1e-5] as const);
+
 function fiveSteps(optimizer: tk.Optimizer): tk.Tensor {
-  let parameters = { w: tk.tensor([1, -2], { dtype: "float64" }) };
+  let parameters = { w: tk.tensor([1, -2], { dtype: DTYPE }) };
   let state = optimizer.init(parameters);
   for (let i = 0; i < 5; i++) {
     const gradients = tk.grad(({ w }: typeof parameters) => w.sin().mul(w).sum())(parameters);
@@ -21,14 +24,14 @@ onDevices("optimisers", () => {
     [tk.sgd({ learningRate: 0.1, momentum: 0.9, nesterov: true }), [-0.354280034958, -1.665946894897]],
     [tk.adamW(), [0.994950178445, -1.994888009416]],
     [tk.adamW({ learningRate: 0.1, betas: [0, 0.9], eps: 0.01, weightDecay: 0.2 }), [0.461359320181, -1.180282946961]],
-  ])("follow PyTorch's path, case %#", (optimizer, expected) => expectClose(fiveSteps(optimizer), expected, 1e-10));
+  ])("follow PyTorch's path, case %#", (optimizer, expected) => expectClose(fiveSteps(optimizer), expected, TOLERANCE));
 
   test("follow a schedule", () => {
     const first = tk.sgd({ learningRate: (step) => tk.where(step.equal(0), 0.5, 0) });
     expectClose(
       fiveSteps(first),
       [1, -2].map((w) => w - 0.5 * (Math.sin(w) + w * Math.cos(w))),
-      1e-10,
+      TOLERANCE,
     );
   });
 

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
+import { HAS_FLOAT64 } from "../devices.ts";
 import { expectClose, numbers, onDevices } from "./harness.ts";
 
 const { random } = tk;
@@ -7,8 +8,9 @@ const { random } = tk;
 onDevices("random numbers", () => {
   test("are Threefry-2x32-20", () => {
     // The known answer for a key and counter of zeros, from the Random123 test vectors.
-    const bits = random.uniform(random.key(0), [], { dtype: "float64" }).item() as number;
-    expect(BigInt(bits * 2 ** 53)).toBe(0x6b200159_99ba4efen >> 11n);
+    const [dtype, precision] = HAS_FLOAT64 ? (["float64", 53] as const) : (["float32", 24] as const);
+    const bits = random.uniform(random.key(0), [], { dtype }).item() as number;
+    expect(BigInt(bits * 2 ** precision)).toBe(0x6b200159_99ba4efen >> BigInt(64 - precision));
   });
 
   test("depend on the key alone, traced or mapped", () => {

@@ -1,6 +1,7 @@
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
+import { HAS_FLOAT64 } from "../devices.ts";
 import { refusal } from "../scratch.ts";
 import { COMPILED_DEVICES, ints, onDevices } from "./harness.ts";
 
@@ -163,7 +164,7 @@ onDevices("arithmetic", () => {
       [Math.PI, -0, Math.PI / 4].map(Math.fround),
     );
     expect(tk.asinh(1e30).item()).toBeCloseTo(Math.asinh(1e30), 4);
-    expect(tk.floorDivide(tk.tensor(1, { dtype: "float64" }), 0.1).item()).toBe(9);
+    if (HAS_FLOAT64) expect(tk.floorDivide(tk.tensor(1, { dtype: "float64" }), 0.1).item()).toBe(9);
     expect(tk.layerNorm([1e6 + 1, 1e6 - 1], { eps: 0 }).toArray()).toEqual([1, -1]);
   });
 
