@@ -120,7 +120,7 @@ describe.each(DEVICES)("%s", (device) => {
       expect.objectContaining({ code: "shape", message: "not a pair (sizes in this run: 3)" }),
     );
     // Cut to 32 bits, this would pass the check.
-    expect(() => run(2 ** 32 + 2)).toThrow("not a pair");
+    expect(() => run(2 ** 32 + 2)).toThrow("a size that depends on data is 4294967298");
     expect(run(2)).toEqual([[0, 1]]);
   });
 
