@@ -1,7 +1,7 @@
 /** A plan laid open, as plain data: what each step computes, where its operands come from, and the arena over time. */
 
 import { present } from "../error.ts";
-import type { TensorData } from "../graph/data.ts";
+import type { Scalar, TensorData } from "../graph/data.ts";
 import { type Node, uniformValue, type Value } from "../graph/graph.ts";
 import { attributesOf, nameOfOp } from "../graph/print.ts";
 import type { Bindings, Size } from "../graph/size.ts";
@@ -276,7 +276,7 @@ class Dissection {
       // Each use of a literal has its own, since a shared one would draw wires across the kernel.
       const literal = uniformValue(value);
       if (literal !== undefined)
-        return nodes.push({ role: "literal", name: String(literal), type: value.dtype, detail: "", sources: [] }) - 1;
+        return nodes.push({ role: "literal", name: abridge(literal), type: value.dtype, detail: "", sources: [] }) - 1;
       if (!positions.has(value)) positions.set(value, nodes.push({ ...describe(value), type: this.typeOf(value) }) - 1);
       return positions.get(value) as number;
     };
@@ -306,6 +306,10 @@ function updatesInPlace({ kernel, origins }: Launch): boolean {
   const loadsResult = loadsUnder(rootsOf(kernel)).some(({ buffer }) => buffer === kernel.store.buffer);
   return isBorder || loadsResult || kernel.store.position !== undefined;
 }
+
+/** A fraction, to the digits that float32 holds. The AST has them all. */
+const abridge = (literal: Scalar): string =>
+  String(typeof literal === "number" && !Number.isInteger(literal) ? Number(literal.toPrecision(7)) : literal);
 
 function familyOf(kernel: Kernel): KernelPart["family"] {
   const has = (kind: ExprKind): boolean => expressionsOf(kernel).some((expr) => expr.kind === kind);

@@ -1,5 +1,6 @@
 /** Gathers all that the explorer shows of one program on one device, as plain data. */
 
+import { counted } from "../formats/quantities.ts";
 import { formatDeclared } from "../formats/source-text.ts";
 import type { TensorData } from "../graph/data.ts";
 import { reclaimableOf } from "../graph/reclaimable.ts";
@@ -11,7 +12,8 @@ import { type Floor, floorOf, type Limits } from "./limits.ts";
 
 export interface Exploration {
   readonly title: string;
-  readonly device: { readonly name: string; readonly description: string; readonly threads: number };
+  /** In words. */
+  readonly device: string;
   readonly inputs: readonly { readonly name: string; readonly type: string }[];
   readonly anatomy: Anatomy;
   readonly limits: Limits;
@@ -53,8 +55,10 @@ export async function explore(
     const floor = floorOf(kernels[launch], limits);
     return { ms, count, floor: { ...floor, ms: floor.ms * count } };
   });
-  const { name, description } = compiled.device;
-  return { title, device: { name, description, threads }, inputs, anatomy, limits, timings };
+  const { name, description, upload } = compiled.device;
+  // The thread count means nothing to a GPU.
+  const device = `${name}: ${description}${upload ? "" : `, ${counted(threads, "thread")}`}`;
+  return { title, device, inputs, anatomy, limits, timings };
 }
 
 /** The same for a weight in any shape. To read the bytes of one that a device has taken would bring them back. */

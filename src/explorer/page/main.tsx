@@ -1,7 +1,6 @@
 /** The script of the page that `explain --html` writes. */
 
 import { render } from "preact";
-import { counted } from "../../formats/quantities.ts";
 import type { Exploration } from "../explore.ts";
 import { Explorer } from "./explorer.tsx";
 
@@ -14,9 +13,7 @@ render(
     <header class="masthead">
       <span class="brand">tensorkiln</span>
       <h1>{title}</h1>
-      <p>
-        {device.name}: {device.description}, {counted(device.threads, "thread")}
-      </p>
+      <p>{device}</p>
     </header>
     <main>
       <Explorer exploration={exploration} />
