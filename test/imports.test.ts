@@ -33,7 +33,7 @@ const files = readdirSync(root, { recursive: true })
 const imports = files.flatMap((file) => {
   const code = readFileSync(new URL(file, root), "utf8").replace(/\/\*[\s\S]*?\*\//g, "");
   const matches = code.matchAll(
-    /(?:^(?:import|export|\})[^"\n;]* from |^import |\b(?:import|require|getBuiltinModule)\()"([^"]+)"/gm,
+    /(?:^(?:import|export|\})[^"\n;]* from |^import |\b(?:(?<!\.)(?:import|require)|getBuiltinModule)\()"([^"]+)"/gm,
   );
   return [...matches].map(([, specifier]) => ({ file, specifier }));
 });
