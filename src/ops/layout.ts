@@ -172,7 +172,12 @@ export function split(g: Builder, x: Value, sizes: readonly Size[], axis: number
     equal(sz.sum(sizes), x.shape[along]),
     () => `split: the sizes ${sz.formatShape(sizes)} do not add up to axis ${axis} of ${formatType(x)}`,
   );
-  return sizes.map((size, i) => narrow(g, x, along, sz.sum(sizes.slice(0, i)), size));
+  let end: Size = 0;
+  return sizes.map((size) => {
+    const start = end;
+    end = sz.add(start, size);
+    return narrow(g, x, along, start, size);
+  });
 }
 
 /** Repeats the whole tensor along each axis. The shorter of the shape and `repeats` gets leading ones. */

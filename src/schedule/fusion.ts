@@ -19,6 +19,7 @@ import type { Traits } from "./traits.ts";
 
 /** A kernel in the making. */
 interface Group {
+  readonly id: number;
   readonly axes: readonly Axis[];
   readonly variables: Variables;
   readonly region: Graph;
@@ -60,7 +61,9 @@ export function chooseStored(graph: Graph, traits: ReadonlyMap<Value, Traits>): 
 class Fusion {
   readonly stored: Set<Value> = new Set();
   private readonly traits: ReadonlyMap<Value, Traits>;
-  private readonly requests: Map<Value, Request[]> = new Map();
+  /** By group and indices. Thousands of kernels may ask for one value. */
+  private readonly requests: Map<Value, Map<string, Request>> = new Map();
+  private groupCount = 0;
 
   constructor(traits: ReadonlyMap<Value, Traits>) {
     this.traits = traits;
@@ -74,7 +77,7 @@ class Fusion {
         this.assemble(node, region);
         continue;
       }
-      let requests = this.requests.get(value) ?? [];
+      let requests = this.requestsFor(value);
       if (isKind(node, "constant") || requests.length === 0) continue;
       if (!this.canInline(node, requests)) {
         this.stored.add(value);
@@ -94,7 +97,7 @@ class Fusion {
         ? node.outputs
         : [];
     for (const counter of counters) {
-      if (this.requests.get(counter)?.some(({ memory }) => memory)) this.stored.add(counter);
+      if (this.requestsFor(counter).some(({ memory }) => memory)) this.stored.add(counter);
     }
     const whole = (value: Value): Request =>
       this.open(
@@ -123,23 +126,22 @@ class Fusion {
     const variables = new Variables();
     const { axes, indices } = variables.over(value.shape, "i");
     return {
-      group: { axes, variables, region, fixed, core: "nothing", size: 0 },
+      group: { id: this.groupCount++, axes, variables, region, fixed, core: "nothing", size: 0 },
       indices,
       repeated: false,
     };
   }
 
   private ask(value: Value, request: Request): void {
-    const requests = this.requests.get(value) ?? [];
+    const requests = this.requests.get(value) ?? new Map<string, Request>();
     this.requests.set(value, requests);
-    const key = indicesKey(request.indices);
-    const at = requests.findIndex(({ group, indices }) => group === request.group && indicesKey(indices) === key);
-    if (at < 0) {
-      requests.push(request);
-      return;
-    }
-    const { repeated, memory } = requests[at];
-    requests[at] = { ...request, repeated: repeated || request.repeated, memory: memory ?? request.memory };
+    const key = `${request.group.id} ${indicesKey(request.indices)}`;
+    const { repeated, memory } = requests.get(key) ?? request;
+    requests.set(key, { ...request, repeated: repeated || request.repeated, memory: memory ?? request.memory });
+  }
+
+  private requestsFor(value: Value): Request[] {
+    return [...(this.requests.get(value)?.values() ?? [])];
   }
 
   private passOn(node: Node, request: Request): void {

@@ -50,6 +50,17 @@ test("functions that expand too far or too deep are refused at load", async () =
   expect((await tk.load(tower(64, 1))).runSync({ x: tk.tensor(2) }).y.item()).toBe(-2);
 });
 
+test("a sequence of a billion items takes no node for each", async () => {
+  const nodes = [
+    node("Expand", ["x", "shape"], "long"),
+    node("SplitToSequence", ["long"], "items"),
+    node("SequenceLength", ["items"], "y"),
+  ];
+  const constants = { shape: tensor("int64", [1], [10n ** 9n]) };
+  const program = await tk.load(writeModel({ inputs: { x: ["float32", []] }, outputs: ["y"], constants, nodes }));
+  expect(program.runSync({ x: tk.tensor(1) }).y.item()).toBe(10n ** 9n);
+});
+
 test("memoryLimit counts what a model makes of its constants at load", async () => {
   const nodes = [
     node("Range", ["zero", "many", "one"], "steps"),

@@ -8,6 +8,9 @@ import type { OnnxNode, OperatorTable } from "../node.ts";
 import { asValue, isValue, type Listed, type Sequence } from "../operand.ts";
 import { append, concatenate, isListed, itemAt, lengthOf } from "../sequence.ts";
 
+/** A longer sequence stays one tensor, or a few bytes of a model could ask for a node for each of a billion items. */
+const MAX_LISTED_ITEMS = 1024;
+
 function listed(n: OnnxNode, position: number): Listed {
   const sequence = n.sequence(position);
   return isListed(sequence) ? sequence : n.fail("the length of its sequence is not known in advance", "unsupported");
@@ -40,7 +43,7 @@ function splitToSequence(n: OnnxNode): Sequence {
   const each = split === undefined ? 1 : n.size(1);
   if (each === 0) n.fail("it cannot split into parts of size 0", "argument");
   const count = sz.ceilDiv(total, each);
-  if (typeof count === "number") {
+  if (typeof count === "number" && count <= MAX_LISTED_ITEMS) {
     return list(Array.from({ length: count }, (_, i) => (i < count - 1 ? each : sz.sub(total, sz.mul(each, i)))));
   }
   if (each === 1) return { joined: squeezes ? x : ops.unsqueeze(g, x, axis + 1), axis, lengths: undefined };
