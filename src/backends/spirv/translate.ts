@@ -5,7 +5,7 @@
 
 import { invariant } from "../../error.ts";
 import type { Shader } from "../../ssa/shader.ts";
-import type { Block, Instruction, Loop, Value } from "../../ssa/ssa.ts";
+import type { Block, If, Instruction, Loop, Value } from "../../ssa/ssa.ts";
 import { Code } from "./code.ts";
 import { disassemble } from "./disassemble.ts";
 import { Intrinsics } from "./intrinsics.ts";
@@ -90,17 +90,12 @@ class ControlFlow {
       case "intrinsic":
         this.intrinsics.translate(instruction);
         break;
-      case "if": {
-        const { condition, whenTrue, whenFalse, results } = instruction;
-        this.select(condition, [() => this.block(whenTrue), () => this.block(whenFalse)], results);
+      case "if":
+        this.select(instruction);
         break;
-      }
-      case "loop": {
-        const { enter, initial, results } = instruction;
-        if (enter) this.select(enter, [() => this.loop(instruction), () => initial], results);
-        else for (const [i, last] of this.loop(instruction).entries()) this.copy(results[i], last);
+      case "loop":
+        this.loop(instruction);
         break;
-      }
       case "return":
         this.code.b.add("OpReturn");
         break;
@@ -109,15 +104,15 @@ class ControlFlow {
     }
   }
 
-  private select(condition: Value, arms: readonly (() => readonly Value[])[], results: readonly Value[]): void {
+  private select({ condition, whenTrue, whenFalse, results }: If): void {
     const { code } = this;
     const { b, id } = code;
-    const [labels, merge] = [arms.map(() => b.id()), b.id()];
+    const [labels, merge] = [[b.id(), b.id()], b.id()];
     b.add("OpSelectionMerge", merge, "None");
     b.add("OpBranchConditional", id(condition), ...labels);
-    const ends = arms.map((arm, i) => {
+    const ends = [whenTrue, whenFalse].map((arm, i) => {
       this.start(labels[i]);
-      const yields = arm();
+      const yields = this.block(arm);
       b.add("OpBranch", merge);
       return { yields, label: this.current };
     });
@@ -126,25 +121,27 @@ class ControlFlow {
       code.assign(result, "OpPhi", ...ends.flatMap(({ yields, label }) => [id(yields[i]), label]));
   }
 
-  /** Runs the body at least once, and gives what it yielded last. */
-  private loop({ initial, parameters, body, repeat }: Loop): readonly Value[] {
+  /**
+   * The test is at the top, so that the results are the header's phis. SwiftShader goes on computing the body's values
+   * in the threads that have left a loop.
+   */
+  private loop({ enter, initial, parameters, body, repeat, results }: Loop): void {
     const { code } = this;
-    const { b, id } = code;
+    const { b, id, types } = code;
     const [before, header, first, latch, merge] = [this.current, b.id(), b.id(), b.id(), b.id()];
     this.goTo(header);
     for (const [i, parameter] of parameters.entries())
       code.assign(parameter, "OpPhi", id(initial[i]), before, id(body.yields[i]), latch);
+    const entering = enter ? id(enter) : types.constant("bool", 1);
+    const proceeds = b.add("OpPhi", types.scalar("bool"), entering, before, id(repeat), latch);
     b.add("OpLoopMerge", merge, latch, "None");
-    this.goTo(first);
+    b.add("OpBranchConditional", proceeds, first, merge);
+    this.start(first);
     this.block(body);
     this.goTo(latch);
-    b.add("OpBranchConditional", id(repeat), header, merge);
+    b.add("OpBranch", header);
     this.start(merge);
-    return body.yields;
-  }
-
-  private copy(result: Value, source: Value): void {
-    this.code.assign(result, "OpCopyObject", this.code.id(source));
+    for (const [i, result] of results.entries()) code.assign(result, "OpCopyObject", id(parameters[i]));
   }
 
   private goTo(label: Id): void {
