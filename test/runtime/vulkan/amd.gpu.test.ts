@@ -1,7 +1,7 @@
 /** The AMD form with no AMD GPU: rewritten by spirv-opt and run, and compiled by RADV. */
 
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { elementsOf, fromElements, onHost } from "../../../src/graph/data.ts";
@@ -11,6 +11,7 @@ import { loadVulkan } from "../../../src/runtime/vulkan/loader-node.ts";
 import { openVulkan } from "../../../src/runtime/vulkan/open-node.ts";
 import { disassemble, parse } from "../../../src/spirv-entry.ts";
 import { assemble, HAS_TOOLS, withoutAmd } from "../../backends/spirv/tools.ts";
+import { scratch } from "../../scratch.ts";
 import { difference, identical, within } from "../compare.ts";
 import { cubeMapOn } from "./cube-map.ts";
 import { reporting } from "./disguises.ts";
@@ -123,12 +124,17 @@ test.for([
 ])("RADV compiles it to the instructions of %s", ([family, clock, clockBits], { skip }) => {
   skip(!existsSync(RADV) && process.env.CI !== "true", "it needs RADV, from Debian's mesa-vulkan-drivers");
   const child = fileURLToPath(new URL("radv.ts", import.meta.url));
-  const { status, stdout, stderr } = spawnSync(process.execPath, ["--import", "tsx", child], {
+  // Node makes a pipe non-blocking, and the driver then drops whatever part of its listing does not fit.
+  const listing = scratch()("listing");
+  const file = openSync(listing, "w");
+  const { status, stdout } = spawnSync(process.execPath, ["--import", "tsx", child], {
     encoding: "utf8",
     env: { ...process.env, VK_ICD_FILENAMES: RADV, RADV_FORCE_FAMILY: family, RADV_DEBUG: "shaders,nocache" },
-    maxBuffer: 2 ** 26,
+    stdio: ["ignore", "pipe", file],
     timeout: 100_000,
   });
+  closeSync(file);
+  const stderr = readFileSync(listing, "utf8");
   expect(status, stderr.slice(-2000)).toBe(0);
   for (const instruction of [/v_cubeid_f32/, /v_cubesc_f32/, /v_cubetc_f32/, clock])
     expect(instruction.test(stderr), String(instruction)).toBe(true);
