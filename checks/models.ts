@@ -1,10 +1,15 @@
-/** `npm run check:models`: real models agree with onnxruntime-node on both compiled devices. It needs the hub. */
+/**
+ * `npm run check:models -- [DEVICE...]`: real models agree with onnxruntime-node on both compiled CPU devices. On a GPU
+ * they agree with `native`, and leave no step to the host. It needs the hub.
+ */
 
 import assert from "node:assert/strict";
 import * as peer from "onnxruntime-node";
+import * as tk from "tensorkiln";
 import * as ours from "tensorkiln/ort";
 import { relativeError } from "../bench/agreement.ts";
-import { images, LINES, MODELS, type PlainTensor, sentences, type Tensors } from "../bench/models.ts";
+import { images, LINES, MODELS, type PlainTensor, sentences, speechStep, type Tensors } from "../bench/models.ts";
+import { isGpu } from "../test/devices.ts";
 
 const TOLERANCE = 1e-4;
 const devices = process.argv.length > 2 ? process.argv.slice(2) : ["native", "wasm"];
@@ -44,6 +49,7 @@ const CASES: readonly Case[] = [
       ),
     ],
   },
+  { model: "silero", calls: [speechStep()] },
 ];
 
 async function runAll(
@@ -63,25 +69,41 @@ async function runAll(
   return outputs;
 }
 
+function report(passed: boolean, model: string, call: Tensors, device: string, figures: string): void {
+  console.log(`${passed ? "ok  " : "FAIL"} ${model} ${Object.values(call)[0].dims.join("×")} on ${device}: ${figures}`);
+  if (!passed) process.exitCode = 1;
+}
+
+async function checkCpu(testCase: Case, device: string, expected: readonly Tensors[]): Promise<void> {
+  const [single, double] = [await runAll(ours, testCase, device, 1), await runAll(ours, testCase, device, 2)];
+  for (const [i, call] of testCase.calls.entries()) {
+    const errors = [single, double].map((outputs) => relativeError(outputs[i], expected[i]));
+    const reproducible = relativeError(double[i], single[i]) === 0;
+    const passed = errors.every((error) => error < TOLERANCE) && reproducible;
+    const figures = `relative error ${errors.map((error) => error.toExponential(1)).join(" and ")} on 1 and 2 threads`;
+    report(passed, testCase.model, call, device, `${figures}${reproducible ? "" : ", which differ"}`);
+  }
+}
+
+async function checkGpu(testCase: Case, device: string): Promise<void> {
+  const [expected, actual] = [await runAll(ours, testCase, "native", 1), await runAll(ours, testCase, device, 1)];
+  using program = await tk.load(await MODELS[testCase.model](), { device });
+  for (const [i, call] of testCase.calls.entries()) {
+    const inputs = Object.entries(call).map(([name, { data, dims }]) => [name, tk.tensor(data, { shape: dims })]);
+    const { kernels, routines } = program.explain(Object.fromEntries(inputs));
+    const error = relativeError(actual[i], expected[i]);
+    const figures = `relative error ${error.toExponential(1)}, ${kernels.length} kernels, ${routines.length} routines`;
+    report(error < TOLERANCE && routines.length === 0, testCase.model, call, device, figures);
+  }
+}
+
 for (const testCase of CASES) {
-  const { model, calls, isTelling = () => true } = testCase;
+  const { model, isTelling = () => true } = testCase;
   const expected = await runAll(peer, testCase, "cpu", 1);
   assert(
     expected.flatMap(Object.values).every(isTelling),
     `${model} finds no text in the images; is a font installed?`,
   );
-  for (const device of devices) {
-    const [single, double] = [await runAll(ours, testCase, device, 1), await runAll(ours, testCase, device, 2)];
-    for (const [i, call] of calls.entries()) {
-      const errors = [single, double].map((outputs) => relativeError(outputs[i], expected[i]));
-      const reproducible = relativeError(double[i], single[i]) === 0;
-      const passed = errors.every((error) => error < TOLERANCE) && reproducible;
-      const figures = `relative error ${errors.map((error) => error.toExponential(1)).join(" and ")} on 1 and 2 threads`;
-      const size = Object.values(call)[0].dims.join("×");
-      console.log(
-        `${passed ? "ok  " : "FAIL"} ${model} ${size} on ${device}: ${figures}${reproducible ? "" : ", which differ"}`,
-      );
-      if (!passed) process.exitCode = 1;
-    }
-  }
+  for (const device of devices)
+    await (isGpu(device) ? checkGpu(testCase, device) : checkCpu(testCase, device, expected));
 }
