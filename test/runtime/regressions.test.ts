@@ -86,3 +86,17 @@ test("nothing is read for a reduction that turns out to be empty", () => {
     within(0),
   );
 });
+
+test("rows can be scattered straight into what a loop of unknown length collects", () => {
+  expectAgreement(
+    "collected scatters",
+    (g, [x, rows]) =>
+      g.loop({ state: [] }, (trip, state) => {
+        const operands = [x, g.broadcast(g.conform(rows, [x.shape[0], 1], String), x.shape), x];
+        const proceed = g.compare("less", trip, g.reduce("max", rows, [0, 1]));
+        return { proceed, state, emitted: g.emit({ kind: "scatter", axis: 0, fn: "add", operation: "put" }, operands) };
+      }).collected,
+    [[digits("int32", 7, 3), digits("int32", 7, 1)]],
+    within(0),
+  );
+});

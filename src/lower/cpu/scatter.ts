@@ -38,7 +38,7 @@ export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
   const [along, ...row] = kernel.axes;
   const position = store.position as Expr<"position">;
   const rowLength = sz.product(row.map(({ extent }) => extent));
-  const pieces = sz.ceilDiv(store.buffer.length, MIN_BAND_BYTES / bytesOf(store.buffer.dtype));
+  const pieces = sz.ceilDiv(sz.mul(position.size, rowLength), MIN_BAND_BYTES / bytesOf(store.buffer.dtype));
   const bands = sz.max(1, [pieces, MAX_BANDS, sz.symbol(THREADS, 1)].reduce(sz.min));
   const rowCost = sz.add(sz.ceilDiv(sz.mul(rowLength, operationsIn(rootsOf(kernel))), lanes), ROW_COST);
 
