@@ -1,12 +1,13 @@
 /**
  * Compares the compiled devices with the reference interpreter on random graphs, and prints each fault shrunk.
  *
- *     npm run fuzz -- [--seed FIRST] [--count 1000] [--capacity ELEMENTS] [--device NAME]...
+ *     npm run fuzz -- [--seed FIRST] [--count 1000] [--capacity ELEMENTS] [--steps 12] [--device NAME]...
  */
 
 import { writeSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { check } from "../test/runtime/fuzz/check.ts";
+import { check, REFUSALS } from "../test/runtime/fuzz/check.ts";
+import { Coverage } from "../test/runtime/fuzz/coverage.ts";
 import { generate } from "../test/runtime/fuzz/generate.ts";
 import { COMPILED_TARGETS, requestTarget } from "../test/runtime/targets.ts";
 
@@ -18,21 +19,26 @@ const { values } = parseArgs({
     seed: { type: "string", default: String(Date.now() % 1e9) },
     count: { type: "string", default: "1000" },
     capacity: { type: "string" },
+    steps: { type: "string", default: "12" },
     device: { type: "string", multiple: true, default: COMPILED_TARGETS },
   },
 });
 
 for (const device of values.device) await requestTarget(device);
 const [first, count] = [Number(values.seed), Number(values.count)];
+const coverage = new Coverage();
 let failures = 0;
 for (let seed = first; seed < first + count; seed++) {
   // Written at once, so that the last seed shown is the one that crashed the process.
   writeSync(process.stderr.fd, `seed ${seed}\r`);
   const capacity = Number(values.capacity ?? CAPACITIES[seed % CAPACITIES.length]);
-  const fault = check(generate(seed, capacity), values.device);
+  const sample = generate(seed, capacity, Number(values.steps));
+  coverage.add(sample.graph);
+  const fault = check(sample, values.device);
   if (fault === undefined) continue;
-  console.log(`--seed ${seed} --capacity ${capacity}: ${fault}`);
+  console.log(`--seed ${seed} --capacity ${capacity} --steps ${values.steps}: ${fault}`);
   failures++;
 }
-console.log(`${failures} of ${count} graphs failed on ${values.device.join(", ")}, from seed ${first}`);
+console.log(`${failures} of ${count} graphs failed on ${values.device.join(", ")}, from seed ${first}. ${coverage}`);
+for (const [device, refused] of REFUSALS) console.log(`${device} refused ${refused} of them, having no float64.`);
 process.exitCode = failures > 0 ? 1 : 0;

@@ -22,6 +22,8 @@ export function openTarget(name: string): Device {
   return device;
 }
 
+export const defineTarget = (name: string, device: Device): void => void opened.set(name, device);
+
 /** Opens a GPU for `openTarget`, in a form that can be waited for. */
 export async function requestTarget(name: string): Promise<void> {
   if (name === "webgpu") opened.set(name, gpuDevice(await openWebGpu()));

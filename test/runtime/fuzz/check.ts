@@ -12,12 +12,16 @@ import * as sz from "../../../src/graph/size.ts";
 import { verifyGraph } from "../../../src/graph/verify.ts";
 import { verifyKernel } from "../../../src/kernel/verify.ts";
 import { lowerPlan } from "../../../src/lower/cpu/plan.ts";
+import { gridsOf, lowerShader } from "../../../src/lower/gpu/shader.ts";
 import { optimize } from "../../../src/optimize/optimize.ts";
 import { type Source, specialize } from "../../../src/optimize/specialize.ts";
 import { Compiled } from "../../../src/runtime/compiled.ts";
+import { launchesOf } from "../../../src/runtime/report.ts";
 import { forCpu } from "../../../src/schedule/cpu.ts";
+import { forGpu } from "../../../src/schedule/gpu.ts";
 import { schedule } from "../../../src/schedule/schedule.ts";
-import { verifyFunction } from "../../../src/ssa/verify.ts";
+import { type GpuTarget, MINIMAL_GPU } from "../../../src/ssa/shader.ts";
+import { verifyFunction, verifyShader } from "../../../src/ssa/verify.ts";
 import { isGpu } from "../../devices.ts";
 import { difference, identical, within } from "../compare.ts";
 import { openTarget } from "../targets.ts";
@@ -66,6 +70,9 @@ const copies = (inputs: readonly TensorData[]): TensorData[] => inputs.map((x) =
 export const expectationsOf = ({ graph, calls }: Sample): Outcome[] =>
   calls.map(({ inputs, bindings }) => attempt(() => interpret(graph, inputs, bindings)));
 
+/** For each device, the graphs that it could not run. */
+export const REFUSALS = new Map<string, number>();
+
 /** What is wrong with a device's answers, if anything. */
 export function findFault(sample: Sample, device: string, expectations = expectationsOf(sample)): string | undefined {
   const { graph, calls } = sample;
@@ -97,15 +104,21 @@ export function findFault(sample: Sample, device: string, expectations = expecta
     }
     return undefined;
   } catch (error) {
-    if (isGpu(device) && error instanceof TensorkilnError && /has no float64/.test(error.message)) return undefined;
+    if (isGpu(device) && error instanceof TensorkilnError && /has no float64/.test(error.message)) {
+      REFUSALS.set(device, (REFUSALS.get(device) ?? 0) + 1);
+      return undefined;
+    }
     return `${device} threw ${error instanceof Error ? error.stack : error}`;
   } finally {
     compiled.dispose();
   }
 }
 
+/** The least limits, with every dtype. */
+const LEAST_GPU: GpuTarget = { ...MINIMAL_GPU, int64: true, float64: true };
+
 /** Runs the verifier of each stage of compilation. */
-function findMalformedStage({ graph, calls }: Sample): string | undefined {
+function findMalformedStage({ graph, calls }: Sample, withShaders: boolean): string | undefined {
   try {
     const specialized = specialize(sourceOf(graph), calls[0].inputs).graph;
     const optimized = optimize(specialized);
@@ -113,6 +126,13 @@ function findMalformedStage({ graph, calls }: Sample): string | undefined {
     const { steps, module } = lowerPlan(schedule(optimized, forCpu(AVX2), []), AVX2, 0);
     for (const { step } of steps) if (step.kind === "launch") verifyKernel(step.kernel);
     module.functions.forEach(verifyFunction);
+    if (withShaders) {
+      for (const { kernel } of launchesOf(schedule(optimized, forGpu(LEAST_GPU), []))) {
+        verifyKernel(kernel);
+        for (const grid of gridsOf(kernel, LEAST_GPU))
+          verifyShader(lowerShader(kernel, grid, LEAST_GPU).shader, LEAST_GPU);
+      }
+    }
     return undefined;
   } catch (error) {
     return `compiling threw ${error instanceof Error ? error.stack : error}`;
@@ -172,7 +192,7 @@ export function shrink(sample: Sample, fails: (candidate: Sample) => boolean): S
 export function check(sample: Sample, devices: readonly string[]): string | undefined {
   const expectations = expectationsOf(sample);
   const finders = devices.map((device) => (x: Sample) => findFault(x, device, x === sample ? expectations : undefined));
-  for (const find of [findMalformedStage, ...finders]) {
+  for (const find of [(x: Sample) => findMalformedStage(x, devices.some(isGpu)), ...finders]) {
     const fault = find(sample);
     if (fault === undefined) continue;
     const least = shrink(sample, (candidate) => find(candidate) !== undefined);

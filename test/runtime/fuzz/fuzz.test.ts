@@ -1,8 +1,12 @@
 /** A short, seeded run of the fuzzer. `npm run fuzz` makes long ones. */
 
 import { expect, test } from "vitest";
-import { COMPILED_TARGETS } from "../targets.ts";
+import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
+import { wasmHost } from "../../../src/runtime/wasm/host.ts";
+import { type Block, blocksOf } from "../../../src/ssa/ssa.ts";
+import { COMPILED_TARGETS, defineTarget } from "../targets.ts";
 import { check, shrink } from "./check.ts";
+import { Coverage } from "./coverage.ts";
 import { generate, type Sample } from "./generate.ts";
 
 test.each([
@@ -27,4 +31,35 @@ test("shrinking leaves only the node that a fault needs", () => {
   const { graph, calls } = shrink(generate(seed, 100), contracts);
   expect(graph.nodes.map(({ op }) => op.kind).filter((kind) => kind !== "constant")).toEqual(["contract"]);
   expect(calls).toHaveLength(1);
+});
+
+test("a fault planted in a back end is found, and shrunk to the comparison that shows it", () => {
+  const host = wasmHost();
+  const plant = ({ instructions }: Block): void => {
+    for (const instruction of instructions) {
+      if (instruction.kind === "operation" && instruction.opcode === "le" && instruction.result.vector)
+        Object.assign(instruction, { opcode: "lt" });
+      blocksOf(instruction).forEach(plant);
+    }
+  };
+  const load: typeof host.load = (module, id) => {
+    for (const { body } of module.functions) plant(body);
+    return host.load(module, id);
+  };
+  defineTarget("planted", cpuDevice({ ...host, load }));
+  let fault: string | undefined;
+  for (let seed = 0; seed < 200 && fault === undefined; seed++) fault = check(generate(seed, 100, 2), ["planted"]);
+  expect(fault).toMatch(/^planted.* differ/);
+  expect(fault.match(/^ +%\d+.* = \w+/gm)).toEqual([expect.stringContaining("lessEqual")]);
+});
+
+test("coverage names what no graph has held", () => {
+  const coverage = new Coverage();
+  const { graph } = generate(1, 100, 1);
+  coverage.add(graph);
+  const [met, missed] = [1, 0].map((hits) =>
+    [...coverage.hits].flatMap(([name, count]) => (count === hits ? name : [])),
+  );
+  expect(met).toContain(graph.outputs[0].dtype);
+  expect(`${coverage}`).toContain(`Never met: ${missed.join(", ")}.`);
 });

@@ -48,8 +48,8 @@ function risky(d: Draft): Term {
   return d.random.pick([gather, scatter])(d, { ...access, indices });
 }
 
-/** `capacity` is about the most elements in a tensor. */
-export function generate(seed: number, capacity: number): Sample {
+/** `capacity` is about the most elements in a tensor. A step adds about eight nodes. */
+export function generate(seed: number, capacity: number, mostSteps = 12): Sample {
   const random = new Random(seed);
   const longest = Math.ceil(Math.sqrt(capacity) * random.pick([0.2, 0.5, 1]));
   const draw = (rare: number): Bindings =>
@@ -64,7 +64,7 @@ export function generate(seed: number, capacity: number): Sample {
     Array(Math.ceil(weight * random.pick([0, 1, 1, 2, 2, 2, 20]))).fill(step),
   );
   const d = new Draft(random, capacity, greatest, repertoire);
-  grow(d, random.integer(5, 12));
+  grow(d, random.integer(Math.ceil(0.4 * mostSteps), mostSteps));
   const last = d.pool.slice(-1);
   if (random.chance(0.04)) last.push(risky(d));
   // Whatever would be dead is an output, and so are a few of the values on the way.
