@@ -1,16 +1,9 @@
 /** Ranks sentences by how close they are in meaning to a query, with the MiniLM embedding model. */
 
-import { readFile } from "node:fs/promises";
-import { join } from "node:path";
-import { Tokenizer } from "@huggingface/tokenizers";
 import { Command } from "commander";
 import * as tk from "tensorkiln";
-import { DownloadError, download } from "./hub.ts";
+import { directions, encode, FILES, fetchModel, readTokenizer, reportFailure } from "./minilm.ts";
 
-const REPOSITORY = "Xenova/all-MiniLM-L6-v2";
-const FILES = ["onnx/model.onnx", "tokenizer.json", "tokenizer_config.json"];
-/** The model has an embedding for this many positions. */
-const MAX_TOKENS = 512;
 const WARM_RUNS = 21;
 
 const SENTENCES = [
@@ -37,32 +30,17 @@ async function timed<T>(act: () => Promise<T>): Promise<[result: T, ms: number]>
   return [await act(), performance.now() - start];
 }
 
-/** The model's inputs for a batch of texts, padded to the longest. */
-function encode(tokenizer: Tokenizer, texts: readonly string[]): Record<string, tk.Tensor> {
-  const rows = texts.map((text) => tokenizer.encode(text).ids.slice(0, MAX_TOKENS));
-  const length = Math.max(...rows.map((ids) => ids.length));
-  const padded = (element: (id: number) => number): tk.Tensor =>
-    tk.tensor(
-      rows.map((ids) => Array.from({ length }, (_, i) => (i < ids.length ? element(ids[i]) : 0))),
-      { dtype: "int64" },
-    );
-  return { input_ids: padded((id) => id), attention_mask: padded(() => 1), token_type_ids: padded(() => 0) };
-}
-
-/** The cosine between the first text and each text. A text's direction is that of the sum of its tokens' states. */
+/** The cosine between the first text and each text. */
 function similarities(states: tk.Tensor, mask: tk.Tensor): number[] {
-  const sums = states.mul(mask.reshape([...mask.shape, 1])).sum(1);
-  const directions = sums.div(sums.mul(sums).sum(1, { keepdims: true }).sqrt());
-  return (directions.matmul(directions.transpose()).toArray() as number[][])[0];
+  const units = directions(states, mask);
+  return (units.matmul(units.transpose()).toArray() as number[][])[0];
 }
 
 async function main(): Promise<void> {
   await tk.useDevice(options.device);
-  const paths: string[] = [];
-  for (const file of FILES) paths.push(options.model ? join(options.model, file) : await download(REPOSITORY, file));
-  const [program, loadMs] = await timed(() => tk.load(paths[0]));
-  const readJson = async (path: string): Promise<object> => JSON.parse(await readFile(path, "utf8"));
-  const feeds = encode(new Tokenizer(await readJson(paths[1]), await readJson(paths[2])), [query, ...sentences]);
+  const paths = await fetchModel(options.model);
+  const [program, loadMs] = await timed(() => tk.load(paths.model));
+  const feeds = encode(await readTokenizer(paths), [query, ...sentences]);
 
   const [outputs, firstMs] = await timed(() => program.run(feeds));
   const times: number[] = [];
@@ -81,13 +59,4 @@ async function main(): Promise<void> {
   console.log(`Warm run   ${warmMs.toFixed(1)} ms for ${feeds.input_ids.shape.join("×")} tokens`);
 }
 
-await main().catch((error: Error) => {
-  console.error(`error: ${error.message}`);
-  if (error instanceof DownloadError) {
-    console.error(
-      `With no network, put ${FILES.join(", ")} from https://huggingface.co/${REPOSITORY} in a folder, and run:`,
-    );
-    console.error("  npm start -- --model FOLDER");
-  }
-  process.exitCode = 1;
-});
+await main().catch(reportFailure);
