@@ -88,7 +88,7 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   ...conditional("set", (code) => `m8 = 0f ${hex(0x90 + code)} /0`),
 
   ...conditional("j", (code) => `j = 0f ${hex(0x80 + code)}`),
-  jmp: "j = e9",
+  jmp: "j = e9 | m = ff /4 d64",
   call: "j = e8 | m = ff /2 d64",
   ret: "= c3",
 
@@ -100,6 +100,7 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   prefetcht1: "m8 = 0f 18 /2",
   syscall: "= 0f 05",
   cpuid: "= 0f a2",
+  rdtsc: "= 0f 31",
   xgetbv: "= 0f 01 d0",
   vzeroupper: "= 0f 77 vex",
 

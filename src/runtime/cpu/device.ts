@@ -21,6 +21,7 @@ import type { Host } from "./host.ts";
 import { FULL_TANK, LoadedPlan } from "./loaded.ts";
 import { Machine } from "./machine.ts";
 import { Run } from "./run.ts";
+import type { Ticket } from "./turns.ts";
 
 /** An asynchronous run keeps the event loop this long, in which most small ones finish. */
 const INLINE_MILLISECONDS = 8;
@@ -28,6 +29,10 @@ const INLINE_MILLISECONDS = 8;
 const COPIED_BYTES_PER_MILLISECOND = 1e6;
 /** Fuel, for about a millisecond between looks at the clock. */
 const INLINE_SLICE = 2e6;
+/** For each thread, where an abort or another run may be waiting: a kernel can take a hundred times its fuel. */
+const URGENT_FUEL = 5e5;
+/** A worker can be terminated only when it is back in JavaScript. */
+const SYNCHRONOUS_FUEL = 1e8;
 
 /** Frees what a program that was never disposed has left. */
 const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.free());
@@ -60,39 +65,45 @@ class CpuExecutable implements Executable {
 
   runSync(call: Call): TensorData[] {
     return this.withRun(call, (run) => {
-      while (!run.advance(FULL_TANK));
+      while (!run.advance(SYNCHRONOUS_FUEL));
       return run.results();
     });
   }
 
   async run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
     // A run that must wait for its turn cannot borrow the caller's memory meanwhile.
-    const borrows = this.machine.isIdle;
+    const { turns } = this.machine;
+    const borrows = turns.count === 0;
     const waiting = borrows ? call : withOwnInputs(call);
-    const start = this.compiled?.hasWeights ? this.runInTurn : this.runFirst;
+    const ticket = turns.join(signal);
     this.runsInFlight++;
     try {
-      return await this.machine.inTurn(() => start.call(this, waiting, borrows, signal), signal);
+      if (!borrows) await turns.wait(ticket);
+      const start = this.compiled?.hasWeights ? this.runInTurn : this.runFirst;
+      return await start.call(this, waiting, borrows, ticket);
     } finally {
+      turns.leave(ticket);
       this.runsInFlight--;
       if (this.isDisposed) this.dispose();
     }
   }
 
   /** Compiles and loads the weights first, and gives the event loop a turn whenever that has kept it long. */
-  private async runFirst(call: Call, borrows: boolean, signal: AbortSignal | undefined): Promise<TensorData[]> {
+  private async runFirst(call: Call, borrows: boolean, ticket: Ticket): Promise<TensorData[]> {
     let [own, lastTurn] = [borrows ? undefined : call, performance.now()];
     for (const _ of this.prepare(call)) {
       if (performance.now() - lastTurn < INLINE_MILLISECONDS) continue;
       own ??= withOwnInputs(call);
       await nextTurn();
-      signal?.throwIfAborted();
+      ticket.signal?.throwIfAborted();
       lastTurn = performance.now();
     }
-    return this.runInTurn(own ?? call, own === undefined, signal);
+    return this.runInTurn(own ?? call, own === undefined, ticket);
   }
 
-  private async runInTurn(call: Call, borrows: boolean, signal: AbortSignal | undefined): Promise<TensorData[]> {
+  private async runInTurn(call: Call, borrows: boolean, ticket: Ticket): Promise<TensorData[]> {
+    const { host, turns } = this.machine;
+    const { signal } = ticket;
     signal?.throwIfAborted();
     const sizing = this.loaded.sizing(call.bindings);
     const run = new Run(this.loaded);
@@ -108,8 +119,10 @@ class CpuExecutable implements Executable {
       }
       if (!done && borrows) run.copyInputs();
       while (!done) {
-        done = await run.advanceLater(this.machine.host.backgroundSlice);
+        const fuel = signal || turns.count > 1 ? URGENT_FUEL : host.backgroundFuel;
+        done = await run.advanceLater(Math.min(fuel * run.threads, FULL_TANK));
         signal?.throwIfAborted();
+        if (!done) await turns.pause(ticket, run.allocated);
       }
       sizing.milliseconds = performance.now() - started;
       return run.results();

@@ -15,7 +15,10 @@ export interface Block {
 export interface Code {
   /** Runs the plan from where its frame stands, and gives the `Status`. */
   enter(frame: number): number;
-  /** The same, leaving the event loop free: on another thread, or else after giving it a turn. */
+  /**
+   * The same for a slice of some milliseconds, in which the frame's fuel is given again whenever it runs out. It leaves
+   * the event loop free: it runs on another thread, or else after giving that a turn.
+   */
   enterLater(frame: number): Promise<number>;
   /** Starts helpers for this code, and gives how many threads there are with the driver. */
   recruit(threads: number): number;
@@ -28,8 +31,8 @@ export interface Host {
   readonly target: Target;
   /** The address of the thread pool's shared words. */
   readonly pool: number;
-  /** The fuel for one `enterLater`. */
-  readonly backgroundSlice: number;
+  /** The most fuel for each thread between two of `enterLater`'s looks at the clock. */
+  readonly backgroundFuel: number;
   /** For tests: each buffer has a block of its own, that ends where a guard page starts. */
   readonly guardsBuffers: boolean;
   /** Aligned to a cache line, with any contents. Throws a `limit` error if there is no room. */

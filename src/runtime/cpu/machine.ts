@@ -2,16 +2,15 @@
 
 import { Residents } from "../residents.ts";
 import type { Block, Host } from "./host.ts";
+import { Turns } from "./turns.ts";
 import { Workspace } from "./workspace.ts";
 
 export class Machine {
   readonly host: Host;
   readonly residents: Residents<Block> = new Residents();
+  readonly turns: Turns = new Turns();
   private spare: Workspace | undefined;
   private programs = 0;
-  /** The asynchronous runs that have not ended, and the end of the last. */
-  private waiting = 0;
-  private lastTurn: Promise<void> = Promise.resolve();
 
   constructor(host: Host) {
     this.host = host;
@@ -37,28 +36,4 @@ export class Machine {
     this.spare?.free();
     this.spare = undefined;
   }
-
-  get isIdle(): boolean {
-    return this.waiting === 0;
-  }
-
-  /** Runs take turns, since each can use every thread. One that is aborted while it waits leaves the queue. */
-  inTurn<T>(run: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-    const earlier = this.lastTurn;
-    const started = this.waiting++ === 0 ? run() : unlessAborted(earlier, signal).then(run);
-    const result = started.finally(() => this.waiting--);
-    this.lastTurn = result.then(
-      () => earlier,
-      () => earlier,
-    );
-    return result;
-  }
-}
-
-function unlessAborted(turn: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal?.reason);
-    signal?.addEventListener("abort", abort);
-    turn.then(resolve).finally(() => signal?.removeEventListener("abort", abort));
-  });
 }

@@ -29,7 +29,7 @@ export class Run {
   /** By address, since swaps move them from buffer to buffer. */
   private readonly grown: Map<number, Block> = new Map();
   /** In bytes. */
-  private allocated = 0;
+  allocated = 0;
   private memoryLimit: number | undefined;
 
   /** Call `end` afterward, whatever happens. */
@@ -60,6 +60,10 @@ export class Run {
       else if (storage.kind === "output") this.place(buffer, host.allocateResult(bytesIn(buffer, bindings)));
       else if (storage.kind === "constant" || storage.kind === "derived") words.set(word, loaded.addressOf(buffer));
     }
+  }
+
+  get threads(): number {
+    return this.words.get(FRAME.threads);
   }
 
   /** Runs for about `fuel` cycles, and says whether the run is done. */

@@ -1,5 +1,6 @@
 /** The native device's host: our own x86-64 code, called through koffi, with helpers that are plain POSIX threads. */
 
+import { isMainThread } from "node:worker_threads";
 import { AVX2, AVX512, compileX64, listX64 } from "../../backends/x64/x64.ts";
 import { TensorkilnError } from "../../error.ts";
 import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/cpu/frame.ts";
@@ -11,7 +12,9 @@ import { mapCode } from "./executable-pages.ts";
 import { guardedMemory, nativeMemory } from "./memory.ts";
 import { prefaulter } from "./prefault.ts";
 import { detectInstructionSet } from "./processor.ts";
+import { slicer } from "./slices.ts";
 import { openSystem, type System } from "./system-node.ts";
+import { withWill } from "./will.ts";
 
 export interface NativeOptions {
   /** Uses AVX2 even where there is AVX-512. */
@@ -21,8 +24,10 @@ export interface NativeOptions {
 
 /** Pauses before a helper sleeps: a few hundred microseconds, which spans the gap between two calls in a loop. */
 const HELPER_SPINS = 4096;
-/** Fuel for a few tens of milliseconds. Only an abort waits for a slice to end. */
-const BACKGROUND_SLICE = 1e8;
+/** Enough that few kernels are cut in two, which would have threads meet rows that are in another's cache. */
+const BACKGROUND_FUEL = 5e7;
+/** Node waits for a worker's calls on other threads before it ends the worker. Bun and Deno make no such promise. */
+const ENDS_QUIETLY = !("bun" in process.versions || "deno" in process.versions);
 
 export function optionsFromEnvironment(): NativeOptions {
   const { TENSORKILN_ISA: set, TENSORKILN_GUARD_PAGES: guard } = process.env;
@@ -31,8 +36,10 @@ export function optionsFromEnvironment(): NativeOptions {
 }
 
 export function nativeHost({ avx2, guardPages }: NativeOptions): Host {
-  const system = openSystem();
-  const target = detectInstructionSet(system) === "avx512" && !avx2 ? AVX512 : AVX2;
+  const plain = openSystem();
+  const target = detectInstructionSet(plain) === "avx512" && !avx2 ? AVX512 : AVX2;
+  const system = isMainThread ? plain : withWill(plain, ENDS_QUIETLY);
+  const runSlice = slicer(system);
   const pool = system.map(POOL_WORDS * WORD_BYTES);
   const recruit = recruiter(system, target, pool);
   return {
@@ -40,21 +47,22 @@ export function nativeHost({ avx2, guardPages }: NativeOptions): Host {
     description: `x86-64 ${target === AVX512 ? "AVX-512" : "AVX2"} with FMA, ${target.lanes} floats in a vector`,
     target,
     pool,
-    backgroundSlice: BACKGROUND_SLICE,
+    backgroundFuel: BACKGROUND_FUEL,
     ...(guardPages ? guardedMemory : nativeMemory)(system, prefaulter(system, target)),
     // All code is in one address space, so helpers never need to change modules.
     nextModuleId: () => 0,
     load(module): Code {
       const { bytes, entries } = compileX64(module, target);
       const pages = mapCode(system, bytes);
-      const { now, onAnotherThread } = system.callable(pages.address + entries[0]);
-      return { enter: now, enterLater: onAnotherThread, recruit, free: pages.free };
+      const entry = pages.address + entries[0];
+      const enterLater: Code["enterLater"] = (frame) => runSlice(entry, frame);
+      return { enter: system.callable(entry).now, enterLater, recruit, free: pages.free };
     },
     list: (module) => listX64(module, target),
   };
 }
 
-/** Helpers run from pages of their own that are never unmapped, so no way of ending JavaScript can pull those away. */
+/** Helpers run from pages of their own that outlast them, so no way of ending JavaScript can pull those away. */
 function recruiter(system: System, target: Target, pool: number): Code["recruit"] {
   let serve: number | undefined;
   let team = 1;
@@ -65,7 +73,7 @@ function recruiter(system: System, target: Target, pool: number): Code["recruit"
       const { bytes, entries } = compileX64({ functions: [drain, entry, dismiss], exports: [entry, dismiss] }, target);
       const { address } = mapCode(system, bytes);
       serve = address + entries[0];
-      process.once("exit", () => system.callable(address + entries[1]).now(pool));
+      system.atEnd(address + entries[1], pool);
     }
     while (team < Math.min(threads, MAX_THREADS)) {
       const scratch = system.map(SCRATCH_BYTES + HELPER.size * WORD_BYTES);
@@ -74,7 +82,7 @@ function recruiter(system: System, target: Target, pool: number): Code["recruit"
       record.set(HELPER.number, team);
       record.set(HELPER.scratch, scratch);
       record.set(HELPER.spins, HELPER_SPINS);
-      if (!system.spawn(serve, scratch + SCRATCH_BYTES)) break;
+      if (system.spawn(serve, scratch + SCRATCH_BYTES) === undefined) break;
       team++;
     }
     return Math.min(threads, team);

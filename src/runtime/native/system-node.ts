@@ -2,7 +2,7 @@
 
 import { promisify } from "node:util";
 import { TensorkilnError } from "../../error.ts";
-import { loadKoffi } from "../koffi-node.ts";
+import { type Koffi, loadKoffi } from "../koffi-node.ts";
 
 export const PAGE_BYTES = 4096;
 
@@ -26,8 +26,13 @@ export interface System {
   /** It stays put for as long as the array is alive and attached. */
   addressOf(bytes: Uint8Array): number;
   callable(address: number): { now: NativeFunction; onAnotherThread: (argument: number) => Promise<number> };
-  /** Starts a detached thread. False if the system has none to give. */
-  spawn(entry: number, argument: number): boolean;
+  /** Starts a thread and gives its handle, unless the system has none to give. */
+  spawn(entry: number, argument: number): number | undefined;
+  /** Has a C function called when JavaScript's thread ends, before the threads that it spawns later are waited for. */
+  atEnd(entry: number, argument: number): void;
+  addressInLibc(name: string): number;
+  /** Makes a C function the destructor of a new POSIX key on this thread. Gives the key, unless none is left. */
+  onThreadExit(entry: number, argument: number): number | undefined;
 }
 
 export function openSystem(): System {
@@ -39,12 +44,12 @@ export function openSystem(): System {
   }
   const koffi = loadKoffi("native code");
   const libc = koffi.load(null);
+  requireGlibc(libc);
   const mmap = libc.func("intptr_t mmap(intptr_t, size_t, int, int, int, intptr_t)");
   const munmap = libc.func("int munmap(intptr_t, size_t)");
   const mprotect = libc.func("int mprotect(intptr_t, size_t, int)");
   const madvise = libc.func("int madvise(intptr_t, size_t, int)");
   const createThread = libc.func("int pthread_create(_Out_ uintptr_t *, intptr_t, intptr_t, intptr_t)");
-  const detachThread = libc.func("int pthread_detach(uintptr_t)");
   const prototype = koffi.proto("int", ["intptr_t"]);
 
   return {
@@ -65,9 +70,25 @@ export function openSystem(): System {
       const now = koffi.decode(BigInt(address), prototype);
       return { now, onAnotherThread: promisify(now.async) };
     },
-    spawn(entry, argument): boolean {
+    spawn(entry, argument): number | undefined {
       const thread = [0];
-      return createThread(thread, 0, entry, argument) === 0 && detachThread(thread[0]) === 0;
+      return createThread(thread, 0, entry, argument) === 0 ? Number(thread[0]) : undefined;
+    },
+    atEnd: (entry, argument) => process.once("exit", () => koffi.decode(BigInt(entry), prototype)(argument)),
+    addressInLibc: (name) => Number(koffi.address(libc.symbol(name))),
+    onThreadExit(entry, argument): number | undefined {
+      const key = [0];
+      if (libc.func("int pthread_key_create(_Out_ uint32_t *, intptr_t)")(key, entry) !== 0) return undefined;
+      libc.func("int pthread_setspecific(uint32_t, intptr_t)")(key[0], argument);
+      return key[0];
     },
   };
+}
+
+function requireGlibc(libc: ReturnType<Koffi["load"]>): void {
+  try {
+    libc.symbol("gnu_get_libc_version");
+  } catch (cause) {
+    throw new TensorkilnError("device", "native code needs glibc, and this system has another C library", { cause });
+  }
 }

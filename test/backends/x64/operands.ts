@@ -32,7 +32,7 @@ const USAGES: readonly (readonly [RegExp, Usage])[] = [
   [/^\w/, { r: "general", v: "general", m: "general memory", widths: [32, 64] }],
   [/^mov m r/, { widths: [16, 32, 64] }],
   [/^mov m8 r/, { widths: [8] }],
-  [/^(movabs|push|pop|call) /, { widths: [64] }],
+  [/^(movabs|push|pop|call|jmp) /, { widths: [64] }],
   [/^movsxd /, { m: "general32 memory32", widths: [64] }],
   [/^(lea|lock|prefetch)/, { m: "memory" }],
   [/^kmovw x/, { x: "mask", m: "general32" }],

@@ -1,6 +1,5 @@
 /** Asynchronous runs that are too long to finish inline. */
 
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { elementsOf, fromElements, type TensorData } from "../../../src/graph/data.ts";
 import * as ops from "../../../src/ops/index.ts";
@@ -61,22 +60,20 @@ describe.each(HOSTED_DEVICES)("%s", (device) => {
     program.dispose();
   });
 
-  test("a queued run is aborted at once, and the others keep their turns", async () => {
+  test("endless runs let another finish, and each is aborted by its own signal", async () => {
     const program = compile(device, countThenAdd);
-    const [first, second] = [new AbortController(), new AbortController()];
+    const [first, second, third] = [0, 1, 2].map(() => new AbortController());
     const ended: unknown[] = [];
-    const runs = [
-      program.run(call(-1, 0, 0), { ...options, signal: first.signal }),
-      program.run(call(-1, 0, 0), { ...options, signal: second.signal }),
-      program.run(call(1, 1, 2), options).then(values),
-    ].map((run) => run.catch((reason) => reason).then((outcome) => ended.push(outcome)));
-    second.abort("second");
-    await sleep(20);
-    const early = [...ended];
+    const endless = [first, second, third].map(({ signal }) =>
+      program.run(call(-1, 0, 0), { ...options, signal }).catch((reason) => ended.push(reason)),
+    );
+    second.abort("queued");
+    expect(values(await program.run(call(1, 1, 2), options))).toEqual([2, 3]);
+    third.abort("third");
+    await endless[2];
     first.abort("first");
-    await Promise.all(runs);
-    expect(early).toEqual(["second"]);
-    expect(new Set(ended)).toEqual(new Set(["second", "first", [2, 3]]));
+    await endless[0];
+    expect(ended).toEqual(["queued", "third", "first"]);
     program.dispose();
   });
 });

@@ -1,0 +1,71 @@
+/**
+ * Runs a plan on another thread for a slice of time. Fuel is only an estimate, and a kernel that waits for memory takes
+ * a hundred times its fuel. JavaScript cannot time the slice instead, since it would count its own event loop's delays.
+ */
+
+import {
+  general,
+  immediate,
+  instruction,
+  type Line,
+  label,
+  memory,
+  RAX,
+  RBP,
+  RBX,
+  RDI,
+  RDX,
+} from "../../backends/x64/assembly.ts";
+import { assemble } from "../../backends/x64/encode.ts";
+import { FRAME, Status, WORD_BYTES } from "../../lower/cpu/frame.ts";
+import { mapCode } from "./executable-pages.ts";
+import type { System } from "./system-node.ts";
+
+/** Of the time-stamp counter, which ticks at the processor's nominal rate: about ten milliseconds. */
+const SLICE_TICKS = 3e7;
+
+/** What the loop is called with. */
+const RECORD = { entry: 0, frame: 1 } as const;
+
+export function slicer(system: System): (entry: number, frame: number) => Promise<number> {
+  let loop: ((record: number) => Promise<number>) | undefined;
+  return (entry, frame) => {
+    loop ??= system.callable(mapCode(system, assemble(refuellingLoop()).bytes).address).onAnotherThread;
+    const record = new Uint8Array(BigUint64Array.of(BigInt(entry), BigInt(frame)).buffer);
+    // The closure keeps the record alive.
+    return loop(system.addressOf(record)).finally(() => record.fill(0));
+  };
+}
+
+/** A C function. It enters the plan with the frame's first fuel again and again, until the slice ends. */
+function refuellingLoop(): Line[] {
+  const [again, done] = [label("again"), label("done")];
+  const [rax, rdx, rdi] = [RAX, RDX, RDI].map((number) => general(number));
+  // Three pushes align the stack.
+  const [record, fuel, start] = [RBX, RBP, 12].map((number) => general(number));
+  const [frame, tank] = [memory(RBX, RECORD.frame * WORD_BYTES), memory(RDI, FRAME.fuel * WORD_BYTES)];
+  const status = general(RAX, 32);
+  const readClock = [instruction("rdtsc"), instruction("shl", rdx, immediate(32)), instruction("or", rax, rdx)];
+  return [
+    ...[record, fuel, start].map((register) => instruction("push", register)),
+    instruction("mov", record, rdi),
+    instruction("mov", rdi, frame),
+    instruction("mov", fuel, tank),
+    ...readClock,
+    instruction("mov", start, rax),
+    again,
+    instruction("mov", rdi, frame),
+    instruction("mov", tank, fuel),
+    instruction("call", memory(RBX, RECORD.entry * WORD_BYTES)),
+    instruction("cmp", status, immediate(Status.OutOfFuel)),
+    instruction("jne", done),
+    ...readClock,
+    instruction("sub", rax, start),
+    instruction("cmp", rax, immediate(SLICE_TICKS)),
+    instruction("jb", again),
+    instruction("mov", status, immediate(Status.OutOfFuel)),
+    done,
+    ...[start, fuel, record].map((register) => instruction("pop", register)),
+    instruction("ret"),
+  ];
+}
