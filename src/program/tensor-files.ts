@@ -29,8 +29,12 @@ export interface SafetensorsOptions {
 export const deviceFor = async ({ device }: DeviceOptions): Promise<Device> =>
   device === undefined ? defaultDevice() : requestDevice(device);
 
-export async function loadSafetensors(file: Resource, options: DeviceOptions = {}): Promise<Record<string, Tensor>> {
-  const [device, tensors] = await withDevice(deviceFor(options), withResource(file, safetensors.decodeSafetensors));
+export async function loadSafetensors(
+  file: Resource,
+  options: DeviceOptions & DownloadOptions = {},
+): Promise<Record<string, Tensor>> {
+  const reading = withResource(file, safetensors.decodeSafetensors, options);
+  const [device, tensors] = await withDevice(deviceFor(options), reading);
   return Object.fromEntries([...tensors].map(([name, data]) => [name, fromData(data, device)]));
 }
 
@@ -53,7 +57,7 @@ export async function saveSafetensors(
 }
 
 export async function loadNpy(file: Resource, options: DeviceOptions & DownloadOptions = {}): Promise<Tensor> {
-  const reading = withResource(file, async (source) => npy.decodeNpy(await readAll(source)));
+  const reading = withResource(file, async (source) => npy.decodeNpy(await readAll(source)), options);
   const [device, data] = await withDevice(deviceFor(options), reading);
   return fromData(data, device);
 }
