@@ -37,6 +37,7 @@ export { mapTensors } from "./tensor/structures.ts";
 export { Tensor } from "./tensor/tensor.ts";
 export {
   type AxisTree,
+  type Gradient,
   type GradOptions,
   grad,
   jvp,
@@ -44,4 +45,5 @@ export {
   valueAndGrad,
   vjp,
   vmap,
+  type WithAux,
 } from "./tensor/transforms.ts";

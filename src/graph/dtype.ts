@@ -1,8 +1,10 @@
 /** Element types. */
 
+export type DType = "bool" | `${"int" | "uint"}${8 | 16 | 32 | 64}` | "float16" | "bfloat16" | "float32" | "float64";
+
 export type DTypeKind = "bool" | "signed" | "unsigned" | "float";
 
-const DTYPE_TABLE = {
+const DTYPE_TABLE: Readonly<Record<DType, { readonly kind: DTypeKind; readonly bytes: number }>> = {
   bool: { kind: "bool", bytes: 1 },
   int8: { kind: "signed", bytes: 1 },
   int16: { kind: "signed", bytes: 2 },
@@ -16,9 +18,7 @@ const DTYPE_TABLE = {
   bfloat16: { kind: "float", bytes: 2 },
   float32: { kind: "float", bytes: 4 },
   float64: { kind: "float", bytes: 8 },
-} as const satisfies Record<string, { kind: DTypeKind; bytes: number }>;
-
-export type DType = keyof typeof DTYPE_TABLE;
+};
 
 export const DTYPES: readonly DType[] = Object.keys(DTYPE_TABLE) as DType[];
 

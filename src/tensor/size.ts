@@ -65,6 +65,7 @@ export class SymbolicSize {
     return sz.keyOf(substituteAxes(this.#measure, ({ shape, scope }, axis) => asSeen(shape, scope)[axis]));
   }
 
+  /** @internal */
   [INSPECT](): string {
     return `Size ${this.toString()}`;
   }

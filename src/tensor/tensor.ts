@@ -144,6 +144,7 @@ export class Tensor {
     return hint === "string" ? this.toString() : this.item();
   }
 
+  /** @internal */
   [INSPECT](): string {
     try {
       return this.toString();

@@ -22,13 +22,15 @@ export interface GradOptions {
   readonly hasAux?: boolean;
 }
 
-type Gradient<Args extends unknown[], Options> = Options extends { readonly argnums: infer Chosen }
+/** The structure of the arguments that `argnums` chooses. */
+export type Gradient<Args extends unknown[], Options> = Options extends { readonly argnums: infer Chosen }
   ? Chosen extends number
     ? Args[Chosen]
     : { -readonly [K in keyof Chosen]: Args[Chosen[K] & number] }
   : Args[0];
 
-type WithAux<Main, Result, Options> = Options extends { readonly hasAux: true }
+/** `Main`, paired with the second of the results if `hasAux` is set. */
+export type WithAux<Main, Result, Options> = Options extends { readonly hasAux: true }
   ? [Main, Result extends readonly [unknown, infer Aux] ? Aux : Result extends readonly (infer Aux)[] ? Aux : never]
   : Main;
 

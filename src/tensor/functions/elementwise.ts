@@ -19,8 +19,8 @@ import {
 } from "../operands.ts";
 import type { Tensor } from "../tensor.ts";
 
-type Unary = (x: TensorLike) => Tensor;
-type Binary = (a: TensorLike, b: TensorLike) => Tensor;
+export type Unary = (x: TensorLike) => Tensor;
+export type Binary = (a: TensorLike, b: TensorLike) => Tensor;
 
 function unary(name: string, build: ops.UnaryOperation, rule?: DTypeRule): Unary {
   const step = lift(name, build);

@@ -16,10 +16,10 @@ import { deviceAmong, type TensorLike, toIndices, toTensor, withUpdates } from "
 import { type SizeLike, toSize } from "../size.ts";
 import type { Tensor } from "../tensor.ts";
 
-type Read = (x: TensorLike, axis: number, indices: TensorLike) => Tensor;
-type Write = (x: TensorLike, axis: number, indices: TensorLike, values: TensorLike) => Tensor;
+export type IndexedRead = (x: TensorLike, axis: number, indices: TensorLike) => Tensor;
+export type IndexedWrite = (x: TensorLike, axis: number, indices: TensorLike, values: TensorLike) => Tensor;
 
-function read(name: string, build: typeof ops.gather): Read {
+function read(name: string, build: typeof ops.gather): IndexedRead {
   const step = lift(name, (g: Builder, x: Value, axis: number, indices: Value) => build(g, x, axis, indices, name));
   return (x, axis, indices) => {
     const source = toTensor(name, x, undefined, deviceAmong(name, [x, indices]));
@@ -27,7 +27,7 @@ function read(name: string, build: typeof ops.gather): Read {
   };
 }
 
-function write(name: string, build: typeof ops.scatter, fn: Combiner | "replace"): Write {
+function write(name: string, build: typeof ops.scatter, fn: Combiner | "replace"): IndexedWrite {
   const step = lift(name, (g: Builder, x: Value, axis: number, indices: Value, values: Value) => {
     const updates =
       build === ops.scatter && values.shape.length === 0 ? ops.broadcastTo(g, values, indices.shape) : values;
@@ -40,26 +40,26 @@ function write(name: string, build: typeof ops.scatter, fn: Combiner | "replace"
 }
 
 /** The slices of `axis` that a vector of indices chooses. */
-export const indexSelect: Read = read("indexSelect", ops.indexSelect);
+export const indexSelect: IndexedRead = read("indexSelect", ops.indexSelect);
 /** `x` with the chosen slices replaced by `values`, which broadcast to them. Among duplicates the last wins. */
-export const indexPut: Write = write("indexPut", ops.indexPut, "replace");
+export const indexPut: IndexedWrite = write("indexPut", ops.indexPut, "replace");
 /** `x` with `values` added to the chosen slices. */
-export const indexAdd: Write = write("indexAdd", ops.indexPut, "add");
+export const indexAdd: IndexedWrite = write("indexAdd", ops.indexPut, "add");
 /** The indices have the rank of `x`, and the result has their shape. */
-export const gather: Read = read("gather", ops.gather);
+export const gather: IndexedRead = read("gather", ops.gather);
 /** `x` with elements replaced. `values` has the shape of the indices, or is a scalar. Among duplicates the last wins. */
-export const scatter: Write = write("scatter", ops.scatter, "replace");
-export const scatterAdd: Write = write("scatterAdd", ops.scatter, "add");
+export const scatter: IndexedWrite = write("scatter", ops.scatter, "replace");
+export const scatterAdd: IndexedWrite = write("scatterAdd", ops.scatter, "add");
 /** `x` takes part, NaN propagates, and ties share the gradient equally. */
-export const scatterMax: Write = write("scatterMax", ops.scatter, "max");
-export const scatterMin: Write = write("scatterMin", ops.scatter, "min");
+export const scatterMax: IndexedWrite = write("scatterMax", ops.scatter, "max");
+export const scatterMin: IndexedWrite = write("scatterMin", ops.scatter, "min");
 
-const takeSlices: Read = read("take", ops.take);
+const takeSlices: IndexedRead = read("take", ops.take);
 
 /** `indexSelect` for indices of any rank, whose axes take the place of `axis`. A table of embeddings is read so. */
 export const take = (x: TensorLike, indices: TensorLike, axis = 0): Tensor => takeSlices(x, axis, indices);
 
-const takeElements: Read = read("takeAlongAxis", (g, x, axis, indices, name) => {
+const takeElements: IndexedRead = read("takeAlongAxis", (g, x, axis, indices, name) => {
   const along = ops.axisOf("takeAlongAxis", x, axis);
   ops.requireRank("takeAlongAxis", "the indices", indices, x.shape.length);
   const shape = ops.broadcastShapes(g, "takeAlongAxis", [x.shape.with(along, 1), indices.shape]);

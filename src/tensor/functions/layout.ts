@@ -15,7 +15,7 @@ import { type SizeLike, type SymbolicSize, toShape, toSize } from "../size.ts";
 import { type Tensor, typeOf } from "../tensor.ts";
 import { spell } from "../tree.ts";
 
-type AxisList = number | readonly number[];
+export type AxisList = number | readonly number[];
 
 /** Defines a function whose arguments after the tensor are compiled in. */
 function withAxes<Rest extends (AxisList | undefined)[]>(

@@ -7,8 +7,8 @@ import { lift } from "../lift.ts";
 import { asFloat, deviceAmong, promote, promoteOptional, type TensorLike, toIndices, toTensor } from "../operands.ts";
 import { type SizeLike, toSize } from "../size.ts";
 import type { Tensor } from "../tensor.ts";
-
-type Activation = (x: TensorLike) => Tensor;
+import type { Unary } from "./elementwise.ts";
+import type { AxisList } from "./layout.ts";
 
 /** Defines a function of floats whose other arguments are compiled in. */
 function ofFloats<Rest extends unknown[]>(
@@ -22,14 +22,14 @@ function ofFloats<Rest extends unknown[]>(
 // A maximum would give 0 half the gradient, as a tie. Everyone expects it to get none.
 const reluStep = lift("relu", (g: Builder, x: Value) => ops.where(g, ops.lessEqual(g, x, 0), 0, x));
 
-export const relu: Activation = (x) => reluStep(toTensor("relu", x));
-export const silu: Activation = ofFloats("silu", ops.silu);
-export const mish: Activation = ofFloats("mish", ops.mish);
-export const softplus: Activation = ofFloats("softplus", ops.softplus);
-export const logSigmoid: Activation = ofFloats("logSigmoid", ops.logSigmoid);
-export const selu: Activation = ofFloats("selu", (g, x) => ops.selu(g, x));
-export const hardSigmoid: Activation = ofFloats("hardSigmoid", (g, x) => ops.hardSigmoid(g, x));
-export const hardSwish: Activation = ofFloats("hardSwish", ops.hardSwish);
+export const relu: Unary = (x) => reluStep(toTensor("relu", x));
+export const silu: Unary = ofFloats("silu", ops.silu);
+export const mish: Unary = ofFloats("mish", ops.mish);
+export const softplus: Unary = ofFloats("softplus", ops.softplus);
+export const logSigmoid: Unary = ofFloats("logSigmoid", ops.logSigmoid);
+export const selu: Unary = ofFloats("selu", (g, x) => ops.selu(g, x));
+export const hardSigmoid: Unary = ofFloats("hardSigmoid", (g, x) => ops.hardSigmoid(g, x));
+export const hardSwish: Unary = ofFloats("hardSwish", ops.hardSwish);
 
 export const leakyRelu: (x: TensorLike, slope?: number) => Tensor = ofFloats("leakyRelu", (g, x, slope?: number) =>
   ops.leakyRelu(g, x, slope ?? 0.01),
@@ -39,15 +39,13 @@ export const elu: (x: TensorLike, alpha?: number) => Tensor = ofFloats("elu", (g
   ops.elu(g, x, alpha ?? 1),
 );
 
-interface GeluOptions {
+export interface GeluOptions {
   readonly approximate?: "none" | "tanh";
 }
 
 export const gelu: (x: TensorLike, options?: GeluOptions) => Tensor = ofFloats("gelu", (g, x, options?: GeluOptions) =>
   (options?.approximate === "tanh" ? ops.geluTanh : ops.gelu)(g, x),
 );
-
-type AxisList = number | readonly number[];
 
 /** Along the last axis by default. */
 export const softmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats("softmax", (g, x, axis?: AxisList) =>

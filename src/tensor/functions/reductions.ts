@@ -23,7 +23,11 @@ export interface VarianceOptions extends ReduceOptions {
   readonly correction?: number;
 }
 
-type Reduction<Options = ReduceOptions, Along = Axes> = (x: TensorLike, axis?: Along, options?: Options) => Tensor;
+export type Reduction<Options = ReduceOptions, Along = Axes> = (
+  x: TensorLike,
+  axis?: Along,
+  options?: Options,
+) => Tensor;
 
 function reduction<Options extends object>(
   name: string,

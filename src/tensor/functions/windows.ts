@@ -10,7 +10,7 @@ import type { Tensor } from "../tensor.ts";
 import { spell } from "../tree.ts";
 
 /** One number for all the spatial axes, or one for each. */
-type PerAxis = number | readonly number[];
+export type PerAxis = number | readonly number[];
 
 export interface WindowOptions {
   readonly stride?: PerAxis;
@@ -41,8 +41,8 @@ export interface AveragePoolOptions extends PoolOptions {
   readonly countIncludePad?: boolean;
 }
 
-type Convolution<Options> = (x: TensorLike, weight: TensorLike, options?: Options) => Tensor;
-type Pooling<Options> = (x: TensorLike, kernel: PerAxis, options?: Options) => Tensor;
+export type Convolution<Options> = (x: TensorLike, weight: TensorLike, options?: Options) => Tensor;
+export type Pooling<Options> = (x: TensorLike, kernel: PerAxis, options?: Options) => Tensor;
 
 function perAxis<Item>(name: string, role: string, rank: number, given: number | readonly Item[]): (number | Item)[] {
   const items = typeof given === "number" ? new Array<number>(rank).fill(given) : given;
