@@ -28,6 +28,10 @@ export interface Timing extends KernelTime {
 
 /** Profiling goes on until this much time or this many runs are spent. */
 const [PROFILING_MS, MOST_RUNS] = [500, 200];
+/** A little over the coarsest step of the clock in Chromium. */
+const TICK_MS = 0.11;
+/** Undisturbed runs differ by less than this factor. */
+const INTERRUPTED = 1.25;
 
 /** `measure` is asked for the device's limits only once the program is known to compile and run. */
 export async function explore(
@@ -64,14 +68,19 @@ export async function explore(
 /** The same for a weight in any shape. To read the bytes of one that a device has taken would bring them back. */
 const memoryOf = (data: TensorData): object => reclaimableOf(data) ?? data.bytes;
 
-/** The mean of the faster half of the runs. A median would be 0 for any kernel that is shorter than a browser's tick. */
 async function timeKernels(runner: Runner, args: readonly TensorData[]): Promise<KernelTime[]> {
+  // The first run loads the weights and finds its memory.
+  const first = await runner.profile(args);
   const runs: KernelTime[][] = [];
   const end = performance.now() + PROFILING_MS;
   do runs.push(await runner.profile(args));
-  while (runs.length < 2 || (runs.length < MOST_RUNS && performance.now() < end));
+  while (runs.length < MOST_RUNS && performance.now() < end);
+  return first.map(({ count }, launch) => ({ count, ms: typical(runs.map((run) => run[launch].ms)) }));
+}
 
-  const total = (times: readonly KernelTime[]): number => times.reduce((sum, { ms }) => sum + ms, 0);
-  const faster = runs.sort((a, b) => total(a) - total(b)).slice(0, runs.length >> 1);
-  return faster[0].map(({ count }, launch) => ({ count, ms: total(faster.map((run) => run[launch])) / faster.length }));
+/** The mean, less the times that were interrupted. A median would be 0 for a kernel that is shorter than a tick. */
+export function typical(times: readonly number[]): number {
+  const median = times.toSorted((a, b) => a - b)[(times.length - 1) >> 1];
+  const kept = times.filter((ms) => ms <= INTERRUPTED * median + TICK_MS);
+  return kept.reduce((sum, ms) => sum + ms) / kept.length;
 }
