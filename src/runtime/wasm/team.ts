@@ -8,6 +8,11 @@ import { Words } from "../cpu/words.ts";
 
 /** Wasm has no pause instruction, so this many turns of an empty loop are a few hundred microseconds. */
 const HELPER_SPINS = 300_000;
+/**
+ * A module's code is freed when every worker has collected it, and a worker makes too little garbage to collect often.
+ * A large buffer prompts the engine to. It is never touched, so it takes no memory.
+ */
+const [MODULES_BETWEEN_COLLECTIONS, BALLAST_BYTES] = [16, 2 ** 27];
 
 /**
  * A worker's whole program. It stays inside a module's `serve` until a job comes from another module, and goes back to
@@ -15,8 +20,13 @@ const HELPER_SPINS = 300_000;
  */
 const HELPER_SOURCE = `
 const servers = new Map();
+let forgotten = 0;
 return ({ memory, pool, record, id, module }) => {
-  if (!module) return void servers.delete(id);
+  if (!module) {
+    servers.delete(id);
+    if (++forgotten % ${MODULES_BETWEEN_COLLECTIONS} === 0) try { new ArrayBuffer(${BALLAST_BYTES}); } catch {}
+    return;
+  }
   servers.set(id, new WebAssembly.Instance(module, { env: { memory } }).exports.serve);
   const own = new Int32Array(memory.buffer, record + ${HELPER.module * WORD_BYTES}, 1);
   own[0] = Atomics.load(new Int32Array(memory.buffer, pool + ${POOL.module * WORD_BYTES}, 1), 0);
