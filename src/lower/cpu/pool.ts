@@ -41,6 +41,8 @@ export const HELPER = { pool: 0, number: 1, scratch: 2, module: 3, spins: 4, siz
 /** In cycles. Below this, handing work over costs more than it saves. */
 export const MIN_PARALLEL_COST = 12_000;
 const MIN_CLAIM_COST = 3_000;
+/** An abort waits for the tasks that have been posted, so of these a thread gets one beyond the fuel. */
+const LONG_TASK_COST = 1e6;
 
 export interface PoolFunctions {
   /** (frame, kernel, tasks, cost of each, module): runs as many of a kernel's tasks as there is fuel for. */
@@ -94,7 +96,9 @@ function buildLaunch(
     b.le(b.mul(wide(remaining), wide(cost)), wide(fuel)),
     () => [remaining],
     // Several tasks for each thread, even on little fuel, keep them all busy.
-    () => [b.min(remaining, b.add(b.div(fuel, cost), b.mul(threads, 4)))],
+    () => [
+      b.min(remaining, b.add(b.div(fuel, cost), b.mul(threads, b.select(b.lt(cost, LONG_TASK_COST), b.word(4), 1)))),
+    ],
   );
   const [end, work] = [b.add(first, count), b.mul(wide(count), wide(cost))];
   const worthSharing = b.and(b.lt(1, b.min(threads, count)), b.le(MIN_PARALLEL_COST, work));
