@@ -1,5 +1,6 @@
 /** Bundling, because Node takes far longer to load a few hundred modules than a few large ones, and a browser longer yet. */
 
+import { readFile } from "node:fs/promises";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
 import { licencesOf } from "./licences.ts";
@@ -47,8 +48,23 @@ export async function bundle(entryPoints: Entries, outdir: string): Promise<Meta
   return (await build({ ...options, entryPoints, outdir, external, plugins: [EXPLORER_ASSETS] })).metafile;
 }
 
+/** Makes each `import("./file.ts")` static. Before version 8, Vite refuses to build a worker that has a dynamic import. */
+const STATIC_IMPORTS: Plugin = {
+  name: "static-imports",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /\.ts$/ }, async ({ path }) => {
+      const imports: string[] = [];
+      const code = (await readFile(path, "utf8")).replace(/(?<!typeof )\bimport\(("\.[^"]+")\)/g, (_, specifier) => {
+        const name = `$imported${imports.length}`;
+        imports.push(`import * as ${name} from ${specifier};`);
+        return `Promise.resolve(${name})`;
+      });
+      return { contents: [code, ...imports].join("\n"), loader: "ts" };
+    }),
+};
+
 /** `#host/` imports give the `*-browser.ts` files. Every package is inlined, so a page needs no import map. */
 export async function bundleForBrowser(entryPoints: Entries, outdir: string): Promise<Metafile> {
-  return (await build({ ...SHARING, entryPoints, outdir, platform: "browser", target: "es2023", minify: true }))
-    .metafile;
+  const options = { ...SHARING, platform: "browser", target: "es2023", minify: true } as const;
+  return (await build({ ...options, entryPoints, outdir, plugins: [STATIC_IMPORTS] })).metafile;
 }

@@ -59,9 +59,8 @@ export async function withViteDev(headers: Headers, use: (url: string) => Promis
   }
 }
 
-/** Every file that esbuild makes of a script, minified, with what it imports on demand in chunks of their own. */
-export function bundleOf(contents: string): Uint8Array[] {
-  const options = { bundle: true, minify: true, splitting: true, format: "esm", outdir: "out", write: false } as const;
-  const { outputFiles } = esbuild.buildSync({ ...options, stdin: { contents, resolveDir: project } });
-  return outputFiles.map((file) => file.contents);
+/** A script and all that it imports, minified, in one file. */
+export function bundleOf(contents: string): Uint8Array {
+  const options = { bundle: true, minify: true, format: "esm", write: false } as const;
+  return esbuild.buildSync({ ...options, stdin: { contents, resolveDir: project } }).outputFiles[0].contents;
 }
