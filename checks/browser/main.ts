@@ -93,13 +93,13 @@ async function evaluate(browser: Browser, url: string, expression: string): Prom
 const refusalOf = (call: string): string =>
   `(async () => ${call})().then(() => "no error", (e) => e instanceof tk.TensorkilnError && e.code + ": " + e.message)`;
 
-await check("the build has no eval, and nothing of Node, x86-64, Vulkan or SPIR-V", () => {
+await check("the build has no eval or dynamic import, and nothing of Node, x86-64, Vulkan or SPIR-V", () => {
   const files = readdirSync(BROWSER_BUILD, { recursive: true, encoding: "utf8" }).filter((name) =>
     name.endsWith(".js"),
   );
   const code = files.map((name) => readFileSync(join(BROWSER_BUILD, name), "utf8")).join("\n");
   assert.match(code, /f32x4/);
-  const forbidden = /\beval\(|\bFunction\(|"node:|\bprocess\.[a-z]|koffi|vfmadd|vkCreate|OpTypeFloat|SPV_/g;
+  const forbidden = /\b(eval|Function|import)\(|"node:|\bprocess\.[a-z]|koffi|vfmadd|vkCreate|OpTypeFloat|SPV_/g;
   assert.deepEqual(code.match(forbidden), null);
 });
 
@@ -112,10 +112,9 @@ for (const [entry, script] of Object.entries({
     console.log(await session.run({ x: new Tensor("float32", [1]) }));`,
 })) {
   await check(`a bundle that runs a model through ${entry} is small`, () => {
-    const sizes = bundleOf(script).map((file) => gzipSync(file).length);
-    const total = sizes.reduce((sum, size) => sum + size);
-    assert(total < MAX_GZIPPED_BYTES, `it is ${total} bytes gzipped`);
-    return `(${(total / 1000).toFixed(1)} KB gzipped, in ${sizes.length} files)`;
+    const { length } = gzipSync(bundleOf(script));
+    assert(length < MAX_GZIPPED_BYTES, `it is ${length} bytes gzipped`);
+    return `(${(length / 1000).toFixed(1)} KB gzipped)`;
   });
 }
 
@@ -171,6 +170,10 @@ await withBrowser(async (browser) => {
     );
   }
 
+  await check("where Wasm is forbidden, the other devices are still offered", async () => {
+    const available = "(await tk.devices()).flatMap(({ name, available }) => (available ? name : []))";
+    assert.deepEqual(await evaluate(browser, strict, available), ["reference", "webgpu"]);
+  });
   await check("the entries share one core", async () => {
     const negated = `k.unary("neg", k.load(0, { shape: [2], strides: [1], offset: 0 }, "float32"))`;
     assert.deepEqual(await evaluate(browser, open, `k.apply(${negated}, [tk.tensor([1, 2])]).add(1).array()`), [0, -1]);

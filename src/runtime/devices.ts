@@ -96,7 +96,9 @@ export function requestDevices(...names: string[]): Promise<DeviceStatus[]> {
 function statusOf(name: string): DeviceStatus {
   try {
     const device = openDevice(name);
-    return { name, available: true, detail: device.description, isCpu: device === openDevice("cpu") };
+    // There may be no `cpu` at all, where Wasm is forbidden, and the other devices work none the less.
+    const isCpu = (name === "native" || name === "wasm") && device === openCpu();
+    return { name, available: true, detail: device.description, isCpu };
   } catch (error) {
     return refused(name, error);
   }
