@@ -1,0 +1,50 @@
+/** Where `native` cannot be had, `cpu` is `wasm`, and `devices` says why. */
+
+import assert from "node:assert/strict";
+import { createRequire } from "node:module";
+import * as tk from "tensorkiln";
+
+async function requireFallback(reason: RegExp): Promise<string> {
+  const y = tk.tensor([1, 2, 3]).mul(2).sum();
+  assert.deepEqual([y.device, y.item()], ["wasm", 12]);
+  const [native, wasm] = await tk.devices("native", "wasm");
+  assert.deepEqual([native.available, wasm.isCpu], [false, true]);
+  assert.match(native.detail, reason);
+  await assert.rejects(tk.useDevice("native"), { code: "device", message: reason });
+  return `falls back to wasm: ${native.detail}`;
+}
+
+/** The launcher runs this on an emulated processor. */
+export const withoutAvx2 = (): Promise<string> => requireFallback(/needs a processor with AVX2/);
+
+export async function onAnotherPlatform(): Promise<string> {
+  Object.defineProperty(process, "platform", { value: "darwin" });
+  return requireFallback(/needs Linux on x86-64, and this is darwin/);
+}
+
+/**
+ * This process gives up the right to make pages read-only and executable, by a seccomp filter. Refusing all executable
+ * memory would stop V8 too, and WebAssembly with it.
+ */
+export function withoutExecutableMemory(): Promise<string> {
+  const [LOAD, JUMP_IF_EQUAL, RETURN] = [0x20, 0x15, 0x06];
+  const [NUMBER, THIRD_ARGUMENT, MPROTECT, READ_EXECUTE, EPERM, ALLOW] = [0, 32, 10, 5, 0x50001, 0x7fff0000];
+  const skipUnless = (value: number, skipped: number): number[] => [JUMP_IF_EQUAL | (skipped << 24), value];
+  const filter = Uint32Array.from(
+    [
+      [LOAD, NUMBER],
+      skipUnless(MPROTECT, 3),
+      [LOAD, THIRD_ARGUMENT],
+      skipUnless(READ_EXECUTE, 1),
+      [RETURN, EPERM],
+      [RETURN, ALLOW],
+    ].flat(),
+  );
+  const koffi = createRequire(import.meta.url)("koffi");
+  const prctl = koffi.load(null).func("int prctl(int, long, void *, long, long)");
+  const [SET_NO_NEW_PRIVILEGES, SET_SECCOMP, FILTER_MODE] = [38, 22, 2];
+  const program = BigUint64Array.of(BigInt(filter.length / 2), koffi.address(new Uint8Array(filter.buffer)));
+  assert.equal(prctl(SET_NO_NEW_PRIVILEGES, 1, null, 0, 0), 0);
+  assert.equal(prctl(SET_SECCOMP, FILTER_MODE, program, 0, 0), 0, "the system takes no seccomp filter");
+  return requireFallback(/refuses executable memory/);
+}

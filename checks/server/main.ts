@@ -1,0 +1,80 @@
+/**
+ * `npm run check:server -- [NAME...]`: concurrency, endings, flat memory and fallbacks, in real processes. The names choose
+ * some of `CHECKS`. It needs Linux and qemu-user.
+ */
+
+import assert from "node:assert/strict";
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { symlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { build } from "esbuild";
+import { scratch } from "../project.ts";
+import type { Case } from "./cases.ts";
+
+/** Only a hang takes this long. */
+const LIMIT = { timeout: 180_000, killSignal: "SIGKILL" } as const;
+
+const V8_FLAGS = ["--expose-gc", "--min-semi-space-size=8", "--max-semi-space-size=8"];
+
+// Bundled, since every process and worker would otherwise load TypeScript.
+const script = join(scratch, "cases.mjs");
+symlinkSync(resolve("node_modules"), join(scratch, "node_modules"));
+await build({
+  entryPoints: ["checks/server/cases.ts"],
+  outfile: script,
+  bundle: true,
+  minifyWhitespace: true,
+  lineLimit: 120,
+  format: "esm",
+  platform: "node",
+  target: "node20.19",
+  external: ["koffi", "webgpu"],
+});
+
+function run(device: string, cases: readonly Case[], ...launcher: string[]): void {
+  const [command, ...args] = [...launcher, process.execPath, ...V8_FLAGS, script, device, ...cases];
+  execFileSync(command, args, { ...LIMIT, stdio: "inherit" });
+}
+
+/** Gives the exit status and signal of a process that is stopped in mid-run. */
+async function ending(device: string, name: Case, stop: (child: ChildProcess) => unknown): Promise<unknown[]> {
+  const child = spawn(process.execPath, [script, device, name], { ...LIMIT, stdio: ["pipe", "pipe", "inherit"] });
+  const exit = once(child, "exit");
+  await Promise.race([once(child.stdout, "data"), exit]);
+  await sleep(30);
+  stop(child);
+  return exit;
+}
+
+async function checkEndings(device: string): Promise<void> {
+  for (const name of ["workers.busy", "workers.busySync"] as const) {
+    assert.deepEqual(await ending(device, name, (child) => child.kill("SIGINT")), [null, "SIGINT"]);
+  }
+  assert.deepEqual(await ending(device, "workers.busyUntilTold", (child) => child.stdin?.write("exit")), [3, null]);
+  console.log(`ok   ${device}: Ctrl-C and process.exit end a process in mid-run`);
+}
+
+const checksOn = (device: string): Record<string, () => unknown> => ({
+  [`${device}-concurrency`]: () =>
+    run(device, ["concurrency.concurrent", "concurrency.aborted", "concurrency.abandoned"]),
+  [`${device}-workers`]: () => run(device, ["workers.fourWorkers", "workers.terminated"]),
+  [`${device}-endings`]: () => checkEndings(device),
+  [`${device}-runs`]: () => run(device, ["memory.manyRuns"]),
+  [`${device}-loads`]: () => run(device, ["memory.manyLoads"]),
+});
+
+const CHECKS: Record<string, () => unknown> = {
+  ...checksOn("native"),
+  ...checksOn("wasm"),
+  refusal: () => run("cpu", ["fallback.withoutExecutableMemory"]),
+  platform: () => run("cpu", ["fallback.onAnotherPlatform"]),
+  // This processor has AVX, and neither AVX2 nor FMA.
+  processor: () => run("cpu", ["fallback.withoutAvx2"], "qemu-x86_64", "-cpu", "Nehalem,+xsave,+avx"),
+};
+
+for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(CHECKS)) {
+  assert(name in CHECKS, `there is no check "${name}"; they are ${Object.keys(CHECKS).join(", ")}`);
+  await CHECKS[name]();
+}

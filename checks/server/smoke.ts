@@ -1,0 +1,42 @@
+/** What runtimes.ts runs against the packed package, on every runtime. In a worker, it stays busy until terminated. */
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { parentPort, Worker } from "node:worker_threads";
+import * as tk from "tensorkiln";
+import { InferenceSession, Tensor } from "tensorkiln/ort";
+import { ask, MARATHONS, NETWORK, question, requireAnswer, requireUsable, WIDTH } from "./programs.ts";
+
+async function smoke(device: string): Promise<void> {
+  await tk.useDevice(device, { threads: 2 });
+  const gradient = tk.grad((x: tk.Tensor) => x.square().sum())(tk.tensor([1, 2]));
+  assert.deepEqual([gradient.device, gradient.toArray()], [device, [2, 4]]);
+
+  const network = await tk.load((await tk.load(NETWORK)).encode());
+  await Promise.all([1, 500, 33].map((rows) => ask(network, rows)));
+  const session = await InferenceSession.create(NETWORK, { executionProviders: [device] });
+  requireAnswer((await session.run({ x: new Tensor("float32", question(7, 1), [7, WIDTH]) })).y.data, 7, 1);
+
+  const marathon = MARATHONS["a loop of tiny trips"](device);
+  const running = marathon.program.run(marathon.endless, { signal: AbortSignal.timeout(30) });
+  await assert.rejects(running, { name: "TimeoutError" });
+  await requireUsable(marathon);
+}
+
+if (parentPort) {
+  const marathon = MARATHONS["one kernel of 2¹⁸ sums of 2¹⁸"]("native");
+  await requireUsable(marathon);
+  const running = marathon.program.run(marathon.endless);
+  parentPort.postMessage("busy");
+  await running;
+} else {
+  const [{ name, isCpu, detail }] = await tk.devices("native");
+  assert(isCpu, `${name} is not the default: ${detail}`);
+  await smoke("wasm");
+  await smoke("native");
+  const worker = new Worker(new URL(import.meta.url));
+  await once(worker, "message");
+  await worker.terminate();
+  await ask(await tk.load(NETWORK), 500);
+  console.log("passed");
+}
