@@ -88,8 +88,8 @@ function runSlice(enter: Code["enter"], frame: number, words: Words): Status {
 
 /** A worker can call only the functions of the module that it is in, so each module has the helpers' loop. */
 function withServe({ functions, exports }: Module): Module {
-  const { serve } = poolFunctions(SIMD128);
-  return { functions: [...functions, serve], exports: [...exports, serve] };
+  const { drain, serve } = poolFunctions(SIMD128);
+  return { functions: [...new Set([...functions, drain, serve])], exports: [...exports, serve] };
 }
 
 function describe({ relaxedSimd, sharedMemory }: WasmFeatures): string {
