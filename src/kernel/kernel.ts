@@ -7,7 +7,7 @@
 
 import type { CubePart } from "../graph/cube.ts";
 import type { Scalar } from "../graph/data.ts";
-import type { DType } from "../graph/dtype.ts";
+import { bytesOf, type DType, isFloat } from "../graph/dtype.ts";
 import type { BinaryFunction, Combiner, Comparison, UnaryFunction } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
@@ -75,6 +75,10 @@ export interface Store {
   /** Nothing is stored where this is false. */
   readonly guard?: Expr;
 }
+
+/** Whether a GPU's threads can make a scatter's updates in any order. In 64 bits, only a sum of integers can. */
+export const hasAtomicForm = ({ buffer: { dtype }, combine }: Store): boolean =>
+  bytesOf(dtype) <= 4 || (combine === "add" && !isFloat(dtype));
 
 /** A sum of products that runs on a tiled template. The store's value is its epilogue. */
 export interface Product {

@@ -2,6 +2,7 @@
 
 import { reclaimableOf } from "../graph/reclaimable.ts";
 import * as sz from "../graph/size.ts";
+import { pointsOf } from "../kernel/strides.ts";
 import type { Launch, PlanBuffer } from "../schedule/plan.ts";
 import type { Stages } from "./stages.ts";
 
@@ -133,6 +134,6 @@ function renumbered(key: string): string {
 
 /** Whether a derived buffer has elements that none of its launches writes. No element is written by two. */
 export function hasGaps({ length }: PlanBuffer, launches: readonly Launch[]): boolean {
-  const written = launches.map(({ kernel }) => sz.product(kernel.axes.map(({ extent }) => extent)));
+  const written = launches.map(({ kernel }) => pointsOf(kernel.axes));
   return !sz.same(sz.sum(written), length);
 }

@@ -4,6 +4,7 @@
  */
 
 import * as sz from "../graph/size.ts";
+import { pointsOf } from "../kernel/strides.ts";
 import { allSteps, blocksOf, buffersOf, type Dense, type Plan, type PlanBuffer, type Step } from "./plan.ts";
 
 export function elideCopies(plan: Plan, donated: readonly number[]): Plan {
@@ -90,7 +91,7 @@ export function elideCopies(plan: Plan, donated: readonly number[]): Plan {
 function wholeCopy(step: Step): readonly PlanBuffer[] | undefined {
   if (step.kind !== "launch" || step.buffers.length !== 2) return undefined;
   const { axes, store } = step.kernel;
-  const points = sz.product(axes.map(({ extent }) => extent));
+  const points = pointsOf(axes);
   const straight = store.value.kind === "load" && !store.position && sz.same(store.value.offset, store.offset);
   return straight && step.buffers.every(({ length }) => sz.same(length, points)) ? step.buffers : undefined;
 }

@@ -13,6 +13,7 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Axis } from "../kernel/kernel.ts";
 import { divisionsIn, findSplits } from "../kernel/loops.ts";
+import { pointsOf } from "../kernel/strides.ts";
 import { GROUPABLE } from "./grouping.ts";
 import { contractIndices, indicesKey, layoutIndices, ROLES, reduceIndices, Variables } from "./indexing.ts";
 import type { Traits } from "./traits.ts";
@@ -242,7 +243,7 @@ function computesOnce(value: Value, request: Request): boolean {
   if (!request.repeated) return true;
   const axes = axesOf(request);
   if (!axes?.every((axis, i) => axis === request.group.axes[i])) return false;
-  return sz.same(sz.product(axes.map(({ extent }) => extent)), sz.product(value.shape));
+  return sz.same(pointsOf(axes), sz.product(value.shape));
 }
 
 function takesReduction(node: Node<"reduce">, request: Request): boolean {

@@ -8,9 +8,11 @@ import type { Graph, Value } from "../graph/graph.ts";
 import * as sz from "../graph/size.ts";
 import {
   type Axis,
+  axis,
   dependsOn,
   type Expr,
   expressionsOf,
+  hasAtomicForm,
   type Kernel,
   loadsUnder,
   mapExpressions,
@@ -79,7 +81,7 @@ function launchRows(s: Scheduler, given: Kernel): void {
   const reductions = expressionsOf(kernel).filter(({ kind }) => kind === "reduce");
   const rowsOf = (reduction: Expr): Axis[] => kernel.axes.filter(({ name }) => dependsOn(reduction, name));
   const rows = new Set(reductions.flatMap(rowsOf));
-  const along = kernel.axes.filter((axis) => !rows.has(axis));
+  const along = kernel.axes.filter((each) => !rows.has(each));
   const isLoneRow = rows.size === 0 && along.some(({ extent }) => typeof extent !== "number");
   const isLong = isLoneRow || sz.interval(pointsOf(along))[0] > MAX_ROW_POINTS;
 
@@ -104,14 +106,12 @@ function launchScatter(s: Scheduler, kernel: Kernel): void {
   const position = store.position as Expr<"position">;
   const launch = (unordered: Kernel): void => s.submit(simplifyLoops({ ...unordered, serial: undefined }));
   if (!along || store.combine) {
-    const { dtype } = store.buffer;
-    const isAtomic = bytesOf(dtype) <= 4 || (store.combine === "add" && dtype !== "float64");
-    if (isAtomic) launch(kernel);
+    if (hasAtomicForm(store)) launch(kernel);
     else s.submit(simplifyLoops(kernel));
     return;
   }
-  const moving = axes.filter((axis) => axis === along || dependsOn(position, axis.name));
-  const destination = { name: position.name, extent: position.size, index: sz.index(position.name, position.size) };
+  const moving = axes.filter((each) => each === along || dependsOn(position, each.name));
+  const destination = axis(position.name, position.size);
   const number: Expr = { kind: "index", dtype: "int32", operands: [], size: along.index };
   const winner = elementOfNew(s, number, moving.with(moving.indexOf(along), destination), false);
   const contest = { buffer: winner.buffer, offset: winner.offset, position };

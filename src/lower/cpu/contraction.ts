@@ -9,7 +9,7 @@
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { type Contraction, dependsOn, type Kernel } from "../../kernel/kernel.ts";
-import { nominal } from "../../kernel/strides.ts";
+import { nominal, pointsOf } from "../../kernel/strides.ts";
 import type { Target, Value } from "../../ssa/ssa.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { laneType } from "./expression.ts";
@@ -50,7 +50,7 @@ export function contractionTasks(kernel: Kernel, contraction: Contraction, targe
   const { columns, rows, vectors, operands, padded } = contraction;
   const width = vectors * target.lanes;
   const outer = kernel.axes.filter(({ name }) => name !== columns.name && name !== rows?.name);
-  const depth = sz.product(contraction.axes.map(({ extent }) => extent));
+  const depth = pointsOf(contraction.axes);
   const rowCount = rows?.extent ?? 1;
 
   // Blocks are of nearly equal size, since a short last one would read every panel for a few rows.

@@ -7,6 +7,7 @@
 import { bytesOf } from "../../graph/dtype.ts";
 import * as sz from "../../graph/size.ts";
 import { dependsOn, type Expr, type Kernel, rootsOf } from "../../kernel/kernel.ts";
+import { pointsOf } from "../../kernel/strides.ts";
 import type { Address, Target, Value } from "../../ssa/ssa.ts";
 import { lowerExpression, wrapPosition } from "../expression.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
@@ -37,7 +38,7 @@ export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
   const { store } = kernel;
   const [along, ...row] = kernel.axes;
   const position = store.position as Expr<"position">;
-  const rowLength = sz.product(row.map(({ extent }) => extent));
+  const rowLength = pointsOf(row);
   const pieces = sz.ceilDiv(sz.mul(position.size, rowLength), MIN_BAND_BYTES / bytesOf(store.buffer.dtype));
   const bands = sz.max(1, [pieces, MAX_BANDS, sz.symbol(THREADS, 1)].reduce(sz.min));
   const rowCost = sz.add(sz.ceilDiv(sz.mul(rowLength, operationsIn(rootsOf(kernel))), lanes), ROW_COST);

@@ -26,6 +26,11 @@ export interface Grid {
   lower(c: ShaderContext, group: Value): void;
 }
 
+/** Enough threads in a workgroup to hide the latency of memory, on every vendor's GPUs. */
+const FULL_WORKGROUP = 256;
+
+export const fullWorkgroup = ({ threads }: GpuTarget): number => Math.min(FULL_WORKGROUP, threads);
+
 export class ShaderContext extends Context {
   readonly target: GpuTarget;
   /** The sizes that the host evaluates for each dispatch. */

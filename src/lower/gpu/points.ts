@@ -7,12 +7,10 @@ import { pointsOf, strideAlong } from "../../kernel/strides.ts";
 import type { GpuTarget } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { hoist, lowerExpression } from "../expression.ts";
-import type { Grid, ShaderContext } from "./context.ts";
+import { fullWorkgroup, type Grid, type ShaderContext } from "./context.ts";
 import { lowerStore } from "./store.ts";
 import { QUAD, range, readQuad, writeQuad } from "./words.ts";
 
-/** Enough threads in a workgroup to hide the latency of memory, on every vendor's GPUs. */
-const THREADS = 256;
 /** Quads make the code four times as long. That pays for a large kernel that does little but move memory. */
 const [MIN_QUAD_POINTS, MAX_QUAD_EXPRESSIONS] = [16384, 48];
 
@@ -38,7 +36,7 @@ function gridOver(
   target: GpuTarget,
   lower: (c: ShaderContext) => void,
 ): Grid {
-  const threads = Math.min(THREADS, target.threads);
+  const threads = fullWorkgroup(target);
   const count = sz.min(pointsOf(free), pointsOf(all));
   return {
     threads,

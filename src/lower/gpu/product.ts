@@ -6,7 +6,7 @@
 
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { type Axis, type Expr, type Kernel, loadsUnder, type Product, sidesOf } from "../../kernel/kernel.ts";
+import { type Axis, axis, type Expr, type Kernel, loadsUnder, type Product, sidesOf } from "../../kernel/kernel.ts";
 import { dominant, nominalStride, pointsOf } from "../../kernel/strides.ts";
 import type { GpuTarget } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
@@ -55,11 +55,10 @@ export function productGrids(kernel: Kernel, product: Product, target: GpuTarget
 
 function tiledGrid(kernel: Kernel, product: Product, tiling: Tiling): Grid {
   const { sides, quads } = tiling;
-  const batch = kernel.axes.filter((axis) => !sides.some(({ axes }) => axes.includes(axis)));
-  const tiles = sides.map(({ axes, threads }, i): Axis => {
-    const [name, extent] = [`tile$${i}`, sz.ceilDiv(pointsOf(axes), threads * quads * QUAD)];
-    return { name, extent, index: sz.index(name, extent) };
-  });
+  const batch = kernel.axes.filter((each) => !sides.some(({ axes }) => axes.includes(each)));
+  const tiles = sides.map(({ axes, threads }, i) =>
+    axis(`tile$${i}`, sz.ceilDiv(pointsOf(axes), threads * quads * QUAD)),
+  );
   const counts: Size[] = [product.axes, ...sides.map(({ axes }) => axes)].map(pointsOf);
   return {
     threads: sides[0].threads * sides[1].threads,

@@ -1,8 +1,8 @@
 /** A kernel's store on a GPU: plain, or a scatter's update, which other threads may be making at the same place. */
 
-import { bytesOf, isFloat } from "../../graph/dtype.ts";
+import { bytesOf } from "../../graph/dtype.ts";
 import type { Combiner } from "../../graph/primitives.ts";
-import type { Kernel } from "../../kernel/kernel.ts";
+import { hasAtomicForm, type Kernel } from "../../kernel/kernel.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { binary } from "../arithmetic.ts";
 import { lowerExpression } from "../expression.ts";
@@ -19,13 +19,9 @@ export function lowerStore(c: ShaderContext, kernel: Kernel): void {
   const write = (result: Value): void => words.writeElement(b, 0, dtype, element, result);
   if (guard) c.where(lowerExpression(c, guard), () => write(x));
   else if (!combine) write(x);
-  else if (isContended(kernel)) combineAtomically(c, kernel, combine, element, x);
+  else if (hasAtomicForm(kernel.store)) combineAtomically(c, kernel, combine, element, x);
+  // Scheduling has left any other scatter with one thread for each line.
   else write(binary(b, combine, words.readElement(b, 0, dtype, element, true), x, dtype));
-}
-
-/** Scheduling leaves a 64-bit scatter that has no atomic form with a serial axis, or with one update for each line. */
-function isContended({ store: { buffer, combine } }: Kernel): boolean {
-  return bytesOf(buffer.dtype) <= 4 || (combine === "add" && !isFloat(buffer.dtype));
 }
 
 function combineAtomically(c: ShaderContext, kernel: Kernel, fn: Combiner, element: Value, x: Value): void {

@@ -9,7 +9,8 @@ import { nominal, nominalPoints, nominalStride, pointsOf } from "../../kernel/st
 import type { GpuTarget } from "../../ssa/shader.ts";
 import type { ScalarType, Value } from "../../ssa/ssa.ts";
 import { binary } from "../arithmetic.ts";
-import type { Grid, ShaderContext } from "./context.ts";
+import { isNan } from "../math/strict.ts";
+import { fullWorkgroup, type Grid, type ShaderContext } from "./context.ts";
 import { fromWords, readWords, toWords, wordsIn, writeWords } from "./words.ts";
 
 /** A workgroup is `teams` teams of `size` threads. Neighbouring threads should touch neighbouring memory. */
@@ -20,8 +21,8 @@ export interface Formation {
   readonly interleaved: boolean;
 }
 
-/** The threads of the widest common subgroup, and of a full workgroup. */
-const [WAVE, THREADS] = [64, 256];
+/** The threads of the widest common subgroup. */
+const WAVE = 64;
 /** Combining costs a few barriers, so each member should first take in about this many elements alone. */
 const ELEMENTS_PER_MEMBER = 4;
 /** A row this short is one thread's. */
@@ -41,7 +42,7 @@ export function chooseFormation(
   offset: Size,
   target: GpuTarget,
 ): Formation {
-  const threads = Math.min(THREADS, target.threads);
+  const threads = fullWorkgroup(target);
   const acrossStride = rows.length > 0 ? nominalStride(offset, rows[rows.length - 1]) : 0;
   const interleaved = acrossStride > 0 && acrossStride <= nominalStride(offset, inner);
   if (sz.interval(length)[1] <= MAX_SOLO_LENGTH || (interleaved && nominalPoints(rows) >= MANY_ROWS)) {
@@ -176,7 +177,6 @@ function reduceSubgroup(c: ShaderContext, fn: Combiner, dtype: DType, x: Value):
   if (fn === "add" || !isFloat(dtype)) return fn !== "add" && dtype === "uint32" ? undefined : reduce(x);
   // With their magnitudes flipped where negative, floats are ordered as integers, and a NaN can be made to win.
   const flip = (bits: Value): Value => b.xor(bits, b.ushr(b.shr(bits, 31), 1));
-  const bits = b.bitcast(x, "i32");
-  const isNan = b.lt(0x7f800000, b.and(bits, 0x7fffffff));
-  return b.bitcast(flip(reduce(b.select(isNan, fn === "max" ? 2 ** 31 - 1 : -(2 ** 31), flip(bits)))), "f32");
+  const key = b.select(isNan(b, x), fn === "max" ? 2 ** 31 - 1 : -(2 ** 31), flip(b.bitcast(x, "i32")));
+  return b.bitcast(flip(reduce(key)), "f32");
 }

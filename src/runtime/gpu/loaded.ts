@@ -31,6 +31,8 @@ export interface Surroundings {
 export class LoadedPlan {
   readonly machine: Machine;
   readonly plan: Plan;
+  /** Every buffer that a run touches. */
+  readonly buffers: readonly PlanBuffer[];
   /** Those of a run, by number, and then those that make the weights. */
   readonly launches: readonly Launch[];
   readonly lifetimes: readonly Lifetime[];
@@ -44,7 +46,8 @@ export class LoadedPlan {
   constructor(machine: Machine, plan: Plan) {
     this.machine = machine;
     this.plan = plan;
-    this.launches = [...launchesOf(plan), ...setupLaunches(runBuffers(plan))];
+    this.buffers = runBuffers(plan);
+    this.launches = [...launchesOf(plan), ...setupLaunches(this.buffers)];
     this.lifetimes = findLifetimes(plan);
     this.releases = findReleases(plan, this.lifetimes);
     this.placements = new Map(
@@ -67,7 +70,7 @@ export class LoadedPlan {
   *loadWeights(around: Surroundings): Stages<ReadonlyMap<PlanBuffer, Resident<Lease>>> {
     if (this.weights) return this.weights;
     const { residents } = this.machine;
-    const weights = yield* residents.hold(runBuffers(this.plan), (buffer, held) => this.make(buffer, held, around));
+    const weights = yield* residents.hold(this.buffers, (buffer, held) => this.make(buffer, held, around));
     this.replaceWeights(weights);
     return weights;
   }

@@ -4,6 +4,7 @@
  */
 
 import { TensorkilnError } from "../../error.ts";
+import { roundUp } from "../alignment.ts";
 import type { Gpu, GpuBuffer } from "./gpu.ts";
 
 /** Shaders index with 31 bits. */
@@ -72,7 +73,7 @@ export class Pool {
         `a tensor of ${bytes} bytes is over this GPU's limit of ${limit} for a buffer`,
       );
     }
-    const wanted = Math.min(Math.ceil(Math.max(bytes, 1) / GRANULE) * GRANULE, limit);
+    const wanted = Math.min(roundUp(Math.max(bytes, 1), GRANULE), limit);
     const at = this.idle.findIndex(({ buffer }) => buffer.bytes >= wanted);
     const fits = at >= 0 && this.idle[at].buffer.bytes <= MAX_SLACK * wanted;
     const slot = fits ? this.idle.splice(at, 1)[0] : this.allocate(wanted, flush);

@@ -14,7 +14,7 @@ import * as sz from "../../graph/size.ts";
 import { positionsOf } from "../../kernel/kernel.ts";
 import { CLOCK_WORDS, STATUS, STATUS_WORDS } from "../../lower/gpu/status.ts";
 import { fixedBytes, layOutArena } from "../../schedule/arena.ts";
-import { type Dense, type PlanBuffer, type RoutineStep, runBuffers, type Step } from "../../schedule/plan.ts";
+import type { Dense, PlanBuffer, RoutineStep, Step } from "../../schedule/plan.ts";
 import type { Call } from "../device.ts";
 import type { Readback } from "./gpu.ts";
 import type { LoadedPlan, Surroundings } from "./loaded.ts";
@@ -74,7 +74,7 @@ export class Run {
       this.memory = { allocated, limit: memoryLimit };
     }
     for (const [name, value] of bindings) this.symbols.set(name, value);
-    for (const buffer of runBuffers(this.loaded.plan)) {
+    for (const buffer of this.loaded.buffers) {
       const { storage } = buffer;
       if (storage.kind === "input") this.bringIn(buffer, inputs[storage.position], donated.includes(storage.position));
     }

@@ -3,6 +3,7 @@
  * in batches, and a batch that was seen before is not recorded again.
  */
 
+import { roundUp } from "../alignment.ts";
 import type { Command, Dispatch } from "./gpu.ts";
 import type { LoadedShader, Machine } from "./machine.ts";
 import type { Lease } from "./pool.ts";
@@ -49,7 +50,7 @@ export class Stream {
 
   copy(to: Lease, from: Lease, bytes: number): void {
     if (bytes === 0) return;
-    const command: Command = { kind: "copy", from: from.buffer, to: to.buffer, bytes: Math.ceil(bytes / 4) * 4 };
+    const command: Command = { kind: "copy", from: from.buffer, to: to.buffer, bytes: roundUp(bytes, 4) };
     this.add(command, `copy ${to.id} ${from.id} ${bytes}`, [to, from]);
   }
 

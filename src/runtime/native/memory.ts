@@ -1,6 +1,7 @@
 /** The native device's memory. */
 
 import { TensorkilnError } from "../../error.ts";
+import { roundUp } from "../alignment.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Host } from "../cpu/host.ts";
 import type { Range } from "../vacancies.ts";
@@ -19,8 +20,6 @@ const SEGMENT_BYTES = 64 * 1024 * 1024;
 const MIN_RELEASED_BYTES = 256 * 1024;
 /** These pages are had before the originals of the weights are dropped, and so add to the peak of memory. */
 const MAX_PREFAULTED_BYTES = 32 * 1024 * 1024;
-
-const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
 /** Tensors are read and written where the garbage collector has them. Arenas and weights are in pages of our own. */
 export function nativeMemory(system: System, prefault: Prefault): Memory {

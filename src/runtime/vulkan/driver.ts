@@ -3,11 +3,12 @@
 import { listShader, translateShader } from "../../backends/spirv/translate.ts";
 import { invariant, present, TensorkilnError } from "../../error.ts";
 import type { GpuTarget, Shader } from "../../ssa/shader.ts";
+import { roundUp } from "../alignment.ts";
 import type { Command, Dispatch, Gpu, GpuBuffer, Pipeline, Readback, Recording, Resource } from "../gpu/gpu.ts";
 import { type Adapter, createDevice } from "./adapter.ts";
 import { VK } from "./api.ts";
 import { check, created, type Handle, tagged, type Vulkan } from "./binding.ts";
-import { type Buffer, Memory, named, roundUp } from "./memory.ts";
+import { type Buffer, Memory, named } from "./memory.ts";
 import { type Bindings, Pipelines } from "./pipelines.ts";
 import { Queue } from "./queue.ts";
 import { type Source, Transfers } from "./transfers.ts";

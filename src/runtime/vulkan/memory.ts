@@ -1,6 +1,7 @@
 /** Buffers, carved from a few large blocks: a driver may allow only 4096 allocations, and each is slow. */
 
 import { present, TensorkilnError } from "../../error.ts";
+import { roundUp } from "../alignment.ts";
 import { Vacancies } from "../vacancies.ts";
 import { type Adapter, type MemoryType, memoryTypes } from "./adapter.ts";
 import { VK } from "./api.ts";
@@ -48,8 +49,6 @@ export function named(buffer: Buffer): Handle {
   buffer.named = true;
   return buffer.handle;
 }
-
-export const roundUp = (value: number, multiple: number): number => Math.ceil(value / multiple) * multiple;
 
 interface Block {
   readonly place: Place;

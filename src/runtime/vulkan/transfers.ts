@@ -4,8 +4,9 @@
  */
 
 import { present } from "../../error.ts";
+import { roundUp } from "../alignment.ts";
 import type { Handle, Vulkan } from "./binding.ts";
-import { type Buffer, type Mapping, type Memory, named, roundUp } from "./memory.ts";
+import { type Buffer, type Mapping, type Memory, named } from "./memory.ts";
 import type { Queue } from "./queue.ts";
 
 /** A large write goes in pieces, so that the GPU takes one while the host fills the next. */

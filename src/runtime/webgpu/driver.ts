@@ -2,6 +2,7 @@
 
 import { translateShader, uniformBytes } from "../../backends/wgsl/translate.ts";
 import type { GpuTarget, Shader } from "../../ssa/shader.ts";
+import { roundUp } from "../alignment.ts";
 import type { Command, Dispatch, Gpu, GpuBuffer, Pipeline, Readback, Recording } from "../gpu/gpu.ts";
 import { Queue } from "./queue.ts";
 
@@ -35,7 +36,6 @@ interface BoundDispatch extends Dispatch {
 type Step = BoundDispatch | Exclude<Command, { kind: "dispatch" | "barrier" }>;
 
 const handleOf = (buffer: GpuBuffer): GPUBuffer => (buffer as WebBuffer).handle;
-const roundUp = (bytes: number, multiple: number): number => Math.ceil(bytes / multiple) * multiple;
 const isDispatch = (step: Step): step is BoundDispatch => step.kind === "dispatch";
 
 /** What the steps must wait for, if anything. */
