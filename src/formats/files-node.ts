@@ -1,6 +1,8 @@
 /** Files on disk: reading by range, and writing that never leaves half a file. */
 
-import { type FileHandle, open, realpath, rename, rm, stat } from "node:fs/promises";
+import type { Stats } from "node:fs";
+import { type FileHandle, open, readlink, realpath, rename, rm, stat } from "node:fs/promises";
+import { dirname, isAbsolute, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { getSystemErrorMap } from "node:util";
 import { TensorkilnError } from "../error.ts";
@@ -12,6 +14,9 @@ const MAX_TRANSFER_BYTES = 2 ** 30;
 /** Reading a cached file is mostly the first touch of each page it goes to, which Node's four I/O threads can share. */
 const READERS = 4;
 const MIN_PIECE_BYTES = 4 * 2 ** 20;
+
+/** The mode of a new file until it has the owner of the one that it replaces. */
+const OWNER_ONLY = 0o600;
 
 /** Node says why a request failed. */
 export const FETCH_ADVICE: string = "";
@@ -62,7 +67,7 @@ async function readInto(handle: FileHandle, bytes: Uint8Array, offset: number): 
 
 /**
  * Writes beside the destination and then renames, so a reader or a crash sees the old file or the whole new one.
- * As with a plain write, a link is followed and a private file stays private.
+ * As with a plain write, a link is followed, and a file keeps its owner, group and permissions.
  */
 export async function writeAtomically(location: string | URL, chunks: readonly Uint8Array[]): Promise<void> {
   const path = typeof location === "string" || location instanceof URL ? locate(location) : undefined;
@@ -70,13 +75,36 @@ export async function writeAtomically(location: string | URL, chunks: readonly U
     const given = path ? `a URL of ${path.protocol}` : typeof location;
     throw new TensorkilnError("argument", `a file is saved to a path or a file URL, not to ${given}`);
   }
-  const [target, old] = await Promise.all([realpath(path), stat(path)]).catch(() => [path, undefined] as const);
-  // Renaming would put a file in the place of a device or a pipe.
-  if (old && !old.isFile()) throw new TensorkilnError("io", `cannot write ${path}: it is there, and is not a file`);
-  const partial = `${target}.${crypto.randomUUID().slice(0, 8)}.partial`;
-  let handle: FileHandle | undefined;
   try {
-    handle = await open(partial, "wx", old?.mode);
+    await replace(await followLinks(path), chunks);
+  } catch (error) {
+    if (error instanceof TensorkilnError) throw new TensorkilnError("io", `cannot write ${path}: ${error.message}`);
+    throw describeFailure(error, `cannot write ${path}`);
+  }
+}
+
+/** Where a write to `path` would land, whether or not a file is there yet. */
+async function followLinks(path: string): Promise<string> {
+  const existing = await realpath(path).catch(unlessMissing);
+  if (existing !== undefined) return existing;
+  const link = await readlink(path).catch(() => undefined);
+  if (link === undefined) return path;
+  // `join` would cancel a `..` against the name before it, which may itself be a link.
+  return followLinks(isAbsolute(link) ? link : dirname(path) + sep + link);
+}
+
+function unlessMissing(error: NodeJS.ErrnoException): undefined {
+  if (error.code !== "ENOENT") throw error;
+}
+
+async function replace(target: string, chunks: readonly Uint8Array[]): Promise<void> {
+  const old = await stat(target).catch(unlessMissing);
+  // Renaming would put a file in the place of a device or a pipe.
+  if (old && !old.isFile()) throw new TensorkilnError("io", "it is there, and is not a file");
+  const partial = `${target}.${crypto.randomUUID().slice(0, 8)}.partial`;
+  const handle = await open(partial, "wx", old && OWNER_ONLY);
+  try {
+    if (old) await copyAccess(old, handle);
     for (const chunk of chunks) {
       for (let done = 0; done < chunk.length; ) {
         done += (await handle.write(chunk.subarray(done, done + MAX_TRANSFER_BYTES))).bytesWritten;
@@ -86,10 +114,22 @@ export async function writeAtomically(location: string | URL, chunks: readonly U
     await handle.close();
     await rename(partial, target);
   } catch (error) {
-    await handle?.close();
-    if (handle) await rm(partial, { force: true });
-    throw describeFailure(error, `cannot write ${path}`);
+    await handle.close();
+    await rm(partial, { force: true });
+    throw error;
   }
+}
+
+/** Only what differs is set, since file systems that have no owners or modes refuse to set any. */
+async function copyAccess({ uid, gid, mode }: Stats, handle: FileHandle): Promise<void> {
+  const own = await handle.stat();
+  if (own.uid !== uid || own.gid !== gid) {
+    await handle.chown(uid, gid).catch(() => {
+      const problem = `its owner and group are ${uid}:${gid}, which this process cannot give to the new file`;
+      throw new TensorkilnError("io", `${problem}. Remove it first, or choose another name`);
+    });
+  }
+  if (own.mode !== mode) await handle.chmod(mode);
 }
 
 /** Turns a failed system call into an `io` error, and leaves any other error as it is. */
