@@ -6,7 +6,7 @@ const SHARED = [
   "test/runtime/{device,primitives,regressions,fuzz/fuzz}.test.ts",
   "test/tensor/{call,control,cube,custom,indexing,jit,optimizers,random,tensor}.test.ts",
   "test/onnx/{control,edge-cases,operators}.test.ts",
-  "test/{program/program,ort/session}.test.ts",
+  "test/{program/program,program/random,ort/session}.test.ts",
 ];
 
 const BLOCKING = fileURLToPath(new URL("test/runtime/webgpu/blocking.ts", import.meta.url));

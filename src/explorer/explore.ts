@@ -5,6 +5,7 @@ import { formatDeclared } from "../formats/source-text.ts";
 import type { TensorData } from "../graph/data.ts";
 import { reclaimableOf } from "../graph/reclaimable.ts";
 import { allGraphs } from "../graph/source.ts";
+import { RUN_KEYS } from "../onnx/run-keys.ts";
 import type { Runner } from "../program/runner.ts";
 import type { KernelTime } from "../runtime/device.ts";
 import { type Anatomy, dissect, type KernelPart } from "./anatomy.ts";
@@ -41,13 +42,12 @@ export async function explore(
   measure: () => Promise<Limits>,
 ): Promise<Exploration> {
   const { graph, compiled, threads } = runner;
-  runner.prepare(args, []);
-  const [executable, { bindings }] = compiled.prepare(args, { threads });
+  const [executable, { bindings }] = compiled.prepare(runner.inputsFor(args), { threads });
   const inputs = graph.inputs.map(({ name }, i) => ({ name, type: formatDeclared(args[i]) }));
   const constants = allGraphs(graph).flatMap((each) => [...each.constants]);
   const weights = new Map(constants.map(([name, data]) => [memoryOf(data), name]));
   const anatomy = dissect(executable.blueprint(), bindings, {
-    inputs,
+    inputs: runner.keys ? [...inputs, { name: "random keys", type: formatDeclared(RUN_KEYS) }] : inputs,
     outputs: graph.outputs.map(({ name }) => name),
     weight: (data) => weights.get(memoryOf(data)),
   });

@@ -19,9 +19,18 @@ import { liveNodes } from "./order.ts";
 import { Spellings } from "./spellings.ts";
 import { findFunction } from "./support.ts";
 
-/** `inputs` are in the order of `source.inputs`. */
+/** `inputs` are in the order of `source.inputs`, and then come the run's keys if the model takes any. */
 export function expandOnnx(g: Builder, source: SourceGraph, inputs: readonly Value[]): Value[] {
-  const expansion = { g, folder: new Folder(g), packedBits: new Map(), trips: [], draws: 0, nodes: 0 };
+  const runKeys = inputs.at(source.inputs.length);
+  const expansion = {
+    g,
+    folder: new Folder(g, runKeys),
+    runKeys,
+    packedBits: new Map(),
+    trips: [],
+    draws: 0,
+    nodes: 0,
+  };
   const results = new Scope(expansion, source, undefined, []).expand(source, inputs);
   return results.map((result, i) => asValue(result, `the output "${source.outputs[i].name}"`));
 }

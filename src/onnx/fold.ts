@@ -40,8 +40,12 @@ export class Folder {
   private readonly lengths: Map<string, number> = new Map();
   private readonly assumed: Map<Value, Size> = new Map();
 
-  constructor(g: Builder) {
+  /** An input that is never looked into. It differs in every run, so each would compile again. */
+  private readonly runKeys: Value | undefined;
+
+  constructor(g: Builder, runKeys?: Value) {
     this.g = g;
+    this.runKeys = runKeys;
   }
 
   /** The elements of an integer tensor as sizes, with undefined for each that depends on data. */
@@ -114,7 +118,9 @@ export class Folder {
     const computable = (value: Value): boolean =>
       isKind(value.node, "constant") ||
       (small(value) &&
-        (value.node ? regionsOf(value.node.op).length === 0 && sizesOf(value.node.op).every(known) : pin));
+        (value.node
+          ? regionsOf(value.node.op).length === 0 && sizesOf(value.node.op).every(known)
+          : pin && value !== this.runKeys));
     const order = postOrder(root, (value) => (computable(value) ? (value.node?.inputs ?? []) : []));
     if (!order.every(computable)) return undefined;
 
@@ -165,6 +171,7 @@ export class Folder {
   }
 
   private shapeOf(value: Value): number[] | undefined {
+    if (value === this.runKeys) return undefined;
     const shape = value.shape.flatMap((size) => this.numberOf(size) ?? []);
     return shape.length === value.shape.length && countOf(shape) <= MAX_FOLDED_ELEMENTS ? shape : undefined;
   }

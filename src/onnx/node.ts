@@ -23,6 +23,8 @@ export interface Expansion {
   readonly folder: Folder;
   /** The widths of integers that the model stores in less than a byte. */
   readonly packedBits: Map<Value, number>;
+  /** See `run-keys.ts`. */
+  readonly runKeys: Value | undefined;
   /** The trip numbers of the loops that are open, so that each trip draws other random numbers. */
   readonly trips: Value[];
   /** How many random operators have been expanded. */

@@ -10,7 +10,7 @@ import { formatType, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { broadcastTo } from "./broadcast.ts";
-import { add, binary, mul, or, sub } from "./elementwise.ts";
+import { add, binary, equal, mul, or, sub, where, widen } from "./elementwise.ts";
 import { narrow, stack } from "./layout.ts";
 
 const ROTATIONS = [13, 15, 26, 6, 17, 29, 16, 24];
@@ -58,6 +58,17 @@ export function unitInterval(g: Builder, words: readonly Value[], dtype: DType):
       ? g.cast(binary(g, "shiftRight", joinWords(g, words), 64 - precision), "int64")
       : g.cast(binary(g, "shiftRight", words[0], 32 - precision), "int32");
   return mul(g, g.cast(whole, dtype), 2 ** -precision);
+}
+
+/**
+ * Draws from `low` up to but without `high`, in their dtype. One that rounds to `high` becomes `low`, which makes up for
+ * the draws just below `low` that would have rounded to it.
+ */
+export function uniformBetween(g: Builder, key: Value, shape: readonly Size[], low: Value, high: Value): Value {
+  const unit = widen(g, unitInterval(g, randomWords(g, key, shape), low.dtype));
+  const [from, to] = [widen(g, low), widen(g, high)];
+  const draws = g.cast(add(g, mul(g, unit, sub(g, to, from)), from), low.dtype);
+  return where(g, equal(g, draws, high), low, draws);
 }
 
 /** The key for one value of an integer scalar. */

@@ -13,7 +13,7 @@ import { spell } from "../tensor/tree.ts";
 import { createProgram, type NamedTensors, type Program } from "./program.ts";
 import { readSource, withDevice } from "./read.ts";
 import { Runner } from "./runner.ts";
-import { type DeviceOptions, deviceFor } from "./tensor-files.ts";
+import { type DeviceOptions, deviceFor, READ_OPTIONS } from "./tensor-files.ts";
 
 export interface ProgramOptions extends DeviceOptions {
   /** The most threads that a run uses. By default, the number that `useDevice` set, or else every core. */
@@ -25,7 +25,12 @@ export interface ProgramOptions extends DeviceOptions {
 export interface LoadOptions extends ProgramOptions, DownloadOptions {
   /** An ONNX model's external data files, by the names that the model gives them, if they are not beside it. */
   readonly externalData?: Readonly<Record<string, Resource>>;
+  /** An integer that makes the model's random draws repeatable: each run draws afresh, and each load draws the same runs. */
+  readonly seed?: number | bigint;
 }
+
+const PROGRAM_OPTIONS = { device: "any", threads: "any", memoryLimit: "any" } as const;
+const LOAD_OPTIONS = { ...PROGRAM_OPTIONS, ...READ_OPTIONS, externalData: "any", seed: "any" } as const;
 
 const threadsFor = ({ threads }: ProgramOptions): number =>
   threads === undefined ? defaultThreads() : resolveThreads(threads);
@@ -41,10 +46,10 @@ function memoryLimitOf({ memoryLimit }: ProgramOptions): number | undefined {
  * refused with the whole list.
  */
 export async function load(source: Resource, options: LoadOptions = {}): Promise<Program> {
-  const { externalData } = optionsOf("load", options);
+  const { externalData, seed } = optionsOf("load", options, LOAD_OPTIONS);
   const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
   const [device, graph] = await withDevice(deviceFor(options), readSource(source, externalData, options));
-  return createProgram(new Runner(graph, device, threads, memoryLimit));
+  return createProgram(new Runner(graph, device, threads, memoryLimit, seed));
 }
 
 /** Calls `f` once, on tensors of the given types, and gives a program that does the same for any tensors of those types. */
@@ -53,7 +58,7 @@ export function trace<Name extends string>(
   inputs: Readonly<Record<Name, TensorSpec>>,
   options: ProgramOptions = {},
 ): Program {
-  const { device: name } = optionsOf("trace", options);
+  const { device: name } = optionsOf("trace", options, PROGRAM_OPTIONS);
   const device = name === undefined ? defaultDevice() : openDevice(name);
   const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
   return createProgram(new Runner(traceSource(f, inputs), device, threads, memoryLimit));

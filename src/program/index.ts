@@ -6,7 +6,14 @@ export type { Explanation, KernelReport } from "../runtime/device.ts";
 export { type DeviceStatus, requestDevices as devices } from "../runtime/devices.ts";
 export type { TensorSpec } from "../tensor/trace.ts";
 export { type LoadOptions, load, type ProgramOptions, trace } from "./create.ts";
-export { type NamedTensors, Program, type RunOptions, type RunSyncOptions, type ValueInfo } from "./program.ts";
+export {
+  type CallOptions,
+  type NamedTensors,
+  Program,
+  type RunOptions,
+  type RunSyncOptions,
+  type ValueInfo,
+} from "./program.ts";
 export {
   type DeviceOptions,
   encodeNpy,

@@ -5,6 +5,7 @@
 import { writeAtomically } from "#host/formats/files";
 import { TensorkilnError } from "../error.ts";
 import { allocate, concatenate, isShape } from "../formats/bytes.ts";
+import { requireNameFor } from "../formats/extensions.ts";
 import { encodeProgram } from "../formats/saved/binary.ts";
 import { hashOf } from "../formats/saved/hash.ts";
 import { programToJson } from "../formats/saved/json.ts";
@@ -18,8 +19,10 @@ import { callSource } from "../tensor/call.ts";
 import { handOver } from "../tensor/donation.ts";
 import { compute, computeAsync } from "../tensor/evaluate.ts";
 import { dataExpression, type Expression, isOnGpu, release } from "../tensor/expression.ts";
+import { stack } from "../tensor/functions/layout.ts";
 import { arrival, dataIn, holding, inputFrom, isAtHand, standIn } from "../tensor/inputs.ts";
 import { INSPECT } from "../tensor/print.ts";
+import { currentDevice, currentScope } from "../tensor/scope.ts";
 import { expressionOf, fromData, isTensor, markDonated, measured, type Tensor, typeOf } from "../tensor/tensor.ts";
 import { Runner } from "./runner.ts";
 import { checkArgument, completeShapes, inOrder, misnamed } from "./signature.ts";
@@ -43,6 +46,11 @@ export interface RunSyncOptions {
 export interface RunOptions extends RunSyncOptions {
   /** Stops the run, which then rejects with the signal's reason. */
   readonly signal?: AbortSignal;
+}
+
+export interface CallOptions {
+  /** A key of `tk.random`, which decides a model's random draws. Inside a traced function, a model that draws needs one. */
+  readonly key?: Tensor;
 }
 
 /** @internal */
@@ -76,18 +84,20 @@ export class Program {
 
   /** Never blocks the event loop for long. Inputs may be on any device. */
   async run(feeds: NamedTensors, options?: RunOptions): Promise<Record<string, Tensor>> {
-    const { donate, signal } = optionsOf("run", options);
+    const { donate, signal } = optionsOf("run", options, { donate: "any", signal: "any" });
     signal?.throwIfAborted();
     const runner = this.#open("run");
     const tensors = this.#arguments("run", feeds);
     const donated = this.#donated(donate);
     const args = tensors.map((tensor) => untraced("run", tensor));
     const { device } = runner.compiled;
+    // Taken now, so that overlapping runs draw in the order of their calls, however long their inputs take.
+    const keys = runner.keys?.next();
     const start = async (): Promise<TensorData[]> => {
       const inputs = takeInputs(runner, tensors, args, donated);
       try {
         if (!inputs.every((input) => isAtHand(input, device))) await arrival(inputs, device);
-        return await runner.run(inputs.map(inputFrom), donated, signal);
+        return await runner.run(inputs.map(inputFrom), donated, signal, keys);
       } finally {
         release(inputs);
       }
@@ -103,7 +113,7 @@ export class Program {
   }
 
   runSync(feeds: NamedTensors, options?: RunSyncOptions): Record<string, Tensor> {
-    const { donate } = optionsOf("runSync", options);
+    const { donate } = optionsOf("runSync", options, { donate: "any" });
     const runner = this.#open("runSync");
     const tensors = this.#arguments("runSync", feeds);
     const donated = this.#donated(donate);
@@ -118,14 +128,16 @@ export class Program {
   }
 
   /** Applies the program to lazy or traced tensors, so that it fuses with what is around it and has a gradient. */
-  call(feeds: NamedTensors): Record<string, Tensor> {
+  call(feeds: NamedTensors, options?: CallOptions): Record<string, Tensor> {
+    const { key } = optionsOf("call", options, { key: "any" });
     const runner = this.#open("call");
     const tensors = this.#arguments("call", feeds);
     for (const [i, input] of runner.graph.inputs.entries()) {
       const { dtype, shape } = typeOf("call", tensors[i]);
       checkArgument(input, dtype, shape);
     }
-    return named(runner, callSource(runner.source, tensors), (tensor) => tensor);
+    const keys = keysOfCall(runner, key, tensors);
+    return named(runner, callSource(runner.source, tensors, keys), (tensor) => tensor);
   }
 
   /**
@@ -133,7 +145,7 @@ export class Program {
    * input whose sizes are fixed, or are named by another's, can be left out.
    */
   explain(inputs: Readonly<Record<string, readonly number[] | Tensor>> = {}, options?: RunSyncOptions): Explanation {
-    const { donate } = optionsOf("explain", options);
+    const { donate } = optionsOf("explain", options, { donate: "any" });
     const runner = this.#open("explain");
     const shapes = Object.entries(inputs).map(([name, given]): [string, readonly number[]] => {
       if (isTensor(given) || isShape(given)) return [name, isTensor(given) ? given.shape : given];
@@ -154,6 +166,7 @@ export class Program {
 
   /** Writes a .tkp file of any size. If that fails, a file that was already there is unchanged. */
   async save(path: string | URL): Promise<void> {
+    requireNameFor("save", path, ".tkp");
     await writeAtomically(path, encodeProgram(this.#open("save").graph));
   }
 
@@ -228,6 +241,19 @@ function named<T>(
   toTensor: (result: T, runner: Runner) => Tensor,
 ): Record<string, Tensor> {
   return Object.fromEntries(runner.graph.outputs.map(({ name }, i) => [name, toTensor(results[i], runner)]));
+}
+
+/**
+ * The last input of a model that draws random numbers. A traced function would keep the program's next keys as a
+ * constant, and repeat its draws. So there a call with no `key` has none, and fails if it comes to a draw.
+ */
+function keysOfCall({ keys }: Runner, key: Tensor | undefined, args: readonly Tensor[]): Tensor | undefined {
+  if (key !== undefined) {
+    if (isTensor(key) && key.dtype === "uint32" && String(key.shape) === "2") return keys && stack([key, key]);
+    throw new TensorkilnError("argument", "call: the key must be a uint32[2], as tk.random.key gives");
+  }
+  if (keys === undefined || currentScope()) return undefined;
+  return fromData(keys.next(), args.length > 0 ? expressionOf(args[0]).device : currentDevice());
 }
 
 function untraced(operation: string, tensor: Tensor): Expression {

@@ -4,6 +4,7 @@ import { writeAtomically } from "#host/formats/files";
 import { TensorkilnError } from "../error.ts";
 import { concatenate, isRecord } from "../formats/bytes.ts";
 import type { DownloadOptions } from "../formats/download.ts";
+import { requireNameFor } from "../formats/extensions.ts";
 import * as npy from "../formats/npy.ts";
 import { type Resource, readAll, withTensorFile } from "../formats/resource.ts";
 import * as safetensors from "../formats/safetensors.ts";
@@ -27,6 +28,12 @@ export interface SafetensorsOptions {
 }
 
 /** @internal */
+export const READ_OPTIONS = { device: "any", onProgress: "any", signal: "any" } as const;
+
+const metadataOf = (operation: string, options: SafetensorsOptions): SafetensorsOptions["metadata"] =>
+  optionsOf(operation, options, { metadata: "any" }).metadata;
+
+/** @internal */
 export const deviceFor = async ({ device }: DeviceOptions): Promise<Device> =>
   device === undefined ? defaultDevice() : requestDevice(device);
 
@@ -34,7 +41,11 @@ export async function loadSafetensors(
   file: Resource,
   options: DeviceOptions & DownloadOptions = {},
 ): Promise<Record<string, Tensor>> {
-  const reading = withTensorFile(file, safetensors.decodeSafetensors, optionsOf("loadSafetensors", options));
+  const reading = withTensorFile(
+    file,
+    safetensors.decodeSafetensors,
+    optionsOf("loadSafetensors", options, READ_OPTIONS),
+  );
   const [device, tensors] = await withDevice(deviceFor(options), reading);
   return Object.fromEntries([...tensors].map(([name, data]) => [name, fromData(data, device)]));
 }
@@ -42,7 +53,7 @@ export async function loadSafetensors(
 export function encodeSafetensors(tensors: NamedTensors, options: SafetensorsOptions = {}): Uint8Array {
   const entries = entriesOf("encodeSafetensors", tensors);
   const data = new Map(entries.map(([name, tensor]) => [name, dataOf(tensor, "encodeSafetensors")]));
-  return concatenate(safetensors.encodeSafetensors(data, optionsOf("encodeSafetensors", options).metadata));
+  return concatenate(safetensors.encodeSafetensors(data, metadataOf("encodeSafetensors", options)));
 }
 
 export async function saveSafetensors(
@@ -50,18 +61,19 @@ export async function saveSafetensors(
   tensors: NamedTensors,
   options: SafetensorsOptions = {},
 ): Promise<void> {
+  requireNameFor("saveSafetensors", path, ".safetensors");
   const entries = entriesOf("saveSafetensors", tensors);
   const expressions = entries.map(([, tensor]) => expressionOf(tensor, "saveSafetensors"));
   const values = await Promise.all(expressions.map(read));
   const data = new Map(entries.map(([name], i) => [name, values[i]]));
-  await writeAtomically(path, safetensors.encodeSafetensors(data, optionsOf("saveSafetensors", options).metadata));
+  await writeAtomically(path, safetensors.encodeSafetensors(data, metadataOf("saveSafetensors", options)));
 }
 
 export async function loadNpy(file: Resource, options: DeviceOptions & DownloadOptions = {}): Promise<Tensor> {
   const reading = withTensorFile(
     file,
     async (source) => npy.decodeNpy(await readAll(source)),
-    optionsOf("loadNpy", options),
+    optionsOf("loadNpy", options, READ_OPTIONS),
   );
   const [device, data] = await withDevice(deviceFor(options), reading);
   return fromData(data, device);
@@ -72,6 +84,7 @@ export function encodeNpy(tensor: Tensor): Uint8Array {
 }
 
 export async function saveNpy(path: string | URL, tensor: Tensor): Promise<void> {
+  requireNameFor("saveNpy", path, ".npy");
   const expression = expressionOf(checked("saveNpy: the second argument", tensor), "saveNpy");
   await writeAtomically(path, npy.encodeNpy(await read(expression)));
 }

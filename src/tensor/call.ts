@@ -12,14 +12,17 @@ import { dataIn } from "./inputs.ts";
 import { expressionOf, type Tensor } from "./tensor.ts";
 import { identityOf, spell } from "./tree.ts";
 
-/** Programs are told apart by identity, so pass the same `source` each time. */
-export function callSource(source: Source, args: readonly Tensor[]): Tensor[] {
-  const operands = args.map((arg) => expressionOf(arg, "call"));
+/**
+ * Programs are told apart by identity, so pass the same `source` each time. `keys` are the last input of one that draws
+ * random numbers, and are never compiled in.
+ */
+export function callSource(source: Source, args: readonly Tensor[], keys?: Tensor): Tensor[] {
+  const operands = (keys ? [...args, keys] : args).map((arg) => expressionOf(arg, "call"));
   try {
     return apply(stepOf(source, []), operands, true);
   } catch (error) {
     // Some models choose ranks or axes by the value of a small input, such as a sample rate.
-    const known = error instanceof TensorkilnError ? operands.map(steeringData) : [];
+    const known = error instanceof TensorkilnError ? operands.slice(0, args.length).map(steeringData) : [];
     if (!known.some(Boolean)) throw error;
     return apply(stepOf(source, known), operands, true);
   }

@@ -5,10 +5,8 @@ import { expect } from "vitest";
 import { elementsOf, fromStorage, storageOf, type TensorData } from "../../src/graph/data.ts";
 import { type DType, isFloat, isHalf } from "../../src/graph/dtype.ts";
 import { formatType } from "../../src/graph/graph.ts";
-import { expandOnnx } from "../../src/onnx/expand.ts";
 import { parseOnnx } from "../../src/onnx/model.ts";
-import { requireSupported } from "../../src/onnx/support.ts";
-import { Compiled } from "../../src/runtime/compiled.ts";
+import { Runner } from "../../src/program/runner.ts";
 import { openDevice } from "../../src/runtime/devices.ts";
 import { DEVICES } from "../devices.ts";
 import { type ModelSpec, tensor, writeModel } from "./write.ts";
@@ -33,12 +31,12 @@ export const taking = (feeds: Feeds, model: ModelSpec): ModelSpec => ({
 
 export function load(model: ModelSpec, device = "reference") {
   const source = parseOnnx(writeModel(model));
-  requireSupported(source);
-  const compiled = new Compiled(
-    { declared: source.inputs.map(({ shape }) => shape), expand: (g, inputs) => expandOnnx(g, source, inputs) },
-    openDevice(device),
-  );
-  const args = (feeds: Feeds) => source.inputs.map(({ name }) => feeds[name]);
+  const runner = new Runner(source, openDevice(device), 1, undefined, 0);
+  const { compiled } = runner;
+  const args = (feeds: Feeds) => [
+    ...source.inputs.map(({ name }) => feeds[name]),
+    ...(runner.keys ? [runner.keys.next()] : []),
+  ];
   return { compiled, args, run: (feeds: Feeds) => compiled.runSync(args(feeds), { threads: 1 }) };
 }
 

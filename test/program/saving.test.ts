@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
 import { CPU_DEVICES } from "../devices.ts";
@@ -40,6 +41,38 @@ test("an ONNX model is the same program once saved, however much it has run", as
   expect(program.encode()).toEqual(before);
   for (const form of [before, program.toJSON(), JSON.stringify(program)]) {
     expect((await tk.load(form)).equals(program)).toBe(true);
+  }
+});
+
+test("nothing is saved under the name of another format", async () => {
+  const at = scratch({ "model.onnx": affine() });
+  const [program, x] = [await tk.load(at("model.onnx")), tk.tensor([1])];
+  for (const save of [
+    () => program.save(at("model.onnx")),
+    () => program.save(pathToFileURL(at("MODEL.ONNX"))),
+    () => program.save(at("model.json")),
+    () => tk.saveSafetensors(at("model.onnx"), { x }),
+    () => tk.saveNpy(at("x.npz"), x),
+  ]) {
+    expect(await refusal(save)).toMatch(/^argument: save\w*: it writes .*, and cannot write .* End the name in/);
+  }
+  await program.save(at("model.onnx.bin"));
+  expect(readdirSync(at()).sort()).toEqual(["model.onnx", "model.onnx.bin"]);
+  expect(new Uint8Array(readFileSync(at("model.onnx")))).toEqual(affine());
+});
+
+test("a misspelt option is refused", async () => {
+  const [program, x, options] = [await tk.load(affine()), tk.tensor([1]), { memorylimit: 1 }];
+  const feeds = { x: tk.tensor([[1, 2]]), rows: tk.tensor([0n]) };
+  for (const call of [
+    ...["run", "runSync", "call", "explain"].map((method) => () => program[method](feeds, options)),
+    () => tk.load(affine(), options),
+    () => tk.trace((inputs) => inputs, { x: { shape: [1] } }, options),
+    () => tk.loadNpy(tk.encodeNpy(x), options),
+    () => tk.loadSafetensors(tk.encodeSafetensors({ x }), options),
+    () => tk.encodeSafetensors({ x }, options),
+  ]) {
+    expect(await refusal(call)).toMatch(/^argument: .*there is no option "memorylimit"/);
   }
 });
 

@@ -1,42 +1,45 @@
-/**
- * Random numbers. A program is a function of its inputs, so the draws are the same in every run. They differ with the
- * node, its `seed` and the trips of the loops around it.
- */
+/** Random numbers. Each run, each node and each trip of a loop draws its own, from a key that folds in all three. */
 
-import { fromElements } from "../../graph/data.ts";
 import type { DType } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { foldKey, randomWords, standardNormal, unitInterval } from "../../ops/random.ts";
+import { foldKey, randomWords, standardNormal, uniformBetween, unitInterval } from "../../ops/random.ts";
 import type { OnnxNode, Operator, OperatorTable } from "../node.ts";
 
-/** A key that no other draw of the model has. */
+/** A key that no other draw of the run has. */
 function nextKey(n: OnnxNode): Value {
   const [{ g }, { expansion }] = [n, n.surroundings];
-  const seed = fromElements("float32", [2], [Number(n.attribute("seed") ?? 0), expansion.draws++]);
-  return expansion.trips.reduce((key, trip) => foldKey(g, key, trip), ops.bitcast(g, g.constant(seed), "uint32"));
+  const keys =
+    expansion.runKeys ??
+    n.fail("a traced function would repeat its random draws. Give it a key: program.call(feeds, { key })", "argument");
+  const seeds = n.has("seed") ? [ops.bitcast(g, g.full("float32", [], Number(n.attribute("seed"))), "uint32")] : [];
+  const root = g.reshape(ops.narrow(g, keys, 0, seeds.length, 1), [2]);
+  const path = [g.full("uint32", [], expansion.draws++), ...seeds, ...expansion.trips];
+  return path.reduce((key, step) => foldKey(g, key, step), root);
 }
 
 /** float32 draws from [0, 1). */
 const uniform = (n: OnnxNode, shape: readonly Size[]): Value =>
   unitInterval(n.g, randomWords(n.g, nextKey(n), shape), "float32");
 
-type Distribution = (n: OnnxNode, shape: readonly Size[]) => Value;
+type Distribution = (n: OnnxNode, shape: readonly Size[], dtype: DType) => Value;
 
-const between: Distribution = (n, shape) =>
-  ops.add(n.g, ops.mul(n.g, uniform(n, shape), n.float("high", 1) - n.float("low", 0)), n.float("low", 0));
+const between: Distribution = (n, shape, dtype) => {
+  const [low, high] = [n.float("low", 0), n.float("high", 1)].map((bound) => n.g.full(dtype, [], bound));
+  return uniformBetween(n.g, nextKey(n), shape, low, high);
+};
 
-const normal: Distribution = (n, shape) =>
-  ops.add(
-    n.g,
-    ops.mul(n.g, standardNormal(n.g, nextKey(n), shape, "float32"), n.float("scale", 1)),
-    n.float("mean", 0),
-  );
+const normal: Distribution = (n, shape, dtype) => {
+  const draws = standardNormal(n.g, nextKey(n), shape, dtype === "float64" ? dtype : "float32");
+  return ops.add(n.g, ops.mul(n.g, draws, n.float("scale", 1)), n.float("mean", 0));
+};
 
-const draw = (n: OnnxNode, distribution: Distribution, shape: readonly Size[], dtype: DType): Value =>
-  n.g.cast(distribution(n, shape), n.dtype("dtype", dtype));
+function draw(n: OnnxNode, distribution: Distribution, shape: readonly Size[], fallback: DType): Value {
+  const dtype = n.dtype("dtype", fallback);
+  return n.g.cast(distribution(n, shape, dtype), dtype);
+}
 
 const ofShape =
   (distribution: Distribution): Operator =>
