@@ -13,9 +13,10 @@ import {
 } from "../graph/source.ts";
 import { Folder } from "./fold.ts";
 import { describeNode, type Expansion, OnnxNode, type Surroundings } from "./node.ts";
-import { asValue, isValue, type Operand } from "./operand.ts";
+import { asValue, isValue, type Operand, type Typed, typed } from "./operand.ts";
 import { findOperator } from "./operators/index.ts";
 import { liveNodes } from "./order.ts";
+import { computable, statedFloatType } from "./precision.ts";
 import { Spellings } from "./spellings.ts";
 import { findFunction } from "./support.ts";
 
@@ -31,17 +32,21 @@ export function expandOnnx(g: Builder, source: SourceGraph, inputs: readonly Val
     draws: 0,
     nodes: 0,
   };
-  const results = new Scope(expansion, source, undefined, []).expand(source, inputs);
-  return results.map((result, i) => asValue(result, `the output "${source.outputs[i].name}"`));
+  const args = inputs.map((input) => typed(input));
+  return new Scope(expansion, source, undefined, []).expand(source, args).map(({ operand, stated }, i) => {
+    const { name, dtype = stated } = source.outputs[i];
+    const value = asValue(operand, `the output "${name}"`);
+    return g.cast(value, typed(value, dtype).stated ?? value.dtype);
+  });
 }
 
 /** The operators that may take integers of 2 or 4 bits, and give them back as such. */
 const REARRANGING: ReadonlySet<string> = new Set(["Flatten", "Pad", "Reshape", "Squeeze", "Transpose", "Unsqueeze"]);
 
-/** A function that is being expanded, and the node that called it. */
+/** A function that is being expanded, and the attributes of the node that called it. */
 interface Frame {
   readonly callee: SourceFunction;
-  readonly caller: OnnxNode;
+  attribute(name: string): Attribute | undefined;
 }
 
 /** The names of one graph. */
@@ -51,7 +56,7 @@ class Scope implements Surroundings {
   private readonly outer: Scope | undefined;
   /** Innermost first. */
   private readonly frames: readonly Frame[];
-  private readonly names: Map<string, Operand> = new Map();
+  private readonly names: Map<string, Typed> = new Map();
   private readonly spellings: Spellings = new Spellings();
 
   constructor(expansion: Expansion, model: SourceGraph, outer: Scope | undefined, frames: readonly Frame[]) {
@@ -61,10 +66,10 @@ class Scope implements Surroundings {
     this.frames = frames;
   }
 
-  expand(graph: SourceGraph, args: readonly Operand[]): Operand[] {
-    for (const [name, data] of graph.constants) this.names.set(name, this.expansion.g.constant(data));
+  expand(graph: SourceGraph, args: readonly Typed[]): Typed[] {
+    for (const [name, data] of graph.constants) this.names.set(name, typed(this.expansion.g.constant(data)));
     for (const [i, { name }] of graph.inputs.entries()) {
-      if (i < args.length || !graph.constants.has(name)) this.names.set(name, args[i]);
+      if (i < args.length || !graph.constants.has(name)) this.names.set(name, args[i] ?? typed(undefined));
     }
     for (const node of liveNodes(graph)) {
       try {
@@ -76,7 +81,7 @@ class Scope implements Surroundings {
     return graph.outputs.map(({ name }) => this.lookUp(name));
   }
 
-  run(graph: SourceGraph, args: readonly Operand[]): Operand[] {
+  run(graph: SourceGraph, args: readonly Typed[]): Typed[] {
     return new Scope(this.expansion, this.model, this, this.frames).expand(graph, args);
   }
 
@@ -84,23 +89,14 @@ class Scope implements Surroundings {
     const attribute = node.attributes.get(name) ?? undefined;
     if (attribute === undefined || !isReference(attribute)) return attribute;
     const frame = this.frames.at(0);
-    return frame?.caller.attribute(attribute.reference) ?? frame?.callee.defaults.get(attribute.reference);
+    return frame?.attribute(attribute.reference) ?? frame?.callee.defaults.get(attribute.reference);
   }
 
   private expandNode(source: SourceNode): void {
     if (++this.expansion.nodes > MAX_NODES) throw overLimit("the model expands to too many nodes", MAX_NODES);
-    const operands = source.inputs.map((name) => (name === "" ? undefined : this.lookUp(name)));
-    const kinds = operands.map((operand) => (isValue(operand) ? operand.node?.op.kind : "constant"));
-    const onShapes = kinds.includes("sizes") && kinds.every((kind) => kind === "sizes" || kind === "constant");
-    const expand = (): readonly Operand[] => {
-      const given = this.apply(new OnnxNode(source, operands, this));
-      const all: readonly Operand[] = Array.isArray(given) ? given : [given as Operand];
-      return onShapes ? all.map((result) => (isValue(result) ? this.expansion.folder.collapse(result) : result)) : all;
-    };
-    const results = onShapes ? this.spellings.once(source, operands, expand) : expand();
-    const { packedBits } = this.expansion;
-    const bits = REARRANGING.has(source.operator) ? packedBits.get(operands[0] as Value) : undefined;
-    if (bits !== undefined) packedBits.set(results[0] as Value, bits);
+    const inputs = source.inputs.map((name) => (name === "" ? typed(undefined) : this.lookUp(name)));
+    const callee = findFunction(this.model, source);
+    const results = callee ? this.call(callee, source, inputs) : this.apply(source, inputs);
     for (let i = 0; i < source.outputs.length; i++) {
       const name = source.outputs[i];
       if (name === "") continue;
@@ -109,18 +105,43 @@ class Scope implements Surroundings {
     }
   }
 
-  private apply(node: OnnxNode): Operand | readonly Operand[] {
-    const callee = findFunction(this.model, node.source);
-    if (callee === undefined) {
-      return (findOperator(node.source) ?? node.fail("the operator is not supported", "unsupported"))(node);
-    }
-    if (this.frames.some((frame) => frame.callee === callee)) node.fail("the function calls itself");
-    const scope = new Scope(this.expansion, this.model, undefined, [{ callee, caller: node }, ...this.frames]);
-    return scope.expand(callee.body, node.operands);
+  private apply(source: SourceNode, inputs: readonly Typed[]): Typed[] {
+    const { g, folder, packedBits } = this.expansion;
+    const operands = computable(
+      g,
+      source,
+      inputs.map(({ operand }) => operand),
+    );
+    const node = new OnnxNode(
+      source,
+      operands,
+      inputs.map(({ stated }) => stated),
+      this,
+    );
+    const operator = findOperator(source) ?? node.fail("the operator is not supported", "unsupported");
+    const kinds = operands.map((operand) => (isValue(operand) ? operand.node?.op.kind : "constant"));
+    const onShapes = kinds.includes("sizes") && kinds.every((kind) => kind === "sizes" || kind === "constant");
+    const expand = (): readonly Operand[] => {
+      const given = operator(node);
+      const all: readonly Operand[] = Array.isArray(given) ? given : [given as Operand];
+      return onShapes ? all.map((result) => (isValue(result) ? folder.collapse(result) : result)) : all;
+    };
+    const results = onShapes ? this.spellings.once(source, operands, expand) : expand();
+    const bits = REARRANGING.has(source.operator) ? packedBits.get(operands[0] as Value) : undefined;
+    if (bits !== undefined) packedBits.set(results[0] as Value, bits);
+    return results.map((result, i) => typed(result, statedFloatType(node, i)));
   }
 
-  private lookUp(name: string): Operand {
-    if (this.names.has(name)) return this.names.get(name);
+  private call(callee: SourceFunction, source: SourceNode, inputs: readonly Typed[]): Typed[] {
+    if (this.frames.some((frame) => frame.callee === callee))
+      throw new TensorkilnError("model", "the function calls itself");
+    const frame = { callee, attribute: (name: string) => this.attribute(source, name) };
+    return new Scope(this.expansion, this.model, undefined, [frame, ...this.frames]).expand(callee.body, inputs);
+  }
+
+  private lookUp(name: string): Typed {
+    const found = this.names.get(name);
+    if (found !== undefined) return found;
     if (this.outer !== undefined) return this.outer.lookUp(name);
     throw new TensorkilnError("model", `nothing in the model defines "${name}"`);
   }

@@ -3,14 +3,14 @@
 import { type ErrorCode, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import { elementsOf } from "../graph/data.ts";
-import { type DType, isHalf, isInteger } from "../graph/dtype.ts";
+import { type DType, isInteger } from "../graph/dtype.ts";
 import { formatType, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import { type Attribute, isGraph, isList, type SourceGraph, type SourceNode } from "../graph/source.ts";
 import { requireDomain } from "../ops/checks.ts";
 import { dtypeOf } from "./element-types.ts";
 import type { Folder } from "./fold.ts";
-import { asValue, isValue, type Operand, type Sequence } from "./operand.ts";
+import { asValue, isValue, type Operand, type Sequence, type Typed, typed } from "./operand.ts";
 
 /** Writes a node into the graph, and gives its outputs. It may leave out the last ones if the node does not want them. */
 export type Operator = (node: OnnxNode) => Operand | readonly Operand[];
@@ -37,8 +37,7 @@ export interface Expansion {
 export interface Surroundings {
   readonly expansion: Expansion;
   attribute(node: SourceNode, name: string): Attribute | undefined;
-  /** Expands a nested graph here, where it sees the names around the node. */
-  run(graph: SourceGraph, args: readonly Operand[]): Operand[];
+  run(graph: SourceGraph, args: readonly Typed[]): Typed[];
 }
 
 export const describeNode = ({ operator, label, outputs }: SourceNode): string =>
@@ -49,13 +48,23 @@ export class OnnxNode {
   readonly folder: Folder;
   readonly source: SourceNode;
   readonly operands: readonly Operand[];
+  /** The types that the model gives the operands: see `precision.ts`. */
+  readonly statedTypes: readonly (DType | undefined)[];
+  /** The same for the results of the nested graph that was expanded last. */
+  bodyTypes: readonly (DType | undefined)[] = [];
   readonly surroundings: Surroundings;
 
-  constructor(source: SourceNode, operands: readonly Operand[], surroundings: Surroundings) {
+  constructor(
+    source: SourceNode,
+    operands: readonly Operand[],
+    statedTypes: readonly (DType | undefined)[],
+    surroundings: Surroundings,
+  ) {
     this.g = surroundings.expansion.g;
     this.folder = surroundings.expansion.folder;
     this.source = source;
     this.operands = operands;
+    this.statedTypes = statedTypes;
     this.surroundings = surroundings;
   }
 
@@ -85,6 +94,11 @@ export class OnnxNode {
 
   optional(position: number, ...ranks: number[]): Value | undefined {
     return this.operands[position] === undefined ? undefined : this.input(position, ...ranks);
+  }
+
+  statedType(position: number): DType {
+    const { dtype } = this.input(position);
+    return this.statedTypes[position] ?? dtype;
   }
 
   /** An input of at least this rank. */
@@ -199,6 +213,14 @@ export class OnnxNode {
     return isGraph(attribute) ? attribute : this.fail(`the attribute ${name} is no graph`);
   }
 
+  /** Expands a nested graph here, where it sees the names around the node. Its last arguments stand for the node's last inputs. */
+  run(graph: SourceGraph, args: readonly Operand[]): Operand[] {
+    const given = args.map((arg, i) => typed(arg, graph.inputs[i]?.dtype ?? this.statedTypes.at(i - args.length)));
+    const results = this.surroundings.run(graph, given);
+    this.bodyTypes = results.map(({ stated }) => stated);
+    return results.map(({ operand }) => operand);
+  }
+
   /** The attribute `axis`, as an axis of a tensor of this rank. */
   axis(rank: number, fallback?: number): number {
     return this.axes([this.int("axis", fallback)], rank)[0];
@@ -241,28 +263,13 @@ export class OnnxNode {
 const TYPE_NAMES = { bigint: "integer", number: "float", string: "string" } as const;
 type AttributeType = keyof typeof TYPE_NAMES;
 
-/** Runs an operator of several steps in float32, so that 16-bit floats are rounded once, at its end. */
-export const widened =
+/** An operator whose first input must be a float. */
+export const onFloats =
   (operator: Operator): Operator =>
   (node) => {
-    const { g, operands, source, surroundings } = node;
-    const half = operands.filter(isValue).find(({ dtype }) => isHalf(dtype))?.dtype;
-    if (half === undefined) return operator(node);
-    const recast = (operand: Operand, applies: (dtype: DType) => boolean, to: DType): Operand =>
-      isValue(operand) && applies(operand.dtype) ? g.cast(operand, to) : operand;
-    const wide = operands.map((operand) => recast(operand, isHalf, "float32"));
-    const results = [operator(new OnnxNode(source, wide, surroundings))].flat();
-    // The first input sets the precision. Others, such as statistics, may be narrower or wider.
-    const first = node.input(0).dtype;
-    return results.map((result) => recast(result, (dtype) => dtype === "float32", first === "float32" ? first : half));
-  };
-
-/** `widened`, for an operator whose first input must be a float. */
-export const onFloats = (operator: Operator): Operator =>
-  widened((node) => {
     requireDomain("it", node.input(0), "float");
     return operator(node);
-  });
+  };
 
 /** Builds a family of operators from a table of what differs between them. */
 export const family = <Entry>(

@@ -1,7 +1,7 @@
 /** What an ONNX name can stand for while a model is expanded. */
 
 import { TensorkilnError } from "../error.ts";
-import type { DType } from "../graph/dtype.ts";
+import { type DType, isHalf } from "../graph/dtype.ts";
 import type { Value } from "../graph/graph.ts";
 
 /** A sequence whose length is known while compiling. */
@@ -26,6 +26,22 @@ export type Sequence = Listed | Joined;
 export type Operand = Value | Sequence | undefined;
 
 export const isValue = (operand: Operand): operand is Value => operand !== undefined && "shape" in operand;
+
+/** The dtype of the tensors that hold an operand. */
+export const heldType = (operand: Operand): DType | undefined =>
+  operand && ("joined" in operand ? operand.joined : operand).dtype;
+
+/** An operand with its stated type, which is narrower than the held one for a 16-bit float: see `precision.ts`. */
+export interface Typed {
+  readonly operand: Operand;
+  readonly stated: DType | undefined;
+}
+
+/** `stated` counts only where it can differ from the held type. */
+export function typed(operand: Operand, stated?: DType): Typed {
+  const held = heldType(operand);
+  return { operand, stated: held === "float32" && stated && isHalf(stated) ? stated : held };
+}
 
 export function asValue(operand: Operand, what: string): Value {
   if (isValue(operand)) return operand;

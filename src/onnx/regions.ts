@@ -13,6 +13,7 @@ import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
 import type { OnnxNode } from "./node.ts";
 import { isValue, type Operand } from "./operand.ts";
+import { widened } from "./precision.ts";
 import { append, emptyLike, isListed } from "./sequence.ts";
 
 /** The tensors that hold an operand. */
@@ -41,16 +42,19 @@ function formOf(operand: Operand): string {
 const mismatch = (what: string, a: Operand, b: Operand): TensorkilnError =>
   new TensorkilnError("unsupported", `${what} ${formOf(a)} and then ${formOf(b)}`);
 
+/** One branch or trip may give a 16-bit float as it is stored, and another unrounded, so regions carry both in float32. */
+const carried = (g: Builder, operands: readonly Operand[]): Operand[] => operands.map((operand) => widened(g, operand));
+
 export function branch(g: Builder, condition: Value, whenTrue: () => Operand[], whenFalse: () => Operand[]): Operand[] {
   let models: Operand[] = [];
   const parts = g.branch(
     condition,
     () => {
-      models = whenTrue();
+      models = carried(g, whenTrue());
       return models.flatMap(partsOf);
     },
     () =>
-      whenFalse().flatMap((result, i) => {
+      carried(g, whenFalse()).flatMap((result, i) => {
         if (formOf(result) !== formOf(models[i])) throw mismatch("the branches give", models[i], result);
         return partsOf(result);
       }),
@@ -92,7 +96,7 @@ class Retrace {
 
 /** Gives the final state, and then what was emitted. The body is traced until nothing more is found to change. */
 export function loop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody): Operand[] {
-  let findings: Findings = { state: spec.state, resizing: [], spilled: new Map() };
+  let findings: Findings = { state: carried(n.g, spec.state), resizing: [], spilled: new Map() };
   for (;;) {
     try {
       return traceLoop(n, spec, body, findings);
@@ -128,7 +132,7 @@ function traceLoop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody, findings: Fi
           spilled: new Map(),
         }));
       }
-      const next = result.state.flatMap(partsOf);
+      const next = carried(g, result.state).flatMap(partsOf);
       for (const i of spilled.keys()) {
         next.push(ops.concat(g, [spillOf(current, i)[0], ops.flatten(g, result.emitted[i])], 0), result.emitted[i]);
       }

@@ -75,7 +75,7 @@ function flexAttention(n: OnnxNode): Value {
   const { g } = n;
   const modified = (name: string, x: Value): Value => {
     if (!n.has(name)) return x;
-    const [result] = n.surroundings.run(n.graph(name), [g.cast(x, n.dtype("softmax_precision", x.dtype))]);
+    const [result] = n.run(n.graph(name), [g.cast(x, n.dtype("softmax_precision", x.dtype))]);
     return g.cast(asValue(result, `the result of ${name}`), x.dtype);
   };
   const scores = modified("score_mod", scoresOf(n, n.input(0, 4), n.input(1, 4)));

@@ -14,7 +14,7 @@ import { branch, loop, type OnnxLoopBody } from "../regions.ts";
 function conditional(n: OnnxNode): Operand[] {
   const { g } = n;
   const condition = n.scalar(0);
-  const inline = (taken: boolean): Operand[] => n.surroundings.run(n.graph(taken ? "then_branch" : "else_branch"), []);
+  const inline = (taken: boolean): Operand[] => n.run(n.graph(taken ? "then_branch" : "else_branch"), []);
   const decided = n.folder.truth(condition);
   if (decided !== undefined) return inline(decided);
 
@@ -47,7 +47,7 @@ function runBody(
   if (body.inputs.length < args.length || body.outputs.length < leading + states) {
     n.fail(`its body must have ${args.length} inputs and at least ${leading + states} outputs`);
   }
-  const results = n.surroundings.run(body, args);
+  const results = n.run(body, args);
   const emitted = results.slice(leading + states).map((result) => asValue(result, "a scan output"));
   return [results.slice(0, leading), results.slice(leading, leading + states), emitted];
 }

@@ -5,7 +5,7 @@ import type { Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type OperatorTable, widened } from "../node.ts";
+import type { OnnxNode, OperatorTable } from "../node.ts";
 
 /** `pads` lists every beginning and then every end. */
 export function marginsOf(n: OnnxNode, rank: number): ops.Margin[] {
@@ -89,8 +89,8 @@ function causalConvWithState(n: OnnxNode): Value[] {
 }
 
 export const CONVOLUTION: OperatorTable = {
-  CausalConvWithState: widened(causalConvWithState),
+  CausalConvWithState: causalConvWithState,
   Col2Im: col2im,
-  Conv: widened((n) => convolve(n, n.batched(0, 3), n.input(1), n.optional(2))),
-  ConvTranspose: widened(convTranspose),
+  Conv: (n) => convolve(n, n.batched(0, 3), n.input(1), n.optional(2)),
+  ConvTranspose: convTranspose,
 };

@@ -1,11 +1,11 @@
 /** Arithmetic, comparison, logic and casts. */
 
 import type { Builder } from "../../graph/builder.ts";
-import { isFloat } from "../../graph/dtype.ts";
+import { type DType, isFloat } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { BinaryFunction, UnaryFunction } from "../../graph/primitives.ts";
 import * as ops from "../../ops/index.ts";
-import { family, type Operator, type OperatorTable, widened } from "../node.ts";
+import { family, type OnnxNode, type Operator, type OperatorTable } from "../node.ts";
 
 const UNARY_PRIMITIVES: Readonly<Record<string, UnaryFunction>> = {
   Abs: "abs",
@@ -71,7 +71,7 @@ const combine =
 
 /** The exponent may have any dtype, and the result has that of the base. */
 function power(g: Builder, base: Value, exponent: Value): Value {
-  const wide = isFloat(base.dtype) ? ops.widen(g, base) : g.cast(base, isFloat(exponent.dtype) ? "float64" : "int64");
+  const wide = isFloat(base.dtype) ? base : g.cast(base, isFloat(exponent.dtype) ? "float64" : "int64");
   const x = base.dtype === exponent.dtype ? base : wide;
   const rounded = g.cast(exponent, x.dtype);
   const result = ops.binary(g, "pow", x, rounded);
@@ -82,6 +82,10 @@ function power(g: Builder, base: Value, exponent: Value): Value {
   return g.cast(ops.where(g, ops.notEqual(g, isOdd(exponent), isOdd(rounded)), signed, result), base.dtype);
 }
 
+/** A cast to the type that the input has already does nothing, so it does not round a 16-bit float either. */
+const cast = (n: OnnxNode, dtype: DType): Value =>
+  dtype === n.statedType(0) ? n.input(0) : n.g.cast(n.input(0), dtype);
+
 export const ELEMENTWISE: OperatorTable = {
   ...family(UNARY_PRIMITIVES, (fn) => (n) => n.g.unary(fn, n.input(0))),
   ...family(UNARY_FORMULAS, (formula) => (n) => formula(n.g, n.input(0))),
@@ -89,16 +93,16 @@ export const ELEMENTWISE: OperatorTable = {
   ...family(COMPARISONS, (compare) => (n) => compare(n.g, n.input(0), n.input(1))),
 
   BitCast: (n) => {
-    const [x, dtype] = [n.input(0), n.dtype("to")];
+    const [x, dtype] = [n.g.cast(n.input(0), n.statedType(0)), n.dtype("to")];
     // A bool is the byte 0 or 1, so its bits are its value.
     return [x.dtype, dtype].includes("bool") ? n.g.cast(x, dtype) : ops.bitcast(n.g, x, dtype);
   },
   BitShift: (n) => combine(n.choice("direction", "LEFT", "RIGHT") === "LEFT" ? "shiftLeft" : "shiftRight")(n),
-  Cast: (n) => n.g.cast(n.input(0), n.dtype("to")),
+  Cast: (n) => cast(n, n.dtype("to")),
   CastLike: (n) => {
     const bits = n.surroundings.expansion.packedBits.get(n.input(1));
     if (bits !== undefined) n.fail(`a cast to ${bits}-bit integers is not supported`, "unsupported");
-    return n.g.cast(n.input(0), n.input(1).dtype);
+    return cast(n, n.statedType(1));
   },
   Clip: (n) => {
     const [low, high] = ["min", "max"].map((name, i) =>
@@ -111,13 +115,13 @@ export const ELEMENTWISE: OperatorTable = {
     if (positive !== negative) return ops.equal(n.g, x, positive ? Infinity : -Infinity);
     return positive ? ops.isInf(n.g, x) : n.g.full("bool", x.shape, 0);
   },
-  Mean: widened((n) => ops.div(n.g, combine("add")(n) as Value, n.operands.length)),
+  Mean: (n) => ops.div(n.g, combine("add")(n) as Value, n.operands.length),
   Mod: (n) => {
     // Where the two kinds agree, the plain remainder of sizes needs no guard on whether it is 0.
     const plain = n.flag("fmod") || n.inputs().every((x) => n.folder.isNonNegative(x));
     return plain ? combine("rem")(n) : ops.floorMod(n.g, n.input(0), n.input(1));
   },
   Pow: (n) => power(n.g, n.input(0), n.input(1)),
-  Sum: widened(combine("add")),
+  Sum: combine("add"),
   Where: (n) => ops.where(n.g, n.input(0), n.input(1), n.input(2)),
 };

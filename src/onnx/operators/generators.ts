@@ -10,7 +10,7 @@ import { type Attribute, isList, isTensor } from "../../graph/source.ts";
 import * as ops from "../../ops/index.ts";
 import { unpackBits } from "../../ops/quantization.ts";
 import { elementTypeName, findPackedType } from "../element-types.ts";
-import { type OnnxNode, type OperatorTable, widened } from "../node.ts";
+import type { OnnxNode, OperatorTable } from "../node.ts";
 
 const sizesTensor = (g: Builder, shape: readonly number[], values: readonly Size[]): Value =>
   g.emit({ kind: "sizes", dtype: "int64", shape, values }, [])[0];
@@ -69,18 +69,18 @@ export const GENERATORS: OperatorTable = {
     return ops.broadcastTo(n.g, n.g.reshape(value, []), n.sizes(0));
   },
   EyeLike: (n) => {
-    const [{ g }, { shape, dtype }] = [n, n.input(0, 2)];
+    const [{ g }, { shape }] = [n, n.input(0, 2)];
     const offsets = g.cast(ops.sub(g, ops.positions(g, shape, 1), ops.positions(g, shape, 0)), "int64");
-    return g.cast(ops.equal(g, offsets, n.int("k", 0)), n.dtype("dtype", dtype));
+    return g.cast(ops.equal(g, offsets, n.int("k", 0)), n.dtype("dtype", n.statedType(0)));
   },
-  Range: widened((n) => {
+  Range: (n) => {
     const { g, folder } = n;
     const bounds = [0, 1, 2].map((position) => n.scalar(position));
     const [start, , delta] = bounds;
     const steps = g.iota(start.dtype, rangeLength(n, bounds));
     const offsets = folder.known(delta)[0] === 1 ? steps : ops.mul(g, steps, delta);
     return folder.known(start)[0] === 0 ? offsets : ops.add(g, offsets, start);
-  }),
+  },
   Shape: (n) => {
     const { shape } = n.input(0);
     const sizes = shape.slice(n.int("start", 0), n.int("end", shape.length));

@@ -2,7 +2,7 @@
 
 import type { Value } from "../../graph/graph.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import type { OnnxNode, Operator, OperatorTable } from "../node.ts";
 import { namedActivation, swish } from "./activations.ts";
 import { convolve } from "./convolution.ts";
 import { gemm, scaledBy, transposition } from "./products.ts";
@@ -22,13 +22,14 @@ function activated(n: OnnxNode, x: Value, parameters: readonly (number | undefin
 const epsilonOf = (n: OnnxNode): number => n.float("epsilon", 1e-12);
 
 /** Normalises the sum of an input, a residual and the bias at `biasPosition`. The fourth output is that sum. */
-const skipNormalization = (norm: typeof ops.layerNorm, biasPosition: number): Operator =>
-  widened((n) => {
+const skipNormalization =
+  (norm: typeof ops.layerNorm, biasPosition: number): Operator =>
+  (n) => {
     if (n.wants(1) || n.wants(2)) n.fail("its statistics are for training, and are not supported", "unsupported");
     const total = plus(n, plus(n, n.input(0), 1), biasPosition);
     const bias = biasPosition > 3 ? n.optional(3) : undefined;
     return [norm(n.g, total, -1, { weight: n.input(2), bias, epsilon: epsilonOf(n) }), undefined, undefined, total];
-  });
+  };
 
 function embedLayerNormalization(n: OnnxNode): Value[] {
   const [{ g }, tokens, mask] = [n, n.input(0, 2), n.optional(7, 2)];
@@ -40,32 +41,30 @@ function embedLayerNormalization(n: OnnxNode): Value[] {
 }
 
 export const MICROSOFT_FUSIONS: OperatorTable = {
-  BiasGelu: widened((n) => ops.gelu(n.g, plus(n, n.input(0), 1))),
-  EmbedLayerNormalization: widened(embedLayerNormalization),
-  FastGelu: widened((n) => ops.geluTanh(n.g, plus(n, n.input(0), 1))),
-  FusedConv: widened((n) =>
+  BiasGelu: (n) => ops.gelu(n.g, plus(n, n.input(0), 1)),
+  EmbedLayerNormalization: embedLayerNormalization,
+  FastGelu: (n) => ops.geluTanh(n.g, plus(n, n.input(0), 1)),
+  FusedConv: (n) =>
     activated(
       n,
       plus(n, convolve(n, n.batched(0, 3), n.input(1), n.optional(2)), 3),
       n.floats("activation_params") ?? [],
     ),
-  ),
-  FusedGemm: widened((n) =>
+  FusedGemm: (n) =>
     activated(
       n,
       gemm(n),
       ["activation_alpha", "activation_beta"].map((name) => (n.has(name) ? n.float(name) : undefined)),
     ),
-  ),
-  FusedMatMul: widened((n) => {
+  FusedMatMul: (n) => {
     // With these flags the rows of a matrix are the first axis, and the batch follows them.
     const [a, b] = ["transBatchA", "transBatchB"].map((flag, i) =>
       n.flag(flag) ? ops.moveAxis(n.g, n.input(i), 0, -2) : n.input(i),
     );
     return scaledBy(n, "alpha", ops.matmul(n.g, a, b, transposition(n)));
-  }),
+  },
   Gelu: (n) => ops.gelu(n.g, n.input(0)),
-  QuickGelu: widened((n) => swish(n, n.input(0), n.float("alpha", 1.702))),
+  QuickGelu: (n) => swish(n, n.input(0), n.float("alpha", 1.702)),
   SkipLayerNormalization: skipNormalization(ops.layerNorm, 4),
   SkipSimplifiedLayerNormalization: skipNormalization(ops.rmsNorm, 3),
 };

@@ -4,7 +4,7 @@ import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { centered, dequantize, quantize, unpackBits } from "../../ops/quantization.ts";
-import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import type { OnnxNode, Operator, OperatorTable } from "../node.ts";
 import { plus } from "./microsoft-fusions.ts";
 import { scaledBy, transposition } from "./products.ts";
 import {
@@ -100,11 +100,11 @@ export const MICROSOFT_QUANTIZATION: OperatorTable = {
     return plus(n, scaledSums(n, integerProduct(n, a, zero, n.input(1), columnParameter(n, 3)), scale, n.input(2)), 4);
   },
   GatherBlockQuantized: gatherBlockQuantized,
-  MatMulIntegerToFloat: widened((n) => {
+  MatMulIntegerToFloat: (n) => {
     const sums = integerProduct(n, n.input(0), rowParameter(n, 4), n.input(1), columnParameter(n, 5));
     return plus(n, scaledSums(n, sums, n.input(2), n.input(3)), 6);
-  }),
-  MatMulNBits: widened(matMulNBits),
+  },
+  MatMulNBits: matMulNBits,
   QGemm: (n) => (n.optional(7) ? linear(7, quantizedGemm)(n) : quantizedGemm(n)),
   QLinearAdd: linear(6, (n) => ops.add(n.g, realsAt(n, 0), realsAt(n, 3))),
   QLinearConcat: linear(0, (n) => {

@@ -37,18 +37,16 @@ function batchNormalization(n: OnnxNode): Value[] {
 /** The statistics have the precision of `stash_type`, and the result that of the input. */
 const layerNormalization: Operator = (n) => {
   const { g } = n;
-  const [input, bias] = [n.input(0), n.optional(2)];
-  ops.requireDomain("it", input, "float");
-  const x = ops.widen(g, input);
+  const [x, bias] = [n.input(0), n.optional(2)];
   const { result, mean, inverseDeviation } = ops.standardize(g, x, trailingAxes(n, x), epsilonOf(n));
   const spread = (parameter: Value): Value => ops.broadcastTo(g, g.cast(parameter, x.dtype), x.shape);
   const scaled = ops.mul(g, result, spread(n.input(1)));
   const statistics = [mean, inverseDeviation].map((value) => g.cast(value, n.dtype("stash_type", "float32")));
-  return [g.cast(bias ? ops.add(g, scaled, spread(bias)) : scaled, input.dtype), ...statistics];
+  return [bias ? ops.add(g, scaled, spread(bias)) : scaled, ...statistics];
 };
 
 const rmsNormalization: Operator = (n) => {
-  const [x, weight] = [ops.widen(n.g, n.input(0)), n.input(1)];
+  const [x, weight] = [n.input(0), n.input(1)];
   return n.g.cast(ops.rmsNorm(n.g, x, trailingAxes(n, x), { weight, epsilon: epsilonOf(n) }), weight.dtype);
 };
 
@@ -73,7 +71,7 @@ export const NORMALIZATION: OperatorTable = {
   },
   InstanceNormalization: (n) =>
     ops.groupNorm(n.g, n.input(0), undefined, { weight: n.input(1), bias: n.input(2), epsilon: epsilonOf(n) }),
-  LayerNormalization: layerNormalization,
+  LayerNormalization: onFloats(layerNormalization),
   LpNormalization: onFloats((n) => {
     const [{ g }, x, order] = [n, n.input(0), n.int("p", 2)];
     if (order !== 1 && order !== 2) n.fail(`the attribute p is ${order}, and must be 1 or 2`);

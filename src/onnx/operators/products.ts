@@ -3,7 +3,7 @@
 import { isFloat } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as ops from "../../ops/index.ts";
-import { type OnnxNode, type OperatorTable, widened } from "../node.ts";
+import type { OnnxNode, OperatorTable } from "../node.ts";
 
 /** `x` times an attribute that is 1 by default. */
 export function scaledBy(n: OnnxNode, name: string, x: Value): Value {
@@ -30,7 +30,7 @@ export const PRODUCTS: OperatorTable = {
     ops.requireDomain("a determinant", x, "float");
     return n.g.emit({ kind: "routine", routine: { name: "determinant" } }, [square]);
   },
-  Einsum: widened((n) => ops.einsum(n.g, n.string("equation"), n.inputs())),
-  Gemm: widened(gemm),
+  Einsum: (n) => ops.einsum(n.g, n.string("equation"), n.inputs()),
+  Gemm: gemm,
   MatMul: (n) => ops.matmul(n.g, n.input(0), n.input(1)),
 };

@@ -1,5 +1,6 @@
 /** Quantised operators. Products are contractions over the stored integers, so weights stay small in memory. */
 
+import { isHalf } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
@@ -42,7 +43,9 @@ function quantizeLinear(n: OnnxNode): Value {
 
 function dequantizeLinear(n: OnnxNode): Value {
   const [scale, zero] = linearParameters(n);
-  return n.g.cast(dequantize(n.g, n.input(0), ops.widen(n.g, scale), zero), n.dtype("output_dtype", scale.dtype));
+  const dtype = n.dtype("output_dtype", scale.dtype);
+  const reals = dequantize(n.g, n.input(0), scale, zero);
+  return isHalf(dtype) ? reals : n.g.cast(reals, dtype);
 }
 
 /** To uint8, over the range of `x` stretched to include 0. */
@@ -84,7 +87,7 @@ function integerConvolution(
 /** Takes the int32 sums of a `QLinear` product, whose scale is that of both operands, to its output's scale. */
 function requantize(n: OnnxNode, sums: Value, left: Value | undefined, right: Value | undefined): Value {
   const { g } = n;
-  const [a, b, y] = [left ?? n.input(1), right ?? n.input(4), n.scalar(6)].map((scale) => ops.widen(g, scale));
+  const [a, b, y] = [left ?? n.input(1), right ?? n.input(4), n.scalar(6)];
   const steps = g.unary("round", ops.mul(g, g.cast(sums, "float32"), ops.div(g, ops.mul(g, a, b), y)));
   return g.cast(ops.add(g, steps, g.cast(n.scalar(7), "float32")), n.input(7).dtype);
 }

@@ -49,7 +49,7 @@ const ofShape =
 const like =
   (distribution: Distribution): Operator =>
   (n) =>
-    draw(n, distribution, n.input(0).shape, n.input(0).dtype);
+    draw(n, distribution, n.input(0).shape, n.statedType(0));
 
 /** Each sample is the number of classes whose running total of weight lies below a uniform draw. */
 function multinomial(n: OnnxNode): Value {
@@ -66,8 +66,8 @@ function dropout(n: OnnxNode): Value[] {
   if (training === false) return [x, g.full(n.version < 10 ? x.dtype : "bool", x.shape, 1)];
   const given = n.optional(1) ? g.cast(n.scalar(1), "float32") : g.full("float32", [], 0.5);
   const ratio = training ? given : ops.where(g, n.scalar(2), given, 0);
-  const [kept, wide] = [ops.lessEqual(g, ratio, uniform(n, x.shape)), ops.widen(g, x)];
-  return [g.cast(ops.where(g, kept, ops.div(g, wide, g.cast(ops.sub(g, 1, ratio), wide.dtype)), 0), x.dtype), kept];
+  const kept = ops.lessEqual(g, ratio, uniform(n, x.shape));
+  return [ops.where(g, kept, ops.div(g, x, g.cast(ops.sub(g, 1, ratio), x.dtype)), 0), kept];
 }
 
 export const RANDOM: OperatorTable = {

@@ -6,7 +6,7 @@ import { LoopOutput } from "../../graph/primitives.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { dequantize } from "../../ops/quantization.ts";
-import { type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import type { OnnxNode, Operator, OperatorTable } from "../node.ts";
 import { type Activation, namedActivation } from "./activations.ts";
 import { lengthsWithin } from "./indexing.ts";
 
@@ -135,8 +135,9 @@ function runDirection(
 }
 
 /** `weightsOf` gives the input's weights and the recurrence's, as [directions, gates · hidden, size]. */
-const recurrent = (cell: Cell, weightsOf: (n: OnnxNode) => Value[] = (n) => [n.input(1, 3), n.input(2, 3)]): Operator =>
-  widened((n) => {
+const recurrent =
+  (cell: Cell, weightsOf: (n: OnnxNode) => Value[] = (n) => [n.input(1, 3), n.input(2, 3)]): Operator =>
+  (n) => {
     const { g } = n;
     const batchFirst = n.flag("layout");
     const reorder = (x: Value): Value => (batchFirst ? ops.swapAxes(g, x, 0, 1) : x);
@@ -178,7 +179,7 @@ const recurrent = (cell: Cell, weightsOf: (n: OnnxNode) => Value[] = (n) => [n.i
     const [outputs, ...states] = results[0].map((_, i) => results.map((result) => result[i]));
     const y = ops.stack(g, outputs, 1);
     return [batchFirst ? ops.moveAxis(g, y, 2, 0) : y, ...states.map((parts) => reorder(ops.stack(g, parts, 0)))];
-  });
+  };
 
 export const RECURRENT: OperatorTable = {
   GRU: recurrent(GATED),

@@ -5,7 +5,7 @@ import type { Value } from "../../graph/graph.ts";
 import type { Combiner } from "../../graph/primitives.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { family, type OnnxNode, type Operator, type OperatorTable, widened } from "../node.ts";
+import { family, type OnnxNode, type Operator, type OperatorTable } from "../node.ts";
 
 /** ONNX defines these formulas for integers too, and truncates their results. */
 const inFloats =
@@ -30,12 +30,13 @@ const REDUCTION_FORMULAS: Readonly<Record<string, ops.Reduction>> = {
   ReduceSumSquare: sumOfSquares,
 };
 
-const reduce = (reduction: ops.Reduction): Operator =>
-  widened((n) => {
+const reduce =
+  (reduction: ops.Reduction): Operator =>
+  (n) => {
     const axes = n.movedInts("axes", 1) ?? [];
     const all = axes.length === 0 && !n.flag("noop_with_empty_axes");
     return reduction(n.g, n.input(0), all ? undefined : axes, { keepdims: n.flag("keepdims", true) });
-  });
+  };
 
 const position =
   (reduction: ops.PositionReduction): Operator =>
@@ -44,10 +45,10 @@ const position =
     return n.g.cast(reduction(n.g, n.input(0), n.int("axis", 0), options), "int64");
   };
 
-const cumulate = (fn: Combiner): Operator =>
-  widened((n) =>
-    ops.cumulate(n.g, fn, n.input(0), n.number(1), { exclusive: n.flag("exclusive"), reverse: n.flag("reverse") }),
-  );
+const cumulate =
+  (fn: Combiner): Operator =>
+  (n) =>
+    ops.cumulate(n.g, fn, n.input(0), n.number(1), { exclusive: n.flag("exclusive"), reverse: n.flag("reverse") });
 
 function unique(n: OnnxNode): Value[] {
   const { g } = n;

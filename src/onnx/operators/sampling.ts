@@ -5,7 +5,7 @@ import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { sample, type Tap, tapsAt } from "../../ops/sampling.ts";
-import { type OnnxNode, type OperatorTable, onFloats, widened } from "../node.ts";
+import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 import { windowOptions } from "./convolution.ts";
 
 /** The coordinates that -1 and 1 stand for: the centres of the outermost elements, or their outer edges. */
@@ -93,5 +93,5 @@ function deformConv(n: OnnxNode): Value {
 export const SAMPLING: OperatorTable = {
   AffineGrid: onFloats(affineGrid),
   DeformConv: onFloats(deformConv),
-  GridSample: widened(gridSample),
+  GridSample: gridSample,
 };

@@ -55,7 +55,7 @@ function sequenceMap(n: OnnxNode): Listed[] {
   const [body, { dtype, items }] = [n.graph("body"), listed(n, 0)];
   const rows = items.map((_, i) => {
     const args = n.operands.map((operand, position) => (isValue(operand) ? operand : listed(n, position).items[i]));
-    return n.surroundings.run(body, args).map((result) => asValue(result, "a result of the body"));
+    return n.run(body, args).map((result) => ops.widen(n.g, asValue(result, "a result of the body")));
   });
   return body.outputs.map((output, i) => ({
     dtype: rows[0]?.[i].dtype ?? output.dtype ?? dtype,
