@@ -1,10 +1,9 @@
 /** `tensorkiln inspect`. It reads a model without compiling it, so it works on one that cannot run. */
 
-import { totalLength } from "../formats/bytes.ts";
 import { counted, formatBytes } from "../formats/quantities.ts";
 import { formatDeclared } from "../formats/source-text.ts";
 import { countOf } from "../graph/data.ts";
-import { DTYPES } from "../graph/dtype.ts";
+import { bytesOf, DTYPES } from "../graph/dtype.ts";
 import { allGraphs, isTensor, type SourceValue } from "../graph/source.ts";
 import { findUnsupported } from "../onnx/support.ts";
 import { readSource } from "../program/read.ts";
@@ -36,9 +35,7 @@ export async function inspect(model: string): Promise<Report> {
   const weights = DTYPES.flatMap((dtype) => {
     const alike = tensors.filter((tensor) => tensor.dtype === dtype);
     const elements = alike.reduce((sum, { shape }) => sum + countOf(shape), 0);
-    return alike.length === 0
-      ? []
-      : { dtype, tensors: alike.length, elements, bytes: totalLength(alike.map(({ bytes }) => bytes)) };
+    return alike.length === 0 ? [] : { dtype, tensors: alike.length, elements, bytes: elements * bytesOf(dtype) };
   });
   const unsupported = findUnsupported(source);
 

@@ -1,7 +1,8 @@
 /** A plan laid open, as plain data: what each step computes, where its operands come from, and the arena over time. */
 
 import { present } from "../error.ts";
-import type { Scalar, TensorData } from "../graph/data.ts";
+import type { Constant } from "../graph/constant.ts";
+import type { Scalar } from "../graph/data.ts";
 import { type Node, uniformValue, type Value } from "../graph/graph.ts";
 import { attributesOf, nameOfOp } from "../graph/print.ts";
 import type { Bindings, Size } from "../graph/size.ts";
@@ -83,7 +84,7 @@ export interface ArenaBlock {
 export interface Names {
   readonly inputs: readonly { readonly name: string; readonly type: string }[];
   readonly outputs: readonly string[];
-  weight(data: TensorData): string | undefined;
+  weight(data: Constant): string | undefined;
 }
 
 export function dissect({ plan, list }: Blueprint, bindings: Bindings, names: Names): Anatomy {

@@ -2,6 +2,7 @@
 
 import { counted } from "../formats/quantities.ts";
 import { formatDeclared } from "../formats/source-text.ts";
+import { type Constant, isSealed } from "../graph/constant.ts";
 import type { TensorData } from "../graph/data.ts";
 import { reclaimableOf } from "../graph/reclaimable.ts";
 import { allGraphs } from "../graph/source.ts";
@@ -66,7 +67,7 @@ export async function explore(
 }
 
 /** The same for a weight in any shape. To read the bytes of one that a device has taken would bring them back. */
-const memoryOf = (data: TensorData): object => reclaimableOf(data) ?? data.bytes;
+const memoryOf = (data: Constant): unknown => (isSealed(data) ? data.number : (reclaimableOf(data) ?? data.bytes));
 
 async function timeKernels(runner: Runner, args: readonly TensorData[]): Promise<KernelTime[]> {
   // The first run loads the weights and finds its memory.

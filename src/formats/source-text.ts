@@ -1,6 +1,7 @@
 /** A source graph as text for people. Nothing reads it back. */
 
-import { countOf, elementsOf, type TensorData } from "../graph/data.ts";
+import { type Constant, isSealed } from "../graph/constant.ts";
+import { countOf, elementsOf } from "../graph/data.ts";
 import { type Attribute, isGraph, isList, isTensor, type SourceGraph, type SourceValue } from "../graph/source.ts";
 
 /** Larger tensors are shown by their type alone. */
@@ -43,9 +44,9 @@ const qualify = (domain: string, operator: string): string => formatName(domain 
 
 const formatName = (name: string): string => (/^[\w./:%@-]+$/.test(name) ? name : JSON.stringify(name));
 
-function formatTensor(data: TensorData): string {
-  const shown = countOf(data.shape) <= MAX_SHOWN_ELEMENTS ? ` {${elementsOf(data).join(", ")}}` : "";
-  return `${formatDeclared(data)}${shown}`;
+function formatTensor(data: Constant): string {
+  if (isSealed(data) || countOf(data.shape) > MAX_SHOWN_ELEMENTS) return formatDeclared(data);
+  return `${formatDeclared(data)} {${elementsOf(data).join(", ")}}`;
 }
 
 function formatAttribute(item: Attribute, indent: string): string {

@@ -2,6 +2,7 @@
 
 import { invariant, TensorkilnError } from "../error.ts";
 import { atLeast, type Condition, equal, negate } from "./condition.ts";
+import { type Constant, isSealed } from "./constant.ts";
 import { byteLengthOf, fromElements, type Scalar, type TensorData } from "./data.ts";
 import type { DType } from "./dtype.ts";
 import { Facts } from "./facts.ts";
@@ -151,7 +152,7 @@ export class Builder {
     );
   }
 
-  constant(data: TensorData): Value {
+  constant(data: Constant): Value {
     return this.emit({ kind: "constant", data }, [])[0];
   }
 
@@ -386,6 +387,7 @@ export class Builder {
   private keyOf(op: Op<PlainKind>): string {
     if (op.kind === "constant") {
       const { data } = op;
+      if (isSealed(data)) return `weight ${data.number} ${formatType(data)}`;
       if (byteLengthOf(data.dtype, data.shape) <= MAX_COMPARED_BYTES) return `${formatType(data)}${data.bytes.join()}`;
       if (!this.constantIds.has(data)) this.constantIds.set(data, this.constantIds.size);
       return `constant ${this.constantIds.get(data)}`;

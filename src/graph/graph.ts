@@ -1,5 +1,6 @@
 /** The typed graph: immutable nodes in an order in which they can run. `Builder` makes one. */
 
+import { isSealed } from "./constant.ts";
 import { elementsOf, type Scalar, type TensorData } from "./data.ts";
 import { type DType, integerRange, isBigInt, isFloat } from "./dtype.ts";
 import { type Combiner, type Kind, LoopOutput, type Op, regionsOf, sizesOf } from "./primitives.ts";
@@ -82,6 +83,7 @@ export function uniformValue(value: Value): Scalar | undefined {
   while (isKind(node, "broadcast") || isKind(node, "reshape")) node = node.inputs[0].node;
   if (!isKind(node, "constant") || node.op.data.shape.some((size) => size !== 1)) return undefined;
   const { data } = node.op;
+  if (isSealed(data)) return undefined;
   if (!soleElements.has(data)) soleElements.set(data, elementsOf(data)[0]);
   return soleElements.get(data);
 }

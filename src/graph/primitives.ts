@@ -7,8 +7,9 @@
  */
 
 import type { Condition } from "./condition.ts";
+import type { Constant } from "./constant.ts";
 import type { CubePart } from "./cube.ts";
-import type { Scalar, TensorData } from "./data.ts";
+import type { Scalar } from "./data.ts";
 import type { DType } from "./dtype.ts";
 import type { Graph } from "./graph.ts";
 import type { Routine } from "./routines.ts";
@@ -88,7 +89,7 @@ export enum LoopOutput {
 }
 
 interface Primitives {
-  constant: { data: TensorData };
+  constant: { data: Constant };
   /** A small tensor of static shape whose elements are sizes, converted to `dtype`. */
   sizes: { dtype: DType; shape: readonly number[]; values: readonly Size[] };
   /** 0, 1, … along one axis, converted to `dtype`. */

@@ -1,7 +1,8 @@
 /** Graphs as text, for people. Equal graphs print alike. */
 
 import { formatCondition } from "./condition.ts";
-import { countOf, elementsOf, type Scalar, type TensorData } from "./data.ts";
+import { type Constant, isSealed } from "./constant.ts";
+import { countOf, elementsOf, type Scalar } from "./data.ts";
 import { formatType, type Graph, type Node, type Value } from "./graph.ts";
 import { LoopOutput, type Op, regionsOf } from "./primitives.ts";
 import type { Size } from "./size.ts";
@@ -99,8 +100,8 @@ function fields(record: Readonly<Record<string, Size | readonly Size[]>>): strin
     .join(" ");
 }
 
-function formatElements(data: TensorData): string {
-  if (countOf(data.shape) > MAX_PRINTED_ELEMENTS) return "[…]";
+function formatElements(data: Constant): string {
+  if (isSealed(data) || countOf(data.shape) > MAX_PRINTED_ELEMENTS) return "[…]";
   return `[${Array.from<Scalar, string>(elementsOf(data), formatScalar).join(", ")}]`;
 }
 

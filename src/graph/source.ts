@@ -3,13 +3,13 @@
  * one form that is saved, hashed and compared, and running never changes it. Values are joined by name.
  */
 
-import type { TensorData } from "./data.ts";
+import type { Constant } from "./constant.ts";
 import type { DType } from "./dtype.ts";
 
 export interface SourceGraph {
   readonly inputs: readonly SourceValue[];
   readonly outputs: readonly SourceValue[];
-  readonly constants: ReadonlyMap<string, TensorData>;
+  readonly constants: ReadonlyMap<string, Constant>;
   /** In an order in which they can run. A nested graph may use the names of the graphs around it. */
   readonly nodes: readonly SourceNode[];
   /** Operators that the program defines for itself. Only the outermost graph has any. */
@@ -41,7 +41,7 @@ export interface SourceNode {
 }
 
 export type Attribute =
-  null | boolean | number | bigint | string | TensorData | SourceGraph | AttributeReference | readonly Attribute[];
+  null | boolean | number | bigint | string | Constant | SourceGraph | AttributeReference | readonly Attribute[];
 
 /** Inside a function: the value that the calling node gives to the attribute of this name. */
 export interface AttributeReference {
@@ -60,7 +60,7 @@ const has = (attribute: Attribute, key: string): boolean =>
   typeof attribute === "object" && attribute !== null && key in attribute;
 
 export const isList = (attribute: Attribute): attribute is readonly Attribute[] => Array.isArray(attribute);
-export const isTensor = (attribute: Attribute): attribute is TensorData => has(attribute, "bytes");
+export const isTensor = (attribute: Attribute): attribute is Constant => has(attribute, "dtype");
 export const isGraph = (attribute: Attribute): attribute is SourceGraph => has(attribute, "nodes");
 export const isReference = (attribute: Attribute): attribute is AttributeReference => has(attribute, "reference");
 

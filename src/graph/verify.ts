@@ -2,6 +2,7 @@
 
 import { invariant } from "../error.ts";
 import { settle } from "./condition.ts";
+import { isSealed } from "./constant.ts";
 import { byteLengthOf } from "./data.ts";
 import {
   formatType,
@@ -110,7 +111,7 @@ function matches(what: string, values: readonly TensorType[], types: readonly Re
 function typesOf(node: Node): ResultType[] {
   if (isKind(node, "loop")) return loopTypes(node);
   if (isKind(node, "branch")) return branchTypes(node);
-  if (isKind(node, "constant")) {
+  if (isKind(node, "constant") && !isSealed(node.op.data)) {
     const { dtype, shape, bytes } = node.op.data;
     invariant(bytes.length === byteLengthOf(dtype, shape), "a constant's bytes do not fill its shape");
   }

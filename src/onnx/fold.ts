@@ -7,6 +7,7 @@ import { evaluateOp } from "../backends/reference/evaluate.ts";
 import { present, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import { atLeast } from "../graph/condition.ts";
+import { isSealed } from "../graph/constant.ts";
 import { countOf, elementsOf, fromElements, type Scalar, scalarData, type TensorData } from "../graph/data.ts";
 import { type DType, isBigInt, isInteger } from "../graph/dtype.ts";
 import { formatType, isKind, type Node, type Value } from "../graph/graph.ts";
@@ -115,12 +116,12 @@ export class Folder {
     const { facts } = this.g;
     const known = (size: Size): boolean => typeof size === "number" || (pin && facts.hint(size) !== undefined);
     const small = ({ shape }: Value): boolean => (facts.hint(sz.product(shape)) ?? Infinity) <= MAX_FOLDED_ELEMENTS;
-    const computable = (value: Value): boolean =>
-      isKind(value.node, "constant") ||
-      (small(value) &&
-        (value.node
-          ? regionsOf(value.node.op).length === 0 && sizesOf(value.node.op).every(known)
-          : pin && value !== this.runKeys));
+    const computable = (value: Value): boolean => {
+      const { node } = value;
+      if (isKind(node, "constant")) return pin || !isSealed(node.op.data);
+      if (!small(value)) return false;
+      return node ? regionsOf(node.op).length === 0 && sizesOf(node.op).every(known) : pin && value !== this.runKeys;
+    };
     const order = postOrder(root, (value) => (computable(value) ? (value.node?.inputs ?? []) : []));
     if (!order.every(computable)) return undefined;
 
@@ -188,6 +189,7 @@ export class Folder {
 
   private compute(node: Node, count: number): readonly (Element | undefined)[] | undefined {
     const { inputs } = node;
+    if (isKind(node, "constant") && isSealed(node.op.data)) return undefined;
     if (node.op.kind === "sizes") {
       const { dtype } = node.op;
       return node.op.values.map((size) => this.symbolic({ kind: "cast", dtype }, "int64", dtype, [whole(size)]));

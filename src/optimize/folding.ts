@@ -2,6 +2,7 @@
 
 import { evaluateOp } from "../backends/reference/evaluate.ts";
 import { TensorkilnError } from "../error.ts";
+import { isSealed, MAX_READABLE_ELEMENTS } from "../graph/constant.ts";
 import { countOf, type TensorData } from "../graph/data.ts";
 import { producer, uniformValue, type Value } from "../graph/graph.ts";
 import { inferTypes } from "../graph/infer.ts";
@@ -10,18 +11,20 @@ import { reshaped } from "../graph/reclaimable.ts";
 import { unbroadcast } from "./layouts.ts";
 import { type Rule, rule } from "./rewrite.ts";
 
-/** Enough for the per-channel arithmetic of any layer, and little enough for the interpreter to take no time. */
-const MAX_FOLDED_ELEMENTS = 4096;
-
-export const dataOf = (value: Value): TensorData | undefined => producer(value, "constant")?.op.data;
+/** The elements of a constant that the compiler may read. */
+export function dataOf(value: Value): TensorData | undefined {
+  const data = producer(value, "constant")?.op.data;
+  return data && isSealed(data) ? undefined : data;
+}
 
 const isSmall = (shape: readonly unknown[]): boolean =>
-  shape.every((size) => typeof size === "number") && countOf(shape) <= MAX_FOLDED_ELEMENTS;
+  shape.every((size) => typeof size === "number") && countOf(shape) <= MAX_READABLE_ELEMENTS;
 
 export const FOLDING_RULES: readonly Rule[] = [
   rule("a reshaped constant shares its bytes", ["reshape"], (g, { shape }, [x]) => {
-    const data = dataOf(x);
-    return data && shape.every((size) => typeof size === "number") ? g.constant(reshaped(data, shape)) : undefined;
+    const data = producer(x, "constant")?.op.data;
+    if (!data || !shape.every((size) => typeof size === "number")) return undefined;
+    return g.constant(isSealed(data) ? { ...data, shape } : reshaped(data, shape));
   }),
 
   rule("a layout of one repeated value repeats it", ["reshape", "transpose", "slice", "window"], (g, op, [x]) => {

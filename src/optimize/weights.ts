@@ -9,7 +9,7 @@ import { type Rewriter, type Rule, rule } from "./rewrite.ts";
 /** A scale outside this range could overflow or flush a weight although the result would not. */
 const SAFE_SCALE = 2 ** 40;
 
-const isConstant = (x: Value): boolean => dataOf(unbroadcast(x)) !== undefined;
+const isConstant = (x: Value): boolean => isKind(unbroadcast(x).node, "constant");
 
 /** Stored weights, perhaps rearranged, or scaled by an earlier rule. */
 export function isWeight({ node }: Value): boolean {

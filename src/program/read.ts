@@ -5,6 +5,7 @@ import { TensorkilnError } from "../error.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import { locationOf, type Resource, readAll, withResource } from "../formats/resource.ts";
 import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/signature.ts";
+import { unsealed } from "../graph/constant.ts";
 import { reclaimable } from "../graph/reclaimable.ts";
 import type { SourceGraph } from "../graph/source.ts";
 import { externalFiles, parseOnnx } from "../onnx/model.ts";
@@ -47,7 +48,8 @@ const MIN_RECLAIMED_BYTES = 64 * 1024;
 function withReclaimableWeights(graph: SourceGraph, files: ReadonlyMap<string, Uint8Array>): SourceGraph {
   const whole = new Set([...files.values()].map(({ buffer }) => buffer));
   const constants = new Map(graph.constants);
-  constants.forEach((data, name) => {
+  constants.forEach((constant, name) => {
+    const data = unsealed(constant);
     if (data.bytes.length >= MIN_RECLAIMED_BYTES && !whole.has(data.bytes.buffer))
       constants.set(name, reclaimable(data));
   });

@@ -1,5 +1,6 @@
 /** Constants and packed weights in a device's memory. Every variant that needs one shares it. */
 
+import { unsealed } from "../graph/constant.ts";
 import { reclaimableOf } from "../graph/reclaimable.ts";
 import * as sz from "../graph/size.ts";
 import { pointsOf } from "../kernel/strides.ts";
@@ -104,7 +105,10 @@ export class Residents<Block extends Freeable> {
 
   private contentsOf(buffer: PlanBuffer): Contents<Block> {
     const { storage } = buffer;
-    const key = storage.kind === "constant" ? (reclaimableOf(storage.data)?.place ?? storage.data.bytes) : buffer;
+    const key =
+      storage.kind === "constant"
+        ? (reclaimableOf(unsealed(storage.data))?.place ?? unsealed(storage.data).bytes)
+        : buffer;
     const contents =
       this.known.get(key) ?? (storage.kind === "derived" ? this.derive(buffer, storage.launches) : this.create());
     this.known.set(key, contents);

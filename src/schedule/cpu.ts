@@ -25,7 +25,7 @@ export function forCpu(unit: VectorUnit): Strategy {
   const follow = (s: Scheduler, { key, buffers }: Structure, work: (recipe: Recipe) => void): void => {
     const recipe = recipes.get(key) ?? new Recipe(buffers);
     if (!recipes.has(key)) work(recipe);
-    if (!recipe.readContents) recipes.set(key, recipe);
+    recipes.set(key, recipe);
     recipe.follow(s, buffers);
   };
   return {

@@ -3,6 +3,7 @@
  * may add each two products in 16 bits first, and are then used only where the weights show that this cannot saturate.
  */
 
+import { hasReducedRange } from "../graph/constant.ts";
 import { bytesOf, type DType } from "../graph/dtype.ts";
 import * as sz from "../graph/size.ts";
 import { type Axis, axis, dependsOn, type Expr, type Product, substituteIn } from "../kernel/kernel.ts";
@@ -16,8 +17,6 @@ export interface Grouped extends Product {
 }
 
 export const GROUPABLE: readonly DType[] = ["int8", "uint8", "int16"];
-/** 2 · 255 · 64 is within 16 bits. Models that were quantised with a reduced range keep to this. */
-const MAX_QUAD_WEIGHT = 64;
 
 /** The product with its innermost axis taken in groups, if its operands allow. */
 export function inGroups(
@@ -39,7 +38,7 @@ export function inGroups(
     sz.mod(inner.extent, 4) === 0 &&
     repeated.dtype === "uint8" &&
     across.dtype === "int8" &&
-    (quadSumBits === 32 || (quadSumBits === 16 && hasSmallWeights(across, packer)));
+    (quadSumBits === 32 || (quadSumBits === 16 && holdsReducedRange(across.buffer as PlanBuffer)));
   const group = axis("group$", quads ? 4 : 2);
   const groups = axis(inner.name, sz.floorDiv(inner.extent, group.extent));
   const factors = [quads ? repeated : inSixteenBits(repeated, packer), across];
@@ -48,13 +47,9 @@ export function inGroups(
   return { operands: substituteIn(widened, inner.name, term), axes: axes.with(-1, groups), group };
 }
 
-function hasSmallWeights({ buffer }: Expr<"load">, packer: Packer): boolean {
-  const bytes = packer.contentsOf(buffer as PlanBuffer);
-  if (!bytes) return false;
-  for (let i = 0; i < bytes.length; i++)
-    if (bytes[i] > MAX_QUAD_WEIGHT && bytes[i] < 256 - MAX_QUAD_WEIGHT) return false;
-  return true;
-}
+/** Whether a buffer is a constant that quads cannot saturate. Models that were quantised with a reduced range have these. */
+export const holdsReducedRange = ({ storage }: PlanBuffer): boolean =>
+  storage.kind === "constant" && hasReducedRange(storage.data);
 
 /** The same element, from a 16-bit copy of its buffer. */
 function inSixteenBits(load: Expr<"load">, packer: Packer): Expr<"load"> {

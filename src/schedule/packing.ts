@@ -12,8 +12,6 @@ import type { PlanBuffer } from "./plan.ts";
 export interface Packer {
   allocate(dtype: DType, length: Size, fixed: boolean): PlanBuffer;
   launch(kernel: Kernel): void;
-  /** The bytes of a constant, for a choice that depends on them. */
-  contentsOf(buffer: PlanBuffer): Uint8Array | undefined;
 }
 
 /** The order `[outer…, panel, summed…, column within the panel, inner…]`, less the axes that an operand ignores. */

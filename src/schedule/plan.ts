@@ -1,7 +1,7 @@
 /** A plan: the kernel launches of a graph, and the control flow between them. All control is by integer symbols. */
 
 import type { Condition } from "../graph/condition.ts";
-import type { TensorData } from "../graph/data.ts";
+import type { Constant } from "../graph/constant.ts";
 import type { Value } from "../graph/graph.ts";
 import type { Routine } from "../graph/routines.ts";
 import type { Size } from "../graph/size.ts";
@@ -10,7 +10,7 @@ import type { Buffer, Kernel, Signature } from "../kernel/kernel.ts";
 export type Storage =
   | { readonly kind: "input"; readonly position: number }
   | { readonly kind: "output" }
-  | { readonly kind: "constant"; readonly data: TensorData }
+  | { readonly kind: "constant"; readonly data: Constant }
   /** Computed from constants alone, once: packed weights, for one. No element is written twice, and the rest are 0. */
   | {
       readonly kind: "derived";

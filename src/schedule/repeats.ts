@@ -7,17 +7,19 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Kernel } from "../kernel/kernel.ts";
 import { simplifyLoops } from "../kernel/loops.ts";
+import { holdsReducedRange } from "./grouping.ts";
 import type { Packer } from "./packing.ts";
 import type { PlanBuffer } from "./plan.ts";
 import { callOf, isEmpty, type KernelCall, type Scheduler } from "./scheduler.ts";
 
 export interface Structure {
-  /** All that scheduling may go by, which is everything but the contents of the buffers. */
+  /** All that scheduling may go by, which is everything but the elements in the buffers. */
   readonly key: string;
   readonly buffers: readonly PlanBuffer[];
 }
 
-export const describeBuffer = ({ storage, length }: PlanBuffer): string => `${storage.kind} ${sz.keyOf(length)}`;
+export const describeBuffer = (buffer: PlanBuffer): string =>
+  `${buffer.storage.kind} ${sz.keyOf(buffer.length)}${holdsReducedRange(buffer) ? " reduced" : ""}`;
 
 export function structureOf(kernel: Kernel): Structure {
   const { key, buffers } = callOf(kernel);
@@ -26,8 +28,6 @@ export function structureOf(kernel: Kernel): Structure {
 
 /** The launches that do one kernel's work, and the buffers that they need besides its own. */
 export class Recipe implements Packer {
-  /** Whether it suits only the weights that it was made for. */
-  readContents = false;
   private readonly parameters: readonly PlanBuffer[];
   private readonly temporaries: PlanBuffer[] = [];
   private readonly launches: KernelCall[] = [];
@@ -39,12 +39,6 @@ export class Recipe implements Packer {
   allocate(dtype: PlanBuffer["dtype"], length: Size, fixed: boolean): PlanBuffer {
     this.temporaries.push({ dtype, length, storage: fixed ? { kind: "derived", launches: [] } : { kind: "arena" } });
     return this.temporaries[this.temporaries.length - 1];
-  }
-
-  contentsOf({ storage }: PlanBuffer): Uint8Array | undefined {
-    if (storage.kind !== "constant") return undefined;
-    this.readContents = true;
-    return storage.data.bytes;
   }
 
   launch(kernel: Kernel): void {

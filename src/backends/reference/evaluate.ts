@@ -1,6 +1,7 @@
 /** Evaluates one primitive on concrete tensors. A result may share its bytes with an operand or a constant. */
 
 import { failedCheck, holds } from "../../graph/condition.ts";
+import { unsealed } from "../../graph/constant.ts";
 import { elementsOf, fromElements, scalarData, type TensorData } from "../../graph/data.ts";
 import type { DType } from "../../graph/dtype.ts";
 import { sizeFromData } from "../../graph/limits.ts";
@@ -35,7 +36,7 @@ export const iota = (dtype: DType, length: number): TensorData =>
   fromElements(dtype, [length], offsetsOf([length], [1]));
 
 const RULES: { [K in PlainKind]: Rule<K> } = {
-  constant: ({ data }) => data,
+  constant: ({ data }) => unsealed(data),
   sizes: ({ dtype, shape, values }, _, bindings) => fromElements(dtype, shape, evaluateSizes(values, bindings)),
   iota: ({ dtype, length }, _, bindings) => iota(dtype, sz.evaluate(length, bindings)),
 

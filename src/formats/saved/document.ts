@@ -4,6 +4,7 @@
  */
 
 import { TensorkilnError } from "../../error.ts";
+import { type Constant, unsealed } from "../../graph/constant.ts";
 import type { TensorData } from "../../graph/data.ts";
 import { DTYPES, type DType } from "../../graph/dtype.ts";
 import {
@@ -38,7 +39,8 @@ export function requireKnownVersion(version: unknown): void {
 
 export function graphToTree(source: SourceGraph): { tree: Tree; tensors: TensorData[] } {
   const positions = new Map<TensorData, number>();
-  const tensor = (data: TensorData): number => {
+  const tensor = (constant: Constant): number => {
+    const data = unsealed(constant);
     const position = positions.get(data) ?? positions.size;
     positions.set(data, position);
     return position;
@@ -119,8 +121,8 @@ function asValue(item: unknown): SourceValue {
 }
 
 /** Checks the form of an untrusted tree. What its nodes mean is checked when they are expanded. */
-export function graphFromTree(tree: unknown, tensors: readonly TensorData[]): SourceGraph {
-  const tensor = (position: unknown): TensorData => {
+export function graphFromTree(tree: unknown, tensors: readonly Constant[]): SourceGraph {
+  const tensor = (position: unknown): Constant => {
     if (asCount(position) >= tensors.length) throw damaged(`it refers to tensor ${position} of ${tensors.length}`);
     return tensors[position as number];
   };

@@ -1,6 +1,7 @@
 /** The structural hash of a source graph. */
 
 import { sha256 } from "#host/formats/saved/digest";
+import { type Constant, unsealed } from "../../graph/constant.ts";
 import type { TensorData } from "../../graph/data.ts";
 import { type Attribute, isGraph, isList, isTensor, type SourceGraph, type SourceValue } from "../../graph/source.ts";
 import { numberToJson } from "../json-tensor.ts";
@@ -17,7 +18,8 @@ export function hashOf(source: SourceGraph): string {
   const digests = new Map<TensorData, Tree>();
   let definitions = 0;
 
-  const tensor = (data: TensorData): Tree => {
+  const tensor = (constant: Constant): Tree => {
+    const data = unsealed(constant);
     const digest = digests.get(data) ?? { tensor: [data.dtype, data.shape, sha256(data.bytes)] };
     digests.set(data, digest);
     return digest;

@@ -1,7 +1,8 @@
 /** Operators that make a tensor from attributes or sizes. */
 
 import type { Builder } from "../../graph/builder.ts";
-import { countOf, fromElements, type TensorData, zeros } from "../../graph/data.ts";
+import type { Constant } from "../../graph/constant.ts";
+import { countOf, fromElements, zeros } from "../../graph/data.ts";
 import { isFloat } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
@@ -15,7 +16,7 @@ import type { OnnxNode, OperatorTable } from "../node.ts";
 const sizesTensor = (g: Builder, shape: readonly number[], values: readonly Size[]): Value =>
   g.emit({ kind: "sizes", dtype: "int64", shape, values }, [])[0];
 
-function tensorOf(n: OnnxNode, attribute: Attribute): TensorData {
+function tensorOf(n: OnnxNode, attribute: Attribute): Constant {
   if (isTensor(attribute)) return attribute;
   const elements = isList(attribute) ? attribute : [attribute];
   const [dtype, type] =

@@ -1,6 +1,7 @@
 /** A plan whose code and weights are in a device's memory. */
 
 import { present } from "../../error.ts";
+import { unsealed } from "../../graph/constant.ts";
 import type { TensorData } from "../../graph/data.ts";
 import { MAX_SYMBOL, overLimit } from "../../graph/limits.ts";
 import { type Reclaimable, reclaimableOf } from "../../graph/reclaimable.ts";
@@ -187,4 +188,4 @@ export class LoadedPlan {
 }
 
 const originalOf = ({ storage }: PlanBuffer): Reclaimable | undefined =>
-  storage.kind === "constant" ? reclaimableOf(storage.data) : undefined;
+  storage.kind === "constant" ? reclaimableOf(unsealed(storage.data)) : undefined;

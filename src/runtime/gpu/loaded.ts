@@ -1,6 +1,7 @@
 /** A plan on a GPU: what its runs need to know of it, and its weights. */
 
 import { present, TensorkilnError } from "../../error.ts";
+import { unsealed } from "../../graph/constant.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { GROUPS_PER_ROW } from "../../lower/gpu/shader.ts";
@@ -107,7 +108,7 @@ export class LoadedPlan {
     const { stream } = around;
     const lease = this.machine.pool.take(bytesIn(buffer, new Map()), stream.flush);
     try {
-      if (storage.kind === "constant") stream.write(lease, storage.data.bytes);
+      if (storage.kind === "constant") stream.write(lease, unsealed(storage.data).bytes);
       if (storage.kind !== "derived") return lease;
       if (hasGaps(buffer, storage.launches)) stream.clear(lease);
       const leaseOf = (each: PlanBuffer): Lease => sources.get(each)?.block ?? lease;

@@ -1,6 +1,7 @@
 /** Writes a typed graph as a source graph, in the manner that `format.ts` describes. */
 
 import { present } from "../../error.ts";
+import { unsealed } from "../../graph/constant.ts";
 import type { TensorData } from "../../graph/data.ts";
 import { type Graph, isKind, loopParts, type Node, type Value } from "../../graph/graph.ts";
 import type { Atom, Polynomial, Size } from "../../graph/size.ts";
@@ -74,7 +75,7 @@ class Encoder {
   nodes(graph: Graph): SourceNode[] {
     return graph.nodes.flatMap((node) => {
       if (isKind(node, "constant")) {
-        const { data } = node.op;
+        const data = unsealed(node.op.data);
         const name = this.define(node.outputs[0], this.constantNames.get(data));
         this.constantNames.set(data, name);
         this.constants.set(name, data);
