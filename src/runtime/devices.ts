@@ -1,15 +1,16 @@
 /** The devices by name, and the default one. */
 
-import { openNative, requestVulkan } from "#host/runtime/machine-devices";
-import { coreCount } from "#host/runtime/threads";
+import { hasNative, openNative, requestVulkan } from "#host/runtime/machine-devices";
+import { coreCount } from "#host/runtime/resources";
 import { TensorkilnError } from "../error.ts";
 import { cpuDevice } from "./cpu/device.ts";
 import type { Device } from "./device.ts";
 import type { Gpu } from "./gpu/gpu.ts";
 import { referenceDevice } from "./reference/device.ts";
+import { reasonOf, warnOfSlowdown } from "./slowdown.ts";
 import { wasmHost } from "./wasm/host.ts";
 
-/** Each opener gives its device, or throws a `device` error that says why it cannot be had. */
+/** Each opener gives its device, or throws to say why it cannot be had. */
 const OPENERS: Readonly<Record<string, () => Device>> = {
   native: openNative,
   wasm: () => cpuDevice(wasmHost()),
@@ -40,7 +41,10 @@ export interface DeviceStatus {
 
 /** `cpu` is the fastest CPU device that works here. Any other name gives that device or an error. */
 export function openDevice(name: string): Device {
-  if (name === "cpu") return openCpu();
+  if (name === "cpu") {
+    cpu ??= openCpu();
+    return cpu;
+  }
   if (Object.hasOwn(GPU_OPENERS, name) && !opened.has(name)) {
     throw new TensorkilnError(
       "device",
@@ -51,9 +55,19 @@ export function openDevice(name: string): Device {
     const known = ["cpu", ...Object.keys(OPENERS), ...Object.keys(GPU_OPENERS)].join(", ");
     throw new TensorkilnError("device", `there is no device "${name}"; the devices are ${known}`);
   }
-  const device = opened.get(name) ?? OPENERS[name]();
-  opened.set(name, device);
-  return device;
+  try {
+    const device = opened.get(name) ?? OPENERS[name]();
+    opened.set(name, device);
+    return device;
+  } catch (error) {
+    throw asRefusal(name, error);
+  }
+}
+
+/** Whatever stops a device from opening is a `device` error, unless the user's own settings are wrong. */
+function asRefusal(name: string, cause: unknown): TensorkilnError {
+  if (cause instanceof TensorkilnError && (cause.code === "device" || cause.code === "argument")) return cause;
+  return new TensorkilnError("device", `${name} could not start: ${reasonOf(cause)}`, { cause });
 }
 
 /** `openDevice`, which also opens a GPU. From then on `openDevice` finds that too. */
@@ -67,19 +81,29 @@ export async function requestDevice(name: string): Promise<Device> {
   } catch (error) {
     // A driver that is being reset may refuse now and agree later.
     requested.delete(name);
-    throw error;
+    throw asRefusal(name, error);
   }
   return request;
 }
 
 function openCpu(): Device {
+  if (!hasNative) return openDevice("wasm");
+  const native = attempt("native");
+  if (typeof native !== "string") return native;
+  const wasm = attempt("wasm");
+  if (typeof wasm === "string") throw new TensorkilnError("device", `no CPU device works: ${native}; and ${wasm}`);
+  warnOfSlowdown(`using "wasm" (${wasm.description}), which is slower than "native", because ${native}`);
+  return wasm;
+}
+
+/** The device, or why it cannot be had. */
+function attempt(name: string): Device | string {
   try {
-    cpu ??= openDevice("native");
+    return openDevice(name);
   } catch (error) {
-    if (!(error instanceof TensorkilnError && error.code === "device")) throw error;
-    cpu = openDevice("wasm");
+    if (error instanceof TensorkilnError && error.code === "device") return error.message;
+    throw error;
   }
-  return cpu;
 }
 
 /** The CPU devices, and the GPUs that are open already. */
@@ -110,7 +134,7 @@ function refused(name: string, error: unknown): DeviceStatus {
   return { name, available: false, detail: error.message };
 }
 
-/** Checks a thread count from a user. With none, a run may use every core. */
+/** Checks a thread count from a user. With none, a run may use every core that the process may. */
 export function resolveThreads(threads: number | undefined): number {
   if (threads === undefined) return coreCount();
   if (Number.isInteger(threads) && threads >= 1) return threads;

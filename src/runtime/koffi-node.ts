@@ -3,6 +3,7 @@
 import { createRequire } from "node:module";
 import type * as Exports from "koffi";
 import { TensorkilnError } from "../error.ts";
+import { reasonOf } from "./slowdown.ts";
 
 export type Koffi = typeof Exports;
 
@@ -10,8 +11,7 @@ export function loadKoffi(user: string): Koffi {
   try {
     return createRequire(import.meta.url)("koffi");
   } catch (cause) {
-    throw new TensorkilnError("device", `${user} needs the optional package "koffi", which could not be loaded`, {
-      cause,
-    });
+    const message = `${user} needs the optional package "koffi", which could not be loaded: ${reasonOf(cause)}`;
+    throw new TensorkilnError("device", message, { cause });
   }
 }

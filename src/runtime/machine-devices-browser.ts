@@ -4,6 +4,8 @@ import { TensorkilnError } from "../error.ts";
 import type { Device } from "./device.ts";
 import type { Gpu } from "./gpu/gpu.ts";
 
+export const hasNative: boolean = false;
+
 export function openNative(): Device {
   throw new TensorkilnError("device", 'a browser cannot run native code; use "wasm"');
 }

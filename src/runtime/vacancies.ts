@@ -19,6 +19,12 @@ export class Vacancies {
     return start;
   }
 
+  /** The size of the vacancy that ends here, or 0. */
+  sizeBefore(end: number): number {
+    const last = this.ranges.findLast((range) => range.end === end);
+    return last ? end - last.start : 0;
+  }
+
   /** Gives the vacancy that the range has become a part of. */
   add({ start, end }: Range): Readonly<Range> {
     const at = this.ranges.findLastIndex((range) => range.start < start) + 1;

@@ -1,9 +1,7 @@
 /** A device that runs generated code on this machine's processor. Its host says which code, and how. */
 
-import { nextTurn } from "#host/runtime/threads";
 import type { TensorData } from "../../graph/data.ts";
 import type { Graph } from "../../graph/graph.ts";
-import { requireMemory } from "../../graph/limits.ts";
 import type { Bindings } from "../../graph/size.ts";
 import { lowerKernel } from "../../lower/cpu/kernel.ts";
 import { lowerPlan } from "../../lower/cpu/plan.ts";
@@ -16,15 +14,16 @@ import { runBuffers } from "../../schedule/plan.ts";
 import { schedule } from "../../schedule/schedule.ts";
 import { printFunction } from "../../ssa/print.ts";
 import type { Blueprint, Call, Device, Executable, Explanation, KernelTime, Stage } from "../device.ts";
+import { OutOfMemory } from "../out-of-memory.ts";
+import { type Pacer, threadPacer } from "../pacing/pacer.ts";
 import { explainPlan, launchesOf, listEarlyStage } from "../report.ts";
 import { atOnce, type Stages } from "../stages.ts";
 import { Tally } from "../tally.ts";
+import { AwaitedRun, type Runnable } from "./awaited-run.ts";
 import type { Host } from "./host.ts";
 import { FULL_TANK, LoadedPlan } from "./loaded.ts";
 import { Machine } from "./machine.ts";
-import { INLINE_MILLISECONDS, runPaced } from "./pacing.ts";
 import { Run } from "./run.ts";
-import type { Ticket } from "./turns.ts";
 
 /** A worker can be terminated only when it is back in JavaScript. */
 const SYNCHRONOUS_FUEL = 1e8;
@@ -32,8 +31,8 @@ const SYNCHRONOUS_FUEL = 1e8;
 /** Frees what a program that was never disposed has left. */
 const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.free());
 
-export function cpuDevice(host: Host): Device {
-  const machine = new Machine(host);
+export function cpuDevice(host: Host, pacer: Pacer = threadPacer): Device {
+  const machine = new Machine(host, pacer);
   const { name, description } = host;
   return { name, description, blocks: true, compile: (graph, donated) => new CpuExecutable(machine, graph, donated) };
 }
@@ -41,11 +40,11 @@ export function cpuDevice(host: Host): Device {
 const rulesFor = ({ target }: Host): Rule[] => [winograd(target.lanes)];
 
 /** It compiles when it is first used, so that an awaited run can do that in stages. */
-class CpuExecutable implements Executable {
+class CpuExecutable implements Executable, Runnable {
   readonly runsSync: boolean = true;
+  readonly donated: readonly number[];
   private readonly machine: Machine;
   private readonly graph: Graph;
-  private readonly donated: readonly number[];
   private compiled: LoadedPlan | undefined;
   private runsInFlight = 0;
   private isDisposed = false;
@@ -54,6 +53,10 @@ class CpuExecutable implements Executable {
     this.machine = machine;
     this.graph = graph;
     this.donated = donated;
+  }
+
+  get ready(): LoadedPlan | undefined {
+    return this.compiled?.hasWeights ? this.compiled : undefined;
   }
 
   private get loaded(): LoadedPlan {
@@ -68,35 +71,13 @@ class CpuExecutable implements Executable {
   }
 
   async run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
-    // A run that must wait for its turn cannot borrow the caller's memory meanwhile.
-    const { host, turns } = this.machine;
-    const borrows = turns.count === 0;
-    if (!borrows) host.hurry?.();
-    const waiting = borrows ? call : withOwnInputs(call);
-    const ticket = turns.join(signal);
     this.runsInFlight++;
     try {
-      if (!borrows) await turns.wait(ticket);
-      if (this.compiled?.hasWeights) return await runPaced(this.compiled, waiting, borrows, ticket);
-      return await this.runFirst(waiting, borrows, ticket);
+      return await new AwaitedRun(this.machine, this, call).finish(signal);
     } finally {
-      turns.leave(ticket);
       this.runsInFlight--;
       if (this.isDisposed) this.dispose();
     }
-  }
-
-  /** Compiles and loads the weights first, and gives the event loop a turn whenever that has kept it long. */
-  private async runFirst(call: Call, borrows: boolean, ticket: Ticket): Promise<TensorData[]> {
-    let [own, lastTurn] = [borrows ? undefined : call, performance.now()];
-    for (const _ of this.prepare(call)) {
-      if (performance.now() - lastTurn < INLINE_MILLISECONDS) continue;
-      own ??= withOwnInputs(call);
-      await nextTurn();
-      ticket.signal?.throwIfAborted();
-      lastTurn = performance.now();
-    }
-    return runPaced(this.loaded, own ?? call, own === undefined, ticket);
   }
 
   async profile(call: Call): Promise<KernelTime[]> {
@@ -161,25 +142,31 @@ class CpuExecutable implements Executable {
     return this.compiled;
   }
 
-  private *prepare({ bindings, threads, memoryLimit }: Call): Stages {
+  *prepare({ bindings, threads, memoryLimit }: Call): Stages {
     const loaded = this.compiled ?? (yield* this.compile(threads));
-    requireMemory(loaded.sizing(bindings).bytes, memoryLimit);
+    this.machine.ledger.require(loaded.sizing(bindings).bytes, memoryLimit);
     if (!loaded.hasWeights) yield* loaded.loadWeights(loaded.recruit(loaded.sizing(bindings), threads));
   }
 
+  /** A run that is out of memory is tried once more, after the device has made room, unless it has spoilt an input. */
   private withRun<T>(call: Call, body: (run: Run) => T): T {
-    if (!this.compiled?.hasWeights) atOnce(this.prepare(call));
-    const run = new Run(this.loaded);
-    try {
-      run.start(call, this.loaded.sizing(call.bindings));
-      return body(run);
-    } finally {
-      run.end();
+    for (let isRetry = false; ; isRetry = true) {
+      const account = this.machine.ledger.open(call.memoryLimit);
+      let run: Run | undefined;
+      try {
+        if (isRetry) this.machine.reclaim();
+        if (!this.ready) atOnce(this.prepare(call));
+        const sizing = this.loaded.sizing(call.bindings);
+        account.expect(sizing);
+        run = new Run(this.loaded, account);
+        run.start(call, sizing);
+        return body(run);
+      } catch (error) {
+        if (isRetry || !(error instanceof OutOfMemory) || (run?.hasAdvanced && this.donated.length > 0)) throw error;
+      } finally {
+        run?.end();
+        account.close();
+      }
     }
   }
 }
-
-const withOwnInputs = (call: Call): Call => ({
-  ...call,
-  inputs: call.inputs.map((input) => ({ ...input, bytes: new Uint8Array(input.bytes) })),
-});

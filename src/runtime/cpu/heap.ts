@@ -8,6 +8,8 @@ import type { Block } from "./host.ts";
 export interface AddressSpace {
   /** A new range of at least this length. */
   grow(length: number): Range;
+  /** Where the next range will start, in a space that only ever grows at its end. */
+  readonly end?: number;
   view(address: number, length: number): Uint8Array;
   /** Told of each range that falls free, and of the vacancy around it, so that it can give the pages back. */
   release?(range: Range, vacancy: Readonly<Range>): void;
@@ -43,8 +45,13 @@ export class Heap {
     return { start, end: start + length };
   }
 
+  /** The free bytes that the space's next range will join. */
+  get vacantAtEnd(): number {
+    return this.space.end === undefined ? 0 : this.vacancies.sizeBefore(this.space.end);
+  }
+
   private grow(size: number): number {
-    this.vacancies.add(this.space.grow(size));
+    this.vacancies.add(this.space.grow(size - this.vacantAtEnd));
     return present(this.vacancies.take(size), "room in a new range");
   }
 }

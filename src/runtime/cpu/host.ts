@@ -4,6 +4,7 @@ import type { Module, Target } from "../../ssa/ssa.ts";
 
 /** Memory that generated code can address. */
 export interface Block {
+  /** Only a `Compactor` ever changes it. */
   readonly address: number;
   readonly length: number;
   /** It is the very array that was borrowed, and no copy. */
@@ -22,6 +23,18 @@ export interface Code {
   free(): void;
 }
 
+/** For a host that can give memory back only by moving its blocks. */
+export interface Compactor {
+  /** What compacting would give back, or 0 if that is not worth its cost. */
+  readonly spareBytes: number;
+  /** Whether compacting would make room for a larger block. */
+  readonly isFragmented: boolean;
+  /** How often the blocks have moved. Addresses and views from before a move are stale. */
+  readonly moves: number;
+  /** No run may be in flight. */
+  compact(): void;
+}
+
 export interface Host {
   readonly name: string;
   readonly description: string;
@@ -34,7 +47,10 @@ export interface Host {
   readonly hurry?: () => void;
   /** For tests: each buffer has a block of its own, that ends where a guard page starts. */
   readonly guardsBuffers: boolean;
-  /** Aligned to a cache line, with any contents. Throws a `limit` error if there is no room. */
+  /** The most bytes that its blocks can come to, if that may be less than the machine has. */
+  readonly capacity?: number;
+  readonly compactor?: Compactor;
+  /** Aligned to a cache line, with any contents. Throws `OutOfMemory` if there is no room. */
   allocate(length: number): Block;
   /** Advice that blocks of about this length in all are soon to be allocated and filled. */
   expect?(length: number): void;

@@ -20,6 +20,7 @@ import {
 } from "../../schedule/arena.ts";
 import { findLateArenas, type LateArena } from "../../schedule/late-arenas.ts";
 import { type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
+import type { Needs } from "../ledger.ts";
 import { hasGaps, type Resident } from "../residents.ts";
 import type { Stages } from "../stages.ts";
 import type { Block, Code } from "./host.ts";
@@ -29,10 +30,8 @@ import { Words } from "./words.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What depends on a call's sizes. */
-export interface Sizing {
+export interface Sizing extends Needs {
   readonly arena: ArenaLayout;
-  /** All that a run allocates before any buffer grows. */
-  readonly bytes: number;
   /** Whether any kernel is large enough to share among threads. */
   readonly parallel: boolean;
   /** How long the last asynchronous run of these sizes took. */
@@ -57,6 +56,8 @@ export class LoadedPlan {
   private readonly table: Block;
   /** The words of a frame that are the same in every run. A warm call then touches nothing for each weight. */
   private readonly template: Words;
+  /** The compactor's `moves` when the template's addresses were written. */
+  private addressedAt: number | undefined;
   /** Beside the lifetimes: each buffer's word in the frame. */
   private readonly arenaWords: Uint32Array;
   private lateArenas: ReadonlyMap<PlanBuffer, LateArena> | undefined;
@@ -68,8 +69,8 @@ export class LoadedPlan {
     this.machine = machine;
     this.plan = plan;
     this.lowered = lowered;
-    this.code = machine.host.load(module, id);
     this.table = machine.host.allocate(lowered.table.length);
+    this.code = machine.host.load(module, id);
     this.table.bytes().set(lowered.table);
     this.lifetimes = findLifetimes(plan);
     this.arenaWords = Uint32Array.from(this.lifetimes, ({ buffer }) => lowered.layout.buffer(buffer));
@@ -78,8 +79,7 @@ export class LoadedPlan {
     this.fixedBytes = fixedBytes(plan);
     const template = new Uint8Array(lowered.layout.words * WORD_BYTES);
     this.template = new Words(() => template);
-    this.template.set(FRAME.pool, machine.host.pool);
-    this.template.set(FRAME.table, this.table.address);
+    this.writeAddresses();
     // Runs read these where they are.
     for (const buffer of this.buffers) originalOf(buffer)?.pin();
     machine.programOpened();
@@ -104,7 +104,8 @@ export class LoadedPlan {
       if (excess) throw overLimit(`a kernel has a loop of ${excess} steps`, MAX_SYMBOL);
       const parallel = !costs.every((cost) => known(cost) < MIN_PARALLEL_COST);
       const arena = layOutArena(this.lifetimes, bindings);
-      sizing = { arena, bytes: arena.bytes + known(this.fixedBytes), parallel, milliseconds: 0 };
+      const ownBytes = this.ends.reduce((total, buffer) => total + bytesIn(buffer, bindings), arena.bytes);
+      sizing = { arena, bytes: arena.bytes + known(this.fixedBytes), ownBytes, parallel, milliseconds: 0 };
       if (this.sizings.size === MAX_SIZINGS) this.sizings.delete(this.sizings.keys().next().value as string);
       this.sizings.set(key, sizing);
     }
@@ -116,6 +117,7 @@ export class LoadedPlan {
     const { layout, argumentWords } = this.lowered;
     workspace.fit(layout.words + argumentWords, bytes);
     const { words, frame, scratch, arena } = workspace;
+    if (this.addressedAt !== this.machine.host.compactor?.moves) this.writeAddresses();
     words.halves.set(this.template.halves);
     words.set(FRAME.threads, threads);
     words.set(FRAME.scratch, scratch.address);
@@ -142,7 +144,7 @@ export class LoadedPlan {
       // Another run may have loaded them during a pause. Both hold the same blocks.
       for (const weight of this.weights?.values() ?? []) weight.release();
       this.weights = weights;
-      for (const [buffer, { block }] of weights) this.template.set(this.lowered.layout.buffer(buffer), block.address);
+      this.writeAddresses();
     } finally {
       this.machine.returnWorkspace(workspace);
     }
@@ -151,6 +153,14 @@ export class LoadedPlan {
   /** Starts helpers if they are worth it, and gives how many threads a run has. */
   recruit({ parallel }: Sizing, threads: number): number {
     return parallel && threads > 1 ? this.code.recruit(threads) : 1;
+  }
+
+  private writeAddresses(): void {
+    const { template, lowered, machine } = this;
+    template.set(FRAME.pool, machine.host.pool);
+    template.set(FRAME.table, this.table.address);
+    for (const [buffer, { block }] of this.weights ?? []) template.set(lowered.layout.buffer(buffer), block.address);
+    this.addressedAt = machine.host.compactor?.moves;
   }
 
   private make(

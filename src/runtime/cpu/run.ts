@@ -5,7 +5,7 @@ import { invariant, present, type TensorkilnError } from "../../error.ts";
 import { failedCheck, relates } from "../../graph/condition.ts";
 import { byteLengthOf, countOf, elementsOf, type TensorData } from "../../graph/data.ts";
 import { bytesOf } from "../../graph/dtype.ts";
-import { MAX_MEMORY, MAX_SYMBOL, overLimit, requireMemory, sizeFromData } from "../../graph/limits.ts";
+import { MAX_SYMBOL, overLimit, sizeFromData } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { FRAME, Status } from "../../lower/cpu/frame.ts";
@@ -13,6 +13,8 @@ import { aligned, bytesIn, layOutArena } from "../../schedule/arena.ts";
 import type { LateArena } from "../../schedule/late-arenas.ts";
 import type { Dense, Launch, PlanBuffer, RoutineStep, Step } from "../../schedule/plan.ts";
 import type { Call } from "../device.ts";
+import { type Account, KEPT_BYTES } from "../ledger.ts";
+import { copyBytes } from "../out-of-memory.ts";
 import { badIndex, sizesBoundBy } from "../steps.ts";
 import type { Block } from "./host.ts";
 import { type LoadedPlan, NO_ARENA, type Sizing } from "./loaded.ts";
@@ -22,28 +24,26 @@ import type { Workspace } from "./workspace.ts";
 const tooLong = (): TensorkilnError => overLimit("sizes that depend on data multiply to too long a loop", MAX_SYMBOL);
 
 export class Run {
+  /** Whether any of its code has run. */
+  hasAdvanced = false;
   private readonly loaded: LoadedPlan;
+  private readonly account: Account;
   private readonly workspace: Workspace;
   /** Of the inputs, the outputs, and under guard pages the arena's buffers. */
   private readonly blocks: Map<PlanBuffer, Block> = new Map();
   /** By address, since swaps move them from buffer to buffer. */
   private readonly grown: Map<number, Block> = new Map();
-  /** In bytes. */
-  allocated = 0;
-  /** The part of that which is for the largest late arena so far. */
+  /** Of the largest late arena so far. */
   private lateBytes = 0;
-  private memoryLimit: number | undefined;
 
-  /** Call `end` afterward, whatever happens. */
-  constructor(loaded: LoadedPlan) {
+  /** The account expects the run's sizing already. Call `end` afterward, whatever happens. */
+  constructor(loaded: LoadedPlan, account: Account) {
     this.loaded = loaded;
+    this.account = account;
     this.workspace = loaded.machine.takeWorkspace();
   }
 
-  start({ inputs, bindings, threads, memoryLimit }: Call, sizing: Sizing): void {
-    requireMemory(sizing.bytes, memoryLimit);
-    this.allocated = sizing.bytes;
-    this.memoryLimit = memoryLimit;
+  start({ inputs, bindings, threads }: Call, sizing: Sizing): void {
     const { loaded, workspace } = this;
     const { host } = loaded.machine;
     loaded.startFrame(workspace, host.guardsBuffers ? NO_ARENA : sizing.arena, loaded.recruit(sizing, threads));
@@ -62,21 +62,17 @@ export class Run {
 
   /** Runs for about `fuel` cycles, and says whether the run is done. */
   advance(fuel: number): boolean {
-    this.words.set(FRAME.fuel, fuel);
+    this.refuel(fuel);
     return this.respond(this.loaded.code.enter(this.workspace.frame.address));
   }
 
-  /** Advances by `fuel` at a time, at least once, until the run is done or the time has passed. */
-  advanceFor(milliseconds: number, fuel: number): boolean {
-    const end = performance.now() + milliseconds;
-    while (!this.advance(fuel)) if (performance.now() >= end) return false;
-    return true;
-  }
-
-  /** Advances for a slice on another thread, unless the host has none for it. */
-  advanceElsewhere(fuel: number): Promise<boolean> | undefined {
-    this.words.set(FRAME.fuel, fuel);
-    return this.loaded.code.enterElsewhere?.(this.workspace.frame.address).then((status) => this.respond(status));
+  /** Advances for a slice on another thread, where the host has one. An urgent slice is a short one. */
+  advanceElsewhere(fuel: number, isUrgent: boolean): Promise<boolean> {
+    const { code, machine } = this.loaded;
+    this.refuel(fuel);
+    const slice = present(code.enterElsewhere, "other thread")(this.workspace.frame.address);
+    if (isUrgent) machine.host.hurry?.();
+    return slice.then((status) => this.respond(status));
   }
 
   /** Makes `advance` stop after each step, and gives the number of the next. */
@@ -104,6 +100,12 @@ export class Run {
     }
   }
 
+  /** A view of an input in the device's memory, if the plan reads it. */
+  input(position: number): Uint8Array | undefined {
+    const found = [...this.blocks].find(([{ storage }]) => storage.kind === "input" && storage.position === position);
+    return found?.[1].bytes();
+  }
+
   results(): TensorData[] {
     return this.loaded.plan.outputs.map((output) => {
       const block = this.blocks.get(output.buffer);
@@ -111,7 +113,7 @@ export class Run {
       const shape = this.shapeOf(output);
       const bytes = block
         ? this.loaded.machine.host.keep(block, byteLengthOf(dtype, shape))
-        : this.read(output).bytes.slice();
+        : copyBytes(this.read(output).bytes);
       return { dtype, shape, bytes };
     });
   }
@@ -125,6 +127,11 @@ export class Run {
     return this.workspace.words;
   }
 
+  private refuel(fuel: number): void {
+    this.hasAdvanced = true;
+    this.words.set(FRAME.fuel, fuel);
+  }
+
   private respond(status: Status): boolean {
     if (status === Status.Done || status === Status.OutOfFuel) return status === Status.Done;
     const { step, next } = this.loaded.lowered.steps[this.words.get(FRAME.step)];
@@ -135,10 +142,9 @@ export class Run {
       const wrapped = relates(condition.relation, this.evaluate(condition.size));
       throw wrapped ? tooLong() : failedCheck(message, condition, (symbol) => this.evaluate(symbol));
     }
-    if (step.kind === "reserve") this.reserve(step);
-    else if (step.kind === "routine") this.runRoutine(step);
-    else invariant(false, `a ${step.kind} step returned to the host`);
-    this.words.set(FRAME.step, next);
+    invariant(step.kind === "reserve" || step.kind === "routine", `a ${step.kind} step returned to the host`);
+    if (step.kind === "routine") this.runRoutine(step);
+    if (step.kind === "routine" || this.reserve(step)) this.words.set(FRAME.step, next);
     return false;
   }
 
@@ -147,39 +153,58 @@ export class Run {
     return badIndex(launch, words.get(FRAME.fault) - 1, words.bigint(FRAME.faultIndex), words.get(FRAME.faultSize));
   }
 
-  private reserve({ buffer, length, keep }: Extract<Step, { kind: "reserve" }>): void {
+  /** False if the run must first wait for memory. It then meets the same step again. */
+  private reserve({ buffer, length, keep }: Extract<Step, { kind: "reserve" }>): boolean {
     const arena = this.loaded.machine.host.guardsBuffers ? undefined : this.loaded.lateArenaOf(buffer);
-    if (arena?.conditions.every(({ relation, size }) => relates(relation, this.evaluate(size)))) this.layOut(arena);
-    else this.grow(buffer, this.evaluate(length), keep);
+    const suits = arena?.conditions.every(({ relation, size }) => relates(relation, this.evaluate(size)));
+    if (arena && suits) return this.layOut(arena);
+    const [held, needed] = [this.capacityOf(buffer), this.evaluate(length)].map((n) => n * bytesOf(buffer.dtype));
+    if (!this.mayGrow(held, needed)) return false;
+    this.grow(buffer, this.evaluate(length), keep);
+    return true;
+  }
+
+  /** In bytes. Throws if the run could never have that much. */
+  private mayGrow(held: number, needed: number): boolean {
+    this.account.roomFor(held, needed);
+    if (!this.account.mayAdd(needed - held)) return false;
+    // A run that has ended meanwhile may have left the very memory that this one was waiting for.
+    if (needed - held > KEPT_BYTES) this.loaded.machine.freeSpare();
+    return true;
+  }
+
+  /** In elements. */
+  private capacityOf(buffer: PlanBuffer): number {
+    return this.words.get(this.loaded.lowered.layout.buffer(buffer) + 1);
   }
 
   /** Each of its buffers then has room, so no other `reserve` among them comes back to the host. */
-  private layOut({ lifetimes }: LateArena): void {
+  private layOut({ lifetimes }: LateArena): boolean {
     const { layout } = this.loaded.lowered;
     const bindings = new Map([...layout.symbols].map(([name, word]) => [name, this.words.get(word)]));
     const { bytes, offsets } = layOutArena(lifetimes, bindings);
-    const allocated = this.allocated + Math.max(0, bytes - this.lateBytes);
-    requireMemory(allocated, this.memoryLimit);
+    if (bytes > this.lateBytes) {
+      if (!this.mayGrow(this.lateBytes, bytes)) return false;
+      this.account.add(bytes - this.lateBytes);
+      this.lateBytes = bytes;
+    }
     const { address } = this.workspace.lateArena(bytes);
-    [this.allocated, this.lateBytes] = [allocated, Math.max(bytes, this.lateBytes)];
     for (const [i, { buffer }] of lifetimes.entries()) {
       this.words.set(layout.buffer(buffer), address + offsets[i]);
       this.words.set(layout.buffer(buffer) + 1, this.evaluate(buffer.length));
     }
+    return true;
   }
 
   private grow(buffer: PlanBuffer, length: number, keep: boolean): void {
     const { host } = this.loaded.machine;
     const word = this.loaded.lowered.layout.buffer(buffer);
-    const [old, capacity] = [this.grown.get(this.words.get(word)), this.words.get(word + 1)];
+    const [old, capacity] = [this.grown.get(this.words.get(word)), this.capacityOf(buffer)];
     if (length <= capacity) return;
     const width = bytesOf(buffer.dtype);
-    const others = this.allocated - capacity * width;
-    requireMemory(others + length * width, this.memoryLimit);
-    // Doubling makes a buffer that grows on every trip cost constant time for each.
-    const doubled = Math.min(2 * capacity, Math.floor(((this.memoryLimit ?? MAX_MEMORY) - others) / width));
-    const room = host.guardsBuffers && !keep ? length : Math.max(length, doubled);
-    this.allocated = others + room * width;
+    const allowed = Math.floor(this.account.roomFor(capacity * width, length * width) / width);
+    const room = host.guardsBuffers && !keep ? length : allowed;
+    this.account.add((room - capacity) * width);
     const block = host[host.guardsBuffers ? "allocateResult" : "allocate"](room * width);
     if (old) {
       if (keep) block.bytes().set(old.bytes());

@@ -1,6 +1,5 @@
 /** A device that runs shaders. Its `Gpu` says through which API. */
 
-import { nextTurn } from "#host/runtime/threads";
 import { TensorkilnError } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
 import type { Graph } from "../../graph/graph.ts";
@@ -15,9 +14,11 @@ import { schedule } from "../../schedule/schedule.ts";
 import { printFunction } from "../../ssa/print.ts";
 import type { Shader } from "../../ssa/shader.ts";
 import type { Blueprint, Call, Device, Executable, Explanation, KernelTime, Stage } from "../device.ts";
+import { type Pacer, threadPacer } from "../pacing/pacer.ts";
 import { explainPlan, launchesOf, listEarlyStage } from "../report.ts";
 import { Tally } from "../tally.ts";
-import type { Gpu, Readback } from "./gpu.ts";
+import { finishAwaited } from "./awaited-run.ts";
+import type { Gpu } from "./gpu.ts";
 import { LoadedPlan } from "./loaded.ts";
 import { Machine } from "./machine.ts";
 import { tensorOn } from "./memory.ts";
@@ -25,17 +26,14 @@ import { cutsLoops } from "./probe.ts";
 import { type Instruments, Run, type Waiting } from "./run.ts";
 import { type Tabulated, tabulate } from "./tables.ts";
 
-/** A read may be answered with no turn of the event loop, so a run that makes many gives one up this often. */
-const TURN_MILLISECONDS = 8;
-
 /** Frees what a program that was never disposed has left. */
 const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.release());
 
 export const openGpuDevice = async (gpu: Gpu): Promise<Device> => gpuDevice(gpu, await cutsLoops(gpu));
 
 /** With `watchesLoops`, a run in which the driver has cut a loop short is an error. */
-export function gpuDevice(gpu: Gpu, watchesLoops = false): Device {
-  const machine = new Machine(gpu, watchesLoops);
+export function gpuDevice(gpu: Gpu, watchesLoops = false, pacer: Pacer = threadPacer): Device {
+  const machine = new Machine(gpu, watchesLoops, pacer);
   return {
     name: gpu.name,
     description: gpu.description,
@@ -89,9 +87,10 @@ class GpuExecutable implements Executable {
       }
       return step.value;
     };
-    const run = new Run(this.loaded);
+    const run = new Run(this.loaded, call);
     try {
-      finish(run.submit(this.complete(call), this.donated));
+      run.start(this.complete(call), this.donated);
+      finish(run.submit());
       return gpu.readSync ? finish(run.results()) : run.pendingResults();
     } finally {
       run.end();
@@ -169,29 +168,10 @@ class GpuExecutable implements Executable {
     call: Call,
     signal: AbortSignal | undefined,
   ): Promise<{ run: Run; results: TensorData[] }> {
-    const run = new Run(this.loaded, instruments);
-    let lastTurn = performance.now();
-    const answer = async (wanted: Readback[] | void): Promise<Uint8Array[]> => {
-      const [fetched] = wanted ? await Promise.all([this.gpu.read(wanted), ...run.inherited]) : [[]];
-      if (performance.now() - lastTurn > TURN_MILLISECONDS) {
-        await nextTurn();
-        lastTurn = performance.now();
-      }
-      signal?.throwIfAborted();
-      return fetched;
-    };
-    const finish = async <T>(waiting: Waiting<T>): Promise<T> => {
-      let step = waiting.next();
-      while (!step.done)
-        step = await answer(step.value).then(
-          (fetched) => waiting.next(fetched),
-          (error) => waiting.throw(error),
-        );
-      return step.value;
-    };
+    const run = new Run(this.loaded, call, instruments);
     try {
-      await finish(run.submit(this.complete(call), this.donated));
-      return { run, results: await finish(run.results()) };
+      run.start(this.complete(call), this.donated);
+      return { run, results: await finishAwaited(this.loaded.machine, run, signal) };
     } finally {
       run.end();
     }

@@ -6,8 +6,10 @@ import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { GROUPS_PER_ROW } from "../../lower/gpu/shader.ts";
 import { LAUNCH } from "../../lower/gpu/status.ts";
-import { bytesIn, findLifetimes, findReleases, fixedBytes, type Lifetime } from "../../schedule/arena.ts";
+import { bytesIn, findLifetimes, findReleases, fixedBytes, type Lifetime, layOutArena } from "../../schedule/arena.ts";
 import { type Launch, type Plan, type PlanBuffer, runBuffers, type Step, setupLaunches } from "../../schedule/plan.ts";
+import type { Needs } from "../ledger.ts";
+import { Recent } from "../recent.ts";
 import { launchesOf } from "../report.ts";
 import { hasGaps, type Resident } from "../residents.ts";
 import type { Stages } from "../stages.ts";
@@ -18,6 +20,7 @@ import type { Stream } from "./stream.ts";
 /** Threads count in 31 bits, and may overshoot by a workgroup or a tile. */
 const MAX_COUNT = 2 ** 31 - 2 ** 16;
 const MAX_GROUPS = 65535 * GROUPS_PER_ROW;
+const MAX_SIZINGS = 64;
 
 /** What a launch draws on while it is dispatched. */
 export interface Surroundings {
@@ -41,6 +44,7 @@ export class LoadedPlan {
   readonly releases: ReadonlyMap<Step, readonly PlanBuffer[]>;
   private readonly placements: ReadonlyMap<Launch, { readonly number: number; readonly options: readonly Option[] }>;
   private weights: ReadonlyMap<PlanBuffer, Resident<Lease>> | undefined;
+  private readonly sizings: Recent<Needs> = new Recent(MAX_SIZINGS);
   /** The executable, and each run in flight. */
   private holders = 1;
 
@@ -66,6 +70,16 @@ export class LoadedPlan {
     if (--this.holders > 0) return;
     this.replaceWeights(undefined);
     this.machine.programClosed();
+  }
+
+  needs(bindings: Bindings): Needs {
+    const key = [...bindings.values()].join();
+    const known = this.sizings.get(key);
+    if (known) return known;
+    const arena = layOutArena(this.lifetimes, bindings).bytes;
+    const ends = this.buffers.filter(({ storage }) => storage.kind === "input" || storage.kind === "output");
+    const ownBytes = ends.reduce((total, buffer) => total + bytesIn(buffer, bindings), arena);
+    return this.sizings.add(key, { bytes: arena + sz.evaluate(this.fixedBytes, bindings), ownBytes });
   }
 
   /** Uploads the constants that a run reads, and makes its derived buffers, the first time. */

@@ -4,6 +4,8 @@ import * as sz from "../../graph/size.ts";
 import type { Grid } from "../../lower/gpu/context.ts";
 import { gridsOf, type LoweredShader, lowerShader } from "../../lower/gpu/shader.ts";
 import type { Launch } from "../../schedule/plan.ts";
+import { KEPT_BYTES, Ledger, type SpareMemory } from "../ledger.ts";
+import type { Pacer } from "../pacing/pacer.ts";
 import { Recent } from "../recent.ts";
 import { Residents } from "../residents.ts";
 import type { Gpu, Pipeline, Recording } from "./gpu.ts";
@@ -24,9 +26,11 @@ export interface Option {
 /** Several large models' worth of each. */
 const [MAX_PIPELINES, MAX_RECORDINGS] = [2048, 512];
 
-export class Machine {
+export class Machine implements SpareMemory {
   readonly gpu: Gpu;
   readonly pool: Pool;
+  readonly pacer: Pacer;
+  readonly ledger: Ledger;
   readonly residents: Residents<Lease> = new Residents();
   /** By the ids of all that they name, so one whose buffer or pipeline is gone is never found again. */
   readonly recordings: Recent<Recording> = new Recent(MAX_RECORDINGS, (recording) => recording.free());
@@ -37,10 +41,21 @@ export class Machine {
   private readonly watchesLoops: boolean;
   private programs = 0;
 
-  constructor(gpu: Gpu, watchesLoops: boolean) {
+  constructor(gpu: Gpu, watchesLoops: boolean, pacer: Pacer) {
     this.watchesLoops = watchesLoops;
     this.gpu = gpu;
-    this.pool = new Pool(gpu);
+    this.pacer = pacer;
+    this.pool = new Pool(gpu, () => this.ledger.noteSpare());
+    // Neither API promises how much memory a program will get.
+    this.ledger = new Ledger(this, Infinity, pacer.clock);
+  }
+
+  get spareBytes(): number {
+    return this.pool.idleBytes;
+  }
+
+  trim(): void {
+    this.pool.trim();
   }
 
   /** The ways to run a launch, the best first. */
@@ -65,6 +80,6 @@ export class Machine {
   }
 
   programClosed(): void {
-    if (--this.programs === 0) this.pool.freeIdle();
+    if (--this.programs === 0 || this.spareBytes > KEPT_BYTES) this.pool.freeIdle();
   }
 }

@@ -53,14 +53,20 @@ export class Lease {
 export class Pool {
   /** The largest buffer. */
   readonly maxBytes: number;
+  /** Of the buffers that nothing holds. */
+  idleBytes = 0;
   private readonly gpu: Gpu;
+  private readonly onIdle: () => void;
   /** By size, and then by age. */
   private idle: Slot[] = [];
   private slots = 0;
   private runs = 0;
+  private runsAtLastTrim = 0;
 
-  constructor(gpu: Gpu) {
+  /** `onIdle` is called whenever a buffer comes back. */
+  constructor(gpu: Gpu, onIdle: () => void) {
     this.gpu = gpu;
+    this.onIdle = onIdle;
     this.maxBytes = Math.min(gpu.maxBufferBytes, MAX_BYTES) & -16;
   }
 
@@ -77,6 +83,7 @@ export class Pool {
     const at = this.idle.findIndex(({ buffer }) => buffer.bytes >= wanted);
     const fits = at >= 0 && this.idle[at].buffer.bytes <= MAX_SLACK * wanted;
     const slot = fits ? this.idle.splice(at, 1)[0] : this.allocate(wanted, flush);
+    if (fits) this.idleBytes -= slot.buffer.bytes;
     return new Lease(slot, () => this.giveBack(slot));
   }
 
@@ -86,9 +93,19 @@ export class Pool {
     this.freeIdle(MAX_IDLE_RUNS);
   }
 
+  /** Frees the buffers that no run has used since the last call. */
+  trim(): void {
+    const runs = this.runs - this.runsAtLastTrim;
+    this.runsAtLastTrim = this.runs;
+    this.freeIdle(runs === 0 ? 0 : runs + 1);
+  }
+
   freeIdle(leastRuns = 0): void {
     const isStale = ({ lastRun }: Slot): boolean => this.runs - lastRun >= leastRuns;
-    for (const { buffer } of this.idle.filter(isStale)) buffer.free();
+    for (const { buffer } of this.idle.filter(isStale)) {
+      this.idleBytes -= buffer.bytes;
+      buffer.free();
+    }
     this.idle = this.idle.filter((slot) => !isStale(slot));
   }
 
@@ -107,5 +124,7 @@ export class Pool {
     slot.lastRun = this.runs;
     const after = this.idle.findLastIndex(({ id, buffer }) => (buffer.bytes - slot.buffer.bytes || id - slot.id) < 0);
     this.idle.splice(after + 1, 0, slot);
+    this.idleBytes += slot.buffer.bytes;
+    this.onIdle();
   }
 }

@@ -8,13 +8,13 @@ import { TensorkilnError } from "../../error.ts";
 import { failedCheck, holds } from "../../graph/condition.ts";
 import { countOf, elementsOf, type TensorData } from "../../graph/data.ts";
 import { bytesOf } from "../../graph/dtype.ts";
-import { requireMemory, sizeFromData } from "../../graph/limits.ts";
+import { sizeFromData } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { CLOCK_WORDS, STATUS, STATUS_WORDS } from "../../lower/gpu/status.ts";
-import { layOutArena } from "../../schedule/arena.ts";
 import type { Dense, PlanBuffer, RoutineStep, Step } from "../../schedule/plan.ts";
 import type { Call } from "../device.ts";
+import type { Account } from "../ledger.ts";
 import { badIndex, sizesBoundBy } from "../steps.ts";
 import type { Readback } from "./gpu.ts";
 import type { LoadedPlan, Surroundings } from "./loaded.ts";
@@ -43,18 +43,18 @@ export class Run {
   statusWords: Uint32Array = new Uint32Array();
   /** The outcomes of the runs that made the inputs, where nobody has waited for them. */
   readonly inherited: Promise<unknown>[] = [];
+  readonly account: Account;
   private readonly loaded: LoadedPlan;
   private readonly around: Surroundings;
   private readonly symbols: Map<string, number> = new Map();
   private readonly leases: Map<PlanBuffer, Lease> = new Map();
   private status: Lease | undefined;
   private steps = 0;
-  /** Bytes, counted only if there is a limit. A buffer too large for the GPU is refused in any case. */
-  private memory: { allocated: number; readonly limit: number } | undefined;
 
   /** Call `end` afterward, whatever happens. */
-  constructor(loaded: LoadedPlan, { sink, clocked = false }: Instruments = {}) {
+  constructor(loaded: LoadedPlan, { memoryLimit }: Call, { sink, clocked = false }: Instruments = {}) {
     this.loaded = loaded;
+    this.account = loaded.machine.ledger.open(memoryLimit);
     this.around = {
       stream: new Stream(loaded.machine, sink),
       symbols: this.symbols,
@@ -65,24 +65,25 @@ export class Run {
     loaded.hold();
   }
 
-  /** Makes all the run's commands. The inputs are taken before it first yields. */
-  *submit({ inputs, bindings, memoryLimit }: Call, donated: readonly number[]): Waiting<void> {
-    if (memoryLimit !== undefined) {
-      const { fixedBytes, lifetimes } = this.loaded;
-      const allocated = sz.evaluate(fixedBytes, bindings) + layOutArena(lifetimes, bindings).bytes;
-      requireMemory(allocated, memoryLimit);
-      this.memory = { allocated, limit: memoryLimit };
-    }
+  /** Takes the inputs, after which the caller may change them. */
+  start({ inputs, bindings }: Call, donated: readonly number[]): void {
+    this.account.expect(this.loaded.needs(bindings));
     for (const [name, value] of bindings) this.symbols.set(name, value);
     for (const buffer of this.loaded.buffers) {
       const { storage } = buffer;
       if (storage.kind === "input") this.bringIn(buffer, inputs[storage.position], donated.includes(storage.position));
     }
     this.around.stream.flush();
+  }
+
+  /** Makes all the run's commands. */
+  *submit(): Waiting<void> {
     for (const [buffer, { block }] of yield* this.loaded.loadWeights(this.around))
       this.leases.set(buffer, block.hold());
     yield* this.block(this.loaded.plan.steps);
     this.around.stream.flush();
+    // Its intermediate buffers are back in the pool, so the next run can queue behind it on the GPU and use the same.
+    this.account.close();
   }
 
   /** Waits for the run to end, and throws its error if it has one. */
@@ -107,6 +108,7 @@ export class Run {
   end(): void {
     for (const lease of this.leases.values()) lease.free();
     this.status?.free();
+    this.account.close();
     this.loaded.machine.pool.age();
     this.loaded.release();
   }
@@ -161,8 +163,14 @@ export class Run {
         symbols.set(step.symbol, sizeFromData(elementsOf(scalar)[0]));
         return;
       }
-      case "reserve":
-        return this.reserve(step.buffer, this.evaluate(step.length) * bytesOf(step.buffer.dtype), step.keep);
+      case "reserve": {
+        const bytes = this.evaluate(step.length) * bytesOf(step.buffer.dtype);
+        while (!this.account.mayAdd(bytes - this.capacityOf(step.buffer))) {
+          this.around.stream.flush();
+          yield;
+        }
+        return this.reserve(step.buffer, bytes, step.keep);
+      }
       case "swap": {
         const [current, next] = [this.leaseOf(step.current), this.leaseOf(step.next)];
         this.leases.set(step.current, next).set(step.next, current);
@@ -242,16 +250,16 @@ export class Run {
     return this.leases.get(buffer) ?? this.replace(buffer, bytes(), 0);
   }
 
-  /** Doubling makes a buffer that grows on every trip cost constant time for each. */
+  private capacityOf(buffer: PlanBuffer): number {
+    return this.leases.get(buffer)?.buffer.bytes ?? 0;
+  }
+
   private reserve(buffer: PlanBuffer, bytes: number, keep: boolean): void {
-    const capacity = this.leases.get(buffer)?.buffer.bytes ?? 0;
+    const capacity = this.capacityOf(buffer);
     if (bytes <= capacity) return;
-    const { memory } = this;
-    const others = memory ? memory.allocated - capacity : 0;
-    requireMemory(others + bytes, memory?.limit);
-    const doubled = Math.min(2 * capacity, this.loaded.machine.pool.maxBytes, (memory?.limit ?? Infinity) - others);
-    const lease = this.replace(buffer, Math.max(bytes, doubled), keep ? capacity : 0);
-    if (memory) memory.allocated = others + lease.buffer.bytes;
+    const room = Math.min(this.account.roomFor(capacity, bytes), this.loaded.machine.pool.maxBytes);
+    const lease = this.replace(buffer, Math.max(bytes, room), keep ? capacity : 0);
+    this.account.add(lease.buffer.bytes - capacity);
   }
 
   /** Gives a buffer new memory, that starts with `kept` bytes of the old. */

@@ -1,9 +1,9 @@
 /** The native device's memory. */
 
-import { TensorkilnError } from "../../error.ts";
 import { roundDown, roundUp } from "../alignment.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Host } from "../cpu/host.ts";
+import { OutOfMemory } from "../out-of-memory.ts";
 import type { Range } from "../vacancies.ts";
 import type { Prefault } from "./prefault.ts";
 import { PAGE_BYTES, type System } from "./system-node.ts";
@@ -28,11 +28,9 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
     if (first < last) system.advise(first, last - first, "discard");
   };
   const heap = new Heap({
-    grow(length) {
-      const size = roundUp(Math.max(length, SEGMENT_BYTES), HUGE_PAGE_BYTES);
-      const start = roundUp(system.map(size + HUGE_PAGE_BYTES), HUGE_PAGE_BYTES);
-      system.advise(start, size, "hugePages");
-      return { start, end: start + size };
+    grow(): Range {
+      const { address } = mapHugePages(system, SEGMENT_BYTES);
+      return { start: address, end: address + SEGMENT_BYTES };
     },
     view: system.view,
     release({ start, end }, vacancy) {
@@ -51,7 +49,8 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
   });
   return {
     guardsBuffers: false,
-    allocate: (length) => heap.allocate(length),
+    // A block that no segment can hold gets its own mapping, so that freeing it gives back its addresses too.
+    allocate: (length) => (length > SEGMENT_BYTES ? mapHugePages(system, length) : heap.allocate(length)),
     expect(length): void {
       const whole = Math.min(roundDown(length, HUGE_PAGE_BYTES), MAX_PREFAULTED_BYTES);
       if (whole > 0) prefault(heap.foresee(whole));
@@ -74,12 +73,21 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
   };
 }
 
+function mapHugePages(system: System, length: number): Block {
+  const size = roundUp(length, HUGE_PAGE_BYTES);
+  const mapping = system.map(size + HUGE_PAGE_BYTES);
+  const address = roundUp(mapping, HUGE_PAGE_BYTES);
+  system.advise(address, size, "hugePages");
+  const free = (): void => system.unmap(mapping, size + HUGE_PAGE_BYTES);
+  return { address, length, bytes: () => system.view(address, length), free };
+}
+
 /** A run writes every byte of its results, or fails and gives none. */
 function newBytes(system: System, length: number): Uint8Array {
   try {
     return system.uninitialized(length);
   } catch (cause) {
-    throw new TensorkilnError("limit", `out of memory: a result of ${length} bytes cannot be allocated`, { cause });
+    throw new OutOfMemory(`a result of ${length} bytes cannot be allocated`, { cause });
   }
 }
 

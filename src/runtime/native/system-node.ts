@@ -5,6 +5,7 @@ import { isMainThread } from "node:worker_threads";
 import type { KoffiFunc } from "koffi";
 import { TensorkilnError } from "../../error.ts";
 import { type Koffi, loadKoffi } from "../koffi-node.ts";
+import { OutOfMemory } from "../out-of-memory.ts";
 
 export const PAGE_BYTES = 4096;
 
@@ -23,7 +24,7 @@ export type NativeFunction = (argument: number) => number;
 export type BackgroundFunction = (argument: number) => Promise<number>;
 
 export interface System {
-  /** New zeroed, writable pages, or a `limit` error. */
+  /** New zeroed, writable pages, or `OutOfMemory`. */
   map(length: number): number;
   unmap(address: number, length: number): void;
   /** False if the system refuses. */
@@ -69,7 +70,7 @@ export function openSystem(): System {
       const address = Number.isSafeInteger(length)
         ? Number(mmap(0, length, PROTECTION.write, PRIVATE_ANONYMOUS, -1, 0))
         : -1;
-      if (address === -1) throw new TensorkilnError("limit", `out of memory: the system refused ${length} bytes`);
+      if (address === -1) throw new OutOfMemory(`the system refused ${length} bytes`);
       return address;
     },
     unmap: (address, length) => munmap(address, length),

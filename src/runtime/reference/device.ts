@@ -2,7 +2,7 @@
 
 import { interpret, interpretInSteps } from "../../backends/reference/interpret.ts";
 import { copyOf } from "../../backends/reference/moves.ts";
-import { TensorkilnError } from "../../error.ts";
+import { present, TensorkilnError } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
 import { bytesOf } from "../../graph/dtype.ts";
 import { type Graph, isKind, type Node } from "../../graph/graph.ts";
@@ -11,10 +11,9 @@ import { nameOfOp, printGraph } from "../../graph/print.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import type { Call, Device, Executable, Explanation, KernelReport, KernelTime, Stage } from "../device.ts";
+import { Pace, threadPacer } from "../pacing/pacer.ts";
+import { Stepwise } from "../pacing/work.ts";
 import { Tally } from "../tally.ts";
-
-/** How long a run keeps the event loop before it pauses at the end of a node or trip: less than one frame. */
-const TURN_MILLISECONDS = 10;
 
 export const referenceDevice: Device = {
   name: "reference",
@@ -36,16 +35,9 @@ class Interpreted implements Executable {
   }
 
   async run({ inputs, bindings, memoryLimit }: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
-    const steps = interpretInSteps(this.graph, inputs.map(copyOf), bindings, memoryLimit);
-    for (;;) {
-      signal?.throwIfAborted();
-      const end = performance.now() + TURN_MILLISECONDS;
-      do {
-        const step = steps.next();
-        if (step.done) return step.value.map(copyOf);
-      } while (performance.now() < end);
-      await new Promise((resume) => setTimeout(resume));
-    }
+    const work = new Stepwise(interpretInSteps(this.graph, inputs.map(copyOf), bindings, memoryLimit));
+    await new Pace(threadPacer, { signal }).drive(work);
+    return present(work.result, "results").map(copyOf);
   }
 
   async profile({ inputs, bindings }: Call): Promise<KernelTime[]> {

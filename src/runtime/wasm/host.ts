@@ -1,55 +1,73 @@
 /** The Wasm device's host: one memory for all modules, and if it can be shared, workers that join the pool from inside them. */
 
-import { sharesMemory } from "#host/runtime/threads";
-import { compileWasm, listWasm, MAX_PAGES, SIMD128, type WasmFeatures } from "../../backends/wasm/wasm.ts";
+import { helperRefusal } from "#host/runtime/threads";
+import { compileWasm, listWasm, SIMD128, type WasmFeatures } from "../../backends/wasm/wasm.ts";
 import { TensorkilnError } from "../../error.ts";
 import { WORD_BYTES } from "../../lower/cpu/frame.ts";
 import { POOL_WORDS, poolFunctions } from "../../lower/cpu/pool.ts";
 import { buildFunction } from "../../ssa/builder.ts";
 import type { Module } from "../../ssa/ssa.ts";
-import { Heap } from "../cpu/heap.ts";
-import type { Block, Code, Host } from "../cpu/host.ts";
-import { Team } from "./team.ts";
+import type { Block, Code, Compactor, Host } from "../cpu/host.ts";
+import { copyBytes } from "../out-of-memory.ts";
+import { warnOfSlowdown } from "../slowdown.ts";
+import { WasmMemory } from "./memory.ts";
+import { BALLAST_BYTES, Team } from "./team.ts";
 
-const PAGE_BYTES = 65536;
-/** A partial vector is loaded whole, so the memory goes on a little past its last block. */
-const SLACK_BYTES = 64;
 /** For about a millisecond. */
 const SLICE_FUEL = 2e6;
 
-export function wasmHost(shared: boolean = sharesMemory): Host {
+const NOT_SHARED = "the engine cannot reserve a shared memory";
+
+type Entry = (frame: number) => number;
+
+/** `whyAlone` is the reason, if any is known, that there can be no helpers. */
+export function wasmHost(whyAlone: string | undefined = helperRefusal()): Host {
   requireWasm();
-  const features: WasmFeatures = { sharedMemory: shared, relaxedSimd: WebAssembly.validate(trialModule(true)) };
-  const memory = new WebAssembly.Memory({ initial: 1, maximum: MAX_PAGES, shared });
-  const view = (address: number, length: number): Uint8Array => new Uint8Array(memory.buffer, address, length);
-  const heap = new Heap({
-    view,
-    grow(length) {
-      // The first page stays empty, so that no block has the address 0.
-      const end = memory.buffer.byteLength;
-      try {
-        memory.grow(Math.ceil(length / PAGE_BYTES));
-      } catch (cause) {
-        throw new TensorkilnError("limit", `out of memory: ${length} more bytes do not fit WebAssembly's 4 GB`, {
-          cause,
-        });
-      }
-      return { start: end - SLACK_BYTES, end: memory.buffer.byteLength - SLACK_BYTES };
+  const memory = new WasmMemory(whyAlone === undefined);
+  const features: WasmFeatures = {
+    sharedMemory: memory.isShared,
+    relaxedSimd: WebAssembly.validate(trialModule(true)),
+  };
+  const allocate = (length: number): Block => memory.allocate(length);
+  // As the first block, it has the same address in every memory.
+  const pool = allocate(POOL_WORDS * WORD_BYTES);
+  const hireTeam = (): Team => new Team(memory.current, pool.address, allocate);
+  let team = hireTeam();
+  /** An instance belongs to one memory, so a module gets one when it is first entered there. */
+  let entries = new WeakMap<WebAssembly.Module, Entry>();
+  let [moduleCount, moves] = [0, 0];
+
+  const compactor: Compactor = {
+    get spareBytes(): number {
+      return memory.spareBytes;
     },
-  });
-  const allocate = (length: number): Block => heap.allocate(length);
-  const pool = allocate(POOL_WORDS * WORD_BYTES).address;
-  const team = new Team(memory, pool, allocate);
-  let moduleCount = 0;
+    get isFragmented(): boolean {
+      return memory.isFragmented;
+    },
+    get moves(): number {
+      return moves;
+    },
+    compact(): void {
+      if (!memory.move()) return;
+      moves++;
+      team.disband();
+      team = hireTeam();
+      pool.bytes().fill(0);
+      entries = new WeakMap();
+      promptCollection();
+    },
+  };
 
   return {
     name: "wasm",
-    description: describe(features),
+    description: describe(features, memory, whyAlone),
     target: SIMD128,
-    pool,
+    pool: pool.address,
     sliceFuel: SLICE_FUEL,
     guardsBuffers: false,
-    view,
+    capacity: memory.capacity,
+    compactor,
+    view: (address, length) => memory.view(address, length),
     allocate,
     allocateResult: allocate,
     borrow(bytes): Block {
@@ -57,19 +75,39 @@ export function wasmHost(shared: boolean = sharesMemory): Host {
       block.bytes().set(bytes);
       return block;
     },
-    keep: (block, length) => block.bytes().slice(0, length),
+    keep: (block, length) => copyBytes(memory.view(block.address, length)),
     nextModuleId: () => ++moduleCount,
     load(source, id): Code {
       const module = new WebAssembly.Module(compileWasm(withServe(source), features));
-      const enter = new WebAssembly.Instance(module, { env: { memory } }).exports.run as (frame: number) => number;
+      const instantiate = (): Entry => {
+        const entry = new WebAssembly.Instance(module, { env: { memory: memory.current } }).exports.run as Entry;
+        entries.set(module, entry);
+        return entry;
+      };
       return {
-        enter,
-        recruit: (threads) => (shared ? team.recruit(threads, id, module) : 1),
-        free: () => team.forget(id),
+        enter: (frame) => (entries.get(module) ?? instantiate())(frame),
+        recruit(threads): number {
+          if (memory.isShared) return team.recruit(threads, id, module);
+          if (!whyAlone) warnOfSlowdown(`running on one thread, because ${NOT_SHARED}`);
+          return 1;
+        },
+        free(): void {
+          entries.delete(module);
+          team.forget(id);
+        },
       };
     },
     list: (module) => listWasm(module, features),
   };
+}
+
+/** The engine does not count a dropped memory as garbage worth collecting, but it does count a new buffer. */
+function promptCollection(): void {
+  try {
+    new ArrayBuffer(BALLAST_BYTES);
+  } catch {
+    // The engine has collected all that it can before it refuses.
+  }
 }
 
 /** A worker can call only the functions of the module that it is in, so each module has the helpers' loop. */
@@ -78,9 +116,11 @@ function withServe({ functions, exports }: Module): Module {
   return { functions: [...new Set([...functions, drain, serve])], exports: [...exports, serve] };
 }
 
-function describe({ relaxedSimd, sharedMemory }: WasmFeatures): string {
-  const vectors = `WebAssembly SIMD128${relaxedSimd ? " with relaxed FMA" : ""}, 4 floats in a vector`;
-  return sharedMemory ? vectors : `${vectors}; one thread, since the page is not cross-origin isolated`;
+function describe({ relaxedSimd }: WasmFeatures, memory: WasmMemory, whyAlone: string | undefined): string {
+  const facts = [`WebAssembly SIMD128${relaxedSimd ? " with relaxed FMA" : ""}, 4 floats in a vector`];
+  if (memory.capacity < 2 ** 32) facts.push(`${memory.capacity / 2 ** 20} MB, since the engine cannot reserve more`);
+  if (!memory.isShared) facts.push(`one thread, since ${whyAlone ?? NOT_SHARED}`);
+  return facts.join("; ");
 }
 
 /** A content security policy lets a module be validated, and refuses to compile it. */

@@ -8,11 +8,10 @@ import { Words } from "../cpu/words.ts";
 
 /** Wasm has no pause instruction, so this many turns of an empty loop are a few hundred microseconds. */
 const HELPER_SPINS = 300_000;
-/**
- * A module's code is freed when every worker has collected it, and a worker makes too little garbage to collect often.
- * A large buffer prompts the engine to. It is never touched, so it takes no memory.
- */
-const [MODULES_BETWEEN_COLLECTIONS, BALLAST_BYTES] = [16, 2 ** 27];
+/** A new buffer this large prompts the engine to collect garbage. It is never touched, so it takes no memory. */
+export const BALLAST_BYTES: number = 2 ** 27;
+/** A module's code is freed when every worker has collected it, and a worker makes too little garbage to collect often. */
+const MODULES_BETWEEN_COLLECTIONS = 16;
 
 /**
  * A worker's whole program. It stays inside a module's `serve` until a job comes from another module, and goes back to
@@ -36,7 +35,8 @@ return ({ memory, pool, record, id, module }) => {
 
 interface Member {
   readonly helper: Helper;
-  readonly record: number;
+  readonly record: Block;
+  readonly scratch: Block;
   readonly modules: Set<number>;
 }
 
@@ -45,6 +45,8 @@ export class Team {
   private readonly pool: number;
   private readonly allocate: (length: number) => Block;
   private readonly members: Member[] = [];
+  /** Whether a worker could not be started, so that no more are tried. */
+  private isFull = false;
 
   constructor(memory: WebAssembly.Memory, pool: number, allocate: (length: number) => Block) {
     this.memory = memory;
@@ -53,8 +55,7 @@ export class Team {
   }
 
   recruit(threads: number, id: number, module: WebAssembly.Module): number {
-    const size = Math.min(threads, MAX_THREADS);
-    while (this.members.length + 1 < size) this.members.push(this.hire());
+    while (!this.isFull && this.members.length + 1 < Math.min(threads, MAX_THREADS)) this.hire();
     const { memory, pool } = this;
     // The module is named before it is sent, so that a worker that gets it stays to wait for its first job.
     const named = new Int32Array(memory.buffer, pool + POOL.module * WORD_BYTES, 1);
@@ -62,22 +63,39 @@ export class Team {
       if (modules.has(id)) continue;
       named[0] = id;
       modules.add(id);
-      helper.send({ memory, pool, record, id, module });
+      helper.send({ memory, pool, record: record.address, id, module });
     }
-    return size;
+    return Math.min(threads, this.members.length + 1);
   }
 
   forget(id: number): void {
     for (const { helper, modules } of this.members) if (modules.delete(id)) helper.send({ id });
   }
 
-  private hire(): Member {
-    const record = this.allocate(HELPER.size * WORD_BYTES);
+  /** Ends the workers, which lets go of their hold on the memory. */
+  disband(): void {
+    // Naming a module that no worker is in brings each back to JavaScript, where it can be stopped at once.
+    const words = new Int32Array(this.memory.buffer, this.pool, POOL.ranges);
+    const [module, epoch] = [POOL.module, POOL.epoch].map((word) => (word * WORD_BYTES) / words.BYTES_PER_ELEMENT);
+    words[module] = -1;
+    Atomics.add(words, epoch, 1);
+    Atomics.notify(words, epoch);
+    for (const { helper, record, scratch } of this.members.splice(0)) {
+      helper.stop();
+      record.free();
+      scratch.free();
+    }
+  }
+
+  private hire(): void {
+    const [scratch, record] = [this.allocate(SCRATCH_BYTES), this.allocate(HELPER.size * WORD_BYTES)];
     const words = new Words(record.bytes);
     words.set(HELPER.pool, this.pool);
     words.set(HELPER.number, this.members.length + 1);
-    words.set(HELPER.scratch, this.allocate(SCRATCH_BYTES).address);
+    words.set(HELPER.scratch, scratch.address);
     words.set(HELPER.spins, HELPER_SPINS);
-    return { helper: startHelper(HELPER_SOURCE), record: record.address, modules: new Set() };
+    const helper = startHelper(HELPER_SOURCE);
+    if (helper) this.members.push({ helper, record, scratch, modules: new Set() });
+    else this.isFull = true;
   }
 }

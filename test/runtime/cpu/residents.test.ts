@@ -1,21 +1,23 @@
 /** Weights are prepared once and shared, and a device gives back all that a program took. */
 
 import { setImmediate } from "node:timers/promises";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { TensorkilnError } from "../../../src/error.ts";
 import type { Builder } from "../../../src/graph/builder.ts";
 import type { Value } from "../../../src/graph/graph.ts";
 import * as ops from "../../../src/ops/index.ts";
+import { systemClock } from "../../../src/runtime/clock.ts";
 import { Compiled } from "../../../src/runtime/compiled.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
 import type { Block } from "../../../src/runtime/cpu/host.ts";
+import { Pacer, threadPacer } from "../../../src/runtime/pacing/pacer.ts";
 import { type Expand, expectReferenceResults, noise, sourceOf, weights } from "../../schedule/plans.ts";
 import { HOSTED_DEVICES, openHost } from "../targets.ts";
 
 const ONE_THREAD = { threads: 1 };
 
 /** A program on a device that records its blocks, and refuses the one whose number is `refuses`. */
-function watched(name: string, expand: Expand) {
+function watched(name: string, expand: Expand, pacer = threadPacer) {
   const host = openHost(name);
   const ledger = { live: new Set<Block>(), count: 0, refuses: -1 };
   const record =
@@ -31,12 +33,15 @@ function watched(name: string, expand: Expand) {
       ledger.live.add(recorded);
       return recorded;
     };
-  const device = cpuDevice({
-    ...host,
-    allocate: record(host.allocate),
-    allocateResult: record(host.allocateResult),
-    borrow: record(host.borrow),
-  });
+  const device = cpuDevice(
+    {
+      ...host,
+      allocate: record(host.allocate),
+      allocateResult: record(host.allocateResult),
+      borrow: record(host.borrow),
+    },
+    pacer,
+  );
   return { ledger, program: new Compiled({ declared: [[null, 96]], expand }, device) };
 }
 
@@ -82,11 +87,10 @@ describe.each(HOSTED_DEVICES)("%s", (name) => {
     ["the end of a program that shares weights", ({ sibling }) => sibling.dispose()],
   ])("a first run pauses between its stages, and %s at any pause does no harm", async (_, interfere) => {
     // Every stage seems long.
-    let clock = 0;
-    const slow = vi.spyOn(performance, "now").mockImplementation(() => 100 * clock++);
-    onTestFinished(() => slow.mockRestore());
+    let ticks = 0;
+    const pacer = new Pacer({ ...systemClock, now: () => 100 * ticks++ });
     const expand: Expand = (g, [x]) => [...layer(g, [ops.matmul(g, x, weights(g, [96, 96]))]), ...layer(g, [x])];
-    const { ledger, program } = watched(name, expand);
+    const { ledger, program } = watched(name, expand, pacer);
     const sibling = new Compiled({ declared: [[null, 96]], expand: layer }, program.device);
     const expected = program.runSync([noise([5, 96])], ONE_THREAD);
     let pauses = 0;

@@ -13,7 +13,7 @@ function expand(g, [x]) {
 }
 
 test("a memory that is not shared may grow at any allocation, which empties every view of it", async () => {
-  const host = wasmHost(false);
+  const host = wasmHost("this is a test");
   const growing =
     (allocate) =>
     (...args) => {
