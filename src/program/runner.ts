@@ -1,6 +1,5 @@
 /** A source graph on a device, run on plain data. `Program`, the ONNX Runtime API and the command line stand on it. */
 
-import { nextTurn } from "#host/runtime/threads";
 import { present, TensorkilnError } from "../error.ts";
 import { onHost, type TensorData } from "../graph/data.ts";
 import { OWN_DOMAIN, type SourceGraph } from "../graph/source.ts";
@@ -11,15 +10,11 @@ import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";
 import { Compiled } from "../runtime/compiled.ts";
 import type { Device, Explanation, KernelTime, Stage } from "../runtime/device.ts";
+import { threadPacer } from "../runtime/pacing/pacer.ts";
 import { decodeTraced, expandTraced } from "../tensor/traced/expand.ts";
 import { spell } from "../tensor/tree.ts";
 import { KeySequence } from "./key-sequence.ts";
 import { checkArgument } from "./signature.ts";
-
-/** Short runs are done inline, so a loop that awaits one after another would never let a timer fire. */
-const MAX_MS_WITHOUT_YIELDING = 5;
-
-let lastYield = 0;
 
 /** Arguments are in the order of the graph's inputs, and results in that of its outputs. */
 export class Runner {
@@ -63,7 +58,9 @@ export class Runner {
     signal?: AbortSignal,
     keys: TensorData | undefined = this.keys?.next(),
   ): Promise<TensorData[]> {
-    return this.compiled.run(this.inputsFor(args, keys), { threads: this.threads, donated, signal }).then(yieldIfDue);
+    return this.compiled
+      .run(this.inputsFor(args, keys), { threads: this.threads, donated, signal })
+      .then(threadPacer.yieldIfDue);
   }
 
   /** `run`, for a caller that wants plain bytes. Only the `wanted` results are downloaded from a GPU, and given. */
@@ -112,12 +109,4 @@ export class Runner {
     for (let i = 0; i < args.length; i++) checkArgument(this.graph.inputs[i], args[i].dtype, args[i].shape);
     return keys ? [...args, keys] : args;
   }
-}
-
-function yieldIfDue<T>(results: T): T | Promise<T> {
-  if (performance.now() - lastYield < MAX_MS_WITHOUT_YIELDING) return results;
-  return nextTurn().then(() => {
-    lastYield = performance.now();
-    return results;
-  });
 }
