@@ -2,12 +2,15 @@
 
 import * as common from "onnxruntime-common";
 import { listDevices } from "../runtime/devices.ts";
+import type { SessionOptions as OwnSessionOptions } from "./options.ts";
 import { Session } from "./session.ts";
 
 export type { Env, InferenceSessionFactory, OnnxValue, TensorConstructor, TypedTensor } from "onnxruntime-common";
 export { env, Tensor } from "onnxruntime-common";
 
-export const InferenceSession: common.InferenceSessionFactory = Session;
+export const InferenceSession: common.InferenceSessionFactory & {
+  create(model: string | Uint8Array | ArrayBufferLike, options?: OwnSessionOptions): Promise<InferenceSession>;
+} = Session;
 export type InferenceSession = common.InferenceSession;
 
 export declare namespace InferenceSession {
@@ -21,7 +24,7 @@ export declare namespace InferenceSession {
   type OnnxValueMapType = common.InferenceSession.OnnxValueMapType;
   type ReturnType = common.InferenceSession.ReturnType;
   type RunOptions = common.InferenceSession.RunOptions;
-  type SessionOptions = common.InferenceSession.SessionOptions;
+  type SessionOptions = OwnSessionOptions;
   type TensorValueMetadata = common.InferenceSession.TensorValueMetadata;
   type ValueMetadata = common.InferenceSession.ValueMetadata;
 }

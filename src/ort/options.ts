@@ -8,10 +8,16 @@ import type { ExternalData } from "../program/read.ts";
 import type { Device } from "../runtime/device.ts";
 import { requestDevice, resolveThreads } from "../runtime/devices.ts";
 
-type Options = InferenceSession.SessionOptions;
+/** ONNX Runtime's, and those of `tk.load` that it lacks. */
+export interface SessionOptions extends InferenceSession.SessionOptions {
+  /** The most bytes that one run may allocate. A run that needs more is a `limit` error. */
+  memoryLimit?: number;
+  /** An integer that makes the model's random draws repeatable. */
+  seed?: number | bigint;
+}
 
 /** The providers are in order of preference. Passing over one is said aloud, as ONNX Runtime says it. */
-export async function chooseDevice({ executionProviders = [] }: Options): Promise<Device> {
+export async function chooseDevice({ executionProviders = [] }: SessionOptions): Promise<Device> {
   if (!Array.isArray(executionProviders)) throw new TensorkilnError("argument", "executionProviders must be an array");
   const names = executionProviders.map((provider) => (typeof provider === "string" ? provider : provider?.name));
   const refusals: string[] = [];
@@ -29,19 +35,19 @@ export async function chooseDevice({ executionProviders = [] }: Options): Promis
 }
 
 /** 0 asks for the default. Clients of onnxruntime-web give their count in `env`. */
-export function chooseThreads({ intraOpNumThreads }: Options, device: Device): number {
+export function chooseThreads({ intraOpNumThreads }: SessionOptions, device: Device): number {
   const counts = [intraOpNumThreads, device.name === "wasm" ? env.wasm.numThreads : undefined];
   return resolveThreads(counts.find((count) => count !== undefined && count !== 0));
 }
 
-export function externalDataOf({ externalData = [] }: Options): ExternalData {
+export function externalDataOf({ externalData = [] }: SessionOptions): ExternalData {
   const entry = (file: (typeof externalData)[number]): [string, Resource] =>
     typeof file === "string" ? [file.replace(/^.*[/\\]/, ""), file] : [file.path, file.data];
   return Object.fromEntries(externalData.map(entry));
 }
 
 /** Fixes the named axes that `freeDimensionOverrides` lists. */
-export function overrideSizes(graph: SourceGraph, { freeDimensionOverrides = {} }: Options): SourceGraph {
+export function overrideSizes(graph: SourceGraph, { freeDimensionOverrides = {} }: SessionOptions): SourceGraph {
   const sizes = new Map<unknown, number>(Object.entries(freeDimensionOverrides));
   for (const [name, size] of sizes) {
     if (Number.isSafeInteger(size) && size >= 0) continue;

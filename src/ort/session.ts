@@ -5,14 +5,14 @@
 
 import type { InferenceSession, Tensor } from "onnxruntime-common";
 import { TensorkilnError } from "../error.ts";
+import { memoryLimitOf } from "../program/create.ts";
 import { readSource, withDevice } from "../program/read.ts";
 import { Runner } from "../program/runner.ts";
 import { inOrder } from "../program/signature.ts";
 import { optionsOf } from "../tensor/arguments.ts";
-import { chooseDevice, chooseThreads, externalDataOf, overrideSizes } from "./options.ts";
+import { chooseDevice, chooseThreads, externalDataOf, overrideSizes, type SessionOptions } from "./options.ts";
 import { borrow, copyInto, isTensorLike, toMetadata, toOrtTensor } from "./values.ts";
 
-type SessionOptions = InferenceSession.SessionOptions;
 type RunOptions = InferenceSession.RunOptions;
 type Fetches = InferenceSession.FetchesType;
 
@@ -24,6 +24,8 @@ export class Session implements InferenceSession {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
+  /** No part of the documented API, but transformers.js 3 frees a session only through it. */
+  readonly handler: { dispose(): Promise<void> } = { dispose: () => this.release() };
   readonly #everyOutput: readonly Wanted[];
   #runner: Runner | undefined;
 
@@ -46,10 +48,12 @@ export class Session implements InferenceSession {
   ): Promise<InferenceSession> {
     const sliced = typeof second === "number";
     const options = optionsOf("create", sliced ? fourth : second);
+    const memoryLimit = memoryLimitOf(options);
     const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
     const reading = readSource(resource, externalDataOf(options));
     const [device, graph] = await withDevice(chooseDevice(options), reading);
-    return new Session(new Runner(overrideSizes(graph, options), device, chooseThreads(options, device)));
+    const threads = chooseThreads(options, device);
+    return new Session(new Runner(overrideSizes(graph, options), device, threads, memoryLimit, options.seed));
   }
 
   async run(

@@ -35,7 +35,7 @@ const LOAD_OPTIONS = { ...PROGRAM_OPTIONS, ...READ_OPTIONS, externalData: "any",
 const threadsFor = ({ threads }: ProgramOptions): number =>
   threads === undefined ? defaultThreads() : resolveThreads(threads);
 
-function memoryLimitOf({ memoryLimit }: ProgramOptions): number | undefined {
+export function memoryLimitOf({ memoryLimit }: Pick<ProgramOptions, "memoryLimit">): number | undefined {
   if (memoryLimit === undefined) return undefined;
   if (typeof memoryLimit === "number" && memoryLimit >= 0) return Math.min(memoryLimit, MAX_MEMORY);
   throw new TensorkilnError("argument", `memoryLimit must be a number of bytes, not ${spell(memoryLimit)}`);

@@ -148,3 +148,23 @@ test("has the environment that clients set up", () => {
   expect(ort.env).toBe(env);
   expect(env.versions.common).toMatch(/^1\./);
 });
+
+test("memoryLimit holds for a session's runs", async () => {
+  const create = (memoryLimit) => InferenceSession.create(affine(), { memoryLimit });
+  expect(await refusal(async () => (await create(8)).run(feeds()))).toMatch(/^limit: .*the limit is 8$/);
+  expect(plain(await (await create(1e6)).run(feeds()))).toEqual([Y, CHOSEN]);
+  expect(await refusal(() => create("1GB"))).toMatch(/^argument: memoryLimit must be/);
+});
+
+test("a seed makes a session's draws repeatable", async () => {
+  const model = writeModel({ inputs: {}, outputs: ["y"], nodes: [node("RandomUniform", [], "y", { shape: [4n] })] });
+  const draw = async (seed) => plain(await (await InferenceSession.create(model, { seed })).run({}));
+  expect(await draw(1)).toEqual(await draw(1));
+  expect(await draw(1)).not.toEqual(await draw(2));
+});
+
+test("handler.dispose releases a session, as transformers.js 3 expects", async () => {
+  const session = await InferenceSession.create(affine());
+  await session.handler.dispose();
+  expect(await refusal(() => session.run(feeds()))).toMatch(/^disposed/);
+});
