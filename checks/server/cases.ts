@@ -5,6 +5,7 @@ const MODULES = {
   concurrency: () => import("./concurrency.ts"),
   workers: () => import("./workers.ts"),
   memory: () => import("./memory.ts"),
+  largeRuns: () => import("./large-runs.ts"),
   limits: () => import("./limits.ts"),
   fallback: () => import("./fallback.ts"),
 };

@@ -1,17 +1,24 @@
-/** Where `native` cannot be had, `cpu` is `wasm`, and `devices` says why. */
+/** Where `native` cannot be had, `cpu` is `wasm`, and one warning and `devices` say why. */
 
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import * as tk from "tensorkiln";
+import { ask, NETWORK } from "./programs.ts";
 
 async function requireFallback(reason: RegExp): Promise<string> {
+  const warnings: string[] = [];
+  console.warn = (message: string) => warnings.push(message);
   const y = tk.tensor([1, 2, 3]).mul(2).sum();
   assert.deepEqual([y.device, y.item()], ["wasm", 12]);
+  // It is large enough for helpers.
+  await ask(await tk.load(NETWORK, { threads: 2 }), 100);
+  assert.equal(warnings.length, 1, warnings.join("\n"));
+  assert.match(warnings[0], reason);
   const [native, wasm] = await tk.devices("native", "wasm");
   assert.deepEqual([native.available, wasm.available], [false, true]);
   assert.match(native.detail, reason);
   await assert.rejects(tk.useDevice("native"), { code: "device", message: reason });
-  return `falls back to wasm: ${native.detail}`;
+  return warnings[0];
 }
 
 /** The launcher runs this on an emulated processor. */
@@ -20,6 +27,30 @@ export const withoutAvx2 = (): Promise<string> => requireFallback(/needs a proce
 export async function onAnotherPlatform(): Promise<string> {
   Object.defineProperty(process, "platform", { value: "darwin" });
   return requireFallback(/needs Linux on x86-64, and this is darwin/);
+}
+
+/** Electron lets no `ArrayBuffer` lie outside V8's own memory. */
+export function withoutExternalBuffers(): Promise<string> {
+  createRequire(import.meta.url)("koffi").view = () => {
+    throw new Error("External buffers are not allowed");
+  };
+  return requireFallback(/External buffers are not allowed/);
+}
+
+/** The launcher allows neither addons nor workers. */
+export const withoutPermissions = (): Promise<string> => requireFallback(/"koffi", which could not be loaded/);
+
+/** The launcher caps the address space at less than 4 GB. */
+export async function withFewAddresses(device: string): Promise<string> {
+  await ask(await tk.load(NETWORK, { device, threads: 2 }), 1000);
+  return "works in 3 GB of addresses";
+}
+
+/** The same, but V8 would put guard regions around any memory. */
+export async function withNoAddressesForWasm(device: string): Promise<string> {
+  await assert.rejects(tk.useDevice(device), { code: "device", message: /--disable-wasm-trap-handler/ });
+  await ask(await tk.load(NETWORK, { threads: 2 }), 1000);
+  return "where the engine can reserve no memory, the error says what to do, and cpu still works";
 }
 
 /**

@@ -1,5 +1,5 @@
 /**
- * `npm run check:server -- [NAME...]`: concurrency, endings, flat memory, limits and fallbacks, in real processes. The
+ * `npm run check:server -- [NAME...]`: concurrency, endings, flat memory, large runs, limits and fallbacks, in real processes. The
  * names choose some of `CHECKS`. It needs Linux and qemu-user.
  */
 
@@ -19,6 +19,10 @@ const LIMIT = { timeout: 180_000, killSignal: "SIGKILL" } as const;
 /** A gigabyte of memory and ten seconds of processor time. A cap on addresses would stop WebAssembly from starting. */
 const CAPPED = ["prlimit", `--data=${2 ** 30}`, "--cpu=10"];
 
+const PERMISSION = process.allowedNodeEnvironmentFlags.has("--permission")
+  ? "--permission"
+  : "--experimental-permission";
+
 const V8_FLAGS = ["--expose-gc", "--min-semi-space-size=8", "--max-semi-space-size=8"];
 
 // Bundled, since every process and worker would otherwise load TypeScript.
@@ -36,8 +40,10 @@ await build({
   external: ["koffi", "webgpu"],
 });
 
+/** `launcher` is a command to run Node under. Node's own flags may follow it, after `process.execPath`. */
 function run(device: string, cases: readonly Case[], ...launcher: string[]): void {
-  const [command, ...args] = [...launcher, process.execPath, ...V8_FLAGS, script, device, ...cases];
+  const node = launcher.includes(process.execPath) ? launcher : [...launcher, process.execPath];
+  const [command, ...args] = [...node, ...V8_FLAGS, script, device, ...cases];
   execFileSync(command, args, { ...LIMIT, stdio: "inherit" });
 }
 
@@ -66,6 +72,11 @@ const checksOn = (device: string): Record<string, () => unknown> => ({
   [`${device}-endings`]: () => checkEndings(device),
   [`${device}-runs`]: () => run(device, ["memory.manyRuns"]),
   [`${device}-loads`]: () => run(device, ["memory.manyLoads"]),
+  // A process has one peak, so each case gets its own.
+  [`${device}-overlap`]: () => {
+    for (const name of ["overlapping", "overlappingUnforeseen"] as const) run(device, [`largeRuns.${name}`]);
+  },
+  [`${device}-release`]: () => run(device, ["largeRuns.givenBack", "largeRuns.neverRefused"]),
   [`${device}-limits`]: () => run(device, ["limits.refused"], ...CAPPED),
   [`${device}-chains`]: () => run(device, ["limits.longChains"]),
 });
@@ -75,6 +86,13 @@ const CHECKS: Record<string, () => unknown> = {
   ...checksOn("wasm"),
   refusal: () => run("cpu", ["fallback.withoutExecutableMemory"]),
   platform: () => run("cpu", ["fallback.onAnotherPlatform"]),
+  electron: () => run("cpu", ["fallback.withoutExternalBuffers"]),
+  permission: () => run("cpu", ["fallback.withoutPermissions"], process.execPath, PERMISSION, "--allow-fs-read=*"),
+  addresses(): void {
+    const capped = ["prlimit", `--as=${3 * 2 ** 30}`, process.execPath];
+    run("wasm", ["fallback.withNoAddressesForWasm"], ...capped);
+    run("wasm", ["fallback.withFewAddresses"], ...capped, "--disable-wasm-trap-handler");
+  },
   // This processor has AVX, and neither AVX2 nor FMA.
   processor: () => run("cpu", ["fallback.withoutAvx2"], "qemu-x86_64", "-cpu", "Nehalem,+xsave,+avx"),
 };
