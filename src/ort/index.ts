@@ -7,6 +7,7 @@ import { Session } from "./session.ts";
 
 export type { Env, InferenceSessionFactory, OnnxValue, TensorConstructor, TypedTensor } from "onnxruntime-common";
 export { env, Tensor } from "onnxruntime-common";
+export type { SessionOptions } from "./options.ts";
 
 export const InferenceSession: common.InferenceSessionFactory & {
   create(model: string | Uint8Array | ArrayBufferLike, options?: OwnSessionOptions): Promise<InferenceSession>;
