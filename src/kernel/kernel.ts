@@ -76,6 +76,15 @@ export interface Store {
   readonly companions?: readonly Pick<Store, "buffer" | "combine">[];
   /** Nothing is stored where this is false. */
   readonly guard?: Expr;
+  readonly offload?: Offload;
+}
+
+/** Where a scatter that sums moves its totals, so that they do not drift. See offloads.ts. */
+export interface Offload {
+  /** The axis that numbers the updates. It is neither split nor merged. */
+  readonly along: string;
+  /** The element that takes the total, for the block that the current update is in. It is written, and not read. */
+  readonly slot: Expr<"load">;
 }
 
 /** Whether a GPU's threads can make a scatter's updates in any order. In 64 bits, only a sum of integers can. */
@@ -114,6 +123,8 @@ export interface Kernel {
   readonly axes: readonly Axis[];
   /** An axis whose points must run in order, on one thread. */
   readonly serial?: string;
+  /** Each point stores the combination of the values up to its own, along `serial`. */
+  readonly running?: Combiner;
   /** It runs only if this is positive. */
   readonly provided?: Size;
   readonly store: Store;
@@ -148,6 +159,7 @@ export function rootsOf({ store, contraction }: Kernel): Expr[] {
   if (store.position) roots.push(store.position);
   if (store.guard) roots.push(store.guard);
   roots.push(store.value);
+  if (store.offload) roots.push(store.offload.slot);
   return roots;
 }
 
@@ -182,7 +194,7 @@ export function nestsOf(kernel: Kernel): (readonly Axis[])[] {
 
 /** What a launch passes to a kernel, in order. */
 export interface Signature {
-  /** The one that is written comes first, and its companions last. */
+  /** The one that is written comes first. Last come those of its offload and its companions. */
   readonly buffers: readonly Buffer[];
   readonly symbols: readonly string[];
 }
@@ -242,10 +254,11 @@ export function mapUnder(roots: readonly Expr[], transform: (expr: Expr, origina
 export function mapExpressions(kernel: Kernel, transform: (expr: Expr) => Expr): Kernel {
   const { store, contraction } = kernel;
   const roots = mapUnder(rootsOf(kernel), transform);
+  const offload = store.offload && { ...store.offload, slot: roots.pop() as Expr<"load"> };
   const [value, guard, position] = [roots.pop() as Expr, store.guard && roots.pop(), store.position && roots.pop()];
   return {
     ...kernel,
-    store: { ...store, value, guard, position },
+    store: { ...store, value, guard, position, offload },
     contraction: contraction && { ...contraction, operands: roots },
   };
 }

@@ -88,10 +88,12 @@ function splitFor({ left, right }: sz.Application, whole: Axis): Reindexing | un
 /** The name of the axis that this one is a part of. */
 export const unsplitName = (name: string): string => name.replace(/[oi]+$/, "");
 
+const orderedAxisOf = ({ serial, store }: Kernel): string | undefined => serial ?? store.offload?.along;
+
 export function splitAxes(kernel: Kernel): Kernel {
   const indices = indicesOf(kernel);
   if (divisionsIn(indices).length === 0) return kernel;
-  const free = nestsOf(kernel).flatMap((nest) => nest.filter(({ name }) => name !== kernel.serial));
+  const free = nestsOf(kernel).flatMap((nest) => nest.filter(({ name }) => name !== orderedAxisOf(kernel)));
   return findSplits(indices, free).splits.reduce(reindex, kernel);
 }
 
@@ -117,7 +119,7 @@ export const simplifyLoops = (kernel: Kernel): Kernel => mergeAxes(orderAxes(spl
 /** Merges each pair of neighbouring axes that every index walks as one. */
 export function mergeAxes(kernel: Kernel): Kernel {
   const indices = indicesOf(kernel);
-  const fixed = [kernel.serial, isFitted(kernel.contraction) ? kernel.contraction.columns.name : undefined];
+  const fixed = [orderedAxisOf(kernel), isFitted(kernel.contraction) ? kernel.contraction.columns.name : undefined];
   for (const nest of nestsOf(kernel)) {
     for (let i = 1; i < nest.length; i++) {
       const [outer, inner] = [nest[i - 1], nest[i]];

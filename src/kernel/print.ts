@@ -14,7 +14,7 @@ import {
 } from "./kernel.ts";
 
 export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): string {
-  const { axes, serial, provided, store, contraction } = kernel;
+  const { axes, serial, running, provided, store, contraction } = kernel;
   const names = new Map<Expr, string>();
   const name = (expr: Expr): string => names.get(expr) as string;
   const nest = (loops: readonly Axis[]): string =>
@@ -61,10 +61,11 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
     lines.push(`  accumulator = sum of ${factors.join(" * ")} over ${nest(contraction.axes) || "one point"}${tile}`);
   }
   const assign = ({ buffer, combine }: Pick<Store, "buffer" | "combine">): void => {
-    const assignment = `b${buffers.indexOf(buffer)}[${sz.keyOf(store.offset)}] ${combine ?? ""}= ${name(store.value)}`;
+    const assignment = `b${buffers.indexOf(buffer)}[${sz.keyOf(store.offset)}] ${combine ?? ""}= ${running ? `running ${running} of ` : ""}${name(store.value)}`;
     lines.push(`  ${assignment}${store.guard ? ` if ${name(store.guard)}` : ""}`);
   };
   assign(store);
+  if (store.offload) lines.push(`  offload along ${store.offload.along} to ${name(store.offload.slot)}`);
   store.companions?.forEach(assign);
   return lines.join("\n");
 }
@@ -87,8 +88,8 @@ export function nameKernel(kernel: Kernel): string {
     ? ["contract"]
     : kernel.store.position
       ? ["scatter"]
-      : kernel.serial
-        ? ["cumulate"]
+      : kernel.running
+        ? ["cumulate", kernel.running]
         : [];
   const words = [...new Set([...role, ...parts])].slice(0, MAX_NAME_PARTS);
   return words.join("_") || (kernel.store.value.kind === "load" ? "copy" : "fill");

@@ -1,13 +1,15 @@
 /** The primitives that several kernels write: each puts its part into one buffer, so none needs a test per element. */
 
+import { isFloat } from "../graph/dtype.ts";
 import type { Node, Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import type { Expr } from "../kernel/kernel.ts";
+import type { Expr, Store } from "../kernel/kernel.ts";
+import { OFFLOAD_BLOCK, offloadingUpdate } from "../kernel/offloads.ts";
 import { Variables } from "./indexing.ts";
 import { Inliner } from "./inline.ts";
 import type { Scheduler } from "./scheduler.ts";
-import { type Destination, offsetIn, rowMajor, shifted, type View } from "./view.ts";
+import { type Destination, denseView, offsetIn, rowMajor, shifted, type View } from "./view.ts";
 
 /** Where each operand of a pad or a concatenation goes within the result. */
 export function partsOf(s: Scheduler, { op, inputs, outputs }: Node<"pad" | "concat">): [Value, Destination][] {
@@ -49,42 +51,62 @@ export function schedulePad(s: Scheduler, node: Node<"pad">): View {
   return view;
 }
 
-/** The base is copied and then updated. Where the base is dead, `elideCopies` removes the copy. */
+/** Two rounds of offloading leave at most 2³¹ / 512² updates for the last scatter. */
+const MAX_OFFLOADS = 2;
+/** Up to this many updates cannot drift far, even if they all meet. */
+const MAX_UNOFFLOADED = 4 * OFFLOAD_BLOCK;
+
+/**
+ * The base is copied and then updated. Where the base is dead, `elideCopies` removes the copy. A sum of many floats is
+ * offloaded, and each later round adds back what the one before it offloaded.
+ */
 export function scheduleScatter(s: Scheduler, { op, inputs, outputs }: Node<"scatter">): View {
   const [base, chosen, updates] = inputs;
+  const { dtype } = base;
   const view = s.write(base, s.placeOf(outputs[0]));
-  const inliner = new Inliner(s);
-  const { axes, indices } = inliner.variables.over(updates.shape, "i");
-  const [position, index] = inliner.position(inliner.element(chosen, indices), base.shape[op.axis], op.operation);
-  const store = {
-    buffer: view.buffer,
-    offset: offsetIn(view, indices.with(op.axis, index)),
-    value: inliner.element(updates, indices),
-    position,
-    combine: op.fn === "replace" ? undefined : op.fn,
-  };
-  s.origins.set(view.buffer, { value: outputs[0], loaded: inliner.loaded.set(base, view.buffer) });
-  s.launch({ axes, serial: sz.nameOf(indices[op.axis]), store });
+  const counts = [updates.shape[op.axis]];
+  const mayDrift = (count: Size): boolean =>
+    op.fn === "add" && isFloat(dtype) && sz.interval(count)[1] > MAX_UNOFFLOADED;
+  while (counts.length <= MAX_OFFLOADS && mayDrift(counts[counts.length - 1]))
+    counts.push(sz.floorDiv(counts[counts.length - 1], OFFLOAD_BLOCK));
+  const shapes = counts.map((count) => updates.shape.with(op.axis, count));
+  const slots = shapes.slice(1).map((shape) => denseView(s.allocate(dtype, sz.product(shape), false), shape));
+  const slotAt = (round: number, indices: readonly Size[]): Expr<"load"> => ({
+    kind: "load",
+    dtype,
+    operands: [],
+    buffer: slots[round].buffer,
+    offset: offsetIn(slots[round], indices),
+  });
+
+  for (const [round, shape] of shapes.entries()) {
+    const inliner = new Inliner(s);
+    const { axes, indices } = inliner.variables.over(shape, "i");
+    const [number, serial] = [indices[op.axis], sz.nameOf(indices[op.axis])];
+    const original = indices.with(op.axis, slots.slice(0, round).reduce(offloadingUpdate, number));
+    const [position, index] = inliner.position(inliner.element(chosen, original), base.shape[op.axis], op.operation);
+    const block = indices.with(op.axis, sz.floorDiv(number, OFFLOAD_BLOCK));
+    const store: Store = {
+      buffer: view.buffer,
+      offset: offsetIn(view, indices.with(op.axis, index)),
+      value: round === 0 ? inliner.element(updates, indices) : slotAt(round - 1, indices),
+      position,
+      combine: op.fn === "replace" ? undefined : op.fn,
+      offload: serial !== undefined && round < slots.length ? { along: serial, slot: slotAt(round, block) } : undefined,
+    };
+    if (round === 0) s.origins.set(view.buffer, { value: outputs[0], loaded: inliner.loaded.set(base, view.buffer) });
+    s.launch({ axes, serial, store });
+  }
   return view;
 }
 
-/** `result[0] = x[0]`, and then in order `result[i + 1] = result[i] ∘ x[i + 1]`. */
 export function scheduleCumulate(s: Scheduler, { op, inputs: [x], outputs }: Node<"cumulate">): View {
   const view = s.placeOf(outputs[0])(rowMajor(x.shape));
-  const { buffer } = view;
-  const first = sz.min(x.shape[op.axis], 1);
-  for (const isFirst of [true, false]) {
-    const inliner = new Inliner(s);
-    const length = isFirst ? first : sz.sub(x.shape[op.axis], first);
-    const { axes, indices } = inliner.variables.over(x.shape.with(op.axis, length), "i");
-    const here = isFirst ? indices : indices.with(op.axis, sz.add(indices[op.axis], 1));
-    const element = inliner.element(x, here);
-    const previous: Expr = { kind: "load", dtype: x.dtype, operands: [], buffer, offset: offsetIn(view, indices) };
-    const value: Expr = isFirst
-      ? element
-      : { kind: "binary", fn: op.fn, dtype: x.dtype, operands: [previous, element] };
-    s.origins.set(buffer, { value: outputs[0], loaded: inliner.loaded });
-    s.launch({ axes, serial: sz.nameOf(indices[op.axis]), store: { buffer, offset: offsetIn(view, here), value } });
-  }
+  const inliner = new Inliner(s);
+  const { axes, indices } = inliner.variables.over(x.shape, "i");
+  const store = { buffer: view.buffer, offset: offsetIn(view, indices), value: inliner.element(x, indices) };
+  const serial = sz.nameOf(indices[op.axis]);
+  s.origins.set(view.buffer, { value: outputs[0], loaded: inliner.loaded });
+  s.launch(serial === undefined ? { axes, store } : { axes, serial, running: op.fn, store });
   return view;
 }

@@ -30,9 +30,12 @@ export function limitOperands(graph: Graph, stored: Set<Value>, limit: number): 
     for (const node of region.nodes) {
       regionsOf(node.op).forEach(visit);
       const [value] = node.outputs;
-      // A scatter may need a buffer of winners, and a reduction one for its results.
-      if (isKind(node, "scatter")) fit(node.inputs.slice(1), limit - 1);
-      else if (isKind(node, "reduce")) reads.set(value, fit(node.inputs, limit - 1).add(value));
+      // A scatter may need a buffer of winners or of offloaded totals, and a reduction one for its results.
+      if (isKind(node, "scatter")) {
+        fit(node.inputs.slice(1), limit - 1);
+        // Its later rounds read the indices and one buffer of totals, and write another.
+        fit([node.inputs[1]], limit - 2);
+      } else if (isKind(node, "reduce")) reads.set(value, fit(node.inputs, limit - 1).add(value));
       else if (isKind(node, "constant")) reads.set(value, new Set(uniformValue(value) === undefined ? [value] : []));
       else if (ROLES[node.op.kind] !== "assembly") reads.set(value, fit(node.inputs, limit));
     }

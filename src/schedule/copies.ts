@@ -92,7 +92,8 @@ export function elideCopies(plan: Plan, donated: readonly number[]): Plan {
 /** The target and the source, if the step copies all of one buffer to all of another, element for element. */
 function wholeCopy(step: Step): readonly PlanBuffer[] | undefined {
   if (step.kind !== "launch" || step.buffers.length !== 2) return undefined;
-  const { axes, store } = step.kernel;
+  const { axes, store, running } = step.kernel;
+  if (running) return undefined;
   const points = pointsOf(axes);
   const straight = store.value.kind === "load" && !store.position && sz.same(store.value.offset, store.offset);
   return straight && step.buffers.every(({ length }) => sz.same(length, points)) ? step.buffers : undefined;

@@ -16,7 +16,8 @@ export function joinScatters(block: readonly Step[]): Step[] {
       steps.push({ ...step, body: joinScatters(step.body) });
     } else {
       const at = isScatter(step) ? findPartner(steps, step) : -1;
-      steps.push(at < 0 ? step : join(steps.splice(at, 1)[0] as Launch, step as Launch));
+      const [earlier, ...rounds] = at < 0 ? [] : steps.splice(at, roundsFrom(steps, at));
+      steps.push(earlier ? join(earlier as Launch, step as Launch) : step, ...rounds);
     }
   }
   return steps;
@@ -24,24 +25,29 @@ export function joinScatters(block: readonly Step[]): Step[] {
 
 const isScatter = (step: Step): step is Launch => step.kind === "launch" && step.kernel.store.position !== undefined;
 
+/** A scatter that offloads is followed at once by the one that adds back what it offloaded. This counts them all. */
+const roundsFrom = (steps: readonly Step[], at: number): number =>
+  (steps[at] as Launch).kernel.store.offload ? 1 + roundsFrom(steps, at + 1) : 1;
+
 /** Between two scatters of one layer there is little but the copy of the second one's base. */
 const MAX_DISTANCE = 8;
 
-/** The position of an earlier scatter of the same updates that can wait until now, or -1. */
+/** The position of an earlier scatter of the same updates that can wait until now, with its later rounds, or -1. */
 function findPartner(steps: readonly Step[], later: Launch): number {
-  const passed: Launch[] = [];
-  for (let at = steps.length - 1; at >= 0 && passed.length < MAX_DISTANCE; at--) {
+  for (let at = steps.length - 1; at >= 0 && at >= steps.length - MAX_DISTANCE; at--) {
     const step = steps[at];
     if (step.kind !== "launch") break;
-    if (isScatter(step) && areAlike(step, later) && passed.every((other) => areIndependent(step, other))) return at;
-    passed.push(step);
+    if (!isScatter(step) || !areAlike(step, later)) continue;
+    const passed = steps.slice(at) as Launch[];
+    const rounds = passed.splice(0, roundsFrom(steps, at));
+    if (rounds.every((round) => passed.every((other) => areIndependent(round, other)))) return at;
   }
   return -1;
 }
 
-/** A scatter's own buffer comes first, and those of its companions last. */
-export function partsOf({ kernel, buffers }: Launch): Record<"written" | "read", Launch["buffers"]> {
-  const end = buffers.length - (kernel.store.companions?.length ?? 0);
+/** A scatter's own buffer comes first, and those of its offload and its companions last. */
+export function partsOf({ kernel: { store }, buffers }: Launch): Record<"written" | "read", Launch["buffers"]> {
+  const end = buffers.length - (store.offload ? 1 : 0) - (store.companions?.length ?? 0);
   return { written: [buffers[0], ...buffers.slice(end)], read: buffers.slice(1, end) };
 }
 
@@ -51,19 +57,23 @@ function areIndependent(a: Launch, b: Launch): boolean {
   return spares(a, b) && spares(b, a);
 }
 
+/** A kernel offloads only its own buffer, so two that offload stay apart. */
 function areAlike(a: Launch, b: Launch): boolean {
+  if (a.kernel.store.offload && b.kernel.store.offload) return false;
   const bare = ({ kernel }: Launch): string =>
-    callOf({ ...kernel, store: { ...kernel.store, combine: undefined, companions: undefined } }).key;
+    callOf({ ...kernel, store: { ...kernel.store, combine: undefined, companions: undefined, offload: undefined } })
+      .key;
   const [first, second] = [partsOf(a).read, partsOf(b).read];
   return first.every((buffer, i) => buffer === second[i]) && areIndependent(a, b) && bare(a) === bare(b);
 }
 
 function join(earlier: Launch, later: Launch): Launch {
-  const { store } = earlier.kernel;
-  const { buffer, combine } = later.kernel.store;
+  const [host, guest] = later.kernel.store.offload ? [later, earlier] : [earlier, later];
+  const { store } = host.kernel;
   // The kernel's buffers only stand for those of the launch, and the two may have had the same stand-in.
-  const companions = [...(store.companions ?? []), { buffer: { ...buffer }, combine }];
-  const kernel: Kernel = { ...earlier.kernel, store: { ...store, companions } };
-  const origins = [...earlier.origins, ...later.origins];
-  return { ...earlier, kernel, key: callOf(kernel).key, buffers: [...earlier.buffers, later.buffers[0]], origins };
+  const guests = [guest.kernel.store, ...(guest.kernel.store.companions ?? [])];
+  const added = guests.map(({ buffer, combine }) => ({ buffer: { ...buffer }, combine }));
+  const kernel: Kernel = { ...host.kernel, store: { ...store, companions: [...(store.companions ?? []), ...added] } };
+  const buffers = [...host.buffers, ...partsOf(guest).written];
+  return { ...host, kernel, key: callOf(kernel).key, buffers, origins: [...host.origins, ...guest.origins] };
 }

@@ -36,3 +36,15 @@ test.each(Object.entries(CASES))("%s", (_, [expand, count]) => {
   expect(launches.filter(({ kernel }) => kernel.store.position)).toHaveLength(count);
   expectReferenceResults(sourceOf(expand, inputs), inputs, 1e-5);
 });
+
+test.each([
+  ["add", "max", "min"],
+  ["max", "min", "add"],
+])("a long sum joins the others, and its later rounds follow: %s, %s, %s", (...combiners) => {
+  const edges = 3000;
+  const many = [inputs[0], fromElements("int32", [edges, 1], Array(100).fill(targets).flat()), noise([edges, WIDTH])];
+  const expand = (g, [h, at, m]) => combiners.map((fn) => scatter(g, fn, h, at, m));
+  const launches = launchesIn(planOf(graphOf(expand, many), AVX2).steps);
+  expect(launches.filter(({ kernel }) => kernel.store.position)).toHaveLength(2);
+  expectReferenceResults(sourceOf(expand, many), many, 1e-2);
+});

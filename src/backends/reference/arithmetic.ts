@@ -1,6 +1,14 @@
 /** The primitives that compute. Each works in wide elements, and rounds or wraps once, when its result is stored. */
 
-import { countOf, elementsOf, fromElements, fromStorage, type TensorData, type TypedArray } from "../../graph/data.ts";
+import {
+  countOf,
+  elementsOf,
+  fromElements,
+  fromStorage,
+  type Scalar,
+  type TensorData,
+  type TypedArray,
+} from "../../graph/data.ts";
 import { type DType, isBigInt, isFloat } from "../../graph/dtype.ts";
 import { identityOf } from "../../graph/graph.ts";
 import type { Combiner, Op } from "../../graph/primitives.ts";
@@ -36,10 +44,45 @@ export function zip(dtype: DType, a: TensorData, b: TensorData, apply: Binary): 
   return narrow(dtype, a.shape, result);
 }
 
+/**
+ * A sum of doubles that keeps what each addition rounds off, by Neumaier's method. Narrower floats need none of it, since
+ * they are summed in doubles.
+ */
+class CompensatedSums {
+  private readonly totals: Float64Array;
+  private readonly errors: Float64Array;
+
+  constructor(initial: Float64Array) {
+    this.totals = initial.slice();
+    this.errors = new Float64Array(initial.length);
+  }
+
+  /** Gives the sum so far at that offset. */
+  add(offset: number, term: number): number {
+    const before = this.totals[offset];
+    const total = before + term;
+    this.totals[offset] = total;
+    if (!Number.isFinite(total)) return total;
+    this.errors[offset] += Math.abs(before) >= Math.abs(term) ? before - total + term : term - total + before;
+    return this.errors[offset] === 0 ? total : total + this.errors[offset];
+  }
+}
+
+/** A function that combines a term into the element of `result` at an offset, and gives that element. */
+function combinerInto(result: TypedArray, fn: Combiner, dtype: DType): (offset: number, term: Scalar) => Scalar {
+  const combine = binaryFunction(fn, dtype);
+  const sums = fn === "add" && dtype === "float64" ? new CompensatedSums(result as Float64Array) : undefined;
+  return (offset, term) => {
+    result[offset] = sums ? sums.add(offset, term as number) : combine(result[offset], term);
+    return result[offset];
+  };
+}
+
 /** Combines each element of `updates` into the element of `initial` at its offset. */
 export function accumulate(fn: Combiner, initial: TensorData, updates: TensorData, offsets: Uint32Array): TensorData {
-  const [combine, elements, result] = [binaryFunction(fn, initial.dtype), elementsOf(updates), widen(initial)];
-  for (let i = 0; i < offsets.length; i++) result[offsets[i]] = combine(result[offsets[i]], elements[i]);
+  const [elements, result] = [elementsOf(updates), widen(initial)];
+  const combine = combinerInto(result, fn, initial.dtype);
+  for (let i = 0; i < offsets.length; i++) combine(offsets[i], elements[i]);
   return narrow(initial.dtype, initial.shape, result);
 }
 
@@ -52,9 +95,12 @@ export function reduce({ fn, axes }: Op<"reduce">, x: TensorData): TensorData {
 }
 
 export function cumulate({ fn, axis }: Op<"cumulate">, x: TensorData): TensorData {
-  const [combine, result, stride] = [binaryFunction(fn, x.dtype), widen(x), stridesOf(x.shape)[axis]];
+  const [result, stride] = [widen(x), stridesOf(x.shape)[axis]];
+  // Each line's total is kept at the offset of its first element.
+  const combine = combinerInto(widen(x), fn, x.dtype);
   for (let i = 0; i < result.length; i++) {
-    if (Math.floor(i / stride) % x.shape[axis] > 0) result[i] = combine(result[i - stride], result[i]);
+    const position = Math.floor(i / stride) % x.shape[axis];
+    if (position > 0) result[i] = combine(i - position * stride, result[i]);
   }
   return narrow(x.dtype, x.shape, result);
 }
@@ -74,20 +120,17 @@ export function contract({ left, right, rank }: Op<"contract">, a: TensorData, b
   const [bStarts, bSteps] = [offsets(b, right, kept), offsets(b, right, summed)];
   const [x, y, result] = [widen(a), widen(b), wide(a.dtype, aStarts.length)];
 
-  // Floats have a loop of their own, because nearly all the time of a real model is spent in it.
+  // Narrower floats have a loop of their own, because nearly all the time of a real model is spent in it.
   const floatDot = (aStart: number, bStart: number): number => {
     let sum = 0;
     for (let k = 0; k < aSteps.length; k++)
       sum += (x[aStart + aSteps[k]] as number) * (y[bStart + bSteps[k]] as number);
     return sum;
   };
-  const [add, mul] = [binaryFunction("add", a.dtype), binaryFunction("mul", a.dtype)];
-  const integerDot = (aStart: number, bStart: number): number | bigint => {
-    let sum = isBigInt(a.dtype) ? 0n : 0;
-    for (let k = 0; k < aSteps.length; k++) sum = add(sum, mul(x[aStart + aSteps[k]], y[bStart + bSteps[k]]));
-    return sum;
-  };
-  const dot = isFloat(a.dtype) ? floatDot : integerDot;
-  for (let i = 0; i < result.length; i++) result[i] = dot(aStarts[i], bStarts[i]);
+  const [mul, add] = [binaryFunction("mul", a.dtype), combinerInto(result, "add", a.dtype)];
+  for (let i = 0; i < result.length; i++) {
+    if (isFloat(a.dtype) && a.dtype !== "float64") result[i] = floatDot(aStarts[i], bStarts[i]);
+    else for (let k = 0; k < aSteps.length; k++) add(i, mul(x[aStarts[i] + aSteps[k]], y[bStarts[i] + bSteps[k]]));
+  }
   return narrow(a.dtype, kept.map(sizeOf), result);
 }

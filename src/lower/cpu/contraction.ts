@@ -10,7 +10,8 @@ import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { type Contraction, dependsOn, type Kernel } from "../../kernel/kernel.ts";
 import { nominal, pointsOf } from "../../kernel/strides.ts";
-import type { Target, Value } from "../../ssa/ssa.ts";
+import type { Address, Target, Value } from "../../ssa/ssa.ts";
+import { type Block, forEachBlock, isFirstBlock, mayDrift, twoSum } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { laneType } from "./expression.ts";
 import { type Factor, factorsOf } from "./factors.ts";
@@ -30,6 +31,10 @@ const FEW_TILES = 3;
 const MAX_SHARERS_LOG = 3;
 /** Weights beyond this do not stay in the second-level cache from one row of an image to the next. */
 const MAX_RESIDENT_WEIGHT_BYTES = 512 * 1024;
+/** The terms that a tile sums in its registers at a time: enough to hide the cost of adding them to the totals. */
+const BLOCK_TERMS = 1024;
+/** Scratch memory has this much for a band's sums. In a long sum, as much follows for its totals, and for their errors. */
+const BAND_BYTES = 8192;
 
 /** How a contraction is cut up. */
 interface Blocking {
@@ -121,17 +126,19 @@ function lowerBlock(c: CpuContext, blocking: Blocking, block: Value, panel: Valu
   b.for(0, height, bandRows, [], (rowInBlock) => {
     const row = b.add(firstRow, rowInBlock);
     const band = { panel, row, rowInBlock, height: b.min(b.sub(height, rowInBlock), bandRows) };
-    const strip = (part: Partial<Strip>) => (): void =>
-      lowerStrip(c, blocking, band, { column: b.word(0), vectors, lastLanes: undefined, sharersLog, ...part });
-    const lastPanel = (): void => {
-      if (typeof ragged === "number")
-        strip({ vectors: Math.ceil(ragged / lanes), lastLanes: ragged % lanes ? b.word(ragged % lanes) : undefined })();
-      else
-        b.for(0, span, lanes, [], (column) =>
-          strip({ column, vectors: 1, lastLanes: b.min(b.sub(span, column), lanes) })(),
-        );
-    };
-    b.if(b.eq(span, width), strip({ isShort }), lastPanel);
+    sumBand(c, blocking, band, (terms) => {
+      const usual = { terms, column: b.word(0), vectors, lastLanes: undefined, sharersLog };
+      const strip = (part: Partial<Strip>): void => lowerStrip(c, blocking, band, { ...usual, ...part });
+      const lastPanel = (): void => {
+        if (typeof ragged === "number")
+          strip({ vectors: Math.ceil(ragged / lanes), lastLanes: ragged % lanes ? b.word(ragged % lanes) : undefined });
+        else
+          b.for(0, span, lanes, [], (column) =>
+            strip({ column, vectors: 1, lastLanes: b.min(b.sub(span, column), lanes) }),
+          );
+      };
+      b.if(b.eq(span, width), () => strip({ isShort }), lastPanel);
+    });
 
     c.accumulator = (): Value => {
       const down = rows ? b.mul(b.sub(c.variable(rows.name), row), 4 * width) : 0;
@@ -144,8 +151,40 @@ function lowerBlock(c: CpuContext, blocking: Blocking, block: Value, panel: Valu
   });
 }
 
+/** Leaves a band's sums in scratch memory. `sumTerms` does that for a block of the terms, or for all of a short sum. */
+function sumBand(c: CpuContext, { contraction, width }: Blocking, band: Band, sumTerms: (terms: Block) => void): void {
+  const { b } = c;
+  const extents = contraction.axes.map(({ extent }) => extent);
+  if (!mayDrift("add", contraction.operands[0].dtype, sz.product(extents), BLOCK_TERMS)) {
+    sumTerms([]);
+    return;
+  }
+  forEachBlock(c, { extents, trips: BLOCK_TERMS, step: 1 }, [], (terms) => {
+    sumTerms(terms);
+    const isFirst = isFirstBlock(b, terms);
+    const isLast = terms.flatMap((range, i) => (range ? [b.eq(range.end, c.size(extents[i]))] : [])).reduce(b.and);
+    // The only block's sums are the totals already.
+    b.if(b.not(b.and(isFirst, isLast)), () => addToTotals(c, b.mul(band.height, 4 * width), isFirst));
+    return [];
+  });
+}
+
+/** Adds the sums of one block of terms to the band's totals, and puts the new totals in their place. */
+function addToTotals({ b, scratch }: CpuContext, bytes: Value, isFirst: Value): void {
+  b.for(0, bytes, 4 * b.target.lanes, [], (byte) => {
+    const base = b.add(scratch, byte);
+    const [sums, totals, errors] = [0, 1, 2].map((part) => ({ base, offset: ACCUMULATORS_OFFSET + part * BAND_BYTES }));
+    const read = (address: Address): Value => b.load("f32", address, { vector: true });
+    const soFar = (address: Address): Value => b.select(isFirst, 0, read(address));
+    const [total, error] = twoSum(b, soFar(totals), b.add(read(sums), soFar(errors)));
+    b.store("f32", sums, total);
+    b.store("f32", totals, total);
+    b.store("f32", errors, error);
+  });
+}
+
 /** Some vectors of a panel's columns. */
-type Strip = Pick<Tile, "column" | "vectors" | "lastLanes" | "sharersLog" | "isShort">;
+type Strip = Pick<Tile, "terms" | "column" | "vectors" | "lastLanes" | "sharersLog" | "isShort">;
 
 /** The main tile's height, and those for the rows that are left over. Every band but the last is whole tiles. */
 function tileHeights({ tall, rowCount }: Blocking): number[] {

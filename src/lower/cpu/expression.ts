@@ -16,6 +16,7 @@ import type { Lanes } from "../context.ts";
 import { absorb, hoist, lowerExpression, lowerOperation, mayBeEmpty, wrapPosition } from "../expression.ts";
 import { cast, registerType, settle } from "../numbers.ts";
 import { lowerWideSize } from "../sizes.ts";
+import { type Block, boundsWithin, mayDrift, type Range, REDUCTION_BLOCK, sumByBlocks } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
 import { FRAME, field, writeWord } from "./frame.ts";
 import { isVectorizable, operationsIn, paysToVectorize } from "./vectorize.ts";
@@ -107,66 +108,68 @@ function lowerReduction(c: CpuContext, expr: Expr<"reduce">, outerLanes: Lanes |
   const rowWise = !outerLanes && paysToVectorize(body, last, width, true);
   const identity = b.constant(registerType(dtype), identityOf(fn, dtype), rowWise || outerLanes !== undefined);
   const combine = (x: Value, y: Value): Value => binary(b, fn, x, y, dtype);
+  const copies = operationsIn([body]) <= SMALL_BODY ? INDEPENDENT_ACCUMULATORS : 1;
 
-  const alongRow = ({ name, extent }: Axis, start: Value): Value => {
+  const alongRow = ({ name, extent }: Axis, range: Range | undefined, start: Value): Value => {
     const whole = (position: Value, total: Value): Value =>
       c.at(name, position, { name }, () => absorb(c, expr, total));
-    const copies = operationsIn([body]) <= SMALL_BODY ? INDEPENDENT_ACCUMULATORS : 1;
-    const [unrolledEnd, vectorEnd] = [copies * width, width].map((step) =>
-      c.size(sz.mul(sz.floorDiv(extent, step), step)),
-    );
+    const [unrolledEnd, vectorEnd] = [copies * width, width].map((step) => sz.mul(sz.floorDiv(extent, step), step));
     const partials = b.for(
-      0,
-      unrolledEnd,
+      ...boundsWithin(c, range, 0, unrolledEnd),
       copies * width,
       [start, ...Array(copies - 1).fill(identity)],
       (position, totals) => totals.map((total, copy) => whole(b.add(position, copy * width), total)),
     );
     let total = partials.reduce(combine);
-    if (copies > 1)
-      [total] = b.for(unrolledEnd, vectorEnd, width, [total], (position, [sum]) => [whole(position, sum)]);
+    if (copies > 1) {
+      const bounds = boundsWithin(c, range, unrolledEnd, vectorEnd);
+      [total] = b.for(...bounds, width, [total], (position, [sum]) => [whole(position, sum)]);
+    }
+    if (sz.same(vectorEnd, extent)) return total;
     const count = c.size(sz.mod(extent, width));
     const tail = (): Value[] => {
       const within = b.lt(b.laneNumbers(), b.convert(count, "i32"));
-      return [
-        b.select(
-          within,
-          c.at(name, vectorEnd, { name, count }, () => absorb(c, expr, total)),
-          total,
-        ),
-      ];
+      const last = c.at(name, c.size(vectorEnd), { name, count }, () => absorb(c, expr, total));
+      return [b.select(within, last, total)];
     };
-    return b.if(b.lt(0, count), tail, () => [total])[0];
+    return b.if(range ? b.lt(c.size(vectorEnd), range.end) : b.lt(0, count), tail, () => [total])[0];
   };
 
-  const nest = (level: number, start: Value): Value => {
+  const names = axes.map(({ name }) => name);
+  const nest = (block: Block, level: number, start: Value): Value => {
     if (level === axes.length) return absorb(c, expr, start);
     const { name, extent } = axes[level];
-    hoist(
-      c,
-      body,
-      axes.slice(level).map((inner) => inner.name),
-    );
-    if (rowWise && level === axes.length - 1) return alongRow(axes[level], start);
+    hoist(c, body, names.slice(level));
+    if (rowWise && level === axes.length - 1) return alongRow(axes[level], block[level], start);
     const trip = (position: Value, total: Value): Value =>
-      c.at(name, position, outerLanes, () => nest(level + 1, total));
-    if (
-      level === axes.length - 1 &&
-      typeof extent === "number" &&
-      extent <= MAX_UNROLLED_TRIPS &&
-      operationsIn([body]) <= SMALL_BODY
-    ) {
+      c.at(name, position, outerLanes, () => nest(block, level + 1, total));
+    if (level === axes.length - 1 && typeof extent === "number" && extent <= MAX_UNROLLED_TRIPS && copies > 1) {
       return Array.from({ length: extent }, (_, i) => b.word(i)).reduce(
         (total, position) => trip(position, total),
         start,
       );
     }
-    return b.for(0, c.size(extent), 1, [start], (position, [total]) => [trip(position, total)])[0];
+    const bounds = boundsWithin(c, block[level], 0, extent);
+    return b.for(...bounds, 1, [start], (position, [total]) => [trip(position, total)])[0];
   };
 
-  const guarded = (): Value[] => [c.scoped(() => nest(0, identity))];
-  const shortest = (): Value => axes.map(({ extent }) => c.size(extent)).reduce(b.min);
-  const [total] = mayBeEmpty(expr) ? b.if(b.lt(0, shortest()), guarded, () => [identity]) : [nest(0, identity)];
+  const extents = axes.map(({ extent }) => extent);
+  const step = rowWise ? copies * width : 1;
+  const all = (): Value => {
+    const trips = sz.product(extents.with(-1, sz.ceilDiv(last.extent, step)));
+    if (!mayDrift(fn, dtype, trips, REDUCTION_BLOCK)) return nest([], 0, identity);
+    hoist(c, body, names);
+    const blocking = { extents, trips: REDUCTION_BLOCK, step };
+    const sumOf = (block: Block): Value => c.scoped(() => nest(block, 0, identity));
+    const byBlocks = (): Value[] => [sumByBlocks(c, blocking, identity, sumOf)];
+    // A short row of a small body takes less time than setting up a block, and its own copy of the loops is small.
+    const mayBeShort = rowWise && copies > 1 && axes.length === 1 && sz.interval(trips)[0] <= 1;
+    const isShort = mayBeShort ? b.le(c.size(trips), REDUCTION_BLOCK) : b.constant("bool", 0);
+    return b.if(isShort, () => [sumOf([])], byBlocks)[0];
+  };
+  const guarded = (): Value[] => [c.scoped(all)];
+  const shortest = (): Value => extents.map((extent) => c.size(extent)).reduce(b.min);
+  const [total] = mayBeEmpty(expr) ? b.if(b.lt(0, shortest()), guarded, () => [identity]) : [all()];
   if (!rowWise) return settle(b, total, dtype);
   if (dtype === "bool") return fn === "max" ? b.any(total) : b.not(b.any(b.not(total)));
   return settle(b, b.reduceLanes(total, combine), dtype);

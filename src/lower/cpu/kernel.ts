@@ -8,6 +8,7 @@ import type { SsaFunction, Target } from "../../ssa/ssa.ts";
 import { CpuContext } from "./context.ts";
 import { contractionTasks } from "./contraction.ts";
 import { mapTasks } from "./map.ts";
+import { scanTasks } from "./scan.ts";
 import { scattersRows, scatterTasks } from "./scatter.ts";
 import { lowerTasks } from "./tasks.ts";
 
@@ -20,10 +21,12 @@ export interface LoweredKernel {
 }
 
 export function lowerKernel(name: string, kernel: Kernel, target: Target): LoweredKernel {
-  const { contraction } = kernel;
+  const { contraction, running } = kernel;
   const tasks = isFitted(contraction)
     ? contractionTasks(kernel, contraction, target)
-    : (scattersRows(kernel) ? scatterTasks : mapTasks)(kernel, target);
+    : running
+      ? scanTasks(kernel, running, target)
+      : (scattersRows(kernel) ? scatterTasks : mapTasks)(kernel, target);
   const fn = buildFunction(name, target, 4, (b, [frame, begin, end, scratch]) => {
     lowerTasks(new CpuContext(b, kernel, frame, scratch), tasks, begin, end);
     return 0;

@@ -6,11 +6,9 @@ import { type Axis, dependsOn, type Expr, expressionsOf, type Kernel, rootsOf } 
 import { nominal, pointsOf } from "../../kernel/strides.ts";
 import type { Target } from "../../ssa/ssa.ts";
 import { isVectorized, lowerNest, type Span } from "./nest.ts";
-import type { Tasks } from "./tasks.ts";
+import { TASK_COST, type Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
 
-/** A task is about this many instructions: enough to hide the cost of starting one. */
-const TASK_COST = 2048;
 /** The allocator keeps each coordinate of a task in a register across the loop's back edge. */
 const MAX_GRID_RANK = 6;
 /** A scatter's task owns whole cache lines of each row, or threads would fight over them. */

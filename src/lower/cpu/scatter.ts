@@ -10,9 +10,10 @@ import { dependsOn, type Expr, type Kernel, rootsOf } from "../../kernel/kernel.
 import { pointsOf } from "../../kernel/strides.ts";
 import type { Address, Target, Value } from "../../ssa/ssa.ts";
 import { lowerExpression, wrapPosition } from "../expression.ts";
+import { ifOffloading } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { THREADS } from "./frame.ts";
-import { isVectorized, lowerNest } from "./nest.ts";
+import { isVectorized, lowerNest, lowerOffload } from "./nest.ts";
 import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import type { Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
@@ -36,6 +37,7 @@ export function scattersRows({ axes, serial, store: { position } }: Kernel): boo
 
 export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
   const { store } = kernel;
+  const { offload } = store;
   const [along, ...row] = kernel.axes;
   const position = store.position as Expr<"position">;
   const rowLength = pointsOf(row);
@@ -78,7 +80,10 @@ export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
       const updateAt = (number: Value): Value => b.word(b.load("i32", slot(number)));
       b.for(0, count, 1, [], (number) => {
         prefetchIndexedRows(c, store, along, () => updateAt(b.min(b.add(number, LOOKAHEAD), b.sub(count, 1))), spans);
-        c.at(along.name, updateAt(number), undefined, () => lowerNest(c, store, spans, isVectorized(kernel, lanes)));
+        c.at(along.name, updateAt(number), undefined, () => {
+          lowerNest(c, store, spans, isVectorized(kernel, lanes));
+          if (offload) ifOffloading(c, along, () => lowerOffload(c, store, offload.slot, spans));
+        });
       });
     });
   };

@@ -5,6 +5,9 @@ import * as sz from "../../graph/size.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import type { CpuContext } from "./context.ts";
 
+/** A task is about this many instructions: enough to hide the cost of starting one. */
+export const TASK_COST = 2048;
+
 export interface Tasks {
   /** The tasks are the points of this grid, in row-major order. */
   readonly grid: readonly Size[];

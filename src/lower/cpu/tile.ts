@@ -6,6 +6,7 @@ import { type Contraction, dependsOn, indicesUnder } from "../../kernel/kernel.t
 import { strideAlong } from "../../kernel/strides.ts";
 import type { Target, Value } from "../../ssa/ssa.ts";
 import { registerType } from "../numbers.ts";
+import { type Block, boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
 import { COLUMN, type Factor, factorReader, PANEL } from "./factors.ts";
 import { prefetchFactors } from "./prefetch.ts";
@@ -22,6 +23,8 @@ export interface Tile {
   /** The first column, within a panel of `width`. */
   readonly column: Value;
   readonly width: number;
+  /** The terms that it sums. */
+  readonly terms: Block;
   /** Whether it is the usual tile of its kernel, and so worth unrolling. */
   readonly isMain: boolean;
   /** The block is taken to have two to this power of tiles, which share the fetching of the next panel, if any do. */
@@ -101,7 +104,9 @@ export function lowerTile(
     const { name, extent } = axes[level];
     type Body = (sums: readonly Value[]) => readonly Value[];
     const loop = (from: Size, to: Size, step: number, initial: readonly Value[], body: Body): readonly Value[] =>
-      b.for(c.size(from), c.size(to), step, initial, (k, sums) => c.at(name, k, undefined, () => body(sums)));
+      b.for(...boundsWithin(c, tile.terms[level], from, to), step, initial, (k, sums) =>
+        c.at(name, k, undefined, () => body(sums)),
+      );
     if (level < axes.length - 1) return loop(0, extent, 1, start, (sums) => sum(level + 1, sums, sharersLog));
 
     const isWhole =

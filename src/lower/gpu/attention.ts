@@ -6,10 +6,12 @@
 import * as sz from "../../graph/size.ts";
 import { type Axis, axis, type Expr, type Kernel, type Product } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
+import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { compare, unary } from "../arithmetic.ts";
 import { lowerExpression } from "../expression.ts";
 import type { Grid, ShaderContext } from "./context.ts";
+import { atEndOfBlock, gridsByLength, moveToTotals } from "./long-sums.ts";
 import { QUAD, range, readWords, writeElement, writeWords } from "./words.ts";
 
 const QUERIES = 64;
@@ -26,7 +28,10 @@ interface Table {
   readonly pitch: number;
 }
 
-export function attentionGrid({ axes, store }: Kernel, product: Product, attend: Expr<"attend">): Grid {
+export const attentionGrids = (kernel: Kernel, product: Product, attend: Expr<"attend">): Grid[] =>
+  gridsByLength(pointsOf(attend.axes), (compensates) => [attentionGrid(kernel, product, attend, compensates)]);
+
+function attentionGrid({ axes, store }: Kernel, product: Product, attend: Expr<"attend">, compensates: boolean): Grid {
   const [[queries, columns], [keys], [head]] = [axes.slice(-2), attend.axes, product.axes];
   const [score, value] = attend.operands;
   const pitchOf = ({ extent }: Axis): number => sz.roundUp(extent, QUAD) as number;
@@ -56,15 +61,19 @@ export function attentionGrid({ axes, store }: Kernel, product: Product, attend:
         return [peak, b.add(total, weight), ...readRow(c, valueTable, row).map((x, i) => b.fma(weight, x, sums[i]))];
       };
 
-      const start = [float(LOWEST_FLOAT), float(0), ...range(columns.extent as number).map(() => float(0))];
-      const [, total, ...sums] = b.for(0, c.size(keys.extent), KEYS, start, (first, carried) => {
+      const absorbKeys = (first: Value, carried: readonly Value[]): readonly Value[] => {
         const count = b.min(b.sub(c.size(keys.extent), first), KEYS);
         for (const table of [keyTable, valueTable]) fill(c, table, keys, first, count);
         c.barrier();
         const next = b.for(0, count, 1, carried, (row, state) => absorb(b.add(first, row), row, state));
         c.barrier();
         return next;
-      });
+      };
+      const start = [float(LOWEST_FLOAT), float(0), ...range(columns.extent as number).map(() => float(0))];
+      const length = c.size(keys.extent);
+      const [, total, ...sums] = compensates
+        ? absorbByBlocks(b, length, start, absorbKeys)
+        : b.for(0, length, KEYS, start, absorbKeys);
       const scale = b.div(1, total);
       c.where(b.lt(own, c.size(queries.extent)), () =>
         eachOf(c, columns, (i) => writeElement(b, 0, "float32", c.size(store.offset), b.mul(sums[i], scale))),
@@ -77,6 +86,30 @@ export function attentionGrid({ axes, store }: Kernel, product: Product, attend:
     counts: [queries.extent, keys.extent],
     lower: (c, group) => c.atPoint(blocks, group, () => lowerBlock(c)),
   };
+}
+
+/** A state is a greatest score and the sums that are relative to it. A second state holds the totals of earlier blocks. */
+function absorbByBlocks(
+  b: SsaBuilder,
+  length: Value,
+  start: readonly Value[],
+  absorbKeys: (first: Value, state: readonly Value[]) => readonly Value[],
+): Value[] {
+  const settle = (both: readonly Value[]): Value[] => {
+    const [[oldPeak, ...totals], [peak, ...sums]] = [both.slice(0, start.length), both.slice(start.length)];
+    const scale = unary(b, "exp", b.sub(oldPeak, peak), "float32");
+    const moved = moveToTotals(
+      b,
+      totals.map((total) => b.mul(total, scale)),
+      sums,
+    );
+    return [peak, ...moved.slice(0, sums.length), peak, ...moved.slice(sums.length)];
+  };
+  const last = b.for(0, length, KEYS, [...start, ...start], (first, carried) => {
+    const both = [...carried.slice(0, start.length), ...absorbKeys(first, carried.slice(start.length))];
+    return atEndOfBlock(b, first, both, () => settle(both));
+  });
+  return settle(last).slice(0, start.length);
 }
 
 /** Unrolls an axis of known size. */

@@ -21,7 +21,7 @@ export interface Grid {
   readonly groups: Size;
   /** What its threads count up to, which must fit 31 bits with room to spare. */
   readonly counts: readonly Size[];
-  /** It is faster than the kernel's later grids where this is not negative. It is right for any sizes. */
+  /** It is to be preferred to the kernel's later grids where this is not negative. */
   readonly margin?: Size;
   lower(c: ShaderContext, group: Value): void;
 }

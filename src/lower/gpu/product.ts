@@ -4,6 +4,7 @@
  * thread sums a square of results in registers.
  */
 
+import { isFloat } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { type Axis, axis, type Expr, type Kernel, loadsUnder, type Product, sidesOf } from "../../kernel/kernel.ts";
@@ -13,6 +14,7 @@ import type { Value } from "../../ssa/ssa.ts";
 import { lowerExpression } from "../expression.ts";
 import { registerType } from "../numbers.ts";
 import type { Grid, ShaderContext } from "./context.ts";
+import { atEndOfBlock, gridsByLength, moveToTotals } from "./long-sums.ts";
 import { lowerStore } from "./store.ts";
 import { QUAD, range, readWords, writeWords } from "./words.ts";
 
@@ -30,6 +32,8 @@ interface Tiling {
   readonly quads: number;
   /** The terms in a slab. Both slabs fit the least shared memory that a GPU may have. */
   readonly depth: number;
+  /** Whether each sum has a second register, for the total of the blocks before this one. */
+  readonly compensates: boolean;
 }
 
 /** A square of 8 reads half as much shared memory for each term as one of 4, if there are tiles to fill the GPU. */
@@ -46,11 +50,14 @@ export function productGrids(kernel: Kernel, product: Product, target: GpuTarget
   const threads = sides[0].threads * sides[1].threads;
   if (threads > target.threads) sides[0] = { ...sides[0], threads: NARROW };
 
-  const small = tiledGrid(kernel, product, { sides, quads: 1, depth: 16 });
-  if (sides.some((side) => side.threads === NARROW)) return [small];
-  const large = tiledGrid(kernel, product, { sides, quads: 2, depth: 8 });
-  const filled = sides.map(({ axes }) => sz.sub(pointsOf(axes), 2 * QUAD * WIDE));
-  return [{ ...large, margin: filled.reduce(sz.min, sz.sub(large.groups, MIN_LARGE_TILES)) }, small];
+  const gridsFor = (compensates: boolean): Grid[] => {
+    const small = tiledGrid(kernel, product, { sides, quads: 1, depth: 16, compensates });
+    if (sides.some((side) => side.threads === NARROW)) return [small];
+    const large = tiledGrid(kernel, product, { sides, quads: 2, depth: 8, compensates });
+    const filled = sides.map(({ axes }) => sz.sub(pointsOf(axes), 2 * QUAD * WIDE));
+    return [{ ...large, margin: filled.reduce(sz.min, sz.sub(large.groups, MIN_LARGE_TILES)) }, small];
+  };
+  return isFloat(product.operands[0].dtype) ? gridsByLength(pointsOf(product.axes), gridsFor) : gridsFor(false);
 }
 
 function tiledGrid(kernel: Kernel, product: Product, tiling: Tiling): Grid {
@@ -81,7 +88,7 @@ function placeOf(c: ShaderContext, { sides }: Tiling): Value[] {
 /** This thread's sums, row by row. Its quads are a workgroup's width apart, so that neighbours read neighbouring words. */
 function accumulate(c: ShaderContext, product: Product, tiling: Tiling, corner: readonly Value[]): readonly Value[] {
   const { b } = c;
-  const { sides, quads, depth } = tiling;
+  const { sides, quads, depth, compensates } = tiling;
   const type = registerType(product.operands[0].dtype);
   const place = placeOf(c, tiling);
   // A slab is `depth` lines. Their padding spreads a column over the banks of shared memory.
@@ -102,7 +109,7 @@ function accumulate(c: ShaderContext, product: Product, tiling: Tiling, corner: 
 
   // Each trip asks memory for the next slab before it multiplies the present one, which hides the wait.
   const zeros = range((quads * QUAD) ** 2).map(() => b.constant(type, 0));
-  return b.for(0, c.size(sz.add(pointsOf(product.axes), depth)), depth, zeros, (term, sums) => {
+  const addSlab = (term: Value, sums: readonly Value[]): readonly Value[] => {
     const fetched = sides.map((side, i) => fetchSlab(c, product, tiling, side, corner[i], term));
     const next = b.if(
       b.lt(0, term),
@@ -117,7 +124,15 @@ function accumulate(c: ShaderContext, product: Product, tiling: Tiling, corner: 
     }
     c.barrier();
     return next;
+  };
+  const end = c.size(sz.add(pointsOf(product.axes), depth));
+  if (!compensates) return b.for(0, end, depth, zeros, addSlab);
+  const count = zeros.length;
+  const both = b.for(0, end, depth, [...zeros, ...zeros], (term, carried) => {
+    const [totals, sums] = [carried.slice(0, count), addSlab(term, carried.slice(count))];
+    return atEndOfBlock(b, term, [...totals, ...sums], () => moveToTotals(b, totals, sums));
   });
+  return zeros.map((_, i) => b.add(both[i], both[count + i]));
 }
 
 interface SlabElement {

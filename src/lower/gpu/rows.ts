@@ -1,5 +1,6 @@
 /** The grids of kernels that work along rows: reductions with all that uses them, and running totals. */
 
+import { isFloat } from "../../graph/dtype.ts";
 import { identityOf } from "../../graph/graph.ts";
 import type { Combiner } from "../../graph/primitives.ts";
 import * as sz from "../../graph/size.ts";
@@ -9,7 +10,9 @@ import type { GpuTarget } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { binary } from "../arithmetic.ts";
 import { absorb, hoist, lowerExpression, mayBeEmpty } from "../expression.ts";
+import { opaque } from "../math/strict.ts";
 import { registerType, settle } from "../numbers.ts";
+import { type Block, mayDrift, REDUCTION_BLOCK, sumByBlocks, twoSum } from "../summation.ts";
 import type { Grid, ShaderContext } from "./context.ts";
 import { lowerStore } from "./store.ts";
 import { chooseFormation, type Team, teamGrid } from "./team.ts";
@@ -42,52 +45,48 @@ function reduce(c: ShaderContext, team: Team, reduction: Expr<"reduce">): Value 
   const identity = b.constant(registerType(dtype), identityOf(fn, dtype));
   // A thread on its own counts along each axis, which spares it the divisions.
   const nests = team.size === 1 ? axes.map((axis) => [axis]) : [axes];
-  const walk = (level: number, start: Value): Value => {
+  const extents = nests.map(pointsOf);
+  const namesFrom = (level: number): string[] => nests.slice(level).flatMap((nest) => nest.map(({ name }) => name));
+  const walk = (block: Block, level: number, start: Value): Value => {
     if (level === nests.length) return absorb(c, reduction, start);
-    const inner = nests.slice(level).flatMap((nest) => nest.map(({ name }) => name));
-    hoist(c, operands[0], inner);
+    hoist(c, operands[0], namesFrom(level));
     const trip = (point: Value, [total]: readonly Value[]): Value[] => [
-      c.atPoint(nests[level], point, () => walk(level + 1, total)),
+      c.atPoint(nests[level], point, () => walk(block, level + 1, total)),
     ];
-    return b.for(team.member, c.size(pointsOf(nests[level])), team.size, [start], trip)[0];
+    const range = block[level];
+    const first = b.add(team.member, range?.start ?? 0);
+    return b.for(first, range?.end ?? c.size(extents[level]), team.size, [start], trip)[0];
   };
-  const whole = (): Value[] => [c.scoped(() => walk(0, identity))];
+  const share = (): Value => {
+    if (!mayDrift(fn, dtype, sz.ceilDiv(pointsOf(axes), team.size), REDUCTION_BLOCK)) return walk([], 0, identity);
+    hoist(c, operands[0], namesFrom(0));
+    const blocking = { extents, trips: REDUCTION_BLOCK, step: team.size };
+    return sumByBlocks(c, blocking, identity, (block) => c.scoped(() => walk(block, 0, identity)));
+  };
+  const whole = (): Value[] => [c.scoped(share)];
   const [own] = mayBeEmpty(reduction) ? b.if(b.lt(0, c.size(pointsOf(axes))), whole, () => [identity]) : whole();
   return settle(b, team.reduce(fn, dtype, own), dtype);
 }
 
-/** `result[i + 1] = result[i] ∘ element[i]`, in order along an axis. */
-export interface Scan {
-  readonly along: Axis;
-  readonly fn: Combiner;
-  readonly previous: Expr;
-  readonly element: Expr;
-}
-
-export function asScan({ axes, serial, store: { buffer, value, position } }: Kernel): Scan | undefined {
-  const along = axes.find(({ name }) => name === serial);
-  if (!along || position || value.kind !== "binary" || sz.interval(along.extent)[1] <= 1) return undefined;
-  const [previous, element] = value.operands;
-  const isRunning = previous.kind === "load" && previous.buffer === buffer;
-  return isRunning ? { along, fn: value.fn as Combiner, previous, element } : undefined;
-}
-
 /** A team scans as many elements at a time as it has members, and carries their total on to the next. */
-export function scanGrid({ axes, store }: Kernel, { along, fn, previous, element }: Scan, target: GpuTarget): Grid {
+export function scanGrid({ axes, serial, store }: Kernel, fn: Combiner, target: GpuTarget): Grid {
+  const along = axes.find(({ name }) => name === serial) as Axis;
   const rows = axes.filter((axis) => axis !== along);
   const { dtype } = store.buffer;
   const formation = chooseFormation(rows, along, along.extent, store.offset, target);
+  const compensates = mayDrift(fn, dtype, sz.ceilDiv(along.extent, formation.size), REDUCTION_BLOCK);
   return teamGrid(formation, rows, along.extent, [], (c, team) => {
     const { b } = c;
     const length = c.size(along.extent);
-    const first = c.atPoint([along], b.word(0), () => lowerExpression(c, previous));
-    b.for(0, length, team.size, [first], (start, [carried]) => {
+    const none = b.constant(registerType(dtype), fn === "add" && isFloat(dtype) ? -0 : identityOf(fn, dtype));
+    b.for(0, length, team.size, compensates ? [none, none] : [none], (start, [carried, error]) => {
       const point = b.add(start, team.member);
       return c.atPoint([along], b.min(point, b.sub(length, 1)), () => {
-        const totals = team.scan(fn, dtype, lowerExpression(c, element));
-        const [own, all] = totals.map((total) => binary(b, fn, carried, total, dtype));
-        c.where(b.and(team.isReal, b.lt(point, length)), () => writeElement(b, 0, dtype, c.size(store.offset), own));
-        return [all];
+        const totals = team.scan(fn, dtype, lowerExpression(c, store.value));
+        const [own, all] = compensates ? totals.map((total) => opaque(b, b.add(total, error))) : totals;
+        const result = binary(b, fn, carried, own, dtype);
+        c.where(b.and(team.isReal, b.lt(point, length)), () => writeElement(b, 0, dtype, c.size(store.offset), result));
+        return compensates ? twoSum(b, carried, all) : [binary(b, fn, carried, all, dtype)];
       });
     });
   });

@@ -9,11 +9,11 @@ import { SsaBuilder } from "../../ssa/builder.ts";
 import type { GpuTarget, Shader } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { splitWideIntegers } from "../../ssa/wide-integers.ts";
-import { attentionGrid } from "./attention.ts";
+import { attentionGrids } from "./attention.ts";
 import { type Grid, ShaderContext } from "./context.ts";
 import { pointGrid } from "./points.ts";
 import { productGrids } from "./product.ts";
-import { asScan, reductionGrid, scanGrid } from "./rows.ts";
+import { reductionGrid, scanGrid } from "./rows.ts";
 import { CLOCK, CLOCK_WORDS, LAUNCH, STATUS, STATUS_WORDS } from "./status.ts";
 import { addWide, update } from "./words.ts";
 
@@ -25,6 +25,8 @@ export interface LoweredShader {
   readonly shader: Shader;
   readonly parameters: readonly Size[];
   readonly usesStatus: boolean;
+  /** For each of the kernel's buffers, whether the shader may change it. */
+  readonly writable: readonly boolean[];
 }
 
 /** What a shader does besides its kernel. */
@@ -43,13 +45,12 @@ export function gridsOf(kernel: Kernel, target: GpuTarget): Grid[] {
   }
   if (contraction) {
     return store.value.kind === "attend"
-      ? [attentionGrid(kernel, contraction, store.value)]
+      ? attentionGrids(kernel, contraction, store.value)
       : productGrids(kernel, contraction, target);
   }
   const reductions = expressions.filter((expr) => expr.kind === "reduce");
   if (reductions.length > 0) return [reductionGrid(kernel, reductions, target)];
-  const scan = asScan(kernel);
-  return [scan ? scanGrid(kernel, scan, target) : pointGrid(kernel, target)];
+  return [kernel.running ? scanGrid(kernel, kernel.running, target) : pointGrid(kernel, target)];
 }
 
 export function lowerShader(
@@ -71,7 +72,9 @@ export function lowerShader(
 
   const fn = b.finish(nameKernel(kernel), []);
   const { parameters, sharedWords, usesStatus } = c;
-  const writable = signatureOf(kernel).buffers.map((_, binding) => binding === 0);
+  const writable = signatureOf(kernel).buffers.map(
+    (buffer, binding) => binding === 0 || buffer === kernel.store.offload?.slot.buffer,
+  );
   const shader: Shader = {
     fn: target.int64 ? fn : splitWideIntegers(fn, target),
     threads: grid.threads,
@@ -79,7 +82,7 @@ export function lowerShader(
     parameters: parameters.length,
     writable: usesStatus ? [...writable, true] : writable,
   };
-  return { shader, parameters, usesStatus };
+  return { shader, parameters, usesStatus, writable };
 }
 
 /** The first thread of each workgroup adds its ticks to its launch's record. A difference survives one wrap. */

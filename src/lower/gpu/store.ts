@@ -2,16 +2,17 @@
 
 import { bytesOf } from "../../graph/dtype.ts";
 import type { Combiner } from "../../graph/primitives.ts";
-import { hasAtomicForm, type Kernel } from "../../kernel/kernel.ts";
+import { type Axis, hasAtomicForm, type Kernel, type Offload } from "../../kernel/kernel.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { binary } from "../arithmetic.ts";
 import { lowerExpression } from "../expression.ts";
+import { ifOffloading } from "../summation.ts";
 import type { ShaderContext } from "./context.ts";
 import * as words from "./words.ts";
 
 export function lowerStore(c: ShaderContext, kernel: Kernel): void {
   const { b } = c;
-  const { buffer, offset, value, position, combine, guard } = kernel.store;
+  const { buffer, offset, value, position, combine, guard, offload } = kernel.store;
   const { dtype } = buffer;
   if (position) lowerExpression(c, position);
   // An update that is overwritten may still hold a bad index, so it is computed whatever the guard says.
@@ -22,6 +23,21 @@ export function lowerStore(c: ShaderContext, kernel: Kernel): void {
   else if (hasAtomicForm(kernel.store)) combineAtomically(c, kernel, combine, element, x);
   // Scheduling has left any other scatter with one thread for each line.
   else write(binary(b, combine, words.readElement(b, 0, dtype, element, true), x, dtype));
+  if (offload) lowerOffload(c, kernel, offload, element);
+}
+
+function lowerOffload(c: ShaderContext, { axes, store }: Kernel, { along, slot }: Offload, element: Value): void {
+  const { b } = c;
+  const { dtype } = slot;
+  const take = (): Value => {
+    if (hasAtomicForm(store)) return b.bitcast(words.update(b, 0, "and", element, 0), "f32");
+    const total = words.readElement(b, 0, dtype, element, true);
+    words.writeElement(b, 0, dtype, element, b.constant(total.type, 0));
+    return total;
+  };
+  ifOffloading(c, axes.find(({ name }) => name === along) as Axis, () =>
+    words.writeElement(b, c.bindingOf(slot.buffer), dtype, c.size(slot.offset), take()),
+  );
 }
 
 function combineAtomically(c: ShaderContext, kernel: Kernel, fn: Combiner, element: Value, x: Value): void {

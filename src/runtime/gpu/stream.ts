@@ -28,10 +28,9 @@ export class Stream {
     this.sink = sink;
   }
 
-  /** The first buffer is the one that it writes. It may write the status too. */
   dispatch(
     launch: number,
-    { id, pipeline }: LoadedShader,
+    { id, pipeline, writable }: LoadedShader,
     operands: readonly Lease[],
     status: Lease | undefined,
     { parameters, groups }: Pick<Dispatch, "parameters" | "groups">,
@@ -45,17 +44,19 @@ export class Stream {
       groups,
     };
     this.launches.push(launch);
-    this.add(command, `${id}(${bound.map((lease) => lease.id)})${parameters}/${groups}`, operands, status);
+    const changed = bound.filter((lease, binding) => writable[binding] || lease === status);
+    const read = operands.filter((_, binding) => !writable[binding]);
+    this.add(command, `${id}(${bound.map((lease) => lease.id)})${parameters}/${groups}`, changed, read);
   }
 
   copy(to: Lease, from: Lease, bytes: number): void {
     if (bytes === 0) return;
     const command: Command = { kind: "copy", from: from.buffer, to: to.buffer, bytes: roundUp(bytes, 4) };
-    this.add(command, `copy ${to.id} ${from.id} ${bytes}`, [to, from]);
+    this.add(command, `copy ${to.id} ${from.id} ${bytes}`, [to], [from]);
   }
 
   clear(lease: Lease): void {
-    this.add({ kind: "clear", buffer: lease.buffer }, `clear ${lease.id}`, [lease]);
+    this.add({ kind: "clear", buffer: lease.buffer }, `clear ${lease.id}`, [lease], []);
   }
 
   write(lease: Lease, bytes: Uint8Array): void {
@@ -74,9 +75,8 @@ export class Stream {
     else (recordings.get(key) ?? recordings.add(key, gpu.record(commands))).submit();
   };
 
-  private add(command: Command, key: string, [written, ...read]: readonly Lease[], status?: Lease): void {
+  private add(command: Command, key: string, changed: readonly Lease[], read: readonly Lease[]): void {
     const { touched } = this;
-    const changed = status ? [written, status] : [written];
     if (changed.some(({ id }) => touched.has(id)) || read.some(({ id }) => touched.get(id))) {
       this.commands.push({ kind: "barrier" });
       touched.clear();
