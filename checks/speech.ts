@@ -43,3 +43,47 @@ export function logMel(samples: Float32Array, filters: readonly (readonly number
     (i) => (Math.max(levels[Math.floor(i / frames)][i % frames] ?? floor, floor) + 4) / 4,
   );
 }
+
+/** How far one waveform sounds from another of its length, in decibels. */
+export interface Likeness {
+  /** How much louder it is. */
+  readonly gain: number;
+  /** The log-spectral distance: the RMS difference of the bins' levels, averaged over the frames that are not silent. */
+  readonly distance: number;
+}
+
+const [FRAME, FRAME_HOP] = [1024, 256];
+/** A frame that is this many decibels below the loudest is silent. */
+const SILENCE = 30;
+
+const decibels = (power: number): number => 10 * Math.log10(power + 1e-10);
+const total = (values: readonly number[]): number => values.reduce((sum, value) => sum + value, 0);
+const mean = (values: readonly number[]): number => total(values) / values.length;
+
+/** The power in each bin of each frame, under a Hann window. */
+function spectrogram(samples: Float32Array): number[][] {
+  const turn = (2 * Math.PI) / FRAME;
+  const [cosines, sines] = [Math.cos, Math.sin].map((wave) => new Float64Array(FRAME).map((_, i) => wave(turn * i)));
+  return Array.from({ length: Math.floor((samples.length - FRAME) / FRAME_HOP) + 1 }, (_, frame) => {
+    const part = cosines.map((cosine, i) => (samples[frame * FRAME_HOP + i] * (1 - cosine)) / 2);
+    return Array.from({ length: FRAME / 2 + 1 }, (_, bin) => {
+      let [real, imaginary] = [0, 0];
+      for (let i = 0; i < FRAME; i++) {
+        real += part[i] * cosines[(bin * i) % FRAME];
+        imaginary += part[i] * sines[(bin * i) % FRAME];
+      }
+      return real ** 2 + imaginary ** 2;
+    });
+  });
+}
+
+export function likeness(actual: Float32Array, expected: Float32Array): Likeness {
+  const level = (samples: Float32Array): number => decibels(mean(Array.from(samples, (x) => x * x)));
+  const [got, wanted] = [actual, expected].map(spectrogram);
+  const levels = wanted.map((powers) => decibels(total(powers)));
+  const audible = [...levels.keys()].filter((frame) => levels[frame] > Math.max(...levels) - SILENCE);
+  const distances = audible.map((frame) =>
+    Math.sqrt(mean(wanted[frame].map((power, bin) => (decibels(got[frame][bin]) - decibels(power)) ** 2))),
+  );
+  return { gain: level(actual) - level(expected), distance: mean(distances) };
+}

@@ -1,9 +1,11 @@
 /**
  * `npm run check:zoo -- [--device NAME] [--only PATTERN]`: speech, vision and language models agree with
- * onnxruntime-node on real input. It needs the hub, espeak-ng, and the files that scripts/export_models.py writes.
+ * onnxruntime-node on real input. It needs the hub, the registry, espeak-ng, and the files that
+ * scripts/export_models.py writes.
  */
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { mock } from "node:test";
 import { parseArgs } from "node:util";
@@ -24,8 +26,9 @@ import {
 } from "../bench/models.ts";
 import { download } from "../examples/hub.ts";
 import { openDevice } from "../src/runtime/devices.ts";
+import { scratch, shell } from "./project.ts";
 import { inTurn, type Run, withSessions } from "./sessions.ts";
-import { logMel, phonemes, speak } from "./speech.ts";
+import { likeness, logMel, phonemes, speak } from "./speech.ts";
 
 const TOLERANCE = 1e-3;
 const LEAST_COSINE = 0.99;
@@ -203,24 +206,43 @@ const piper: Scenario = {
   },
 };
 
+/** In decibels. */
+const [MOST_GAIN, MOST_DISTANCE] = [0.6, 3.5];
+const STYLE_SIZE = 256;
+
+/** A voice has a style for each length of text. The voices come with Kokoro's own client. */
+function voiceOf(name: string): Float32Array {
+  const archive = shell(scratch, "npm", "pack", "--silent", "--prefer-offline", "kokoro-js@1.2.1").trim();
+  const file = `package/voices/${name}.bin`;
+  shell(scratch, "tar", "xzf", archive, file);
+  return new Float32Array(Uint8Array.from(readFileSync(join(scratch, file))).buffer);
+}
+
 /**
- * Its vocoder reads phases that rounding decides, so the peer's own waveform changes
- * with its optimisation level. The lengths, which the text encoder predicts, are what can be compared.
+ * Its vocoder reads phases that rounding decides, so the peer's own waveform changes with its optimisation level. What can
+ * be compared is how the two sound.
  */
-const kokoro: Scenario = {
+const kokoro = (voice: string): Scenario => ({
   mostCompilations: 1,
-  agrees: ({ waveform }) => valuesOf(waveform).every(Number.isFinite),
+  agrees(actual, expected) {
+    const { gain, distance } = likeness(valuesOf(actual.waveform), valuesOf(expected.waveform));
+    console.log(`     ${voice}: gain ${gain.toFixed(2)} dB, log-spectral distance ${distance.toFixed(2)} dB`);
+    return Math.abs(gain) <= MOST_GAIN && distance <= MOST_DISTANCE;
+  },
   async play(open) {
-    const repo = "onnx-community/Kokoro-82M-v1.0-ONNX";
+    const [repo, styles] = ["onnx-community/Kokoro-82M-v1.0-ONNX", voiceOf(voice)];
     const { model } = await readJson<{ model: { vocab: Record<string, number> } }>(repo, "tokenizer.json");
-    const calls = SPOKEN.map((text) => ({
-      input_ids: row([0, ...phonemes(text).flatMap((symbol) => model.vocab[symbol] ?? []), 0]),
-      style: floats([1, 256], (i) => 0.1 * Math.sin(i * i)),
-      speed: floats([1], () => 1),
-    }));
+    const calls = SPOKEN.map((text) => {
+      const ids = phonemes(text).flatMap((symbol) => model.vocab[symbol] ?? []);
+      return {
+        input_ids: row([0, ...ids, 0]),
+        style: floats([1, STYLE_SIZE], (i) => styles[ids.length * STYLE_SIZE + i]),
+        speed: floats([1], () => 1),
+      };
+    });
     return samplesOf(await inTurn(await open(await download(repo, "onnx/model.onnx")), calls));
   },
-};
+});
 
 const SCENARIOS: readonly (readonly [string, Scenario])[] = [
   ["Silero VAD at 8 kHz", silero(8000)],
@@ -232,7 +254,7 @@ const SCENARIOS: readonly (readonly [string, Scenario])[] = [
     ),
   ),
   ["Piper", piper],
-  ["Kokoro", kokoro],
+  ...["af_heart", "am_michael"].map((voice) => [`Kokoro, ${voice}`, kokoro(voice)] as const),
 ];
 
 const compile = mock.method(openDevice(options.device), "compile");

@@ -266,3 +266,32 @@ test("nothing can be erased from an empty sequence", () => {
   const nodes = [node("SequenceEmpty", [], "s"), node("SequenceErase", ["s"], "t"), node("SequenceLength", ["t"], "y")];
   expect(() => run({ outputs: ["y"], nodes }, {})).toThrow(/the sequence is empty/);
 });
+
+test.each([16, 20])("an exported atan2 finds the phases of the real coefficients of %i samples", (length) => {
+  // The rows' coefficients at frequency 0 and at half the rate are negative, positive, and 0.
+  const periods = [
+    [-3, 1, -3, 1],
+    [3, -1, 3, -1],
+    [1, 0, -1, 0],
+  ];
+  const x = tensor("float32", [3, length, 1], (i) => periods[Math.floor(i / length)][i % 4]);
+  const constants = { bins: int64s(0, length / 2), zero: floats([], 0), pi: floats([], Math.PI) };
+  const nodes = [
+    node("DFT", ["x"], "spectrum", { onesided: 1n }),
+    node("Gather", ["spectrum", "bins"], "ends", { axis: 1n }),
+    node("Split", ["ends"], ["re", "im"], { axis: 2n, num_outputs: 2n }),
+    node("Div", ["im", "re"], "slope"),
+    node("Atan", ["slope"], "angle"),
+    node("Add", ["angle", "pi"], "above"),
+    node("Sub", ["angle", "pi"], "below"),
+    node("Greater", ["im", "zero"], "upper"),
+    node("Less", ["re", "zero"], "left"),
+    node("Where", ["upper", "above", "below"], "turned"),
+    node("Where", ["left", "turned", "angle"], "y"),
+  ];
+  for (const device of DEVICES) {
+    const phases = valuesOf(run({ outputs: ["y"], constants, nodes }, { x }, device)[0]);
+    expect(phases.slice(0, 4)).toEqual([Math.PI, -Math.PI, 0, 0].map((phase) => expect.closeTo(phase, 5)));
+    expect(phases).not.toContain(NaN);
+  }
+});

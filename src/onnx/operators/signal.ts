@@ -20,11 +20,31 @@ function complexRows(g: Builder, x: Value, length: Size): Value {
   return ops.pad(g, x, [...batch, [0, sz.sub(length, count)], [0, sz.sub(2, parts)]]);
 }
 
+/**
+ * A real signal's coefficients at frequency 0 and at half the rate are real, so a negative one lies on the branch cut,
+ * between the phases π and -π. ONNX has no `atan2`, and the formula that exporters write for it takes an exact 0 as below
+ * the cut, and 0/0 as NaN. Vocoders that read phases work only because other runtimes leave rounding noise there: in ONNX
+ * Runtime it is mostly above the cut at frequency 0, and below it at half the rate. These two imaginary parts get those
+ * signs, and a size far below any rounding error.
+ */
+function offBranchCut(g: Builder, spectrum: Value, signal: Value, length: Size): Value {
+  const squaredPrecision = spectrum.dtype === "float64" ? 2 ** -106 : 2 ** -48;
+  const magnitudes = ops.mul(g, g.unary("abs", complexRows(g, signal, length)), squaredPrecision);
+  const noise = ops.sum(g, magnitudes, [-2, -1], { keepdims: true });
+  const [frequency, part] = [0, 1].map((axis) => ops.positions(g, spectrum.shape.slice(-2), axis));
+  const isHalfRate = ops.equal(g, ops.mul(g, frequency, 2), g.size(length, "int32"));
+  const imaginary = ops.where(g, isHalfRate, g.unary("neg", noise), spectrum);
+  return ops.where(g, ops.equal(g, part, 0), spectrum, ops.where(g, ops.equal(g, frequency, 0), noise, imaginary));
+}
+
 function transform(g: Builder, x: Value, length: Size, inverse: boolean, onesided: boolean): Value {
   const run = (rows: Value): Value =>
     g.emit({ kind: "routine", routine: { name: "fourier", inverse } }, [complexRows(g, rows, length)])[0];
+  if (!inverse) {
+    const spectrum = onesided ? ops.narrow(g, run(x), -2, 0, halfSpectrum(length)) : run(x);
+    return x.shape.at(-1) === 1 ? offBranchCut(g, spectrum, x, length) : spectrum;
+  }
   if (!onesided) return run(x);
-  if (!inverse) return ops.narrow(g, run(x), -2, 0, halfSpectrum(length));
   // The missing half mirrors this one, so each frequency that has a mirror counts twice in the real part.
   const frequencies = ops.unsqueeze(g, g.iota("int32", halfSpectrum(length)), 1);
   const mirrored = ops.and(
