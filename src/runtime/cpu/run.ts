@@ -96,6 +96,7 @@ export class Run {
       const becomesResult = plan.outputs.some((output) => output.buffer === buffer);
       const copy = becomesResult ? machine.host.allocateResult(block.length) : staged(block.length);
       copy.bytes().set(block.bytes());
+      block.free();
       this.place(buffer, copy);
     }
   }

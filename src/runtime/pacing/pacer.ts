@@ -112,6 +112,13 @@ export class Pace {
       if (work.history) work.history.milliseconds = clock.now() - started;
     };
     if (progress === true) return void record();
+    try {
+      // Not in `inSlices`: its failure would be seen only after the caller had had the chance to change the inputs.
+      this.beforePause();
+    } catch (error) {
+      work.abandon?.();
+      throw error;
+    }
     return this.inSlices(work, account, progress, isInline ? started + stay : 0).then(record);
   }
 
@@ -137,7 +144,6 @@ export class Pace {
   ): Promise<void> {
     let done = false;
     try {
-      this.beforePause();
       if (first !== false) done = await first;
       while (!done) {
         const stays = !this.isContended && this.pacer.clock.now() < stayUntil;

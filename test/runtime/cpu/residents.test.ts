@@ -10,6 +10,7 @@ import { systemClock } from "../../../src/runtime/clock.ts";
 import { Compiled } from "../../../src/runtime/compiled.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
 import type { Block } from "../../../src/runtime/cpu/host.ts";
+import { OutOfMemory } from "../../../src/runtime/out-of-memory.ts";
 import { Pacer, threadPacer } from "../../../src/runtime/pacing/pacer.ts";
 import { type Expand, expectReferenceResults, noise, sourceOf, weights } from "../../schedule/plans.ts";
 import { HOSTED_DEVICES, openHost } from "../targets.ts";
@@ -19,11 +20,16 @@ const ONE_THREAD = { threads: 1 };
 /** A program on a device that records its blocks, and refuses the one whose number is `refuses`. */
 function watched(name: string, expand: Expand, pacer = threadPacer) {
   const host = openHost(name);
-  const ledger = { live: new Set<Block>(), count: 0, refuses: -1 };
+  const ledger = {
+    live: new Set<Block>(),
+    count: 0,
+    refuses: -1,
+    refusal: new TensorkilnError("limit", "out of memory"),
+  };
   const record =
     <T>(make: (argument: T) => Block) =>
     (argument: T): Block => {
-      if (ledger.count++ === ledger.refuses) throw new TensorkilnError("limit", "out of memory");
+      if (ledger.count++ === ledger.refuses) throw ledger.refusal;
       const block = make(argument);
       const free = (): void => {
         expect(ledger.live.delete(recorded), "a block is freed once").toBe(true);
@@ -131,6 +137,29 @@ describe.each(HOSTED_DEVICES)("%s", (name) => {
       program.dispose();
       expect(ledger.live.size, `blocks left after refusing block ${failing}`).toBe(0);
     }
+  });
+
+  test("wherever memory runs out for a moment, overlapping runs are tried again with the inputs they had", async () => {
+    const masked: Expand = (g, [x]) => [g.unary("neg", ops.maskedSelect(g, x, ops.greater(g, x, 0)))];
+    // Every run pauses as often as it can.
+    let ticks = 0;
+    const { ledger, program } = watched(name, masked, new Pacer({ ...systemClock, now: () => 100 * ticks++ }));
+    const inputs = (rows: number) => [noise([rows, 96])];
+    const expected = [2, 3].map((rows) => program.runSync(inputs(rows), ONE_THREAD));
+    const run = (rows: number) => {
+      const [x] = inputs(rows);
+      const running = program.run([x], ONE_THREAD);
+      x.bytes.fill(0xff);
+      return running;
+    };
+    ledger.refusal = new OutOfMemory("for a moment");
+    for (let failing = 0; failing === 0 || ledger.count >= failing; failing++) {
+      [ledger.count, ledger.refuses] = [0, failing];
+      expect(await Promise.all([run(2), run(3)])).toEqual(expected);
+    }
+    expect(ledger.refuses).toBeGreaterThan(3);
+    program.dispose();
+    expect(ledger.live.size).toBe(0);
   });
 });
 
