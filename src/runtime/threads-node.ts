@@ -17,7 +17,7 @@ const HELPER_CODE_MEGABYTES = 16;
 const HELPER_ADDRESSES = 256 * 2 ** 20;
 
 /** Workers that have been started, and may not have taken their addresses yet. */
-let starting = 0;
+const starting = new Set<Worker>();
 
 /** Why no helper can be had, where that is known without trying. */
 export function helperRefusal(): string | undefined {
@@ -33,12 +33,12 @@ export function helperRefusal(): string | undefined {
 export function startHelper(source: string): Helper | undefined {
   const program = `require("node:worker_threads").parentPort.on("message", (() => {${source}})());`;
   try {
-    if (freeAddresses() < (starting + 2) * HELPER_ADDRESSES) throw new Error("ulimit -v leaves too few addresses");
+    if (freeAddresses() < (starting.size + 2) * HELPER_ADDRESSES) throw new Error("ulimit -v leaves too few addresses");
     // It needs none of the loaders that this process was started with.
     const resourceLimits = { codeRangeSizeMb: HELPER_CODE_MEGABYTES };
     const worker = new Worker(program, { eval: true, execArgv: [], resourceLimits });
-    starting++;
-    worker.once("online", () => starting--);
+    starting.add(worker);
+    for (const event of ["online", "exit"]) worker.once(event, () => starting.delete(worker));
     worker.on("error", warnOfFailure).unref();
     return { send: (message) => worker.postMessage(message), stop: () => void worker.terminate() };
   } catch (error) {
