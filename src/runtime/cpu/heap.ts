@@ -2,7 +2,7 @@
 
 import { present } from "../../error.ts";
 import { aligned } from "../../schedule/arena.ts";
-import { type Range, Vacancies } from "../vacancies.ts";
+import { FreeList, type Range } from "../free-list.ts";
 import type { Block } from "./host.ts";
 
 export interface AddressSpace {
@@ -11,13 +11,13 @@ export interface AddressSpace {
   /** Where the next range will start, in a space that only ever grows at its end. */
   readonly end?: number;
   view(address: number, length: number): Uint8Array;
-  /** Told of each range that falls free, and of the vacancy around it, so that it can give the pages back. */
-  release?(range: Range, vacancy: Readonly<Range>): void;
+  /** Told of each range that falls free, and of the whole free range that it has joined, so that it can give the pages back. */
+  release?(range: Range, joined: Readonly<Range>): void;
 }
 
 export class Heap {
   private readonly space: AddressSpace;
-  private readonly vacancies: Vacancies = new Vacancies();
+  private readonly freeList: FreeList = new FreeList();
 
   constructor(space: AddressSpace) {
     this.space = space;
@@ -25,33 +25,33 @@ export class Heap {
 
   allocate(length: number): Block {
     const size = aligned(Math.max(1, length));
-    const address = this.vacancies.take(size) ?? this.grow(size);
+    const address = this.freeList.take(size) ?? this.grow(size);
     return {
       address,
       length,
       bytes: () => this.space.view(address, length),
       free: () => {
         const range = { start: address, end: address + size };
-        const vacancy = this.vacancies.add(range);
-        this.space.release?.(range, vacancy);
+        const joined = this.freeList.add(range);
+        this.space.release?.(range, joined);
       },
     };
   }
 
   /** Where the next blocks are likely to go, if they come to this length. */
   foresee(length: number): Range {
-    const start = this.vacancies.take(length) ?? this.grow(length);
-    this.vacancies.add({ start, end: start + length });
+    const start = this.freeList.take(length) ?? this.grow(length);
+    this.freeList.add({ start, end: start + length });
     return { start, end: start + length };
   }
 
   /** The free bytes that the space's next range will join. */
-  get vacantAtEnd(): number {
-    return this.space.end === undefined ? 0 : this.vacancies.sizeBefore(this.space.end);
+  get freeAtEnd(): number {
+    return this.space.end === undefined ? 0 : this.freeList.sizeBefore(this.space.end);
   }
 
   private grow(size: number): number {
-    this.vacancies.add(this.space.grow(size - this.vacantAtEnd));
-    return present(this.vacancies.take(size), "room in a new range");
+    this.freeList.add(this.space.grow(size - this.freeAtEnd));
+    return present(this.freeList.take(size), "room in a new range");
   }
 }

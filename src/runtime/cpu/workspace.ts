@@ -1,4 +1,4 @@
-/** The memory of one run in flight. A device keeps one between runs, for all its programs. */
+/** The memory of one run in flight. A device keeps one between runs, for all its programs, until the ledger wants it back. */
 
 import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/cpu/frame.ts";
 import { OutOfMemory } from "../out-of-memory.ts";

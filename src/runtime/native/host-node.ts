@@ -8,13 +8,13 @@ import { dismissal, HELPER, MAX_THREADS, POOL_WORDS, poolFunctions } from "../..
 import type { Target } from "../../ssa/ssa.ts";
 import type { Code, Host } from "../cpu/host.ts";
 import { Words } from "../cpu/words.ts";
+import { backgroundThread } from "./background-thread.ts";
 import { mapCode } from "./executable-pages.ts";
 import { guardedMemory, nativeMemory } from "./memory.ts";
 import { prefaulter } from "./prefault.ts";
 import { detectInstructionSets, INSTRUCTION_SETS } from "./processor.ts";
-import { slicer } from "./slices.ts";
 import { openSystem, type System } from "./system-node.ts";
-import { withWill } from "./will.ts";
+import { withExitCleanup } from "./thread-exit.ts";
 
 export interface NativeOptions {
   /** The name of the richest instruction set to use, where the processor has more. */
@@ -41,8 +41,8 @@ export function nativeHost({ isa, guardPages }: NativeOptions): Host {
   const plain = openSystem();
   const sets = detectInstructionSets(plain);
   const { title, target } = sets.find(({ name }) => name === isa) ?? sets[sets.length - 1];
-  const system = isMainThread ? plain : withWill(plain);
-  const slices = slicer(system);
+  const system = isMainThread ? plain : withExitCleanup(plain);
+  const background = backgroundThread(system);
   const pool = system.map(POOL_WORDS * WORD_BYTES);
   const recruit = recruiter(system, target, pool);
   return {
@@ -50,8 +50,8 @@ export function nativeHost({ isa, guardPages }: NativeOptions): Host {
     description: `x86-64 ${title}, ${target.lanes} floats in a vector`,
     target,
     pool,
-    sliceFuel: slices ? BACKGROUND_FUEL : FOREGROUND_FUEL,
-    hurry: slices?.hurry,
+    sliceFuel: background ? BACKGROUND_FUEL : FOREGROUND_FUEL,
+    hurry: background?.hurry,
     ...(guardPages ? guardedMemory : nativeMemory)(system, prefaulter(system, target)),
     // All code is in one address space, so helpers never need to change modules.
     nextModuleId: () => 0,
@@ -59,7 +59,7 @@ export function nativeHost({ isa, guardPages }: NativeOptions): Host {
       const { bytes, entries } = compileX64(module, target);
       const pages = mapCode(system, bytes);
       const entry = pages.address + entries[0];
-      const enterElsewhere: Code["enterElsewhere"] = slices && ((frame) => slices.run(entry, frame));
+      const enterElsewhere: Code["enterElsewhere"] = background && ((frame) => background.run(entry, frame));
       return { enter: system.callable(entry), enterElsewhere, recruit, free: pages.free };
     },
     list: (module) => listX64(module, target),

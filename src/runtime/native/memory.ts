@@ -3,8 +3,8 @@
 import { roundDown, roundUp } from "../alignment.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Host } from "../cpu/host.ts";
+import type { Range } from "../free-list.ts";
 import { OutOfMemory } from "../out-of-memory.ts";
-import type { Range } from "../vacancies.ts";
 import type { Prefault } from "./prefault.ts";
 import { PAGE_BYTES, type System } from "./system-node.ts";
 
@@ -33,11 +33,11 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
       return { start: address, end: address + SEGMENT_BYTES };
     },
     view: system.view,
-    release({ start, end }, vacancy) {
+    release({ start, end }, joined) {
       if (end - start < MIN_RELEASED_BYTES) return;
       // Its free neighbours go too, since Linux in time makes a whole huge page of any small one that is left in it.
       const [first, last] = [roundDown(start, HUGE_PAGE_BYTES), roundUp(end, HUGE_PAGE_BYTES)];
-      discard({ start: Math.max(first, vacancy.start), end: Math.min(last, vacancy.end) });
+      discard({ start: Math.max(first, joined.start), end: Math.min(last, joined.end) });
     },
   });
   const borrow = (bytes: Uint8Array): Block => ({

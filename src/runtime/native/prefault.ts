@@ -8,7 +8,7 @@ import { readWord, WORD_BYTES } from "../../lower/cpu/frame.ts";
 import { buildFunction } from "../../ssa/builder.ts";
 import type { Target } from "../../ssa/ssa.ts";
 import { Words } from "../cpu/words.ts";
-import type { Range } from "../vacancies.ts";
+import type { Range } from "../free-list.ts";
 import { mapCode } from "./executable-pages.ts";
 import { type BackgroundFunction, PAGE_BYTES, type System } from "./system-node.ts";
 

@@ -2,7 +2,7 @@
 
 import { present, TensorkilnError } from "../../error.ts";
 import { roundUp } from "../alignment.ts";
-import { Vacancies } from "../vacancies.ts";
+import { FreeList } from "../free-list.ts";
 import { type Adapter, type MemoryType, memoryTypes } from "./adapter.ts";
 import { VK } from "./api.ts";
 import { check, created, type Filled, filled, type Handle, tagged, type Vulkan } from "./binding.ts";
@@ -55,7 +55,7 @@ interface Block {
   readonly memory: Handle;
   readonly size: number;
   readonly view: Uint8Array | undefined;
-  readonly vacancies: Vacancies;
+  readonly freeList: FreeList;
   used: number;
 }
 
@@ -144,7 +144,7 @@ export class Memory {
   private claim(size: number, place: Place): { block: Block; start: number } {
     const find = (): { block: Block; start: number } | undefined => {
       for (const block of this.blocks) {
-        const start = block.place === place ? block.vacancies.take(size) : undefined;
+        const start = block.place === place ? block.freeList.take(size) : undefined;
         if (start === undefined) continue;
         block.used += size;
         return { block, start };
@@ -184,9 +184,9 @@ export class Memory {
             size,
           )
         : undefined;
-      const vacancies = new Vacancies();
-      vacancies.add({ start: 0, end: size });
-      this.blocks.add({ place, memory, size, view, vacancies, used: 0 });
+      const freeList = new FreeList();
+      freeList.add({ start: 0, end: size });
+      this.blocks.add({ place, memory, size, view, freeList, used: 0 });
     } catch (error) {
       vk.vkFreeMemory(device, memory, null);
       throw error;
@@ -195,7 +195,7 @@ export class Memory {
 
   /** One empty block stays for each place, or a program that frees and allocates in turn would pay for one each time. */
   private vacate(block: Block, start: number, size: number): void {
-    block.vacancies.add({ start, end: start + size });
+    block.freeList.add({ start, end: start + size });
     block.used -= size;
     if (block.used > 0) return;
     const empty = this.blocksOf(block.place).filter(({ used }) => used === 0);

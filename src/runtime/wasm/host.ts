@@ -11,7 +11,7 @@ import type { Block, Code, Compactor, Host } from "../cpu/host.ts";
 import { copyBytes } from "../out-of-memory.ts";
 import { warnOfSlowdown } from "../slowdown.ts";
 import { WasmMemory } from "./memory.ts";
-import { BALLAST_BYTES, Team } from "./team.ts";
+import { BALLAST_BYTES, WorkerPool } from "./worker-pool.ts";
 
 /** For about a millisecond. */
 const SLICE_FUEL = 2e6;
@@ -31,8 +31,8 @@ export function wasmHost(whyAlone: string | undefined = helperRefusal()): Host {
   const allocate = (length: number): Block => memory.allocate(length);
   // As the first block, it has the same address in every memory.
   const pool = allocate(POOL_WORDS * WORD_BYTES);
-  const hireTeam = (): Team => new Team(memory.current, pool.address, allocate);
-  let team = hireTeam();
+  const newWorkers = (): WorkerPool => new WorkerPool(memory.current, pool.address, allocate);
+  let workers = newWorkers();
   /** An instance belongs to one memory, so a module gets one when it is first entered there. */
   let entries = new WeakMap<WebAssembly.Module, Entry>();
   let [moduleCount, moves] = [0, 0];
@@ -50,8 +50,8 @@ export function wasmHost(whyAlone: string | undefined = helperRefusal()): Host {
     compact(): void {
       if (!memory.move()) return;
       moves++;
-      team.disband();
-      team = hireTeam();
+      workers.stop();
+      workers = newWorkers();
       pool.bytes().fill(0);
       entries = new WeakMap();
       promptCollection();
@@ -87,13 +87,13 @@ export function wasmHost(whyAlone: string | undefined = helperRefusal()): Host {
       return {
         enter: (frame) => (entries.get(module) ?? instantiate())(frame),
         recruit(threads): number {
-          if (memory.isShared) return team.recruit(threads, id, module);
+          if (memory.isShared) return workers.recruit(threads, id, module);
           if (!whyAlone) warnOfSlowdown(`running on one thread, because ${NOT_SHARED}`);
           return 1;
         },
         free(): void {
           entries.delete(module);
-          team.forget(id);
+          workers.forget(id);
         },
       };
     },

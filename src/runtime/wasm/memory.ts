@@ -75,7 +75,7 @@ export class WasmMemory {
 
   get isFragmented(): boolean {
     const { end, heap } = this.space;
-    return end - heap.vacantAtEnd - this.usedBytes >= MIN_GAP_BYTES;
+    return end - heap.freeAtEnd - this.usedBytes >= MIN_GAP_BYTES;
   }
 
   /**

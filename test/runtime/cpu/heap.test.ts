@@ -3,7 +3,7 @@
 import { expect, test } from "vitest";
 import { Heap } from "../../../src/runtime/cpu/heap.ts";
 import type { Block } from "../../../src/runtime/cpu/host.ts";
-import type { Range } from "../../../src/runtime/vacancies.ts";
+import type { Range } from "../../../src/runtime/free-list.ts";
 import { ALIGNMENT } from "../../../src/schedule/arena.ts";
 import { Random } from "../../random.ts";
 

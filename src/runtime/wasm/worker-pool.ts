@@ -40,7 +40,7 @@ interface Member {
   readonly modules: Set<number>;
 }
 
-export class Team {
+export class WorkerPool {
   private readonly memory: WebAssembly.Memory;
   private readonly pool: number;
   private readonly allocate: (length: number) => Block;
@@ -55,7 +55,7 @@ export class Team {
   }
 
   recruit(threads: number, id: number, module: WebAssembly.Module): number {
-    while (!this.isFull && this.members.length + 1 < Math.min(threads, MAX_THREADS)) this.hire();
+    while (!this.isFull && this.members.length + 1 < Math.min(threads, MAX_THREADS)) this.startWorker();
     const { memory, pool } = this;
     // The module is named before it is sent, so that a worker that gets it stays to wait for its first job.
     const named = new Int32Array(memory.buffer, pool + POOL.module * WORD_BYTES, 1);
@@ -73,7 +73,7 @@ export class Team {
   }
 
   /** Ends the workers, which lets go of their hold on the memory. */
-  disband(): void {
+  stop(): void {
     // Naming a module that no worker is in brings each back to JavaScript, where it can be stopped at once.
     const words = new Int32Array(this.memory.buffer, this.pool, POOL.ranges);
     const [module, epoch] = [POOL.module, POOL.epoch].map((word) => (word * WORD_BYTES) / words.BYTES_PER_ELEMENT);
@@ -87,7 +87,7 @@ export class Team {
     }
   }
 
-  private hire(): void {
+  private startWorker(): void {
     const [scratch, record] = [this.allocate(SCRATCH_BYTES), this.allocate(HELPER.size * WORD_BYTES)];
     const words = new Words(record.bytes);
     words.set(HELPER.pool, this.pool);

@@ -5,7 +5,7 @@ export interface Range {
   end: number;
 }
 
-export class Vacancies {
+export class FreeList {
   /** Ascending, and never adjacent. */
   private readonly ranges: Range[] = [];
 
@@ -19,13 +19,13 @@ export class Vacancies {
     return start;
   }
 
-  /** The size of the vacancy that ends here, or 0. */
+  /** The size of the free range that ends here, or 0. */
   sizeBefore(end: number): number {
     const last = this.ranges.findLast((range) => range.end === end);
     return last ? end - last.start : 0;
   }
 
-  /** Gives the vacancy that the range has become a part of. */
+  /** Gives the free range that the range has become a part of. */
   add({ start, end }: Range): Readonly<Range> {
     const at = this.ranges.findLastIndex((range) => range.start < start) + 1;
     const [before, after] = [this.ranges[at - 1]?.end === start, this.ranges[at]?.start === end];

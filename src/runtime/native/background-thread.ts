@@ -23,22 +23,22 @@ import { mapCode } from "./executable-pages.ts";
 import type { BackgroundFunction, System } from "./system-node.ts";
 
 /**
- * Of the time-stamp counter, which ticks at the processor's nominal rate: about 100 and 10 milliseconds. Each slice wakes
- * two threads while every core is taken, which can idle a core until the system's next tick. So one is short only when
- * something waits for it. Ending a worker or the process waits too, and cannot say so.
+ * The lengths of a slice, in ticks of the time-stamp counter: about 100 and 10 milliseconds. Each slice wakes two threads
+ * while every core is busy, which can idle a core until the scheduler's next tick. So slices are short only when an abort
+ * or another run may be waiting. The long one bounds how long a worker or the process takes to exit.
  */
 const [LONG_TICKS, SHORT_TICKS] = [3e8, 3e7];
 
-/** What the loop is called with. */
+/** The words of the record that is the generated loop's one argument. */
 const RECORD = { entry: 0, frame: 1, ticks: 2, size: 3 } as const;
 
-export interface Slicer {
+export interface BackgroundThread {
   run(entry: number, frame: number): Promise<number>;
   /** Makes the latest slice a short one. */
   hurry(): void;
 }
 
-export function slicer(system: System): Slicer | undefined {
+export function backgroundThread(system: System): BackgroundThread | undefined {
   const { callableElsewhere } = system;
   if (!callableElsewhere) return undefined;
   let loop: BackgroundFunction | undefined;
