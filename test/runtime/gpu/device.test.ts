@@ -70,6 +70,20 @@ test("a warm run uploads only its input, records nothing, and leaves its result 
   expect(run()).toMatchObject({ written: 64 * 64 * 4, recordings: 0, pipelines: 0, reads: [] });
 });
 
+test("a disposed program's large buffers go back to the driver while another is loaded", () => {
+  const { compiled, run, liveBytes } = logged(layers(1), [noise([64, 64])]);
+  run();
+  const before = liveBytes();
+  const inputs = [noise([512, 512])];
+  const many: Expand = (g, [x]) =>
+    Array.from({ length: 20 }, (_, i) => g.binary("add", x, g.full("float32", x.shape, i)));
+  const other = new Compiled(sourceOf(many, inputs), compiled.device);
+  for (const { remote } of other.runSync(inputs, ONE_THREAD)) remote.dispose();
+  expect(liveBytes()).toBeGreaterThan(20 * 2 ** 20);
+  other.dispose();
+  expect(liveBytes()).toBeLessThanOrEqual(before);
+});
+
 test("a result goes into the next run with no transfer", () => {
   const inputs = [noise([64, 64])];
   const { compiled, run } = logged(layers(1), inputs);

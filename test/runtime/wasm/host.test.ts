@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import * as ops from "../../../src/ops/index.ts";
 import { Compiled } from "../../../src/runtime/compiled.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
@@ -27,4 +27,41 @@ test("a memory that is not shared may grow at any allocation, which empties ever
     const [results, expected] = [await program.run([x], { threads: 2 }), runOnce("reference", expand, [x])];
     expect(results.map((result, i) => difference(result, expected[i], identical))).toEqual([undefined, undefined]);
   }
+});
+
+test("weights, code and helpers still work after the blocks have moved to a new memory", async () => {
+  const host = wasmHost();
+  const gap = host.allocate(2 ** 27);
+  const device = cpuDevice(host);
+  const [kept, disposed] = [0, 1].map(() => new Compiled({ declared: [], expand }, device));
+  const inputs = [digits("float32", 3000, 9)];
+  const expected = await kept.run(inputs, { threads: 2 });
+  disposed.runSync(inputs, { threads: 1 });
+  gap.free();
+  disposed.dispose();
+  expect(host.view(0, 1).buffer.byteLength).toBeLessThan(2 ** 23);
+  const results = await kept.run(inputs, { threads: 2 });
+  expect(results.map((result, i) => difference(result, expected[i], identical))).toEqual([undefined, undefined]);
+});
+
+test("a block grows into the free range at the end of memory", () => {
+  const host = wasmHost();
+  for (const gigabytes of [1, 2, 3]) host.allocate(gigabytes * 2 ** 30).free();
+  expect(host.view(0, 1).buffer.byteLength).toBeLessThan(3.01 * 2 ** 30);
+});
+
+test.each([
+  ["any memory over 512 MB", ({ maximum }) => maximum > 2 ** 13, /; 512 MB, since the engine cannot reserve more$/],
+  ["shared memory", ({ shared }) => shared, /; one thread, since the engine cannot reserve a shared memory$/],
+])("the device works where the engine refuses %s", (_, refuses, description) => {
+  const { Memory } = WebAssembly;
+  const choosy = vi.spyOn(WebAssembly, "Memory").mockImplementation(function reserve(descriptor) {
+    if (refuses(descriptor)) throw new RangeError("could not allocate memory");
+    return new Memory(descriptor);
+  });
+  onTestFinished(() => choosy.mockRestore());
+  const [device, inputs] = [cpuDevice(wasmHost()), [digits("float32", 7, 9)]];
+  expect(device.description).toMatch(description);
+  const [y] = new Compiled({ declared: [], expand }, device).runSync(inputs, { threads: 1 });
+  expect(difference(y, runOnce("reference", expand, inputs)[0], identical)).toBeUndefined();
 });
