@@ -12,6 +12,7 @@ import { int64s, type NodeSpec, node, tensor } from "./write.ts";
 
 /** Enough for several whole vectors of any width, and a tail. */
 const LENGTH = 37;
+const MOST = 2 ** 31 - 1;
 const LOWEST = -3.4028234663852886e38;
 
 /** The elements over and over. */
@@ -34,6 +35,31 @@ const CASES: Record<string, [feeds: Feeds, nodes: NodeSpec[], expected: TensorDa
     { x: floats([3], -1, -1, -2), e: int64s(2 ** 24 + 1, 2 ** 24 + 2, 3) },
     [node("Pow", ["x", "e"], "y")],
     [floats([3], -1, 1, -8)],
+  ],
+  ...Object.fromEntries(
+    Object.entries({
+      ReduceSum: [MOST, -MOST - 1, MOST, 5],
+      ReduceL1: [MOST, MOST, MOST, 5],
+      ReduceSumSquare: [MOST, MOST, MOST, 13],
+      ReduceProd: [MOST, MOST, -MOST - 1, 0],
+    }).map(([operator, totals]) => [
+      `${operator} saturates, but only at its end`,
+      [
+        { x: tensor("int32", [4, 3], [MOST, MOST, 5, -MOST, -MOST, 5, MOST, MOST, -MOST, 2, 3, 0]), axes: int64s(1) },
+        [node(operator, ["x", "axes"], "y", { keepdims: 0n })],
+        [tensor("int32", [4], totals)],
+      ],
+    ]),
+  ),
+  "a mean of int64 is exact where their sum overflows": [
+    { x: tensor("int64", [3, 3], [2n ** 62n, 2n ** 62n, 2n ** 62n + 4n, 6, 0, -1, -6, 0, 1]), axes: int64s(1) },
+    [node("ReduceMean", ["x", "axes"], "y", { keepdims: 0n })],
+    [int64s(2n ** 62n + 1n, 1, -1)],
+  ],
+  "a class with an infinite logit is certain": [
+    { x: floats([1, 3], 0, Infinity, 0) },
+    [node("Multinomial", ["x"], "y", { sample_size: 2n })],
+    [tensor("int32", [1, 2], [1, 1])],
   ],
   "Hardmax of empty rows is empty": [{ x: floats([2, 0]) }, [node("Hardmax", ["x"], "y")], [floats([2, 0])]],
   "ArgMin finds NaN": [
@@ -243,6 +269,28 @@ test.each(DEVICES)("a sequence's length must lie within its steps, on %s", (devi
     expect(() => run(recurrence, { x, w, n: tensor("int32", [1], [length]) }, device)).toThrow(/lengths of RNN/);
     expect(() => run(reversal, { x, n: int64s(length) }, device)).toThrow(/lengths of ReverseSequence/);
   }
+});
+
+const ones = (...shape: number[]): TensorData => tensor("float32", shape, () => 1);
+const minusOne = (...shape: number[]): TensorData => tensor("int64", shape, [-1]);
+
+test.each<[string, (TensorData | undefined)[], NodeSpec["attributes"]?]>([
+  ["SoftmaxCrossEntropyLoss", [ones(1, 3), minusOne(1)], { ignore_index: -100n }],
+  ["TensorScatter", [ones(1, 3, 1), ones(1, 1, 1), minusOne(1)]],
+  ["RotaryEmbedding", [ones(1, 1, 1, 2), ones(3, 1), ones(3, 1), minusOne(1, 1)]],
+  ["com.microsoft.RotaryEmbedding", [ones(1, 1, 2), minusOne(1, 1), ones(3, 1), ones(3, 1)]],
+  [
+    "com.microsoft.EmbedLayerNormalization",
+    [minusOne(1, 1), undefined, ones(3, 2), ones(3, 2), undefined, ones(2), ones(2)],
+  ],
+  ["MaxUnpool", [ones(1, 1, 1), minusOne(1, 1, 1)], { kernel_shape: [2n] }],
+  ["RoiAlign", [ones(2, 1, 2, 2), ones(1, 4), minusOne(1)]],
+])("a negative index of %s does not count from the end", (operator, operands, attributes) => {
+  const names = operands.map((operand, i) => (operand ? `x${i}` : ""));
+  const feeds = Object.fromEntries(operands.flatMap((operand, i) => (operand ? [[names[i], operand]] : [])));
+  const model = { outputs: ["y"], nodes: [node(operator, names, "y", attributes)] };
+  for (const device of DEVICES)
+    expect(() => run(model, feeds, device)).toThrow(expect.objectContaining({ code: "index" }));
 });
 
 test.each(["Conv", "ConvTranspose"])("%s refuses a kernel_shape that is not its weight's", (operator) => {

@@ -412,6 +412,28 @@ describe("attention", () => {
       grouped,
       { outputs: 3 },
     ],
+    // A padded prompt, whose last queries see no key within the window, and a bias that hides all keys from a query.
+    [
+      "com.microsoft.GroupQueryAttention",
+      [...fresh(4), ...past(0), ...lengths(4, 1)],
+      { ...grouped, local_window_size: 2n },
+      { outputs: 3 },
+    ],
+    [
+      "com.microsoft.GroupQueryAttention",
+      [
+        ...fresh(3),
+        ...past(0),
+        ...lengths(3, 3),
+        _,
+        _,
+        _,
+        tensor("float32", [2, 1, 3, 3], (i) => (i % 9 === 0 ? -Infinity : 0)),
+        noise([4]),
+      ],
+      grouped,
+      { outputs: 3 },
+    ],
     // A layer that shares an earlier one's cache, and a first prompt with positions.
     [
       "com.microsoft.GroupQueryAttention",

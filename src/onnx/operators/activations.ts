@@ -6,6 +6,9 @@ import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { type OnnxNode, type Operator, type OperatorTable, onFloats } from "../node.ts";
 
+/** A maximum would pass half the gradient at 0. */
+const relu: ops.UnaryOperation = (g, x) => ops.where(g, ops.lessEqual(g, x, 0), 0, x);
+
 const softsign: ops.UnaryOperation = (g, x) => ops.div(g, x, ops.add(g, g.unary("abs", x), 1));
 
 export const swish = ({ g }: OnnxNode, x: Value, alpha: number): Value =>
@@ -16,7 +19,7 @@ export type Activation = (x: Value) => Value;
 /** The defaults of the alpha and beta that each function takes, and its formula. */
 const BY_NAME: Readonly<Record<string, readonly [number[], (g: Builder, x: Value, ...parameters: number[]) => Value]>> =
   {
-    relu: [[], ops.relu],
+    relu: [[], relu],
     tanh: [[], (g, x) => g.unary("tanh", x)],
     sigmoid: [[], (g, x) => g.unary("sigmoid", x)],
     affine: [[1, 0], (g, x, alpha, beta) => ops.add(g, ops.mul(g, x, alpha), beta)],
@@ -60,7 +63,7 @@ export const ACTIVATIONS: OperatorTable = {
   LeakyRelu: onFloats((n) => ops.leakyRelu(n.g, n.input(0), n.float("alpha", 0.01))),
   Mish: (n) => ops.mish(n.g, n.input(0)),
   PRelu: (n) => ops.leakyRelu(n.g, n.input(0), n.input(1)),
-  Relu: (n) => ops.relu(n.g, n.input(0)),
+  Relu: (n) => relu(n.g, n.input(0)),
   Selu: (n) => ops.selu(n.g, n.input(0), n.float("alpha", 1.67326319), n.float("gamma", 1.05070102)),
   Shrink: (n) => {
     const [{ g }, bias, threshold] = [n, n.float("bias", 0), n.float("lambd", 0.5)];

@@ -7,7 +7,10 @@ import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 import { asValue } from "../operand.ts";
 import {
   afterPast,
+  attended,
+  blindQueries,
   byHead,
+  hiding,
   mergeHeads,
   perBatch,
   queryAndKeyPositions,
@@ -16,17 +19,18 @@ import {
   scoresOf,
   softcapped,
   splitHeads,
+  unlessBlind,
 } from "./heads.ts";
+import { fromStart } from "./indexing.ts";
 
 /** All that hides keys from queries, as one term to add to the scores. It is no larger than its parts make it. */
 function biasOf(n: OnnxNode, scores: Value): Value | undefined {
   const { g } = n;
   const [queries, keys] = scores.shape.slice(2);
   const [mask, lengths] = [n.optional(3, 1, 2, 3, 4), n.optional(6, 1)];
-  const hiding = (visible: Value): Value => ops.where(g, visible, g.full(scores.dtype, [], 0), -Infinity);
   const terms: Value[] = [];
   if (mask !== undefined) {
-    const term = mask.dtype === "bool" ? hiding(mask) : g.cast(mask, scores.dtype);
+    const term = mask.dtype === "bool" ? hiding(g, mask, scores) : g.cast(mask, scores.dtype);
     const margins = term.shape.map(
       (size, axis): ops.Margin => [0, axis === term.shape.length - 1 ? sz.sub(keys, size) : 0],
     );
@@ -39,9 +43,9 @@ function biasOf(n: OnnxNode, scores: Value): Value | undefined {
     : g.size(n.optional(4, 4)?.shape[2] ?? 0, "int32");
   const [query, key] = queryAndKeyPositions(g, scores, offset);
   const [left, right] = [n.int("left_window_size", -1), n.flag("is_causal") ? 0 : n.int("right_window_size", -1)];
-  if (lengths) terms.push(hiding(ops.less(g, key, perBatch(g, lengths))));
-  if (left >= 0) terms.push(hiding(ops.lessEqual(g, ops.sub(g, query, key), left)));
-  if (right >= 0) terms.push(hiding(ops.lessEqual(g, ops.sub(g, key, query), right)));
+  if (lengths) terms.push(hiding(g, ops.less(g, key, perBatch(g, lengths)), scores));
+  if (left >= 0) terms.push(hiding(g, ops.lessEqual(g, ops.sub(g, query, key), left), scores));
+  if (right >= 0) terms.push(hiding(g, ops.lessEqual(g, ops.sub(g, key, query), right), scores));
   return terms.length > 0 ? terms.reduce((total, term) => ops.add(g, total, term)) : undefined;
 }
 
@@ -56,15 +60,10 @@ function attention(n: OnnxNode): Value[] {
   const capped = softcapped(n, scores);
   const bias = biasOf(n, scores);
   const biased = bias ? ops.add(g, capped, ops.broadcastTo(g, bias, scores.shape)) : capped;
-  const weights = ops.softmax(g, biased, -1);
-  // A query that sees no key gives zeros, where the softmax gives NaN.
-  const blind =
-    bias && (n.optional(3) || n.optional(6) || n.int("left_window_size", -1) >= 0)
-      ? ops.equal(g, ops.max(g, bias, -1, { keepdims: true }), -Infinity)
-      : undefined;
-  const [y, probabilities] = [byHead(g, weights, value, false), weights].map((x) =>
-    blind ? ops.where(g, blind, 0, x) : x,
-  );
+  const mayBlind = n.optional(3) || n.optional(6) || n.int("left_window_size", -1) >= 0;
+  const blind = bias && mayBlind ? blindQueries(g, bias) : undefined;
+  const y = attended(g, biased, value, blind);
+  const probabilities = unlessBlind(g, blind, ops.softmax(g, unlessBlind(g, blind, biased), -1));
   const stage =
     [scores, capped, biased, probabilities][n.int("qk_matmul_output_mode", 0)] ??
     n.fail("there is no such output mode");
@@ -79,7 +78,9 @@ function flexAttention(n: OnnxNode): Value {
     return g.cast(asValue(result, `the result of ${name}`), x.dtype);
   };
   const scores = modified("score_mod", scoresOf(n, n.input(0, 4), n.input(1, 4)));
-  return byHead(g, modified("prob_mod", ops.softmax(g, scores, -1)), n.input(2, 4), false);
+  const blind = n.has("score_mod") ? blindQueries(g, scores) : undefined;
+  const weights = unlessBlind(g, blind, ops.softmax(g, unlessBlind(g, blind, scores), -1));
+  return byHead(g, modified("prob_mod", weights), n.input(2, 4), false);
 }
 
 /** A recurrence over a [batch, heads, key depth, value depth] state, which each token decays and adds to. */
@@ -120,7 +121,9 @@ export const ATTENTION: OperatorTable = {
   LinearAttention: onFloats(linearAttention),
   RotaryEmbedding: onFloats((n) => {
     const positions = n.optional(3, 2);
-    const tables = [1, 2].map((i) => (positions ? ops.take(n.g, n.input(i, 2), 0, positions, n.name) : n.input(i, 3)));
+    const tables = [1, 2].map((i) =>
+      positions ? ops.take(n.g, n.input(i, 2), 0, fromStart(n.g, positions), n.name) : n.input(i, 3),
+    );
     return rotaryEmbedding(n, tables, () => n.positive("num_heads"));
   }),
 };

@@ -6,6 +6,7 @@ import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { sampleTerms, tapsAt } from "../../ops/sampling.ts";
 import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
+import { fromStart } from "./indexing.ts";
 
 function nonMaxSuppression(n: OnnxNode): readonly Value[] {
   const [{ g }, scores] = [n, n.input(1, 3)];
@@ -41,7 +42,7 @@ function eachRegion(
   ];
   const { collected } = g.loop({ state: [], scanned }, (_trip, _state, [box, index]) => {
     const [left, top, right, bottom] = ops.split(g, box, ops.ones(4), 0).map((edge) => g.reshape(edge, []));
-    const image = ops.take(g, n.input(0, 4), 0, index, n.name);
+    const image = ops.take(g, n.input(0, 4), 0, fromStart(g, index), n.name);
     return {
       state: [],
       emitted: [

@@ -38,6 +38,24 @@ export function softcapped(n: OnnxNode, scores: Value): Value {
   return cap > 0 ? ops.mul(g, g.unary("tanh", ops.div(g, scores, cap)), cap) : scores;
 }
 
+/** The term that hides keys, when it is added to scores. */
+export const hiding = (g: Builder, visible: Value, scores: Value): Value =>
+  ops.where(g, visible, g.full(scores.dtype, [], 0), -Infinity);
+
+/** Which queries see no key, from the sum of all terms that hide keys. That is often far smaller than the scores. */
+export const blindQueries = (g: Builder, bias: Value): Value =>
+  ops.equal(g, ops.max(g, bias, -1, { keepdims: true }), -Infinity);
+
+/** 0 for the `blind` queries. Their softmax would be NaN, and so would its gradient, so both scores and results need this. */
+export const unlessBlind = (g: Builder, blind: Value | undefined, x: Value): Value =>
+  blind ? ops.where(g, blind, 0, x) : x;
+
+/** The values, weighted by the softmax of the scores. */
+export function attended(g: Builder, scores: Value, value: Value, blind: Value | undefined): Value {
+  const weights = ops.softmax(g, unlessBlind(g, blind, scores), -1);
+  return unlessBlind(g, blind, byHead(g, weights, value, false));
+}
+
 /** The int32 positions of the queries, as a column that starts at `offset`, and of the keys, as a row. */
 export function queryAndKeyPositions(g: Builder, scores: Value, offset: Value): [query: Value, key: Value] {
   const [queries, keys] = scores.shape.slice(2).map((size) => g.iota("int32", size));

@@ -3,13 +3,14 @@
 import type { Value } from "../../graph/graph.ts";
 import * as ops from "../../ops/index.ts";
 import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
+import { fromStart } from "./indexing.ts";
 
 /** `logarithms` are [batch, classes, ...], and the node's other inputs are the labels and the weights of the classes. */
 function negativeLogLikelihood(n: OnnxNode, logarithms: Value): Value {
   const { g } = n;
   const given = g.cast(n.input(1, logarithms.shape.length - 1), "int64");
   const ignored = n.has("ignore_index") ? ops.equal(g, given, n.int("ignore_index")) : g.full("bool", given.shape, 0);
-  const labels = ops.where(g, ignored, 0, given);
+  const labels = fromStart(g, ops.where(g, ignored, 0, given));
   const weights = n.optional(2)
     ? ops.take(g, n.input(2, 1), 0, labels, n.name)
     : g.full(logarithms.dtype, labels.shape, 1);

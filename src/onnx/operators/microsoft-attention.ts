@@ -9,7 +9,9 @@ import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 import { rotaryEmbedding } from "./attention.ts";
 import {
   afterPast,
-  byHead,
+  attended,
+  blindQueries,
+  hiding,
   mergeHeads,
   perBatch,
   queryAndKeyPositions,
@@ -17,8 +19,9 @@ import {
   scoresOf,
   softcapped,
   splitHeads,
+  unlessBlind,
 } from "./heads.ts";
-import { writeAt } from "./indexing.ts";
+import { fromStart, writeAt } from "./indexing.ts";
 
 /** Which keys take part. A vector holds each batch entry's length, and perhaps after them all its start. */
 function visibleKeys(n: OnnxNode, mask: Value, scores: Value, key: Value): Value {
@@ -37,17 +40,24 @@ function attend(n: OnnxNode, [query, key, value]: readonly Value[], past: sz.Siz
   const { g } = n;
   let scores = scoresOf(n, query, key);
   const [row, column] = queryAndKeyPositions(g, scores, g.size(past, "int32"));
-  const bias = n.optional(5, 4);
-  if (bias) scores = ops.add(g, scores, bias);
-  if (mask) {
-    const penalty = g.full(scores.dtype, [], n.float("mask_filter_value", -10000));
-    scores = ops.add(g, scores, ops.where(g, visibleKeys(n, mask, scores, column), 0, penalty));
-  }
+  const [bias, penalty] = [n.optional(5, 4), n.float("mask_filter_value", -10000)];
+  const terms = bias ? [bias] : [];
+  if (mask) terms.push(ops.where(g, visibleKeys(n, mask, scores, column), 0, g.full(scores.dtype, [], penalty)));
+  for (const term of terms) scores = ops.add(g, scores, term);
   if (n.flag("unidirectional") && query.shape[2] !== 1) {
     g.require(equal(key.shape[2], sz.add(past, query.shape[2])), () => "unidirectional needs a new key for each query");
-    scores = ops.where(g, ops.lessEqual(g, column, row), scores, -Infinity);
+    const visible = ops.lessEqual(g, column, row);
+    scores = ops.where(g, visible, scores, -Infinity);
+    terms.push(hiding(g, visible, scores));
   }
-  return mergeHeads(g, byHead(g, ops.softmax(g, scores, -1), value, false));
+  const mayBlind = bias || (mask && penalty === -Infinity);
+  const blind = mayBlind
+    ? blindQueries(
+        g,
+        terms.reduce((total, term) => ops.add(g, total, term)),
+      )
+    : undefined;
+  return mergeHeads(g, attended(g, scores, value, blind));
 }
 
 function attention(n: OnnxNode): Value[] {
@@ -119,7 +129,7 @@ function groupQueryAttention(n: OnnxNode): Value[] {
   const turn = (x: Value): Value => {
     if (!n.flag("do_rotary")) return x;
     const positions = rotaryPositions(n, starts, queries);
-    const [cosines, sines] = [7, 8].map((i) => ops.take(g, n.input(i, 2), 0, positions, n.name));
+    const [cosines, sines] = [7, 8].map((i) => ops.take(g, n.input(i, 2), 0, fromStart(g, positions), n.name));
     return rotate(g, x, cosines, sines, n.flag("rotary_interleaved"));
   };
   const [key, value] = inputs.slice(1).map((fresh, i) => {
@@ -131,17 +141,21 @@ function groupQueryAttention(n: OnnxNode): Value[] {
   });
 
   let scores = softcapped(n, scoresOf(n, turn(inputs[0]), key));
-  const [bias, sinks, window] = [n.optional(10, 4), n.optional(11, 1), n.int("local_window_size", -1)];
-  if (bias) scores = ops.add(g, scores, padTo(g, bias, 3, key.shape[2]));
+  const [given, sinks, window] = [n.optional(10, 4), n.optional(11, 1), n.int("local_window_size", -1)];
+  const bias = given && padTo(g, given, 3, key.shape[2]);
+  if (bias) scores = ops.add(g, scores, bias);
   const [row, column] = queryAndKeyPositions(g, scores, starts);
-  let visible = n.flag("causal", true) ? ops.lessEqual(g, column, row) : ops.less(g, column, lengths);
+  // The queries of a prompt's padding lie beyond its length, and see only the keys within it.
+  let visible = ops.less(g, column, n.flag("causal", true) ? ops.minimum(g, ops.add(g, row, 1), lengths) : lengths);
   if (window >= 0) visible = ops.and(g, visible, ops.less(g, ops.sub(g, row, column), window));
   scores = ops.where(g, visible, scores, -Infinity);
+  const hidden = bias ? ops.where(g, visible, bias, -Infinity) : hiding(g, visible, scores);
+  const blind = bias || window >= 0 ? blindQueries(g, hidden) : undefined;
 
-  let y = byHead(g, ops.softmax(g, scores, -1), value, false);
+  let y = attended(g, scores, value, blind);
   if (sinks || n.int("smooth_softmax", 0) === 1) {
     // A sink is one more score, whose share of the weight is thrown away.
-    const total = ops.logSumExp(g, scores, -1, { keepdims: true });
+    const total = ops.logSumExp(g, unlessBlind(g, blind, scores), -1, { keepdims: true });
     y = ops.mul(g, y, g.unary("sigmoid", sinks ? ops.sub(g, total, ops.unsqueeze(g, sinks, [1, 2])) : total));
   }
   return [mergeHeads(g, y), key, value];
@@ -156,7 +170,7 @@ function rotary(n: OnnxNode): Value {
     given.shape.length === 2
       ? given
       : ops.add(g, n.scalar(1), ops.unsqueeze(g, g.iota(given.dtype, x.shape[x.shape.length - 2]), 0));
-  const tables = [2, 3].map((i) => ops.take(g, n.input(i, 2), 0, positions, n.name));
+  const tables = [2, 3].map((i) => ops.take(g, n.input(i, 2), 0, fromStart(g, positions), n.name));
   const implied = (): number =>
     g.facts.concrete(sz.floorDiv(x.shape[2], sz.mul(tables[0].shape[2], 2))) ?? n.missing("num_heads");
   return rotaryEmbedding(n, tables, () => n.int("num_heads", 0) || implied());

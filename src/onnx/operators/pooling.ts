@@ -7,6 +7,7 @@ import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { type OnnxNode, type Operator, type OperatorTable, onFloats } from "../node.ts";
 import { marginsOf, windowOptions } from "./convolution.ts";
+import { fromStart } from "./indexing.ts";
 
 function kernelOf(n: OnnxNode): number[] {
   const kernel = n.ints("kernel_shape") ?? n.missing("kernel_shape");
@@ -44,7 +45,7 @@ function maxUnpool(n: OnnxNode): Value {
   );
   const natural = [...x.shape.slice(0, 2), ...space];
   const shape = n.optional(2) ? n.sizes(2) : natural;
-  const [indices, values] = [n.input(1), x].map((value) => ops.flatten(g, value));
+  const [indices, values] = [fromStart(g, n.input(1)), x].map((value) => ops.flatten(g, value));
   return g.reshape(
     ops.indexPut(g, g.full(x.dtype, [sz.product(shape)], 0), 0, indices, values, "replace", n.name),
     shape,

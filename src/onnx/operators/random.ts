@@ -51,10 +51,14 @@ const like =
   (n) =>
     draw(n, distribution, n.input(0).shape, n.statedType(0));
 
+const GREATEST_FLOAT32 = (2 - 2 ** -23) * 2 ** 127;
+
 /** Each sample is the number of classes whose running total of weight lies below a uniform draw. */
 function multinomial(n: OnnxNode): Value {
   const [{ g }, logits] = [n, n.input(0, 2)];
-  const totals = ops.cumulate(g, "add", ops.softmax(g, g.cast(logits, "float32"), 1), 1);
+  // A class whose logit is infinite is certain, but its softmax would be NaN.
+  const finite = ops.minimum(g, g.cast(logits, "float32"), GREATEST_FLOAT32);
+  const totals = ops.cumulate(g, "add", ops.softmax(g, finite, 1), 1);
   const [bounds, whole] = ops.split(g, ops.unsqueeze(g, totals, 1), [sz.sub(logits.shape[1], 1), 1], 2);
   const draws = ops.mul(g, uniform(n, [logits.shape[0], n.positive("sample_size", 1), 1]), whole);
   return ops.sum(g, g.cast(ops.lessEqual(g, bounds, draws), n.dtype("dtype", "int32")), 2);

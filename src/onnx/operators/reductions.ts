@@ -6,6 +6,7 @@ import type { Combiner } from "../../graph/primitives.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { family, type OnnxNode, type Operator, type OperatorTable } from "../node.ts";
+import { exactly, mean, product } from "./integer-reductions.ts";
 
 /** ONNX defines these formulas for integers too, and truncates their results. */
 const inFloats =
@@ -18,16 +19,16 @@ export const norm1: ops.Reduction = (g, x, ...rest) => ops.sum(g, g.unary("abs",
 export const norm2: ops.Reduction = inFloats((g, ...rest) => g.unary("sqrt", sumOfSquares(g, ...rest)));
 
 const REDUCTION_FORMULAS: Readonly<Record<string, ops.Reduction>> = {
-  ReduceL1: norm1,
+  ReduceL1: exactly(norm1),
   ReduceL2: norm2,
   ReduceLogSum: inFloats((g, ...rest) => g.unary("log", ops.sum(g, ...rest))),
   ReduceLogSumExp: inFloats(ops.logSumExp),
   ReduceMax: ops.max,
-  ReduceMean: ops.mean,
+  ReduceMean: mean,
   ReduceMin: ops.min,
-  ReduceProd: ops.prod,
-  ReduceSum: ops.sum,
-  ReduceSumSquare: sumOfSquares,
+  ReduceProd: product,
+  ReduceSum: exactly(ops.sum),
+  ReduceSumSquare: exactly(sumOfSquares, 2 ** 16),
 };
 
 const reduce =
