@@ -5,7 +5,7 @@ import { defineConfig } from "vitest/config";
 const SHARED = [
   "test/runtime/{device,primitives,regressions,sums,fuzz/fuzz}.test.ts",
   "test/tensor/{call,control,cube,custom,indexing,jit,optimizers,random,tensor}.test.ts",
-  "test/onnx/{control,edge-cases,gradients,operators,precision}.test.ts",
+  "test/onnx/{control,edge-cases,layers/layers,gradients,operators,precision}.test.ts",
   "test/{program/program,program/random,ort/session}.test.ts",
 ];
 

@@ -18,6 +18,7 @@ import {
   type Value,
 } from "./graph.ts";
 import { inferTypes } from "./infer.ts";
+import { bodyOf, LAYER_HANDLE, parameterPosition } from "./layer.ts";
 import { MAX_NESTING, MAX_PRIMITIVES, overLimit, requireRankWithinLimit, requireShapeWithinLimits } from "./limits.ts";
 import {
   type BinaryFunction,
@@ -64,6 +65,8 @@ interface Scope {
   readonly nodes: Node[];
   readonly ids: Map<Value, number>;
   readonly shared: Map<string, Node>;
+  /** Whether a node that needs nothing of this region goes into the enclosing one. */
+  hoists: boolean;
 }
 
 /** Constants up to this size are shared by content, and larger ones by identity. */
@@ -71,14 +74,19 @@ const MAX_COMPARED_BYTES = 64;
 
 export class Builder {
   readonly facts: Facts;
-  private readonly scopes: Scope[] = [openScope()];
+  /** Whether the graph's reader understands layers and calls, so that a source may write its repeats with them. */
+  readonly takesLayers: boolean;
+  /** The `source` of the nodes that are added now. */
+  source = "";
+  private readonly scopes: Scope[] = [openScope(false)];
   private readonly constantIds: Map<TensorData, number> = new Map();
   private valueCount = 0;
   /** Goes in front of the messages of checks, which fail when their maker is long gone. */
   private label = "";
 
-  constructor(facts: Facts = new Facts()) {
+  constructor(facts: Facts = new Facts(), takesLayers = false) {
     this.facts = facts;
+    this.takesLayers = takesLayers;
   }
 
   /** A new input of the graph. It may be added while a region is open, and is then captured by it. */
@@ -96,6 +104,11 @@ export class Builder {
     return this.scopes.some((scope) => scope.ids.has(value));
   }
 
+  /** Whether a value is of the innermost open region, and not of one around it. */
+  isLocal(value: Value): boolean {
+    return this.scope.ids.has(value);
+  }
+
   emit(op: Op<PlainKind>, inputs: readonly Value[]): readonly Value[] {
     let key = this.keyOf(op);
     for (let i = 0; i < inputs.length; i++) key += ` %${this.idOf(inputs[i])}`;
@@ -105,8 +118,9 @@ export class Builder {
     }
     for (let i = 0; i < inputs.length; i++) requireRankWithinLimit(inputs[i].shape.length);
     const types = inferTypes(op, inputs, (condition, message) => this.require(condition, message));
-    const node = this.append(op, inputs, types);
-    this.scope.shared.set(key, node);
+    const scope = this.scopeFor(op, inputs);
+    const node = this.append(op, inputs, types, [], scope);
+    scope.shared.set(key, node);
     return node.outputs;
   }
 
@@ -122,14 +136,17 @@ export class Builder {
     throw new TensorkilnError("shape", values.length > 0 ? `${message()}, where ${values.join(", ")}` : message());
   }
 
-  /** Names the checks that `build` makes. */
-  labelled<Result>(name: string, build: () => Result): Result {
-    const outer = this.label;
-    this.label = `${name}: `;
+  /** The nodes that `build` adds come from `source`, and the messages of its checks begin with `label`. */
+  labelled<Result>(source: string, label: string, build: () => Result): Result {
+    const outerSource = this.source;
+    const outerLabel = this.label;
+    this.source = source;
+    this.label = `${label}: `;
     try {
       return build();
     } finally {
-      this.label = outer;
+      this.source = outerSource;
+      this.label = outerLabel;
     }
   }
 
@@ -152,8 +169,12 @@ export class Builder {
     );
   }
 
-  constant(data: Constant): Value {
-    return this.emit({ kind: "constant", data }, [])[0];
+  constant(data: Constant, source: string = this.source): Value {
+    const enclosing = this.source;
+    this.source = source;
+    const value = this.emit({ kind: "constant", data }, [])[0];
+    this.source = enclosing;
+    return value;
   }
 
   /** A tensor whose every element is `value`. */
@@ -293,6 +314,23 @@ export class Builder {
     return { tripCount, final: results.slice(0, state.length), collected: results.slice(state.length), node };
   }
 
+  /**
+   * Gives the handle of a region for `call`. What depends on neither its inputs nor its parameters, such as a mask or a
+   * check, is added outside it, and so is still computed once in a run.
+   */
+  layer(types: readonly TensorType[], build: (inputs: readonly Value[]) => readonly Value[]): Value {
+    return this.append({ kind: "layer", body: this.region(types, build, true) }, [], [LAYER_HANDLE]).outputs[0];
+  }
+
+  /** `inputs` are a layer's handle, and then arguments of exactly its types. */
+  call(op: Op<"call">, inputs: readonly Value[]): readonly Value[] {
+    for (const input of inputs) this.idOf(input);
+    const { nodes, outputs } = bodyOf(inputs[0]);
+    // The plan will have steps for each call, so each counts toward the limit.
+    this.valueCount += nodes.length;
+    return this.append(op, inputs, outputs).outputs;
+  }
+
   private tripLimit(given: Size | undefined, scanned: readonly Value[]): Size | undefined {
     if (scanned.some(({ shape }) => shape.length === 0)) {
       throw new TensorkilnError("shape", "loop: a scalar has no axis to go over");
@@ -310,9 +348,20 @@ export class Builder {
     return this.scopes[this.scopes.length - 1];
   }
 
-  private region(types: readonly ResultType[], build: (inputs: readonly Value[]) => readonly Value[]): Graph {
+  private scopeFor(op: Op, inputs: readonly Value[]): Scope {
+    const { scope, scopes } = this;
+    if (!scope.hoists || (op.kind === "constant" && parameterPosition(op.data) !== undefined)) return scope;
+    for (let i = 0; i < inputs.length; i++) if (scope.ids.has(inputs[i])) return scope;
+    return scopes[scopes.length - 2];
+  }
+
+  private region(
+    types: readonly ResultType[],
+    build: (inputs: readonly Value[]) => readonly Value[],
+    hoists = false,
+  ): Graph {
     if (this.scopes.length > MAX_NESTING) throw overLimit("loops and branches nest too deeply", MAX_NESTING);
-    const scope = openScope();
+    const scope = openScope(hoists);
     this.scopes.push(scope);
     try {
       return this.close(build(types.map((type) => this.addInput(scope, this.resolve(type, [])))));
@@ -349,10 +398,16 @@ export class Builder {
     return value;
   }
 
-  private append(op: Op, inputs: readonly Value[], types: readonly ResultType[], binds: string[] = []): Node {
+  private append(
+    op: Op,
+    inputs: readonly Value[],
+    types: readonly ResultType[],
+    binds: string[] = [],
+    scope: Scope = this.scope,
+  ): Node {
     const outputs: Value[] = [];
-    const node: Node = { op, inputs, outputs, binds };
-    const { ids, nodes } = this.scope;
+    const node: Node = { op, inputs, outputs, binds, source: this.source };
+    const { ids, nodes } = scope;
     if (this.valueCount > MAX_PRIMITIVES) throw overLimit("the program has too many primitives", MAX_PRIMITIVES);
     for (let i = 0; i < types.length; i++) {
       // A constant has its memory already. An empty one may stand for any number of sizes, as its axes.
@@ -362,6 +417,8 @@ export class Builder {
       ids.set(outputs[i], this.valueCount++);
     }
     nodes.push(node);
+    // A later node may mention the new symbols, which are not in scope outside.
+    if (binds.length > 0) scope.hoists = false;
     return node;
   }
 
@@ -401,7 +458,7 @@ export class Builder {
   }
 }
 
-const openScope = (): Scope => ({ inputs: [], nodes: [], ids: new Map(), shared: new Map() });
+const openScope = (hoists: boolean): Scope => ({ inputs: [], nodes: [], ids: new Map(), shared: new Map(), hoists });
 
 function requirePredicate(operation: string, condition: Value): void {
   if (condition.dtype === "bool" && condition.shape.length === 0) return;

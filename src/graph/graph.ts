@@ -29,6 +29,8 @@ export interface Node<K extends Kind = Kind> {
   readonly outputs: readonly Value[];
   /** The symbols that this node gives a value. Each is, by itself, the size of some axis of an output. */
   readonly binds: readonly string[];
+  /** The name of the source node or weight that it came from, or "". Equal nodes are shared, and have the first name. */
+  readonly source: string;
 }
 
 export interface Graph {
@@ -58,6 +60,8 @@ export function countUses(graph: Graph, uses: Map<Value, number> = new Map()): M
   graph.nodes.forEach(({ op, inputs }) => {
     inputs.forEach(count);
     for (const region of regionsOf(op)) countUses(region, uses);
+    // Every call uses what its layer captures.
+    if (op.kind === "layer") op.body.captures.forEach(count);
   });
   graph.outputs.forEach(count);
   return uses;

@@ -12,6 +12,7 @@ import type { CubePart } from "./cube.ts";
 import type { Scalar } from "./data.ts";
 import type { DType } from "./dtype.ts";
 import type { Graph } from "./graph.ts";
+import type { Renaming } from "./layer.ts";
 import type { Routine } from "./routines.ts";
 import type { Size } from "./size.ts";
 
@@ -157,6 +158,10 @@ interface Primitives {
   loop: { body: Graph; limit: Size | undefined; outputs: readonly LoopOutput[] };
   /** (condition). Runs one of two regions that have no inputs. */
   branch: { whenTrue: Graph; whenFalse: Graph };
+  /** Runs nothing. Its result is a handle by which calls name the region, which binds no symbol. See `layer.ts`. */
+  layer: { body: Graph };
+  /** (handle, ...arguments). The results of the layer's region, with `weights` for its parameters. */
+  call: { weights: readonly Constant[]; renaming: Renaming };
 
   /**
    * Turns data into a size: the int32 iota whose length is a new symbol, an integer scalar, or 0 if that is negative.
@@ -174,8 +179,11 @@ export type Kind = keyof Primitives;
 /** One primitive, or with no argument the union of all. */
 export type Op<K extends Kind = Kind> = { [P in K]: Readonly<{ kind: P } & Primitives[P]> }[K];
 
-/** Primitives with no regions, which `Builder.emit` takes as they are. */
-export type PlainKind = Exclude<Kind, "loop" | "branch">;
+/** Primitives that neither hold nor run a region, which `Builder.emit` takes as they are. */
+export type PlainKind = Exclude<Kind, "loop" | "branch" | "layer" | "call">;
+
+export const isPlain = ({ kind }: Op): boolean =>
+  kind !== "loop" && kind !== "branch" && kind !== "layer" && kind !== "call";
 
 /** Rebuilds a primitive with each of its sizes replaced. The sizes inside regions are left alone. */
 export function mapSizes<K extends Kind>(primitive: Op<K>, replace: (size: Size) => Size): Op<K>;
@@ -215,6 +223,8 @@ export function mapSizes(op: Op, replace: (size: Size) => Size): Op {
     case "gather":
     case "scatter":
     case "branch":
+    case "layer":
+    case "call":
     case "extent":
     case "routine":
       return op;
@@ -231,6 +241,6 @@ export function sizesOf(op: Op): Size[] {
 }
 
 export function regionsOf(op: Op): readonly Graph[] {
-  if (op.kind === "loop") return [op.body];
+  if (op.kind === "loop" || op.kind === "layer") return [op.body];
   return op.kind === "branch" ? [op.whenTrue, op.whenFalse] : [];
 }

@@ -4,6 +4,7 @@ import { formatCondition } from "./condition.ts";
 import { type Constant, isSealed } from "./constant.ts";
 import { countOf, elementsOf, type Scalar } from "./data.ts";
 import { formatType, type Graph, type Node, type Value } from "./graph.ts";
+import { parameterPosition } from "./layer.ts";
 import { LoopOutput, type Op, regionsOf } from "./primitives.ts";
 import type { Size } from "./size.ts";
 import * as sz from "./size.ts";
@@ -69,6 +70,8 @@ export function attributesOf(op: Op): string {
       const outputs = `outputs=[${op.outputs.map((output) => LoopOutput[output]).join(", ")}]`;
       return op.limit === undefined ? outputs : `${fields({ limit: op.limit })} ${outputs}`;
     }
+    case "call":
+      return `with ${op.weights.length} weights`;
     case "cube":
       return op.part;
     case "check":
@@ -87,6 +90,7 @@ export function attributesOf(op: Op): string {
     case "broadcast":
     case "reshape":
     case "branch":
+    case "layer":
     case "extent":
       return "";
   }
@@ -101,6 +105,8 @@ function fields(record: Readonly<Record<string, Size | readonly Size[]>>): strin
 }
 
 function formatElements(data: Constant): string {
+  const position = parameterPosition(data);
+  if (position !== undefined) return `weight ${position} of the call`;
   if (isSealed(data) || countOf(data.shape) > MAX_PRINTED_ELEMENTS) return "[…]";
   return `[${Array.from<Scalar, string>(elementsOf(data), formatScalar).join(", ")}]`;
 }

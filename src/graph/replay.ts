@@ -51,6 +51,9 @@ export class Replay {
   }
 
   node(node: Node): void {
+    const { g } = this;
+    const enclosing = g.source;
+    g.source = node.source;
     const copies = this.copy(
       node,
       node.inputs.map((input) => this.value(input)),
@@ -58,6 +61,7 @@ export class Replay {
     const { outputs, binds } = node;
     if (binds.length > 0) this.bind(node, copies);
     for (let i = 0; i < outputs.length; i++) this.set(outputs[i], copies[i]);
+    g.source = enclosing;
   }
 
   protected copy(node: Node, inputs: readonly Value[]): readonly Value[] {
@@ -70,6 +74,12 @@ export class Replay {
         () => this.graph(whenFalse, []),
       );
     }
+    if (isKind(node, "layer")) {
+      const { body } = node.op;
+      const types = body.inputs.map((input) => ({ dtype: input.dtype, shape: this.shapeOf(input) }));
+      return [this.g.layer(types, (args) => this.graph(body, args))];
+    }
+    if (isKind(node, "call")) return this.g.call(node.op, inputs);
     const op = (this.renames ? mapSizes(node.op, (size) => this.size(size)) : node.op) as Op<PlainKind>;
     if (op.kind !== "check") return this.g.emit(op, inputs);
     this.g.require(op.condition, () => op.message);

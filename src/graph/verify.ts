@@ -2,8 +2,8 @@
 
 import { invariant } from "../error.ts";
 import { settle } from "./condition.ts";
-import { isSealed } from "./constant.ts";
-import { byteLengthOf } from "./data.ts";
+import { hasReducedRange, isSealed } from "./constant.ts";
+import { byteLengthOf, countOf } from "./data.ts";
 import {
   formatType,
   type Graph,
@@ -18,6 +18,7 @@ import {
   type Value,
 } from "./graph.ts";
 import { inferTypes } from "./infer.ts";
+import { bodyOf, LAYER_HANDLE, parameterPosition } from "./layer.ts";
 import { LoopOutput, type Op, type PlainKind, regionsOf, sizesOf } from "./primitives.ts";
 import { nameOfOp } from "./print.ts";
 import type { Size } from "./size.ts";
@@ -111,6 +112,8 @@ function matches(what: string, values: readonly TensorType[], types: readonly Re
 function typesOf(node: Node): ResultType[] {
   if (isKind(node, "loop")) return loopTypes(node);
   if (isKind(node, "branch")) return branchTypes(node);
+  if (isKind(node, "layer")) return [LAYER_HANDLE];
+  if (isKind(node, "call")) return callTypes(node);
   if (isKind(node, "constant") && !isSealed(node.op.data)) {
     const { dtype, shape, bytes } = node.op.data;
     invariant(bytes.length === byteLengthOf(dtype, shape), "a constant's bytes do not fill its shape");
@@ -119,6 +122,20 @@ function typesOf(node: Node): ResultType[] {
   return inferTypes(node.op as Op<PlainKind>, node.inputs, (condition, message) => {
     if (settle(condition) === false) invariant(false, message());
   });
+}
+
+function callTypes({ op: { weights }, inputs: [handle, ...args] }: Node<"call">): ResultType[] {
+  const body = bodyOf(handle);
+  matches("the arguments of a call", args, body.inputs);
+  for (const { op } of body.nodes) {
+    const position = op.kind === "constant" ? parameterPosition(op.data) : undefined;
+    if (op.kind !== "constant" || position === undefined) continue;
+    const weight = weights.at(position);
+    const fits = weight?.dtype === op.data.dtype && countOf(weight.shape) === countOf(op.data.shape);
+    invariant(fits, `weight ${position} of a call does not fit its layer`);
+    invariant(hasReducedRange(weight) || !hasReducedRange(op.data), `weight ${position} of a call is out of range`);
+  }
+  return [...body.outputs];
 }
 
 function branchTypes({ op: { whenTrue, whenFalse }, inputs }: Node<"branch">): ResultType[] {

@@ -12,7 +12,8 @@ import {
   type SourceNode,
 } from "../graph/source.ts";
 import { Folder } from "./fold.ts";
-import { describeNode, type Expansion, OnnxNode, type Surroundings } from "./node.ts";
+import { LayerExpander, type LayerScope } from "./layers/expand.ts";
+import { describeNode, type Expansion, nameOfNode, OnnxNode, type Surroundings } from "./node.ts";
 import { asValue, isValue, type Operand, type Typed, typed } from "./operand.ts";
 import { findOperator } from "./operators/index.ts";
 import { liveNodes } from "./order.ts";
@@ -50,7 +51,7 @@ interface Frame {
 }
 
 /** The names of one graph. */
-class Scope implements Surroundings {
+class Scope implements Surroundings, LayerScope {
   readonly expansion: Expansion;
   private readonly model: SourceGraph;
   private readonly outer: Scope | undefined;
@@ -67,22 +68,48 @@ class Scope implements Surroundings {
   }
 
   expand(graph: SourceGraph, args: readonly Typed[]): Typed[] {
-    for (const [name, data] of graph.constants) this.names.set(name, typed(this.expansion.g.constant(data)));
+    for (const [name, data] of graph.constants) this.names.set(name, typed(this.expansion.g.constant(data, name)));
     for (const [i, { name }] of graph.inputs.entries()) {
       if (i < args.length || !graph.constants.has(name)) this.names.set(name, args[i] ?? typed(undefined));
     }
-    for (const node of liveNodes(graph)) {
-      try {
-        this.expansion.g.labelled(describeNode(node), () => this.expandNode(node));
-      } catch (error) {
-        throw blame(error, node);
-      }
+    const layers = new LayerExpander(this);
+    for (const part of layers.partition(liveNodes(graph), graph.outputs)) {
+      if ("pattern" in part) layers.expand(part);
+      else this.expandNode(part);
     }
     return graph.outputs.map(({ name }) => this.lookUp(name));
   }
 
   run(graph: SourceGraph, args: readonly Typed[]): Typed[] {
-    return new Scope(this.expansion, this.model, this, this.frames).expand(graph, args);
+    return this.inner().expand(graph, args);
+  }
+
+  inner(): Scope {
+    return new Scope(this.expansion, this.model, this, this.frames);
+  }
+
+  find(name: string): Typed | undefined {
+    return this.names.get(name) ?? this.outer?.find(name);
+  }
+
+  define(name: string, meaning: Typed): void {
+    if (name !== "") this.names.set(name, meaning);
+  }
+
+  evaluate(source: SourceNode, inputs: readonly Typed[]): Typed[] {
+    try {
+      if (++this.expansion.nodes > MAX_NODES) throw overLimit("the model expands to too many nodes", MAX_NODES);
+      const callee = findFunction(this.model, source);
+      const results = this.expansion.g.labelled(nameOfNode(source), describeNode(source), () =>
+        callee ? this.call(callee, source, inputs) : this.apply(source, inputs),
+      );
+      for (let i = results.length; i < source.outputs.length; i++) {
+        if (source.outputs[i] !== "") throw new TensorkilnError("unsupported", `its output ${i} is not supported`);
+      }
+      return results;
+    } catch (error) {
+      throw blame(error, source);
+    }
   }
 
   attribute(node: SourceNode, name: string): Attribute | undefined {
@@ -93,16 +120,9 @@ class Scope implements Surroundings {
   }
 
   private expandNode(source: SourceNode): void {
-    if (++this.expansion.nodes > MAX_NODES) throw overLimit("the model expands to too many nodes", MAX_NODES);
-    const inputs = source.inputs.map((name) => (name === "" ? typed(undefined) : this.lookUp(name)));
-    const callee = findFunction(this.model, source);
-    const results = callee ? this.call(callee, source, inputs) : this.apply(source, inputs);
-    for (let i = 0; i < source.outputs.length; i++) {
-      const name = source.outputs[i];
-      if (name === "") continue;
-      if (i >= results.length) throw new TensorkilnError("unsupported", `its output ${i} is not supported`);
-      this.names.set(name, results[i]);
-    }
+    const inputs = source.inputs.map((name) => (name === "" ? typed(undefined) : this.lookUp(name, source)));
+    const results = this.evaluate(source, inputs);
+    for (let i = 0; i < source.outputs.length; i++) this.define(source.outputs[i], results[i]);
   }
 
   private apply(source: SourceNode, inputs: readonly Typed[]): Typed[] {
@@ -139,11 +159,11 @@ class Scope implements Surroundings {
     return new Scope(this.expansion, this.model, undefined, [frame, ...this.frames]).expand(callee.body, inputs);
   }
 
-  private lookUp(name: string): Typed {
-    const found = this.names.get(name);
+  private lookUp(name: string, reader?: SourceNode): Typed {
+    const found = this.find(name);
     if (found !== undefined) return found;
-    if (this.outer !== undefined) return this.outer.lookUp(name);
-    throw new TensorkilnError("model", `nothing in the model defines "${name}"`);
+    const error = new TensorkilnError("model", `nothing in the model defines "${name}"`);
+    throw reader ? blame(error, reader) : error;
   }
 }
 

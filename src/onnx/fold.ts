@@ -11,7 +11,7 @@ import { isSealed } from "../graph/constant.ts";
 import { countOf, elementsOf, fromElements, type Scalar, scalarData, type TensorData } from "../graph/data.ts";
 import { type DType, isBigInt, isInteger } from "../graph/dtype.ts";
 import { formatType, isKind, type Node, type Value } from "../graph/graph.ts";
-import { mapSizes, type Op, type PlainKind, regionsOf, sizesOf } from "../graph/primitives.ts";
+import { isPlain, mapSizes, type Op, type PlainKind, sizesOf } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { applyToSizes, type Elementwise, type Ratio, ratioOf, whole } from "./size-arithmetic.ts";
@@ -120,7 +120,7 @@ export class Folder {
       const { node } = value;
       if (isKind(node, "constant")) return pin || !isSealed(node.op.data);
       if (!small(value)) return false;
-      return node ? regionsOf(node.op).length === 0 && sizesOf(node.op).every(known) : pin && value !== this.runKeys;
+      return node ? isPlain(node.op) && sizesOf(node.op).every(known) : pin && value !== this.runKeys;
     };
     const order = postOrder(root, (value) => (computable(value) ? (value.node?.inputs ?? []) : []));
     if (!order.every(computable)) return undefined;
@@ -202,7 +202,7 @@ export class Folder {
     const run = (primitive: Op, data: readonly TensorData[]): Scalar[] => [
       ...elementsOf(evaluateOp(primitive as Op<PlainKind>, data, NO_BINDINGS)[0]),
     ];
-    if (regionsOf(op).length > 0 || node.outputs.length > 1) return undefined;
+    if (!isPlain(op) || node.outputs.length > 1) return undefined;
     if (operands.every((elements) => elements.every(isScalar))) {
       return run(
         op,

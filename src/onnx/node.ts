@@ -40,6 +40,9 @@ export interface Surroundings {
   run(graph: SourceGraph, args: readonly Typed[]): Typed[];
 }
 
+/** What `explain` and the explorer call a node. */
+export const nameOfNode = ({ label, outputs }: SourceNode): string => label || (outputs.find(Boolean) ?? "");
+
 export const describeNode = ({ operator, label, outputs }: SourceNode): string =>
   label === "" ? `${operator} node that makes "${outputs.find((name) => name !== "")}"` : `${operator} node "${label}"`;
 

@@ -3,7 +3,7 @@
 import { nestedGraphs, type SourceGraph, type SourceNode } from "../graph/source.ts";
 
 /** A node's inputs, and the names that its nested graphs take from around them. */
-function namesRead(node: SourceNode): readonly string[] {
+export function namesRead(node: SourceNode): readonly string[] {
   const graphs = nestedGraphs(node);
   return graphs.length === 0 ? node.inputs : [...node.inputs, ...graphs.flatMap(freeNames)];
 }

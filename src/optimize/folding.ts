@@ -24,7 +24,7 @@ export const FOLDING_RULES: readonly Rule[] = [
   rule("a reshaped constant shares its bytes", ["reshape"], (g, { shape }, [x]) => {
     const data = producer(x, "constant")?.op.data;
     if (!data || !shape.every((size) => typeof size === "number")) return undefined;
-    return g.constant(isSealed(data) ? { ...data, shape } : reshaped(data, shape));
+    return g.constant(isSealed(data) ? { ...data, shape } : reshaped(data, shape), x.node?.source);
   }),
 
   rule("a layout of one repeated value repeats it", ["reshape", "transpose", "slice", "window"], (g, op, [x]) => {
@@ -62,7 +62,7 @@ export const FOLDING_RULES: readonly Rule[] = [
         return dataOf(input) ?? evaluateOp({ kind: "broadcast", shape: input.shape }, [data], new Map())[0];
       });
       try {
-        return g.constant(evaluateOp(op, operands, new Map())[0]);
+        return g.constant(evaluateOp(op, operands, new Map())[0], inputs.find(dataOf)?.node?.source);
       } catch (error) {
         // A bad index is an error of the run that reaches it.
         if (error instanceof TensorkilnError) return undefined;

@@ -37,9 +37,10 @@ export interface Specialized {
 /** Sizes 0 and 1 are compiled as constants, because broadcasting and reshaping treat them specially. */
 const LEAST_SYMBOLIC_SIZE = 2;
 
-export function specialize(source: Source, args: readonly TensorData[]): Specialized {
+/** With `sharesLayers`, what the source repeats may come as one layer and its calls. */
+export function specialize(source: Source, args: readonly TensorData[], sharesLayers = false): Specialized {
   const facts = new Facts();
-  const g = new Builder(facts);
+  const g = new Builder(facts, sharesLayers);
   const named = new Map<string, Size>();
   const inputs = args.map((data, input) => {
     const declared = source.declared[input]?.length === data.shape.length ? source.declared[input] : undefined;

@@ -105,7 +105,7 @@ export class Compiled {
   }
 
   private compile(inputs: readonly TensorData[], donated: readonly number[]): [Variant, Bindings] {
-    const { graph, guards } = specialize(this.source, inputs);
+    const { graph, guards } = specialize(this.source, inputs, this.device.name !== "reference");
     const bindings = admit(guards, inputs);
     if (!bindings) throw new TensorkilnError("limit", `an input has an axis of more than ${MAX_SYMBOL} elements`);
     const variant = { guards, donated: donated.join(), executable: this.device.compile(graph, donated) };

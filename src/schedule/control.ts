@@ -7,10 +7,14 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Dense, Step } from "./plan.ts";
 import type { Scheduler } from "./scheduler.ts";
-import { denseView, flipped, rowMajor, rowOf, sameView, type View } from "./view.ts";
+import { denseView, flipped, type Order, rowMajor, rowOf, sameView, type View } from "./view.ts";
 
 /** Schedules a region's nodes, and leaves its outputs in views that `place` gives once their sizes are known. */
-export type RegionScheduler = (region: Graph, values: readonly Value[], place: (position: number) => View) => void;
+export type RegionScheduler = (
+  region: Graph,
+  values: readonly Value[],
+  place: (position: number, order: Order) => View,
+) => void;
 
 /** Puts a value in a buffer of its own, row-major, unless it is in one. */
 export function densely(s: Scheduler, value: Value): Dense {

@@ -38,6 +38,8 @@ export const ROLES: Readonly<Record<Kind, "source" | "layout" | "map" | "reduce"
   cumulate: "assembly",
   loop: "assembly",
   branch: "assembly",
+  layer: "assembly",
+  call: "assembly",
   check: "assembly",
   routine: "assembly",
 };

@@ -3,6 +3,7 @@
 import type { Condition } from "../graph/condition.ts";
 import type { Constant } from "../graph/constant.ts";
 import type { Value } from "../graph/graph.ts";
+import type { Renaming } from "../graph/layer.ts";
 import type { Routine } from "../graph/routines.ts";
 import type { Size } from "../graph/size.ts";
 import type { Buffer, Kernel, Signature } from "../kernel/kernel.ts";
@@ -46,6 +47,8 @@ export interface Launch extends Signature {
 export interface Origin {
   readonly value: Value;
   readonly loaded: ReadonlyMap<Value, PlanBuffer>;
+  /** For a launch of a repeated layer, whose nodes have the source names of another repeat. */
+  readonly renaming?: Renaming;
 }
 
 export type Step =

@@ -5,7 +5,7 @@
 
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import type { Kernel } from "../kernel/kernel.ts";
+import { type Kernel, positionsOf } from "../kernel/kernel.ts";
 import { simplifyLoops } from "../kernel/loops.ts";
 import { holdsReducedRange } from "./grouping.ts";
 import type { Packer } from "./packing.ts";
@@ -23,7 +23,9 @@ export const describeBuffer = (buffer: PlanBuffer): string =>
 
 export function structureOf(kernel: Kernel): Structure {
   const { key, buffers } = callOf(kernel);
-  return { key: `${key}\n${buffers.map(describeBuffer)}`, buffers };
+  // Code is the same whichever node checks an index, but the kernel also gives the error its words.
+  const operations = positionsOf(kernel).map(({ operation }) => operation);
+  return { key: `${key}\n${buffers.map(describeBuffer)}\n${operations}`, buffers };
 }
 
 /** The launches that do one kernel's work, and the buffers that they need besides its own. */

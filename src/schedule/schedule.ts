@@ -4,6 +4,7 @@ import { type Graph, isKind, type Node, producer, type Value } from "../graph/gr
 import { regionsOf } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
 import { partsOf, scheduleConcat, scheduleCumulate, schedulePad, scheduleScatter } from "./assemblies.ts";
+import { CallScheduler } from "./calls.ts";
 import { type RegionScheduler, readScalar, scheduleBranch, scheduleLoop, scheduleRoutine } from "./control.ts";
 import { elideCopies } from "./copies.ts";
 import type { Plan } from "./plan.ts";
@@ -24,24 +25,28 @@ export function schedule(graph: Graph, strategy: Strategy, donated: readonly num
      * Lets a value be made where it is needed, if that is in its own region. What is made at load keeps a buffer of its
      * own, since a derived buffer must be complete before anything reads it.
      */
-    const offer = (value: Value, destination: Destination): void => {
+    const offer = (value: Value, destination: Destination, isPart: boolean): void => {
       const local = s.traits.get(value)?.region === region && !s.isFixed(value);
-      if (!local || s.destinations.has(value)) return;
+      // A layer's kernels take each argument and result for a buffer of its own, and another part may be an argument.
+      if (!local || s.destinations.has(value) || (isPart && producer(value, "call"))) return;
       s.destinations.set(value, destination);
       const reshaped = producer(value, "reshape")?.inputs[0];
       const through = reshaped && beforeReshape(destination, reshaped.shape, value.shape);
-      if (through) offer(reshaped, through);
+      if (through) offer(reshaped, through, isPart);
     };
     const views: View[] = [];
-    const destinations = values.map((_, i) => (): View => {
-      views[i] ??= place(i);
-      return views[i];
-    });
-    for (const [i, value] of values.entries()) offer(value, destinations[i]);
+    const destinations = values.map(
+      (_, i): Destination =>
+        (order) => {
+          views[i] ??= place(i, order);
+          return views[i];
+        },
+    );
+    for (const [i, value] of values.entries()) offer(value, destinations[i], false);
     for (const node of region.nodes) {
       // A size that depends on data may not be known yet when the first part is made.
       if (!(isKind(node, "pad") || isKind(node, "concat")) || s.dependsOnData(node.outputs[0].shape)) continue;
-      for (const [part, destination] of partsOf(s, node)) offer(part, destination);
+      for (const [part, destination] of partsOf(s, node)) offer(part, destination, true);
     }
     for (const node of region.nodes) if (isKind(node, "reshape")) layOutForMerging(s, node);
     region.inputs.forEach(store);
@@ -49,10 +54,12 @@ export function schedule(graph: Graph, strategy: Strategy, donated: readonly num
     for (const [i, value] of values.entries()) s.write(value, destinations[i]);
   };
 
+  const calls = new CallScheduler(s, scheduleRegion);
   const scheduleNode = (node: Node): void => {
     const [value] = node.outputs;
     if (isKind(node, "loop")) scheduleLoop(s, node, scheduleRegion);
     else if (isKind(node, "branch")) scheduleBranch(s, node, scheduleRegion);
+    else if (isKind(node, "call")) calls.schedule(node);
     else if (isKind(node, "routine")) scheduleRoutine(s, node);
     else if (isKind(node, "extent")) readScalar(s, node.inputs[0], node.binds[0]);
     else if (isKind(node, "check")) s.emit(node.op);

@@ -109,6 +109,12 @@ export class Scheduler implements Settled {
     return place;
   }
 
+  /** Lets a value be scheduled afresh. */
+  forget(value: Value): void {
+    this.views.delete(value);
+    this.destinations.delete(value);
+  }
+
   private newPlace(value: Value): Destination {
     let view: View | undefined;
     return (order) => {
