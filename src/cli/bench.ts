@@ -4,7 +4,7 @@ import { TensorkilnError } from "../error.ts";
 import { counted, formatBytes, formatMs } from "../formats/quantities.ts";
 import type { KernelReport, KernelTime } from "../runtime/device.ts";
 import { peakMemoryBytes, quantile } from "./measuring.ts";
-import { type Report, section, table } from "./report.ts";
+import { abridged, type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
 
 /** V8 optimises JavaScript and Wasm in the background, so the first runs are slow. */
@@ -140,14 +140,25 @@ function kernelTable(kernels: readonly TimedKernel[]): string {
       rate(overLaunches("flops")),
       rate(overLaunches("bytes")),
       ...ticks,
+      abridged([...new Set(group.flatMap(({ nodes }) => nodes.slice(-1)))]),
     ];
   };
   const sorted = [...groups.values()].sort((a, b) => timeOf(b) - timeOf(a));
   const rest = sorted.slice(MAX_SHOWN_KERNELS);
   const rows = [
-    ["kernel", "shape", "launches", "time", "share", "GFLOP/s", "GB/s", ...(clocked ? ["ticks/workgroup"] : [])],
+    [
+      "kernel",
+      "shape",
+      "launches",
+      "time",
+      "share",
+      "GFLOP/s",
+      "GB/s",
+      ...(clocked ? ["ticks/workgroup"] : []),
+      "last node",
+    ],
     ...sorted.slice(0, MAX_SHOWN_KERNELS).map((group) => row(group[0].name, group[0].shape.join("x"), group)),
     ...(rest.length > 0 ? [row(`(${rest.length} more)`, "", rest.flat())] : []),
   ];
-  return table(rows, [2, 3, 4, 5, 6, 7]);
+  return table(rows, [2, 3, 4, 5, 6, ...(clocked ? [7] : [])]);
 }

@@ -10,7 +10,7 @@ import { counted, formatBytes } from "../formats/quantities.ts";
 import { formatSource } from "../formats/source-text.ts";
 import { readSource } from "../program/read.ts";
 import type { Stage } from "../runtime/device.ts";
-import { type Report, section, table } from "./report.ts";
+import { abridged, type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
 
 interface ExplainOptions extends Setup {
@@ -32,11 +32,13 @@ export async function explain(model: string, options: ExplainOptions): Promise<R
   const explanation = await trying(inputs, args, () => runner.explain(args));
   const { kernels, routines, arenaBytes } = explanation;
   const { device } = runner.compiled;
-  const rows = kernels.map(({ name, shape, flops, bytes }) => [
+  const rows = kernels.map(({ name, shape, flops, bytes, nodes, weights }) => [
     name,
     shape.join("x"),
     flops > 0 ? (flops / 1e6).toFixed(2) : "",
     formatBytes(bytes),
+    abridged(nodes.toReversed()),
+    abridged(weights),
   ]);
   const title = `${counted(kernels.length, "kernel")} on ${device.name} (${device.description})`;
   return {
@@ -44,7 +46,10 @@ export async function explain(model: string, options: ExplainOptions): Promise<R
     text: () =>
       [
         section("Inputs", describeArguments(inputs, args)),
-        section(title, table([["kernel", "shape", "MFLOP", "memory"], ...rows], [2, 3])),
+        section(
+          title,
+          table([["kernel", "shape", "MFLOP", "memory", "nodes, from the last", "weights"], ...rows], [2, 3]),
+        ),
         section("Routines, which run in TypeScript", routines.join("\n")),
         `Intermediate values share ${formatBytes(arenaBytes)}.`,
       ].join("\n\n"),

@@ -18,4 +18,8 @@ export function table(rows: readonly (readonly string[])[], rightAligned: readon
   return rows.map((row) => row.map(align).join("  ").trimEnd()).join("\n");
 }
 
+/** The first name, and how many more there are. */
+export const abridged = (names: readonly string[]): string =>
+  names.length > 1 ? `${names[0]} +${names.length - 1}` : (names[0] ?? "");
+
 export const section = (title: string, body: string): string => `${title}\n${(body || "none").replace(/^/gm, "  ")}`;

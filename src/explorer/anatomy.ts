@@ -1,7 +1,6 @@
 /** A plan laid open, as plain data: what each step computes, where its operands come from, and the arena over time. */
 
 import { present } from "../error.ts";
-import type { Constant } from "../graph/constant.ts";
 import type { Scalar } from "../graph/data.ts";
 import { type Node, uniformValue, type Value } from "../graph/graph.ts";
 import { attributesOf, nameOfOp } from "../graph/print.ts";
@@ -14,6 +13,7 @@ import { bytesIn, findLifetimes, layOutArena } from "../schedule/arena.ts";
 import { ROLES } from "../schedule/indexing.ts";
 import { allSteps, buffersOf, type Launch, type Origin, type PlanBuffer, type Step } from "../schedule/plan.ts";
 import { partsOf } from "../schedule/scatters.ts";
+import { holdsWeights, sourceOf, weightsIn } from "../schedule/sources.ts";
 import { type Work, workOf } from "./work.ts";
 
 export interface Anatomy {
@@ -61,6 +61,8 @@ export interface FusedNode {
   readonly name: string;
   readonly type: string;
   readonly detail: string;
+  /** For an operation or a layout, the name of the source node that it is part of, if that has one. Otherwise "". */
+  readonly origin: string;
   /** Positions among the kernel's nodes. */
   readonly sources: readonly number[];
 }
@@ -80,11 +82,10 @@ export interface ArenaBlock {
   readonly writer: number;
 }
 
-/** What a program's source calls things. A typed graph keeps no names. */
+/** What a program's source calls its inputs and outputs. */
 export interface Names {
   readonly inputs: readonly { readonly name: string; readonly type: string }[];
   readonly outputs: readonly string[];
-  weight(data: Constant): string | undefined;
 }
 
 export function dissect({ plan, list }: Blueprint, bindings: Bindings, names: Names): Anatomy {
@@ -255,13 +256,15 @@ class Dissection {
     const loaded = new Map(origins.flatMap((origin) => [...origin.loaded]));
     const nodes: FusedNode[] = [];
     const positions = new Map<Value, number>();
+    let [origin] = origins;
     const describe = (value: Value): Omit<FusedNode, "type"> => {
       const { node } = value;
-      const storage = loaded.get(value)?.storage;
-      const leaf = (role: FusedNode["role"], name: string) => ({ role, name, detail: "", sources: [] });
+      const buffer = loaded.get(value);
+      const storage = buffer?.storage;
+      const leaf = (role: FusedNode["role"], name: string) => ({ role, name, detail: "", origin: "", sources: [] });
 
       if (storage?.kind === "input") return leaf("load", this.names.inputs[storage.position].name);
-      if (storage?.kind === "constant" || storage?.kind === "derived") return leaf("weight", this.nameWeight(value));
+      if (buffer && holdsWeights(buffer)) return leaf("weight", weightsIn(value, origin).at(0) ?? "weight");
       if (storage) return leaf("load", node ? `from ${nameOfOp(node.op)}` : "from the loop");
       if (node === undefined || node.op.kind === "loop") return leaf("literal", "trip number");
       if (node.op.kind === "extent") return leaf("literal", "positions");
@@ -270,6 +273,7 @@ class Dissection {
         role: ROLES[node.op.kind] === "layout" ? "layout" : "operation",
         name: nameOfOp(node.op),
         detail: attributesOf(node.op),
+        origin: sourceOf(node, origin),
         sources: [...new Set(node.inputs.map(visit))],
       };
     };
@@ -277,23 +281,21 @@ class Dissection {
       // Each use of a literal has its own, since a shared one would draw wires across the kernel.
       const literal = uniformValue(value);
       if (literal !== undefined)
-        return nodes.push({ role: "literal", name: abridge(literal), type: value.dtype, detail: "", sources: [] }) - 1;
+        return (
+          nodes.push({
+            role: "literal",
+            name: abridge(literal),
+            type: value.dtype,
+            detail: "",
+            origin: "",
+            sources: [],
+          }) - 1
+        );
       if (!positions.has(value)) positions.set(value, nodes.push({ ...describe(value), type: this.typeOf(value) }) - 1);
       return positions.get(value) as number;
     };
-    for (const { value } of origins) visit(value);
+    for (origin of origins) visit(origin.value);
     return nodes;
-  }
-
-  /** The name of the first named constant that a weight is made from. */
-  private nameWeight(weight: Value): string {
-    const values = new Set([weight]);
-    for (const { node } of values) {
-      const name = node?.op.kind === "constant" ? this.names.weight(node.op.data) : undefined;
-      if (name !== undefined) return name;
-      for (const input of node?.inputs ?? []) values.add(input);
-    }
-    return "weight";
   }
 
   private resolve(size: Size): Size {

@@ -2,10 +2,7 @@
 
 import { counted } from "../formats/quantities.ts";
 import { formatDeclared } from "../formats/source-text.ts";
-import { type Constant, isSealed } from "../graph/constant.ts";
 import type { TensorData } from "../graph/data.ts";
-import { reclaimableOf } from "../graph/reclaimable.ts";
-import { allGraphs } from "../graph/source.ts";
 import { RUN_KEYS } from "../onnx/run-keys.ts";
 import type { Runner } from "../program/runner.ts";
 import type { KernelTime } from "../runtime/device.ts";
@@ -45,12 +42,9 @@ export async function explore(
   const { graph, compiled, threads } = runner;
   const [executable, { bindings }] = compiled.prepare(runner.inputsFor(args), { threads });
   const inputs = graph.inputs.map(({ name }, i) => ({ name, type: formatDeclared(args[i]) }));
-  const constants = allGraphs(graph).flatMap((each) => [...each.constants]);
-  const weights = new Map(constants.map(([name, data]) => [memoryOf(data), name]));
   const anatomy = dissect(executable.blueprint(), bindings, {
     inputs: runner.keys ? [...inputs, { name: "random keys", type: formatDeclared(RUN_KEYS) }] : inputs,
     outputs: graph.outputs.map(({ name }) => name),
-    weight: (data) => weights.get(memoryOf(data)),
   });
 
   const times = await timeKernels(runner, args);
@@ -65,9 +59,6 @@ export async function explore(
   const device = `${name}: ${description}${upload ? "" : `, ${counted(threads, "thread")}`}`;
   return { title, device, inputs, anatomy, limits, timings };
 }
-
-/** The same for a weight in any shape. To read the bytes of one that a device has taken would bring them back. */
-const memoryOf = (data: Constant): unknown => (isSealed(data) ? data.number : (reclaimableOf(data) ?? data.bytes));
 
 async function timeKernels(runner: Runner, args: readonly TensorData[]): Promise<KernelTime[]> {
   // The first run loads the weights and finds its memory.

@@ -169,9 +169,10 @@ export class Builder {
     );
   }
 
-  constant(data: Constant, source: string = this.source): Value {
+  /** `name` is that of a weight in the source. */
+  constant(data: Constant, name = ""): Value {
     const enclosing = this.source;
-    this.source = source;
+    this.source = name;
     const value = this.emit({ kind: "constant", data }, [])[0];
     this.source = enclosing;
     return value;

@@ -86,4 +86,8 @@ export interface KernelReport {
   readonly flops: number;
   /** The size of the buffers that it reads and writes. */
   readonly bytes: number;
+  /** The names of the model's nodes whose work it does, operands first. A traced function's nodes have none. */
+  readonly nodes: readonly string[];
+  /** The names of the weights that it reads. */
+  readonly weights: readonly string[];
 }

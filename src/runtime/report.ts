@@ -10,6 +10,7 @@ import { optimize } from "../optimize/optimize.ts";
 import type { Rule } from "../optimize/rewrite.ts";
 import { allSteps, type Launch, type Plan, runBuffers, setupLaunches } from "../schedule/plan.ts";
 import { printPlan } from "../schedule/print.ts";
+import { sourcesOf } from "../schedule/sources.ts";
 import type { Explanation, KernelReport, Stage } from "./device.ts";
 
 export const launchesOf = (plan: Plan): Launch[] => allSteps(plan.steps).filter((step) => step.kind === "launch");
@@ -33,7 +34,8 @@ export function listEarlyStage(
   return printGraph(stage === "graph" ? graph : optimize(graph, extra));
 }
 
-export function reportLaunch({ kernel, buffers }: Launch, bindings: Bindings): KernelReport {
+export function reportLaunch(launch: Launch, bindings: Bindings): KernelReport {
+  const { kernel, buffers } = launch;
   const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
   const known = (size: Size): number => (typeof size === "number" ? size : 0);
   const shape = [...kernel.axes, ...(kernel.contraction?.axes ?? [])].map(({ extent }) => resolve(extent));
@@ -42,6 +44,7 @@ export function reportLaunch({ kernel, buffers }: Launch, bindings: Bindings): K
     shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
     flops: kernel.contraction ? 2 * known(sz.product(shape)) : 0,
     bytes: buffers.reduce((total, { dtype, length }) => total + bytesOf(dtype) * known(resolve(length)), 0),
+    ...sourcesOf(launch),
   };
 }
 

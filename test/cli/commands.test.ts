@@ -171,11 +171,14 @@ test.each([
     "inspect @m.onnx",
     "inputs(name dtype shape) outputs(name dtype shape) opsets operators weights(dtype tensors elements bytes) unsupported",
   ],
-  ["explain @m.onnx", "device inputs(name dtype shape) kernels(name shape flops bytes) routines arenaBytes"],
+  [
+    "explain @m.onnx",
+    "device inputs(name dtype shape) kernels(name shape flops bytes nodes weights) routines arenaBytes",
+  ],
   ["explain @m.onnx --stage graph", "stage listing"],
   [
     "bench @m.onnx --runs 1",
-    "device threads inputs(name dtype shape) loadMs firstRunMs runs latencyMs peakBytes arenaBytes kernels(name shape flops bytes count ms)",
+    "device threads inputs(name dtype shape) loadMs firstRunMs runs latencyMs peakBytes arenaBytes kernels(name shape flops bytes nodes weights count ms)",
   ],
   ["convert @m.onnx @m.tkp", "path bytes hash"],
   ["devices wasm", "cpu threads devices(name available detail)"],

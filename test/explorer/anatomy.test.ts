@@ -24,7 +24,6 @@ function anatomyOf(source, inputs) {
   const names = {
     inputs: inputs.map((_, i) => ({ name: `in${i}`, type: "" })),
     outputs: executable.blueprint().plan.outputs.map((_, i) => `out${i}`),
-    weight: () => undefined,
   };
   const anatomy = dissect({ ...executable.blueprint(), list: () => ({ ssa: "", code: "" }) }, bindings, names);
   const explanation = executable.explain(bindings);

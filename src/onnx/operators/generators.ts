@@ -31,7 +31,7 @@ function unpackConstant(n: OnnxNode, [code, dims, bytes]: readonly Attribute[]):
   const type =
     findPackedType(Number(code)) ?? n.fail(`${elementTypeName(Number(code))} is not supported`, "unsupported");
   const shape = isList(dims) ? dims.map(Number) : n.missing("value");
-  const elements = unpackBits(g, g.constant(tensorOf(n, bytes)), type.bits, type.dtype);
+  const elements = unpackBits(g, g.constant(tensorOf(n, bytes), n.source.outputs[0]), type.bits, type.dtype);
   const value = g.reshape(ops.narrow(g, elements, 0, 0, countOf(shape)), shape);
   n.surroundings.expansion.packedBits.set(value, type.bits);
   return value;
@@ -63,7 +63,9 @@ export const GENERATORS: OperatorTable = {
   Constant: (n) => {
     const name = CONSTANT_ATTRIBUTES.find((candidate) => n.has(candidate)) ?? n.missing("value");
     const value = n.attribute(name) ?? null;
-    return name === "value" && isList(value) ? unpackConstant(n, value) : n.g.constant(tensorOf(n, value));
+    return name === "value" && isList(value)
+      ? unpackConstant(n, value)
+      : n.g.constant(tensorOf(n, value), n.source.outputs[0]);
   },
   ConstantOfShape: (n) => {
     const value = n.g.constant(tensorOf(n, n.attribute("value") ?? zeros("float32", [])));

@@ -92,5 +92,7 @@ function report(node: Node, bindings: Bindings): KernelReport {
     shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
     flops: isKind(node, "contract") ? 2 * known(sz.product(shape)) : 0,
     bytes: buffers.reduce<number>((total, bytes) => total + known(resolve(bytes)), 0),
+    nodes: node.source === "" ? [] : [node.source],
+    weights: node.inputs.flatMap((input) => (isKind(input.node, "constant") && input.node.source) || []),
   };
 }

@@ -69,7 +69,7 @@ class Region {
 
   private value(name: string): Value {
     const [value, data] = [this.values.get(name), this.source.constants.get(name)];
-    const found = value ?? (data ? this.g.constant(data) : this.around?.value(name));
+    const found = value ?? (data ? this.g.constant(data, name) : this.around?.value(name));
     if (found === undefined) throw malformed(`nothing is named ${JSON.stringify(name)}`);
     return found;
   }

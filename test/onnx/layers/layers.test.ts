@@ -266,7 +266,8 @@ function randomStack(seed: number): { s: Stack; model: ModelSpec } {
       (x: string) => s.op(pick("Mul", "Add"), [x, pick(...common)]),
       (x: string) => s.op(pick("Mul", "Add"), [x, scalar(pick(1, 0.5, outer.real(), 0))]),
       (x: string) => s.op("Sub", [x, s.op("ReduceMean", [x, int64s(pick(0, 1))])]),
-      (x: string) => s.op("Concat", pick(s.all("Split", [x, int64s(3, 5)], 2, { axis: 1n }).toReversed(), [x]), { axis: 1n }),
+      (x: string) =>
+        s.op("Concat", pick(s.all("Split", [x, int64s(3, 5)], 2, { axis: 1n }).toReversed(), [x]), { axis: 1n }),
       (x: string) =>
         s.op(
           "Gather",
