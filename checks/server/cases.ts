@@ -6,6 +6,7 @@ const MODULES = {
   workers: () => import("./workers.ts"),
   memory: () => import("./memory.ts"),
   largeRuns: () => import("./large-runs.ts"),
+  container: () => import("./container.ts"),
   limits: () => import("./limits.ts"),
   fallback: () => import("./fallback.ts"),
 };

@@ -77,6 +77,7 @@ const checksOn = (device: string): Record<string, () => unknown> => ({
     for (const name of ["overlapping", "overlappingUnforeseen"] as const) run(device, [`largeRuns.${name}`]);
   },
   [`${device}-release`]: () => run(device, ["largeRuns.givenBack", "largeRuns.neverRefused"]),
+  [`${device}-container`]: () => run(device, ["container.withinQuotas"]),
   [`${device}-limits`]: () => run(device, ["limits.refused"], ...CAPPED),
   [`${device}-chains`]: () => run(device, ["limits.longChains"]),
 });
