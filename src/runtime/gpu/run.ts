@@ -82,7 +82,9 @@ export class Run {
       this.leases.set(buffer, block.hold());
     yield* this.block(this.loaded.plan.steps);
     this.around.stream.flush();
-    // Its intermediate buffers are back in the pool, so the next run can queue behind it on the GPU and use the same.
+    // The GPU takes its work in order, so the next run can queue behind this one and use the same buffers.
+    const results = new Set(this.loaded.plan.outputs.map(({ buffer }) => buffer));
+    for (const buffer of this.leases.keys()) if (!results.has(buffer)) this.release(buffer);
     this.account.close();
   }
 
@@ -135,10 +137,7 @@ export class Run {
       const { compilations } = machine;
       if (step.kind === "launch") this.loaded.dispatch(step, this.around);
       else yield* this.control(step);
-      for (const buffer of releases.get(step) ?? []) {
-        this.leases.get(buffer)?.free();
-        this.leases.delete(buffer);
-      }
+      for (const buffer of releases.get(step) ?? []) this.release(buffer);
       // A driver takes milliseconds to compile a pipeline, and the event loop should not wait for a hundred.
       const isAhead = ++this.steps % STEPS_BETWEEN_PAUSES === 0;
       if (!isAhead && machine.compilations === compilations) continue;
@@ -248,6 +247,11 @@ export class Run {
     const bytes = (): number =>
       buffer.storage.kind === "growing" ? 0 : this.bytesIn({ buffer, shape: [buffer.length] });
     return this.leases.get(buffer) ?? this.replace(buffer, bytes(), 0);
+  }
+
+  private release(buffer: PlanBuffer): void {
+    this.leases.get(buffer)?.free();
+    this.leases.delete(buffer);
   }
 
   private capacityOf(buffer: PlanBuffer): number {

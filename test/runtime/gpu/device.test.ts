@@ -3,6 +3,7 @@
 import { expect, test } from "vitest";
 import { TensorkilnError } from "../../../src/error.ts";
 import type { TensorData } from "../../../src/graph/data.ts";
+import * as ops from "../../../src/ops/index.ts";
 import { Compiled } from "../../../src/runtime/compiled.ts";
 import { gpuDevice } from "../../../src/runtime/gpu/device.ts";
 import type { Command, Gpu, GpuBuffer, Readback } from "../../../src/runtime/gpu/gpu.ts";
@@ -14,7 +15,7 @@ const ONE_THREAD = { threads: 1 };
 function logged(
   expand: Expand,
   inputs: TensorData[],
-  { memory = Infinity, symbolic = [], memoryLimit = undefined } = {},
+  { memory = Infinity, symbolic = [], memoryLimit = undefined, maxBufferBytes = 2 ** 20 } = {},
 ) {
   const log = { submitted: [] as Command[], recordings: 0, pipelines: 0, written: 0, reads: [] as number[] };
   const live = new Set<GpuBuffer>();
@@ -27,7 +28,7 @@ function logged(
     name: "logged",
     description: "a log",
     target: MINIMAL_GPU,
-    maxBufferBytes: 2 ** 20,
+    maxBufferBytes,
     allocate(bytes) {
       if (liveBytes() + bytes > memory) throw new TensorkilnError("limit", "out of memory");
       const buffer = { bytes, free: () => void live.delete(buffer) };
@@ -157,4 +158,20 @@ test("a run that is aborted while its weights load leaks nothing", async () => {
   await expect(running).rejects.toThrow("stop");
   compiled.dispose();
   expect(liveBytes()).toBe(0);
+});
+
+test("large runs that overlap take no more buffers than one", async () => {
+  // The square is in use while the run waits for the sort.
+  const expand: Expand = (g, [x]) => {
+    const square = g.contract(x, [0, 2], x, [1, 2], 2);
+    const sorted = ops.sort(g, ops.max(g, square, [1]), 0, false);
+    return [ops.max(g, ops.mul(g, square, sorted), [0, 1])];
+  };
+  const inputs = [noise([8192, 32])];
+  const { compiled, run, liveBytes } = logged(expand, inputs, { maxBufferBytes: 2 ** 30 });
+  run();
+  const one = liveBytes();
+  await Promise.all(Array.from({ length: 8 }, () => compiled.run(inputs, ONE_THREAD)));
+  expect(one).toBeGreaterThan(2 ** 28);
+  expect(liveBytes()).toBeLessThan(1.1 * one);
 });
