@@ -13,8 +13,14 @@ export class TensorkilnError extends Error {
   }
 }
 
+const ASSERTION = "assert ";
+
+/** What stands for the operation of an index that is out of range only to say that an assertion has failed. */
+export const assertionLabel = (message: string): string => ASSERTION + message;
+
 /** The same words on every device. `operation` is what the user wrote: a function or an ONNX node. */
 export function indexError(operation: string, index: number | bigint, size: number): TensorkilnError {
+  if (operation.startsWith(ASSERTION)) return new TensorkilnError("index", operation.slice(ASSERTION.length));
   return new TensorkilnError("index", `${operation}: index ${index} is out of range for an axis of size ${size}`);
 }
 

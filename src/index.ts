@@ -1,6 +1,10 @@
 /** The `tensorkiln` entry. */
 
 import "./tensor/methods.ts";
+import { Program } from "./program/index.ts";
+import { declareImmutable } from "./tensor/trees/containers.ts";
+
+declareImmutable(Program);
 
 export { type ErrorCode, TensorkilnError } from "./error.ts";
 export type { TypedArray } from "./graph/data.ts";
@@ -33,10 +37,8 @@ export {
 } from "./tensor/optimizers.ts";
 export * as random from "./tensor/random.ts";
 export type { ShapeLike, SizeLike, SymbolicSize } from "./tensor/size.ts";
-export { mapTensors } from "./tensor/structures.ts";
 export { Tensor } from "./tensor/tensor.ts";
 export {
-  type AxisTree,
   type Gradient,
   type GradOptions,
   grad,
@@ -47,3 +49,5 @@ export {
   vmap,
   type WithAux,
 } from "./tensor/transforms.ts";
+export type { AxisTree } from "./tensor/trees/axes.ts";
+export { mapTensors } from "./tensor/trees/matching.ts";

@@ -1,17 +1,19 @@
 /** Scaled dot-product attention. */
 
 import type { Builder } from "../graph/builder.ts";
-import { equal } from "../graph/condition.ts";
+import { atLeast, equal } from "../graph/condition.ts";
 import type { Value } from "../graph/graph.ts";
+import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { broadcastTo, positions } from "./broadcast.ts";
 import { requireRank } from "./checks.ts";
 import { matmul } from "./contraction.ts";
-import { add, floatFormula, lessEqual, mul, where, widen } from "./elementwise.ts";
+import { add, floatFormula, greater, less, lessEqual, mul, notEqual, where, widen } from "./elementwise.ts";
 import { flatten, unsqueeze } from "./layout.ts";
 import { rsqrt } from "./math.ts";
 import { softmax, splitChannels } from "./normalization.ts";
+import { min } from "./reductions.ts";
 
 export interface AttentionOptions {
   /** Broadcasts to [..., heads, queries, keys]. A bool says which keys take part, and a float is added to the scores. */
@@ -21,6 +23,8 @@ export interface AttentionOptions {
   readonly causalOffset?: Size;
   /** 1/√depth by default. */
   readonly scale?: number;
+  /** What `blindQueries` finds. These give zeros, where the softmax of no keys would give NaN. */
+  readonly blind?: Value;
 }
 
 /**
@@ -37,20 +41,45 @@ export function attention(g: Builder, query: Value, key: Value, value: Value, op
   return floatFormula(g, operation, query, (queries) => {
     const products = matmul(g, byGroup(queries), shared(key), { transposeB: true, operation });
     const { dtype, shape } = products;
+    const ungrouped = groups ? shape.toSpliced(-4, 2, sz.product(shape.slice(-4, -2))) : shape;
     let scores = mul(g, products, options.scale ?? rsqrt(g, g.size(query.shape[query.shape.length - 1], dtype)));
     if (options.mask) {
-      const ungrouped = groups ? shape.toSpliced(-4, 2, sz.product(shape.slice(-4, -2))) : shape;
       const mask = byGroup(broadcastTo(g, options.mask, ungrouped, operation));
       scores = mask.dtype === "bool" ? where(g, mask, scores, -Infinity) : add(g, scores, g.cast(mask, dtype));
     }
     if (options.causal) {
-      const [row, column] = [0, 1].map((axis) => positions(g, shape.slice(-2), axis));
-      const horizon = options.causalOffset ? add(g, row, g.size(options.causalOffset, "int32")) : row;
-      scores = where(g, lessEqual(g, column, horizon), scores, -Infinity);
+      scores = where(
+        g,
+        lessEqual(g, positions(g, shape.slice(-2), 1), horizonOf(g, query, options)),
+        scores,
+        -Infinity,
+      );
     }
-    const result = matmul(g, softmax(g, scores, -1), shared(value), { operation });
+    // The softmax of nothing but -∞ is NaN, and so is its gradient. So a blind query gets zeros for scores too.
+    const blind = options.blind && byGroup(broadcastTo(g, options.blind, ungrouped.with(-1, 1), operation));
+    const cleared = (x: Value): Value => (blind ? where(g, blind, 0, x) : x);
+    const result = cleared(matmul(g, softmax(g, cleared(scores), -1), shared(value), { operation }));
     return groups ? flatten(g, result, -4, -3) : result;
   });
+}
+
+/** The last key that each query may see, as [queries, 1]. */
+function horizonOf(g: Builder, query: Value, { causalOffset }: AttentionOptions): Value {
+  const rows = positions(g, [query.shape[query.shape.length - 2], 1], 0);
+  return causalOffset ? add(g, rows, g.size(causalOffset, "int32")) : rows;
+}
+
+/** Which queries see no key, as [..., queries, 1], where any could. It costs a pass over the mask, and none over scores. */
+export function blindQueries(g: Builder, query: Value, options: AttentionOptions): Value | undefined {
+  const { mask, causal, causalOffset = 0 } = options;
+  requireRank("attention", "an operand", query, 2, Infinity);
+  const horizon = causal ? horizonOf(g, query, options) : undefined;
+  if (mask === undefined) return horizon && !g.facts.decide(atLeast(causalOffset, 0)) ? less(g, horizon, 0) : undefined;
+  const row = mask.shape.length === 0 ? unsqueeze(g, mask, 0) : mask;
+  const open = row.dtype === "bool" ? row : notEqual(g, g.cast(row, widen(g, query).dtype), -Infinity);
+  const candidates = where(g, open, positions(g, open.shape, open.shape.length - 1), MAX_SYMBOL);
+  const firstOpen = min(g, candidates, -1, { keepdims: true });
+  return greater(g, firstOpen, horizon ?? MAX_SYMBOL - 1);
 }
 
 /** The number of key heads, where query heads share them in a way that broadcasting cannot express. */

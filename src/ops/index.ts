@@ -6,6 +6,7 @@
  */
 
 export * from "./activations.ts";
+export * from "./assertions.ts";
 export * from "./attention.ts";
 export * from "./broadcast.ts";
 export * from "./checks.ts";
@@ -15,6 +16,7 @@ export * from "./cube.ts";
 export * from "./elementwise.ts";
 export * from "./indexing.ts";
 export * from "./layout.ts";
+export * from "./losses.ts";
 export * from "./masks.ts";
 export * from "./math.ts";
 export * from "./normalization.ts";

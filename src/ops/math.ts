@@ -60,25 +60,49 @@ export const sign: UnaryOperation = (g, x) => {
 };
 
 export const square: UnaryOperation = (g, x) => mul(g, x, x);
+
+/** The root of a sum of squares. At 0 it has a kink, as `abs` does, and its gradient is 0 where that of `sqrt` is ∞. */
+export const rootOfSquares: UnaryOperation = (g, x) => {
+  const zero = equal(g, x, 0);
+  return where(g, zero, 0, g.unary("sqrt", where(g, zero, 1, x)));
+};
+
 export const reciprocal: UnaryOperation = floatFunction("reciprocal", (g, x) => div(g, 1, x));
 export const rsqrt: UnaryOperation = floatFunction("rsqrt", (g, x) => div(g, 1, g.unary("sqrt", x)));
 export const log2: UnaryOperation = floatFunction("log2", (g, x) => div(g, g.unary("log", x), Math.LN2));
 export const log10: UnaryOperation = floatFunction("log10", (g, x) => div(g, g.unary("log", x), Math.LN10));
 export const tan: UnaryOperation = floatFunction("tan", (g, x) => div(g, g.unary("sin", x), g.unary("cos", x)));
 
-export const asin: UnaryOperation = floatFunction("asin", (g, x) =>
-  g.unary("atan", div(g, x, g.unary("sqrt", mul(g, sub(g, 1, x), add(g, 1, x))))),
-);
+/** √(1 - x) and √(1 + x). The root of their product would have the gradient ∞·0 at ±1. */
+const rootsBeside = (g: Builder, x: Value): Value[] => [sub(g, 1, x), add(g, 1, x)].map((y) => g.unary("sqrt", y));
 
-export const acos: UnaryOperation = floatFunction("acos", (g, x) =>
-  mul(g, g.unary("atan", g.unary("sqrt", div(g, sub(g, 1, x), add(g, 1, x)))), 2),
-);
-
-/** 2·sinh(x/2)·cosh(x/2), which overflows no sooner than the result does. */
-export const sinh: UnaryOperation = floatFunction("sinh", (g, x) => {
-  const [up, down] = [0.5, -0.5].map((half) => g.unary("expm1", mul(g, x, half)));
-  return mul(g, sub(g, up, down), add(g, mul(g, add(g, up, down), 0.5), 1));
+/** By the half angle, whose tangent stays finite. */
+export const asin: UnaryOperation = floatFunction("asin", (g, x) => {
+  const [below, above] = rootsBeside(g, x);
+  return mul(g, g.unary("atan", div(g, x, add(g, mul(g, below, above), 1))), 2);
 });
+
+/** By the half angle, and acos(-x) = π - acos(x). */
+export const acos: UnaryOperation = floatFunction("acos", (g, x) => {
+  const negative = less(g, x, 0);
+  const [below, above] = rootsBeside(g, g.select(negative, g.unary("neg", x), x));
+  const angle = mul(g, g.unary("atan", div(g, below, above)), 2);
+  return g.select(negative, sub(g, Math.PI, angle), angle);
+});
+
+/** From here on, e⁻ˣ is nothing beside eˣ even in float64. */
+const STEEP = 20;
+
+export const sinh: UnaryOperation = floatFunction("sinh", (g, x) =>
+  odd(g, x, (magnitude) => {
+    const steep = greater(g, magnitude, STEEP);
+    // eˣ/2 as a product of two roots overflows no sooner than the result does.
+    const root = g.unary("exp", mul(g, where(g, steep, magnitude, 0), 0.5));
+    const excess = g.unary("expm1", where(g, steep, 0, magnitude));
+    const moderate = mul(g, add(g, excess, div(g, excess, add(g, excess, 1))), 0.5);
+    return g.select(steep, mul(g, mul(g, root, 0.5), root), moderate);
+  }),
+);
 
 export const cosh: UnaryOperation = floatFunction("cosh", (g, x) => {
   const [up, down] = [0.5, -0.5].map((half) => g.unary("exp", mul(g, x, half)));
@@ -129,8 +153,10 @@ export function atan2(g: Builder, ordinate: Value, abscissa: Value): Value {
     const width = g.select(leftward, g.unary("neg", x), x);
     const steep = greater(g, height, width);
     const [near, far] = [g.select(steep, width, height), g.select(steep, height, width)];
-    // 0/0 counts as 0, and ∞/∞ as 1.
-    const ratio = where(g, and(g, isInf(g, near), isInf(g, far)), 1, div(g, near, where(g, equal(g, far, 0), 1, far)));
+    // 0/0 counts as 0, and ∞/∞ as 1. Neither has a gradient.
+    const [atOrigin, atInfinity] = [equal(g, far, 0), and(g, isInf(g, near), isInf(g, far))];
+    const rise = where(g, and(g, atOrigin, equal(g, near, 0)), 0, where(g, atInfinity, 1, near));
+    const ratio = div(g, rise, where(g, or(g, atOrigin, atInfinity), 1, far));
     const slope = g.unary("atan", ratio);
     const acute = g.select(steep, sub(g, Math.PI / 2, slope), slope);
     return g.select(leftward, sub(g, Math.PI, acute), acute);
@@ -172,7 +198,11 @@ export function floorDivide(g: Builder, a: Value, b: Value): Value {
   if (!isFloat(a.dtype)) return sub(g, div(g, x, y), borrow);
   // Flooring x/y would be wrong where that quotient rounds up to a whole number, as 1/0.1 does.
   const quotient = sub(g, g.unary("round", div(g, sub(g, x, remainder), y)), borrow);
-  return g.cast(where(g, equal(g, y, 0), g.unary("floor", div(g, x, y)), quotient), a.dtype);
+  // It is right for a divisor of zero, though, and gives a quotient of zero its sign.
+  return g.cast(
+    where(g, or(g, equal(g, y, 0), equal(g, quotient, 0)), g.unary("floor", div(g, x, y)), quotient),
+    a.dtype,
+  );
 }
 
 /** NaN propagates, and `high` wins where the bounds cross. */

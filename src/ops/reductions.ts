@@ -11,8 +11,8 @@ import * as sz from "../graph/size.ts";
 import { positions } from "./broadcast.ts";
 import { type Axes, axesOf, axisOf, requireDomain } from "./checks.ts";
 import { add, div, equal, floatFormula, maximum, or, sub, where, widen } from "./elementwise.ts";
-import { flip, narrow } from "./layout.ts";
-import { isBounded, isNan, square } from "./math.ts";
+import { flip, lesserSize, narrow } from "./layout.ts";
+import { isBounded, isNan, square, stopGradient } from "./math.ts";
 import { pad } from "./padding.ts";
 
 export interface ReduceOptions {
@@ -60,7 +60,13 @@ export interface VarianceOptions extends ReduceOptions {
 export function variance(g: Builder, input: Value, axes: Axes, options: VarianceOptions = {}): Value {
   const count = countAlong("variance", input, axes);
   return floatFormula(g, "variance", input, (x) => {
-    const deviation = sub(g, x, mean(g, x, axes, KEEP));
+    // Measured from one of its own elements, a constant row is exactly 0, which its rounded mean would not leave it.
+    const corner = axesOf("variance", x, axes).reduce(
+      (part, axis) => narrow(g, part, axis, 0, lesserSize(g, x.shape[axis], 1)),
+      x,
+    );
+    const shifted = sub(g, x, stopGradient(g, max(g, corner, axes, KEEP)));
+    const deviation = sub(g, shifted, mean(g, shifted, axes, KEEP));
     const total = g.size(count, x.dtype);
     const freedom = options.correction ? maximum(g, sub(g, total, options.correction), 0) : total;
     return div(g, sum(g, square(g, deviation), axes, options), freedom);

@@ -3,22 +3,26 @@
 import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import { atMost } from "../graph/condition.ts";
-import { isBigInt } from "../graph/dtype.ts";
+import { type DType, isBigInt } from "../graph/dtype.ts";
 import { formatType, type TensorType, type Value } from "../graph/graph.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
 import { type Kind, LoopOutput } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
-import { optionsOf, requireFunction } from "./arguments.ts";
+import { optionsOf, requireFunction, requireNoMore } from "./arguments.ts";
 import { type Closure, traceLambda } from "./lambda.ts";
 import { liftMany } from "./lift.ts";
-import { isElement } from "./literal.ts";
-import { deviceAmong, toTensor } from "./operands.ts";
+import { type Element, isElement } from "./literal.ts";
+import { deviceAmong, toTensor, withScalar } from "./operands.ts";
 import { type SizeLike, toSize } from "./size.ts";
-import { tensorsLike } from "./structures.ts";
 import { isTensor, type Tensor, typeOf } from "./tensor.ts";
-import { isPlainObject, mapLeaves, spell, takeApart } from "./tree.ts";
+import { isPlainObject, spell } from "./tree.ts";
+import { isNumberList } from "./trees/axes.ts";
+import { callOnCopy, requireNoClosureOver } from "./trees/copies.ts";
+import { flatten } from "./trees/flatten.ts";
+import { tensorsLike } from "./trees/matching.ts";
+import { isInInstance, type Structure } from "./trees/structure.ts";
 
 /** A tensor whose slices the trips take in turn. A bare tensor is gone over along its first axis. */
 export type LoopIterator = Tensor | { readonly tensor: Tensor; readonly axis?: number; readonly reverse?: boolean };
@@ -33,7 +37,7 @@ export interface Collect {
 }
 
 export interface LoopOptions<State, Over extends string, Emit extends string> {
-  /** A tensor, or arrays and objects of tensors. */
+  /** A tensor, or a tree of them. */
   readonly init: State;
   readonly count?: SizeLike | bigint | Tensor;
   /** Tested before each trip. */
@@ -78,9 +82,9 @@ export function loop<State, Over extends string = never, Emit extends string = n
   if (count === undefined && test === undefined && iterators.length === 0) {
     throw new TensorkilnError("argument", "loop: give at least one of count, while and over, or it would never stop");
   }
-  const given = [...takeApart(options.init, isTensor)[0], ...iterators.map(({ tensor }) => tensor), count];
+  const given = [...flatten("loop", "state", options.init)[0], ...iterators.map(({ tensor }) => tensor), count];
   const device = deviceAmong("loop", given);
-  const [state, skeleton] = takeApart(scalarsAsTensors(options.init, given), isTensor);
+  const [state, structure] = flatten("loop", "state", options.init, { convert: scalarsAmong("loop", given) });
   const parameters = [TRIP, ...state.map((tensor) => typeOf("loop", tensor))];
   const slices = iterators.map(({ tensor, axis }) => {
     const { dtype, shape } = typeOf("loop", tensor);
@@ -92,12 +96,13 @@ export function loop<State, Over extends string = never, Emit extends string = n
     { operation: "loop", device, parameters: [...parameters, ...slices] },
     ([trip, ...rest]) => {
       const named = Object.fromEntries(Object.keys(over).map((name, i) => [name, rest[state.length + i]]));
-      const result = body(skeleton.fill(rest), named as Record<Over, Tensor>, trip);
+      const result = callOnCopy("loop", structure, rest, (copy) => body(copy, named as Record<Over, Tensor>, trip));
       const emit = readEmitted(result);
       names = Object.keys(emit);
-      return [...tensorsLike("loop: state", scalarsAsTensors(result.state, []), skeleton), ...Object.values(emit)];
+      return [...tensorsFor("loop: state", result.state, structure, state), ...Object.values(emit)];
     },
   );
+  requireNoClosureOver("loop", structure, state, traced.lambda.captures);
   const unknown = Object.keys(collect).find((name) => !names.includes(name));
   if (unknown)
     throw new TensorkilnError("argument", `loop: collect has "${unknown}", but the body emits ${spell(names)}`);
@@ -106,7 +111,7 @@ export function loop<State, Over extends string = never, Emit extends string = n
   const tracedTest =
     test &&
     traceLambda({ operation: "loop", device, parameters }, ([trip, ...rest]) =>
-      toTensor("loop: while", test(skeleton.fill(rest), trip)),
+      toTensor("loop: while", test(structure.fill(rest), trip)),
     );
   const [trips, ...results] = loopStep({
     state,
@@ -117,13 +122,42 @@ export function loop<State, Over extends string = never, Emit extends string = n
     collect: names.map((name) => readCollect(name, Object.hasOwn(collect, name) ? collect[name as never] : undefined)),
   });
   const outputs = Object.fromEntries(names.map((name, i) => [name, results[state.length + i]]));
-  return { state: skeleton.fill(results), outputs: outputs as Record<Emit, Tensor>, trips };
+  return { state: structure.fill(results), outputs: outputs as Record<Emit, Tensor>, trips };
 }
 
-const scalarsAsTensors = <Tree>(tree: Tree, partners: readonly unknown[]): Tree =>
-  mapLeaves(tree, (leaf) =>
-    isElement(leaf) ? toTensor("loop", leaf, undefined, deviceAmong("loop", partners)) : leaf,
-  ) as Tree;
+/** Makes a tensor of a scalar. A number gives float32, unless one of its partners is float64. */
+function scalarsAmong(operation: string, partners: readonly unknown[]): (leaf: unknown) => unknown {
+  const float = partners.some((partner) => isTensor(partner) && partner.dtype === "float64") ? "float64" : undefined;
+  const device = deviceAmong(operation, partners);
+  return (leaf) =>
+    isElement(leaf) ? toTensor(operation, leaf, typeof leaf === "number" ? float : undefined, device) : leaf;
+}
+
+function withScalarsAsTensors<Tree>(operation: string, tree: Tree): Tree {
+  const convert = scalarsAmong(operation, flatten(operation, "result", tree)[0]);
+  const [tensors, structure] = flatten(operation, "result", tree, { convert });
+  return structure.fill(tensors);
+}
+
+/** The tensors of a tree that takes the place of another. A scalar takes the dtype that its place has, if it can. */
+function tensorsFor(
+  operation: string,
+  tree: unknown,
+  structure: Structure<unknown>,
+  places: readonly { readonly dtype: DType }[],
+): Tensor[] {
+  const scalars = new Map<Tensor, Element>();
+  const convert = (leaf: unknown): unknown => {
+    if (!isElement(leaf)) return leaf;
+    const placeholder = toTensor(operation, false);
+    scalars.set(placeholder, leaf);
+    return placeholder;
+  };
+  return tensorsLike(operation, tree, structure, { convert }).map((tensor, i) => {
+    const scalar = scalars.get(tensor);
+    return scalar === undefined ? tensor : toTensor(operation, scalar, withScalar(places[i].dtype, scalar));
+  });
+}
 
 /** The trip number is an int32. */
 const clampCount = (count: SizeLike | bigint): SizeLike =>
@@ -146,7 +180,7 @@ function readEmitted(result: unknown): Record<string, Tensor> {
     const { emit = {} } = result;
     if (isPlainObject(emit) && Object.values(emit).every(isTensor)) return emit as Record<string, Tensor>;
   }
-  const problem = `the body must return { state, emit: { name: tensor } }, not ${takeApart(result, isTensor)[1]}`;
+  const problem = `the body must return { state, emit: { name: tensor } }, not ${flatten("loop", "result", result)[1]}`;
   throw new TensorkilnError("argument", `loop: ${problem}`);
 }
 
@@ -274,14 +308,20 @@ const branchStep = liftMany("cond", (g: Builder, predicate: Value, whenTrue: Clo
 });
 
 /** Runs only the chosen branch. Both give the same structure, dtypes and shapes. */
-export function cond<Result>(predicate: Tensor | boolean, whenTrue: () => Result, whenFalse: () => Result): Result {
+export function cond<Result>(
+  predicate: Tensor | boolean,
+  whenTrue: () => Result,
+  whenFalse: () => Result,
+  ...extra: []
+): Result {
+  requireNoMore("cond", extra);
   const chooser = toTensor("cond", predicate);
   requirePredicate("cond", typeOf("cond", chooser));
   for (const branch of [whenTrue, whenFalse]) requireFunction("cond", "a branch", branch);
   const tracing = { operation: "cond", device: deviceAmong("cond", [chooser]), parameters: [] };
-  const first = traceLambda(tracing, () => scalarsAsTensors(whenTrue(), []));
-  const second = traceLambda(tracing, () => tensorsLike("cond", scalarsAsTensors(whenFalse(), []), first.skeleton));
-  return first.skeleton.fill(branchStep(chooser, first.lambda, second.lambda));
+  const first = traceLambda(tracing, () => withScalarsAsTensors("cond", whenTrue()));
+  const second = traceLambda(tracing, () => tensorsFor("cond", whenFalse(), first.structure, first.types));
+  return first.structure.fill(branchStep(chooser, first.lambda, second.lambda));
 }
 
 /** Repeats `body` while `test` holds, and gives the last state. */
@@ -289,7 +329,9 @@ export function whileLoop<State>(
   test: (state: State, trip: Tensor) => Tensor,
   body: (state: State, trip: Tensor) => State,
   init: State,
+  ...extra: []
 ): State {
+  requireNoMore("whileLoop", extra);
   requireFunction("whileLoop", "the body", body);
   return loop({ init, while: test, body: (state, _, trip) => ({ state: body(state, trip) }) }).state;
 }
@@ -306,24 +348,26 @@ export function scan<State, Xs, Ys>(
 ): [State, Ys] {
   const { reverse = false } = optionsOf("scan", options, { reverse: "boolean" });
   requireFunction("scan", "the first argument", body);
-  const [tensors, inputs] = takeApart(xs, isTensor);
+  const [tensors, inputs] = flatten("scan", "xs", xs);
   if (tensors.length === 0) throw new TensorkilnError("argument", `scan: there is no tensor to go over in ${inputs}`);
-  let outputs = takeApart(undefined as Ys, isTensor)[1];
+  const list = inputs.visits().find((visit) => isNumberList(visit.part) && !isInInstance(visit));
+  if (list) throw new TensorkilnError("argument", `scan: ${list.path} is not a tensor, so it cannot be gone over`);
+  let outputs = flatten("scan", "y", undefined as Ys)[1];
   const collect: Record<string, Collect> = {};
   const result = loop<State, string, string>({
     init,
     over: { ...tensors.map((tensor) => ({ tensor, reverse })) } as Record<number, LoopIterator>,
     collect,
     body: (current, slices, trip) => {
-      const pair = body(current, inputs.fill(Object.values(slices)), trip);
+      const pair = callOnCopy("scan", inputs, Object.values(slices), (x) => body(current, x, trip));
       if (!Array.isArray(pair) || pair.length !== 2) {
         throw new TensorkilnError(
           "argument",
-          `scan: the body must return [state, y], not ${takeApart(pair, isTensor)[1]}`,
+          `scan: the body must return [state, y], not ${flatten("scan", "result", pair)[1]}`,
         );
       }
-      const [emitted, skeleton] = takeApart(pair[1] as Ys, isTensor);
-      outputs = skeleton;
+      const [emitted, structure] = flatten("scan", "y", pair[1] as Ys, { convert: scalarsAmong("scan", tensors) });
+      outputs = structure;
       for (const i of emitted.keys()) collect[i] = { order: reverse ? "reverse" : "concatenate" };
       return { state: pair[0], emit: Object.fromEntries(emitted.entries()) };
     },

@@ -15,6 +15,6 @@ export const defaultThreads = (): number => chosen?.threads ?? EVERY_CORE;
 
 /** Sets the device of tensors and programs made from now on. Rejects, and changes nothing, if it cannot be had. */
 export async function useDevice(name: string, options: { readonly threads?: number } = {}): Promise<void> {
-  const threads = resolveThreads(optionsOf("useDevice", options).threads);
+  const threads = resolveThreads(optionsOf("useDevice", options, { threads: "any" }).threads);
   chosen = { device: await requestDevice(name), threads };
 }

@@ -18,8 +18,11 @@ import { Expression, hold, isStatic, release, type State, unread } from "./expre
 import { inputFrom, runLater, standIn, unlessWaiting } from "./inputs.ts";
 import { traceLambda } from "./lambda.ts";
 import { currentScope } from "./scope.ts";
-import { expressionOf, fromData, isOnHost, isTensor, markDonated, measured, type Tensor, wrap } from "./tensor.ts";
-import { identityOf, type Skeleton, spell, takeApart } from "./tree.ts";
+import { expressionOf, fromData, isOnHost, markDonated, measured, type Tensor, wrap } from "./tensor.ts";
+import { identityOf, spell } from "./tree.ts";
+import { callOnCopy, requireNoClosureOver } from "./trees/copies.ts";
+import { flatten } from "./trees/flatten.ts";
+import { type Container, indicesIn, type Structure } from "./trees/structure.ts";
 
 export interface JitOptions {
   /** The positions of arguments whose memory the results may take. Their tensors cannot be used afterwards. */
@@ -49,26 +52,26 @@ export function jit<Args extends unknown[], Result>(
   const donate = [optionsOf("jit", options, { donate: "any" }).donate ?? []].flat();
   const programs = new Recent<Specialization<Args, Result>>(MAX_STATIC_VARIANTS, ({ compiled }) => compiled.dispose());
 
-  const bind = (args: Args): { program: Specialization<Args, Result>; tensors: Tensor[]; donated: number[] } => {
-    const [tensors, skeleton] = takeApart(args, isTensor);
+  const bind = (args: Args): [Specialization<Args, Result>, Arguments<Args>] => {
+    const [tensors, structure] = flatten("jit", "arguments", args);
     const expressions = tensors.map((tensor) => expressionOf(tensor, "jit"));
     const device = commonDevice("jit", expressions);
-    const key = `${identityOf(device)} ${skeleton}`;
-    const program = programs.get(key) ?? programs.add(key, new Specialization(f, skeleton, device));
-    return { program, tensors, donated: donatedPositions(args, donate) };
+    const key = `${identityOf(device)} ${structure.key}`;
+    const program = programs.get(key) ?? programs.add(key, new Specialization(f, device));
+    return [program, { tensors, structure, donated: donatedPositions(structure, donate) }];
   };
 
   const call = (...args: Args): Result => {
     if (currentScope()) return f(...args);
-    const { program, tensors, donated } = bind(args);
+    const [program, given] = bind(args);
     // Lazily, an argument's index error reaches only the results that depend on it.
-    return computes(tensors) ? program.run(tensors, donated) : f(...args);
+    return computes(given.tensors) ? program.run(given) : f(...args);
   };
   const explain = (...args: Args): Explanation => {
-    const { program, tensors, donated } = bind(args);
-    const expressions = tensors.map((tensor) => measured(expressionOf(tensor)));
+    const [program, given] = bind(args);
+    const expressions = given.tensors.map((tensor) => measured(expressionOf(tensor)));
     compute(expressions);
-    const [executable, { bindings }] = program.prepare(expressions.map(standIn), donated);
+    const [executable, { bindings }] = program.prepare(expressions.map(standIn), given);
     return executable.explain(bindings);
   };
   return Object.assign(call, { explain, dispose: () => programs.trim(0) });
@@ -87,19 +90,27 @@ function computes(tensors: readonly Tensor[]): boolean {
 }
 
 /** Where the tensors of the donated arguments are among those of all the arguments. */
-function donatedPositions(args: readonly unknown[], donate: readonly number[]): number[] {
+function donatedPositions({ root }: Structure<unknown[]>, donate: readonly number[]): number[] {
   if (donate.length === 0) return [];
+  const args = (root as Container).slots;
   const missing = donate.find((position) => !Object.hasOwn(args, position));
   if (missing !== undefined) {
     throw new TensorkilnError("argument", `jit: cannot donate argument ${spell(missing)} of ${args.length}`);
   }
-  const owners = args.flatMap((arg, position) => takeApart(arg, isTensor)[0].map(() => position));
-  return [...owners.keys()].filter((i) => donate.includes(owners[i]));
+  return args.flatMap(({ part }, position) => (donate.includes(position) ? indicesIn(part) : [])).sort((a, b) => a - b);
+}
+
+/** The arguments of one call. */
+interface Arguments<Args> {
+  readonly tensors: readonly Tensor[];
+  readonly structure: Structure<Args>;
+  /** Positions in `tensors`. */
+  readonly donated: readonly number[];
 }
 
 /** What one trace of the function returned. */
 interface Results<Result> {
-  readonly skeleton: Skeleton<Result>;
+  readonly structure: Structure<Result>;
   readonly types: readonly TensorType[];
   /** The captured tensors that only a GPU has. They follow the arguments as inputs, and are never downloaded. */
   readonly captures: readonly Expression[];
@@ -110,13 +121,13 @@ class Specialization<Args extends unknown[], Result> implements Source {
   readonly declared: Source["declared"] = [];
   readonly compiled: Compiled;
   private readonly f: (...args: Args) => Result;
-  private readonly args: Skeleton<Args>;
   private readonly results: WeakMap<Executable, Results<Result>> = new WeakMap();
+  /** Set while a call is being prepared, in case that needs a trace. */
+  private current: Arguments<Args> | undefined;
   private latest: Results<Result> | undefined;
 
-  constructor(f: (...args: Args) => Result, args: Skeleton<Args>, device: Device) {
+  constructor(f: (...args: Args) => Result, device: Device) {
     this.f = f;
-    this.args = args;
     this.compiled = new Compiled(this, device);
   }
 
@@ -124,7 +135,11 @@ class Specialization<Args extends unknown[], Result> implements Source {
     const { facts } = g;
     const reveal = (i: number): TensorData | undefined => facts.inputData(inputs[i]);
     const tracing = { operation: "jit", device: this.compiled.device, facts, parameters: inputs, reveal };
-    const { lambda, skeleton, types } = traceLambda(tracing, (parameters) => this.f(...this.args.fill(parameters)));
+    const given = present(this.current, "call");
+    const { lambda, structure, types } = traceLambda(tracing, (parameters) =>
+      callOnCopy("jit", given.structure, parameters, (args) => this.f(...args)),
+    );
+    requireNoClosureOver("jit", given.structure, given.tensors, lambda.captures);
     const captures: Expression[] = [];
     const outputs = lambda.inline(g, inputs, (capture) => {
       if (isOnHost(capture) || capture.state.kind === "failed" || capture.device !== tracing.device) return undefined;
@@ -132,28 +147,34 @@ class Specialization<Args extends unknown[], Result> implements Source {
       return g.input(measured(capture));
     });
     hold(captures);
-    this.latest = { skeleton, types, captures };
+    this.latest = { structure, types, captures };
     return outputs;
   }
 
-  prepare(inputs: readonly TensorData[], donated: readonly number[]): [Executable, Call, Results<Result>] {
-    const [executable, call] = this.compiled.prepare(inputs, { threads: defaultThreads(), donated });
-    if (!this.results.has(executable)) this.results.set(executable, present(this.latest, "trace"));
-    return [executable, call, present(this.results.get(executable), "trace")];
+  prepare(inputs: readonly TensorData[], args: Arguments<Args>): [Executable, Call, Results<Result>] {
+    this.current = args;
+    try {
+      const [executable, call] = this.compiled.prepare(inputs, { threads: defaultThreads(), donated: args.donated });
+      if (!this.results.has(executable)) this.results.set(executable, present(this.latest, "trace"));
+      return [executable, call, present(this.results.get(executable), "trace")];
+    } finally {
+      this.current = undefined;
+    }
   }
 
-  run(tensors: readonly Tensor[], donated: readonly number[]): Result {
+  run(args: Arguments<Args>): Result {
+    const { tensors, donated } = args;
     const given = handOver(
       tensors.map((tensor) => expressionOf(tensor)),
       donated,
     );
     try {
-      const prepared = unlessWaiting(this.compiled.device, () => this.prepare(given.map(standIn), donated));
+      const prepared = unlessWaiting(this.compiled.device, () => this.prepare(given.map(standIn), args));
       // The trace needs a value that is still on its way. Called lazily, the function can do without it until its run.
-      if (prepared === undefined) return this.f(...this.args.fill(tensors));
-      const [executable, call, { skeleton, types, captures }] = prepared;
+      if (prepared === undefined) return this.f(...args.structure.fill(tensors));
+      const [executable, call, { structure, types, captures }] = prepared;
       for (const i of donated) markDonated(tensors[i]);
-      return skeleton.fill(this.launch(executable, call, [...given, ...captures], types));
+      return structure.fill(this.launch(executable, call, [...given, ...captures], types));
     } finally {
       release(given);
     }

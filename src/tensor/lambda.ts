@@ -11,8 +11,9 @@ import { Expression } from "./expression.ts";
 import { dataIn } from "./inputs.ts";
 import { currentDevice, inScope, requireOpen } from "./scope.ts";
 import { ancestryOf, play, record, type Tape } from "./tape.ts";
-import { expressionOf, isTensor, type Tensor, wrap } from "./tensor.ts";
-import { type Skeleton, takeApart } from "./tree.ts";
+import { expressionOf, type Tensor, wrap } from "./tensor.ts";
+import { flatten } from "./trees/flatten.ts";
+import type { Structure } from "./trees/structure.ts";
 
 /** A function's steps. The tape's inputs are its parameters, and then the tensors from outside that it uses. */
 export class Lambda {
@@ -70,7 +71,7 @@ export interface Tracing {
 export interface Traced<Result> {
   readonly lambda: Lambda;
   /** The function's result, with a hole for each of the lambda's. */
-  readonly skeleton: Skeleton<Result>;
+  readonly structure: Structure<Result>;
   readonly types: readonly TensorType[];
 }
 
@@ -87,14 +88,14 @@ export function traceLambda<Result>(tracing: Tracing, body: (parameters: Tensor[
       result.catch(() => {});
       throw new TensorkilnError("argument", `${operation}: the function must not be async`);
     }
-    const [tensors, skeleton] = takeApart(result, isTensor);
+    const [tensors, structure] = flatten(operation, "result", result);
     const outputs = tensors.map((tensor) => expressionOf(tensor, operation));
     for (const output of outputs) if (output.scope) requireOpen(operation, output.scope);
     const { applications, leaves } = ancestryOf(outputs, scope.start);
     const captures = leaves.filter((leaf) => leaf.scope !== scope);
     return {
       lambda: new Lambda(record([...parameters, ...captures], applications, outputs), captures),
-      skeleton,
+      structure,
       types: outputs.map(({ dtype, shape }) => ({ dtype, shape })),
     };
   });

@@ -11,8 +11,9 @@ import { Closure, Lambda } from "./lambda.ts";
 import { currentDevice } from "./scope.ts";
 import { measureOf, SymbolicSize, substituteAxes } from "./size.ts";
 import type { Tape } from "./tape.ts";
-import { expressionOf, Tensor } from "./tensor.ts";
+import { expressionOf, isTensor, Tensor } from "./tensor.ts";
 import { type Skeleton, takeApart } from "./tree.ts";
+import { inheritWeakness, isStrongFloat, isWeak } from "./weak-floats.ts";
 
 /** Tensors stand for values, symbolic sizes for sizes, and lambdas for closures, at any depth. */
 export type Lifted<T> = T extends Value
@@ -37,6 +38,8 @@ type Filler =
 const isHole = (value: unknown): value is Hole =>
   value instanceof Tensor || value instanceof SymbolicSize || value instanceof Lambda;
 
+const isLambda = (hole: Hole): boolean => hole instanceof Lambda;
+
 let liftCount = 0;
 
 /**
@@ -48,17 +51,43 @@ export function liftMany<Args extends unknown[]>(
   build: (g: Builder, ...args: Args) => Value | readonly Value[],
 ): (...args: Lifted<Args>) => Tensor[] {
   const id = `${name}#${liftCount++}`;
+  const call = (holes: readonly Hole[], skeleton: Skeleton<unknown[]>): Tensor[] => {
+    const { operands, fillers } = gatherOperands(name, holes);
+    return apply(stepOf(name, id, build as Build, skeleton, fillers), operands, holes.some(isLambda));
+  };
   return (...args) => {
     const [holes, skeleton] = takeApart(args as unknown[], isHole);
-    const { operands, fillers } = gatherOperands(name, holes);
-    const step = stepOf(name, id, build as Build, skeleton, fillers);
-    return apply(
-      step,
-      operands,
-      fillers.some((filler) => "tape" in filler),
-    );
+    const results = call(holes, skeleton);
+    const tensors = holes.filter(isTensor);
+    if (!tensors.some(isStrongFloat) && tensors.some(isWeak) && !holes.some(isLambda)) {
+      inheritWeakness(
+        results,
+        tensors,
+        repeating(
+          call,
+          holes.map((hole) => (isTensor(hole) ? undefined : hole)),
+          skeleton,
+        ),
+      );
+    }
+    return results;
   };
 }
+
+/** The same call for other tensors, which go where `sizes` has gaps. Made here, where it can hold on to no tensor. */
+const repeating =
+  (
+    call: (holes: readonly Hole[], skeleton: Skeleton<unknown[]>) => Tensor[],
+    sizes: readonly (Hole | undefined)[],
+    skeleton: Skeleton<unknown[]>,
+  ) =>
+  (tensors: readonly Tensor[]): Tensor[] => {
+    let next = 0;
+    return call(
+      sizes.map((size) => size ?? tensors[next++]),
+      skeleton,
+    );
+  };
 
 export function lift<Args extends unknown[]>(
   name: string,

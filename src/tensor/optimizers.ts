@@ -9,9 +9,11 @@ import { add, div, expm1, mul, neg, sqrt, square, sub } from "./functions/elemen
 import { jit } from "./jit.ts";
 import { lift } from "./lift.ts";
 import { cast, deviceAmong, toTensor } from "./operands.ts";
-import { tensorsLike } from "./structures.ts";
-import { isTensor, type Tensor } from "./tensor.ts";
-import { spell, takeApart } from "./tree.ts";
+import type { Tensor } from "./tensor.ts";
+import { spell } from "./tree.ts";
+import { requireNoNumbers } from "./trees/derivatives.ts";
+import { flatten } from "./trees/flatten.ts";
+import { tensorsLike } from "./trees/matching.ts";
 
 export interface OptimizerState {
   /** How many updates there have been, as an int32 scalar. */
@@ -89,7 +91,7 @@ function optimizer(name: string, learningRate: LearningRate | undefined, momentC
   );
   return {
     init(parameters: unknown): OptimizerState {
-      const [tensors] = takeApart(parameters, isTensor);
+      const [tensors] = flatten(name, "parameters", parameters);
       const blank = (tensor: Tensor): Tensor[] =>
         Array.from({ length: momentCount }, () => zerosLike(tensor, { dtype: workingType(tensor) }));
       return { step: toTensor(name, 0, "int32", deviceAmong(name, tensors)), moments: tensors.map(blank) };
@@ -99,12 +101,17 @@ function optimizer(name: string, learningRate: LearningRate | undefined, momentC
       gradients: Parameters,
       state: OptimizerState,
     ): [Parameters, OptimizerState] {
-      const [tensors, skeleton] = takeApart(parameters, isTensor);
+      const [tensors, structure] = flatten(name, "parameters", parameters);
+      requireNoNumbers(name, structure);
       if (state?.moments?.length !== tensors.length || state.moments.some(({ length }) => length !== momentCount)) {
-        throw new TensorkilnError("argument", `${name}: the state is not what init gives for ${skeleton}`);
+        throw new TensorkilnError("argument", `${name}: the state is not what init gives for ${structure}`);
       }
-      const [updated, next] = advance(tensors, tensorsLike(name, gradients, skeleton), state);
-      return [skeleton.fill(updated), next];
+      const [updated, next] = advance(
+        tensors,
+        tensorsLike(name, gradients, structure, { ignoreSettings: true }),
+        state,
+      );
+      return [structure.fill(updated), next];
     },
   };
 }

@@ -8,8 +8,17 @@ import { type DType, integerRange, isInteger } from "../graph/dtype.ts";
 import type { Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
-import { foldKey, joinWords, randomWords, STREAMS, standardNormal, threefry, unitInterval } from "../ops/random.ts";
-import { optionsOf } from "./arguments.ts";
+import {
+  foldKey,
+  joinWords,
+  randomWords,
+  STREAMS,
+  standardNormal,
+  threefry,
+  uniformBetween,
+  unitInterval,
+} from "../ops/random.ts";
+import { optionsOf, requireNoMore } from "./arguments.ts";
 import { tensor } from "./functions/creation.ts";
 import { unstack } from "./functions/layout.ts";
 import { lift } from "./lift.ts";
@@ -25,7 +34,7 @@ export function key(seed: number | bigint, options: { readonly device?: string }
     throw new TensorkilnError("argument", `random.key: the seed must be an integer, not ${spell(seed)}`);
   }
   const words = [32n, 0n].map((shift) => Number(BigInt.asUintN(32, BigInt(seed) >> shift)));
-  return tensor(Uint32Array.from(words), { device: optionsOf("random.key", options).device });
+  return tensor(Uint32Array.from(words), { device: optionsOf("random.key", options, { device: "any" }).device });
 }
 
 const keysStep = lift("random.keys", (g: Builder, parent: Value, count: Size) =>
@@ -33,10 +42,15 @@ const keysStep = lift("random.keys", (g: Builder, parent: Value, count: Size) =>
 );
 
 /** Independent keys as the rows of one tensor, for `vmap` or a loop to go over. */
-export const keys = (parent: Tensor, count: SizeLike): Tensor =>
-  keysStep(toTensor("random.keys", parent), toSize("random.keys", count));
+export function keys(parent: Tensor, count: SizeLike, ...extra: []): Tensor {
+  requireNoMore("random.keys", extra);
+  return keysStep(toTensor("random.keys", parent), toSize("random.keys", count));
+}
 
-export const split = (parent: Tensor, count = 2): Tensor[] => unstack(keys(parent, count));
+export function split(parent: Tensor, count = 2, ...extra: []): Tensor[] {
+  requireNoMore("random.split", extra);
+  return unstack(keys(parent, count));
+}
 
 const foldInStep = lift("random.foldIn", (g: Builder, parent: Value, data: Value) => {
   ops.requireRank("random.foldIn", "the number", data, 0);
@@ -45,11 +59,13 @@ const foldInStep = lift("random.foldIn", (g: Builder, parent: Value, data: Value
 });
 
 /** A key for each value of a 32-bit integer, such as a step or trip number. */
-export const foldIn = (parent: Tensor, data: number | Tensor): Tensor =>
-  foldInStep(
+export function foldIn(parent: Tensor, data: number | Tensor, ...extra: []): Tensor {
+  requireNoMore("random.foldIn", extra);
+  return foldInStep(
     toTensor("random.foldIn", parent),
     toTensor("random.foldIn", data, "int64", deviceAmong("random.foldIn", [parent])),
   );
+}
 
 /** Parameters of a distribution, in its dtype and on the key's device. */
 const parameters = (name: string, parent: Tensor, dtype: DType, values: readonly TensorLike[]): Tensor[] =>
@@ -59,12 +75,11 @@ const parameters = (name: string, parent: Tensor, dtype: DType, values: readonly
 const widened = (g: Builder, name: string, shape: readonly Size[], values: readonly Value[]): Size[] =>
   ops.broadcastShapes(g, name, [shape, ...values.map((value) => value.shape)]);
 
-const uniformStep = lift("random.uniform", (g: Builder, parent: Value, asked: Size[], [low, high]: Value[]) => {
-  const unit = unitInterval(g, randomWords(g, parent, widened(g, "random.uniform", asked, [low, high])), low.dtype);
-  return ops.add(g, ops.mul(g, unit, ops.sub(g, high, low)), low);
-});
+const uniformStep = lift("random.uniform", (g: Builder, parent: Value, asked: Size[], [low, high]: Value[]) =>
+  uniformBetween(g, parent, widened(g, "random.uniform", asked, [low, high]), low, high),
+);
 
-/** From `low`, 0 by default, to `high`, 1 by default. */
+/** From `low`, 0 by default, up to but without `high`, 1 by default. */
 export function uniform(
   parent: Tensor,
   shape: ShapeLike = [],
@@ -98,7 +113,8 @@ const bernoulliStep = lift("random.bernoulli", (g: Builder, parent: Value, asked
 );
 
 /** Bools that are true with probability `p`. */
-export function bernoulli(parent: Tensor, shape: ShapeLike = [], p: TensorLike = 0.5): Tensor {
+export function bernoulli(parent: Tensor, shape: ShapeLike = [], p: TensorLike = 0.5, ...extra: []): Tensor {
+  requireNoMore("random.bernoulli", extra);
   const name = "random.bernoulli";
   return bernoulliStep(toTensor(name, parent), toShape(name, shape), parameters(name, parent, "float32", [p])[0]);
 }
@@ -151,31 +167,40 @@ const categoricalStep = lift("random.categorical", (g: Builder, parent: Value, l
 });
 
 /** One int32 class for each row of unnormalised log-probabilities. */
-export const categorical = (parent: Tensor, logits: TensorLike, axis = -1): Tensor =>
-  categoricalStep(
+export function categorical(parent: Tensor, logits: TensorLike, axis = -1, ...extra: []): Tensor {
+  requireNoMore("random.categorical", extra);
+  return categoricalStep(
     toTensor("random.categorical", parent),
     promote("random.categorical", [logits], asFloat, deviceAmong("random.categorical", [parent]))[0],
     axis,
   );
+}
 
 const permutationStep = lift("random.permutation", (g: Builder, parent: Value, count: Size) =>
   ops.argsort(g, joinWords(g, randomWords(g, parent, [count])), 0, false),
 );
 
 /** The int32 numbers below `count`, shuffled. */
-export const permutation = (parent: Tensor, count: SizeLike): Tensor =>
-  permutationStep(toTensor("random.permutation", parent), toSize("random.permutation", count));
+export function permutation(parent: Tensor, count: SizeLike, ...extra: []): Tensor {
+  requireNoMore("random.permutation", extra);
+  return permutationStep(toTensor("random.permutation", parent), toSize("random.permutation", count));
+}
 
 const dropoutStep = lift("random.dropout", (g: Builder, parent: Value, x: Value, rate: Value) => {
   const scale = g.cast(ops.reciprocal(g, ops.sub(g, 1, ops.where(g, ops.less(g, rate, 1), rate, 0))), x.dtype);
-  return ops.where(g, coinFlips(g, parent, x.shape, rate), 0, ops.mul(g, x, scale));
+  return ops.where(g, coinFlips(g, parent, x.shape, g.cast(rate, "float32")), 0, ops.mul(g, x, scale));
 });
 
 /** Zeroes each element with probability `rate`, and scales the rest to keep the mean. */
-export function dropout(parent: Tensor, x: TensorLike, rate: number): Tensor {
+export function dropout(parent: Tensor, x: TensorLike, rate: number, ...extra: []): Tensor {
+  requireNoMore("random.dropout", extra);
   const name = "random.dropout";
   if (!(rate >= 0 && rate <= 1))
     throw new TensorkilnError("argument", `${name}: the rate must be from 0 to 1, not ${rate}`);
   const [values] = promote(name, [x], asFloat, deviceAmong(name, [parent]));
-  return dropoutStep(toTensor(name, parent), values, parameters(name, parent, "float32", [rate])[0]);
+  return dropoutStep(
+    toTensor(name, parent),
+    values,
+    parameters(name, parent, values.dtype === "float64" ? "float64" : "float32", [rate])[0],
+  );
 }

@@ -7,6 +7,7 @@ import { type Expression, hold } from "./expression.ts";
 import { INSPECT } from "./print.ts";
 import { asSeen, concreteSize } from "./scope.ts";
 import { spell } from "./tree.ts";
+import { declareImmutable } from "./trees/containers.ts";
 
 export type SizeLike = number | SymbolicSize;
 /** A lone size stands for a shape of rank 1. */
@@ -26,6 +27,7 @@ export class SymbolicSize {
   readonly #measure: Measure;
 
   static {
+    declareImmutable(SymbolicSize);
     measureOf = (size) => size.#measure;
     fromMeasure = (measure) => new SymbolicSize(measure);
   }

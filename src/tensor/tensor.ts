@@ -24,6 +24,8 @@ export let wrap: (expression: Expression) => Tensor;
 /** Throws a `disposed` error, in the name of `operation`, for a tensor that is gone. */
 export let expressionOf: (tensor: Tensor, operation?: string) => Expression;
 export let markDonated: (tensor: Tensor) => void;
+/** Whether it has been disposed of or donated. */
+export let isGone: (tensor: Tensor) => boolean;
 
 export interface Tensor extends TensorMethods {}
 
@@ -41,6 +43,7 @@ export class Tensor {
       if (tensor.#content instanceof Expression) return tensor.#content;
       throw new TensorkilnError("disposed", `${operation}: this ${tensor.dtype} tensor has been ${tensor.#content}`);
     };
+    isGone = (tensor) => !(tensor.#content instanceof Expression);
     markDonated = (tensor) => tensor.#letGo("donated");
   }
 

@@ -5,13 +5,14 @@ import { Builder } from "../graph/builder.ts";
 import type { DType } from "../graph/dtype.ts";
 import { Facts } from "../graph/facts.ts";
 import type { SourceGraph } from "../graph/source.ts";
-import { requireFunction } from "./arguments.ts";
+import { optionsOf, requireFunction } from "./arguments.ts";
 import { traceLambda } from "./lambda.ts";
 import { checkDType } from "./literal.ts";
 import { isTensor, type Tensor } from "./tensor.ts";
 import { encodeGraph } from "./traced/encode.ts";
 import { type DeclaredInput, inputTypes } from "./traced/format.ts";
-import { isPlainObject, spell, takeApart } from "./tree.ts";
+import { isPlainObject, spell } from "./tree.ts";
+import { flatten } from "./trees/flatten.ts";
 
 export interface TensorSpec {
   /** float32 by default. */
@@ -37,7 +38,7 @@ export function traceSource<Name extends string>(
       const result = f(Object.fromEntries(inputs.map(({ name }, i) => [name, tensors[i]])) as Record<Name, Tensor>);
       if (result instanceof Promise) return result;
       if (!isPlainObject(result) || !Object.values(result).every(isTensor) || Object.hasOwn(result, "")) {
-        const problem = `the function must return { name: tensor }, not ${takeApart(result, isTensor)[1]}`;
+        const problem = `the function must return { name: tensor }, not ${flatten("trace", "result", result)[1]}`;
         throw new TensorkilnError("argument", `trace: ${problem}`);
       }
       outputNames = Object.keys(result);
@@ -51,6 +52,9 @@ export function traceSource<Name extends string>(
 }
 
 function readSpec(name: string, spec: TensorSpec): DeclaredInput {
+  // A tensor, or one of a program's `inputs`, may stand for its type.
+  if (isPlainObject(spec))
+    optionsOf<object>(`trace: input "${name}"`, spec, { name: "any", dtype: "any", shape: "any" });
   const { dtype = "float32", shape } = spec ?? {};
   const isSize = (size: unknown): boolean =>
     size === null || (typeof size === "string" ? size !== "" : Number.isSafeInteger(size) && (size as number) >= 0);

@@ -2,19 +2,24 @@
 
 import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
-import { isFloat } from "../graph/dtype.ts";
-import { formatType, type TensorType, type Value } from "../graph/graph.ts";
+import { type DType, isFloat } from "../graph/dtype.ts";
+import { formatType, type Value } from "../graph/graph.ts";
 import * as ops from "../ops/index.ts";
 import { pushForward } from "../transforms/jvp.ts";
 import { pullBack } from "../transforms/vjp.ts";
 import { batch } from "../transforms/vmap.ts";
-import { optionsOf, requireFunction } from "./arguments.ts";
+import { optionsOf, requireFunction, requireNoMore } from "./arguments.ts";
 import { type Closure, type Traced, traceLambda } from "./lambda.ts";
 import { liftMany } from "./lift.ts";
 import { cast, deviceAmong, toTensor } from "./operands.ts";
-import { tensorsLike } from "./structures.ts";
 import { expressionOf, isTensor, type Tensor, typeOf } from "./tensor.ts";
-import { type Skeleton, spell, takeApart } from "./tree.ts";
+import { spell } from "./tree.ts";
+import { type AxisTree, axesFor } from "./trees/axes.ts";
+import { callOnCopy, requireNoClosureOver } from "./trees/copies.ts";
+import { derivativeOf, requireNoNumbers } from "./trees/derivatives.ts";
+import { flatten } from "./trees/flatten.ts";
+import { tensorsLike } from "./trees/matching.ts";
+import type { Structure } from "./trees/structure.ts";
 
 export interface GradOptions {
   /** The argument to differentiate by, 0 by default. A list of them gives a list of gradients. */
@@ -35,19 +40,34 @@ export type WithAux<Main, Result, Options> = Options extends { readonly hasAux: 
   ? [Main, Result extends readonly [unknown, infer Aux] ? Aux : Result extends readonly (infer Aux)[] ? Aux : never]
   : Main;
 
-/** Traces `f` with `tensors`, or examples of them with the given `types`, as its parameters. */
-function traceOver<Result>(
-  operation: string,
-  tensors: readonly Tensor[],
-  f: (parameters: Tensor[]) => Result,
-  parameters: readonly TensorType[] = tensors.map((tensor) => typeOf(operation, tensor)),
-): Traced<Result> {
-  return traceLambda({ operation, device: deviceAmong(operation, tensors), parameters }, f);
+/** A function, traced for differentiation by all the tensors of its arguments. */
+interface Differentiable<Args, Result> extends Traced<Result> {
+  readonly tensors: Tensor[];
+  readonly args: Structure<Args>;
 }
 
 /** An argument that is itself a number can only be meant as a scalar tensor. */
-const numbersAsTensors = <Args extends readonly unknown[]>(operation: string, args: Args): Args =>
-  args.map((arg) => (typeof arg === "number" ? toTensor(operation, arg) : arg)) as readonly unknown[] as Args;
+const numbersAsTensors = <Args extends unknown[]>(operation: string, args: Args, dtype?: DType): Args =>
+  args.map((arg) => (typeof arg === "number" ? toTensor(operation, arg, dtype) : arg)) as Args;
+
+/** Numbers become float32 tensors, unless the function turns out to compute in float64: then it is traced again. */
+function traceOver<Args extends unknown[], Result>(
+  operation: string,
+  given: Args,
+  f: (args: Args) => Result,
+  dtype: DType = "float32",
+): Differentiable<Args, Result> {
+  const [tensors, args] = flatten(operation, "arguments", numbersAsTensors(operation, given, dtype), { apart: true });
+  requireNoNumbers(operation, args);
+  const parameters = tensors.map((tensor) => typeOf(operation, tensor));
+  const traced = traceLambda({ operation, device: deviceAmong(operation, tensors), parameters }, (copies) =>
+    callOnCopy(operation, args, copies, f),
+  );
+  requireNoClosureOver(operation, args, tensors, traced.lambda.captures);
+  const needsMore = dtype === "float32" && traced.types.some((type) => type.dtype === "float64");
+  if (needsMore && given.some((arg) => typeof arg === "number")) return traceOver(operation, given, f, "float64");
+  return { ...traced, tensors, args };
+}
 
 const gradientStep = liftMany("grad", (g: Builder, f: Closure, args: Value[]) => {
   const graph = f.graph(g.facts, args);
@@ -71,21 +91,18 @@ export function valueAndGrad<Args extends unknown[], Result, const Options exten
     if (positions.some((position, i) => !Object.hasOwn(args, position) || positions.indexOf(position) !== i)) {
       throw new TensorkilnError("argument", `grad: argnums ${spell(argnums)} does not fit ${args.length} arguments`);
     }
-    const chosen = positions.map((position) => args[position]);
-    const [tensors, skeleton] = takeApart(numbersAsTensors("grad", chosen), isTensor);
-    requireDifferentiable(tensors, skeleton);
-    const traced = traceOver("grad", tensors, (parameters) => {
-      const replaced = skeleton.fill(parameters);
-      const result = f(
-        ...(args.map((arg, i) => (positions.includes(i) ? replaced[positions.indexOf(i)] : arg)) as Args),
-      );
+    // The others are left out, and the chosen keep their positions for the paths in messages.
+    const chosen = args.map((arg, i) => (positions.includes(i) ? arg : undefined));
+    const traced = traceOver("grad", chosen, (copies) => {
+      requireDifferentiable(...flatten("grad", "arguments", copies));
+      const result = f(...(args.map((arg, i) => (positions.includes(i) ? copies[i] : arg)) as Args));
       requireScalar(result, hasAux);
       return result;
     });
-    const results = gradientStep(traced.lambda, tensors);
-    const gradients = skeleton.fill(results);
-    const gradient = typeof argnums === "number" ? gradients[0] : gradients;
-    return [traced.skeleton.fill(results.slice(tensors.length)), gradient as Gradient<Args, Options>];
+    const results = gradientStep(traced.lambda, traced.tensors);
+    const gradients = derivativeOf("grad", traced.args).fill(results);
+    const gradient = typeof argnums === "number" ? gradients[argnums] : positions.map((i) => gradients[i]);
+    return [traced.structure.fill(results.slice(traced.tensors.length)), gradient as Gradient<Args, Options>];
   };
 }
 
@@ -102,10 +119,12 @@ export function grad<Args extends unknown[], Result, const Options extends GradO
   };
 }
 
-function requireDifferentiable(tensors: readonly Tensor[], skeleton: Skeleton<unknown>): void {
-  if (tensors.length === 0) throw new TensorkilnError("argument", `grad: there is no tensor in ${skeleton}`);
-  const other = tensors.find(({ dtype }) => !isFloat(dtype));
-  if (other) throw new TensorkilnError("dtype", `grad: cannot differentiate by ${formatType(typeOf("grad", other))}`);
+function requireDifferentiable(tensors: readonly Tensor[], args: Structure<unknown>): void {
+  if (tensors.length === 0) throw new TensorkilnError("argument", `grad: there is no tensor in ${args}`);
+  const other = tensors.findIndex(({ dtype }) => !isFloat(dtype));
+  if (other < 0) return;
+  const type = formatType(typeOf("grad", tensors[other]));
+  throw new TensorkilnError("dtype", `grad: cannot differentiate by ${type}, at ${args.pathTo(other)}`);
 }
 
 function requireScalar(result: unknown, hasAux: boolean): void {
@@ -114,7 +133,7 @@ function requireScalar(result: unknown, hasAux: boolean): void {
     const wanted = hasAux ? "[scalar tensor, aux]" : "a scalar tensor";
     throw new TensorkilnError(
       "argument",
-      `grad: the function must return ${wanted}, not ${takeApart(result, isTensor)[1]}`,
+      `grad: the function must return ${wanted}, not ${flatten("grad", "result", result)[1]}`,
     );
   }
   const type = expressionOf(value, "grad");
@@ -123,14 +142,14 @@ function requireScalar(result: unknown, hasAux: boolean): void {
   throw new TensorkilnError(type.shape.length === 0 ? "dtype" : "shape", message);
 }
 
-/** The tensors of `given`, which has the structure of `skeleton`, in the dtypes of the tensors that they perturb. */
+/** The tensors of `given`, which has the given structure, in the dtypes of the tensors that they perturb. */
 function perturbations(
   operation: string,
   given: unknown,
-  skeleton: Skeleton<unknown>,
+  structure: Structure<unknown>,
   like: readonly Tensor[],
 ): Tensor[] {
-  const tensors = tensorsLike(operation, given, skeleton);
+  const tensors = tensorsLike(operation, given, structure, { ignoreSettings: true, apart: operation === "jvp" });
   return tensors.map((tensor, i) => cast(tensor, like[i].dtype));
 }
 
@@ -153,14 +172,14 @@ export function vjp<Args extends unknown[], Result>(
   ...args: Args
 ): [Result, (cotangent: Result) => Args] {
   requireFunction("vjp", "the first argument", f);
-  const [tensors, skeleton] = takeApart(numbersAsTensors("vjp", args), isTensor);
-  const traced = traceOver("vjp", tensors, (parameters) => f(...skeleton.fill(parameters)));
+  const traced = traceOver("vjp", args, (copies) => f(...copies));
+  const { tensors } = traced;
   const outputs = callStep(traced.lambda, tensors);
   const pullback = (cotangent: Result): Args => {
-    const seeds = perturbations("vjp", numbersAsTensors("vjp", [cotangent])[0], traced.skeleton, outputs);
-    return skeleton.fill(pullbackStep(traced.lambda, tensors, seeds));
+    const seeds = perturbations("vjp", numbersAsTensors("vjp", [cotangent])[0], traced.structure, outputs);
+    return derivativeOf("vjp", traced.args).fill(pullbackStep(traced.lambda, tensors, seeds));
   };
-  return [traced.skeleton.fill(outputs), pullback];
+  return [traced.structure.fill(outputs), pullback];
 }
 
 const tangentStep = liftMany("jvp", (g: Builder, f: Closure, args: Value[], directions: Value[]) => {
@@ -174,39 +193,25 @@ export function jvp<Args extends unknown[], Result>(
   f: (...args: Args) => Result,
   args: NoInfer<Args>,
   tangents: NoInfer<Args>,
+  ...extra: []
 ): [Result, Result] {
+  requireNoMore("jvp", extra);
   requireFunction("jvp", "the first argument", f);
   if (!Array.isArray(args) || !Array.isArray(tangents)) {
     throw new TensorkilnError("argument", "jvp: the arguments and the tangents must each be an array");
   }
-  const [tensors, skeleton] = takeApart(numbersAsTensors<Args>("jvp", args), isTensor);
-  const directions = perturbations("jvp", numbersAsTensors("jvp", tangents), skeleton, tensors);
-  const traced = traceOver("jvp", tensors, (parameters) => f(...skeleton.fill(parameters)));
-  const results = tangentStep(traced.lambda, tensors, directions);
-  return [traced.skeleton.fill(results), traced.skeleton.fill(results.slice(traced.types.length))];
+  const traced = traceOver<Args, Result>("jvp", args, (copies) => f(...copies));
+  const directions = perturbations("jvp", numbersAsTensors("jvp", tangents), traced.args, traced.tensors);
+  const results = tangentStep(traced.lambda, traced.tensors, directions);
+  const tangent = derivativeOf("jvp", traced.structure).fill(results.slice(traced.types.length));
+  return [traced.structure.fill(results), tangent];
 }
-
-/** An axis for all the tensors of a tree, or a tree of such for its parts. `null` is for what is not mapped. */
-export type AxisTree = number | null | readonly AxisTree[] | { readonly [name: string]: AxisTree };
 
 export interface VmapOptions {
   /** The mapped axis of the arguments: one for all, or a list with an entry for each. 0 by default. */
   readonly inAxes?: AxisTree;
   /** Where the mapped axis goes in the results. 0 by default. */
   readonly outAxes?: AxisTree;
-}
-
-/** The axis of each tensor of `tree`, in order. */
-function axesFor(role: string, axes: AxisTree | undefined, tree: unknown): (number | null)[] {
-  const [tensors, skeleton] = takeApart(tree, isTensor);
-  if (typeof axes === "number" || axes === null) return tensors.map(() => axes);
-  const names = (value: unknown): string[] =>
-    Array.isArray(value) ? Object.keys(value) : Object.keys(value ?? {}).sort();
-  if (typeof axes !== "object" || isTensor(tree) || String(names(axes)) !== String(names(tree))) {
-    throw new TensorkilnError("argument", `vmap: ${role} ${spell(axes)} does not match ${skeleton}`);
-  }
-  const part = <Part>(whole: unknown, name: string): Part => (whole as Record<string, Part>)[name];
-  return names(tree).flatMap((name) => axesFor(role, part<AxisTree>(axes, name), part(tree, name)));
 }
 
 const batchStep = liftMany("vmap", (g: Builder, f: Closure, args: Value[], inAxes: number[], outAxes: number[]) => {
@@ -229,24 +234,28 @@ export function vmap<Args extends unknown[], Result>(
   requireFunction("vmap", "the first argument", f);
   const { inAxes = 0, outAxes = 0 } = optionsOf("vmap", options, { inAxes: "any", outAxes: "any" });
   return (...args) => {
-    const [all, skeleton] = takeApart(args, isTensor);
-    const axes = axesFor("inAxes", inAxes, args);
+    const [all, structure] = flatten("vmap", "arguments", args, { apart: true });
+    const axes = axesFor("inAxes", inAxes, structure);
     const mapped = all.filter((_, i) => axes[i] !== null);
-    if (mapped.length === 0) throw new TensorkilnError("argument", `vmap: no tensor of ${skeleton} is mapped`);
+    if (mapped.length === 0) throw new TensorkilnError("argument", `vmap: no tensor of ${structure} is mapped`);
     const types = mapped.map((tensor) => typeOf("vmap", tensor));
     const along = axes.filter((axis) => axis !== null).map((axis, i) => ops.axisOf("vmap", types[i], axis));
     const examples = types.map(({ dtype, shape }, i) => ({ dtype, shape: shape.toSpliced(along[i], 1) }));
 
-    let destinations: (number | null)[] = [];
-    const body = (parameters: Tensor[]): Result => {
+    const tracing = { operation: "vmap", device: deviceAmong("vmap", mapped), parameters: examples };
+    const traced = traceLambda(tracing, (parameters) => {
       let next = 0;
-      const result = f(...skeleton.fill(all.map((tensor, i) => (axes[i] === null ? tensor : parameters[next++]))));
-      destinations = axesFor("outAxes", outAxes, result);
-      return result;
-    };
-    const traced = traceOver("vmap", mapped, body, examples);
+      const tensors = all.map((tensor, i) => (axes[i] === null ? tensor : parameters[next++]));
+      return callOnCopy("vmap", structure, tensors, (copies) => f(...copies));
+    });
+    // A tensor that is shared is captured, as it should be.
+    const unshared = all.map((tensor) =>
+      all.some((other, i) => other === tensor && axes[i] === null) ? undefined : tensor,
+    );
+    requireNoClosureOver("vmap", structure, unshared, traced.lambda.captures);
+    const destinations = axesFor("outAxes", outAxes, traced.structure);
     if (destinations.includes(null))
       throw new TensorkilnError("argument", "vmap: every result needs an axis in outAxes");
-    return traced.skeleton.fill(batchStep(traced.lambda, mapped, along, destinations as number[]));
+    return traced.structure.fill(batchStep(traced.lambda, mapped, along, destinations as number[]));
   };
 }

@@ -1,4 +1,4 @@
-/** Arrays and plain objects with tensors somewhere inside, taken apart and put together again. */
+/** The arguments of an operation, taken apart and spelt as a key. They are plain data; users' trees are in `trees/`. */
 
 const HOLE: unique symbol = Symbol("hole");
 
@@ -10,7 +10,7 @@ export function isPlainObject(value: unknown): value is Record<string, unknown> 
 }
 
 /** Copies a tree. Fields are visited in the order of their names, so the order of writing them does not matter. */
-export function mapLeaves(tree: unknown, replace: (leaf: unknown) => unknown): unknown {
+function mapLeaves(tree: unknown, replace: (leaf: unknown) => unknown): unknown {
   if (Array.isArray(tree)) return Array.from(tree, (item) => mapLeaves(item, replace));
   if (!isPlainObject(tree)) return replace(tree);
   const copy = { ...tree };

@@ -84,7 +84,7 @@ const REDUCTIONS = {
   "cumulativeSum backward": entry(
     "f[a,b]",
     (x) => x.cumulativeSum(1, { reverse: true, exclusive: true }),
-    "x.flip(1).cumsum(1).flip(1) - x",
+    "F.pad(x.flip(1).cumsum(1).flip(1), (0, 1))[:, 1:]",
   ),
   cumulativeProd: entry("f[a,b]", (x) => x.cumulativeProd(1), "x.cumprod(1)"),
   sort: entry("f[a,b]", (x) => x.sort(0, { descending: true }), "x.sort(0, descending=True).values"),
@@ -258,6 +258,19 @@ const LAYERS = {
     "(x - y[:, None]) * ((z + 1e-5).rsqrt() * w)[:, None]",
   ),
   crossEntropy: entry("f[a,4] i<4>[a]", (x, y) => x.crossEntropy(y), "F.cross_entropy(x, y)"),
+  "crossEntropy with padding": entry(
+    "f[a,b,4] i<4>[a,b] m[a,b]",
+    (x, y, z) =>
+      x
+        .crossEntropy(tk.where(z, y, -100), { reduction: "none" })
+        .add(x.crossEntropy(y, { ignoreIndex: 2, reduction: "sum" })),
+    "F.cross_entropy(x.movedim(-1, 1), y.where(z, -100), reduction='none') + F.cross_entropy(x.movedim(-1, 1), y, ignore_index=2, reduction='sum')",
+  ),
+  "attention with queries that see no key": entry(
+    "f[2,a,3] f[2,b,3] f[2,b,2] m[2,1,b]",
+    (x, y, z, mask) => tk.scaledDotProductAttention(x, y, z, { mask, causal: true }),
+    "F.scaled_dot_product_attention(x, y, z, w & torch.ones(x.size(1), y.size(1), dtype=bool).tril())",
+  ),
   attention: entry(
     "f[2,a,3] f[2,b,3] f[2,b,2] f[a,b]",
     (x, y, z, mask) => tk.scaledDotProductAttention(x, y, z, { mask }),

@@ -78,8 +78,8 @@ test.each<[() => unknown, string]>([
   [() => x.maxPool1d(2, any({ strides: 1 })), 'argument: maxPool1d: there is no option "strides"'],
   [() => Reflect.apply(x.reshape, x, [-1, 2]), "argument: reshape: give the list as one array, as in reshape([-1, 2])"],
   [() => Reflect.apply(x.flip, x, [0, 1]), "argument: flip: give the list as one array, as in flip([0, 1])"],
-  [() => tk.zeros(2, any(3)), "argument: zeros: the options must be an object, not 3"],
-  [() => tk.tensor([1, 2], any([2, 1])), "argument: tensor: the options must be an object, not [2, 1]"],
+  [() => tk.zeros(2, any(3)), "argument: zeros: the options must be { dtype, device }, not 3"],
+  [() => tk.tensor([1, 2], any([2, 1])), "argument: tensor: the options must be { dtype, device, shape }, not [2, 1]"],
   [() => tk.vmap(tk.exp, any({ in_axes: 1 })), 'argument: vmap: there is no option "in_axes"'],
   [() => tk.grad(tk.exp, any(1)), "argument: grad: the options must be { argnums, hasAux }, not 1"],
   [
@@ -97,7 +97,10 @@ test.each<[() => unknown, string]>([
     () => tk.random.randint(tk.random.key(0), [2], 0, 257, { dtype: "uint8" }),
     "dtype: random.randint: the integers from 0 up to 257 do not fit in uint8",
   ],
-  [() => tk.load("model.onnx", any("wasm")), 'argument: load: the options must be an object, not "wasm"'],
+  [
+    () => tk.load("model.onnx", any("wasm")),
+    'argument: load: the options must be { device, threads, memoryLimit, onProgress, signal, externalData, seed }, not "wasm"',
+  ],
 ])("%s", async (act, message) => {
   expect(await refusal(act)).toContain(message);
   expect(x.add(1).sum().item()).toBe(6);

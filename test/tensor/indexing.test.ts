@@ -51,7 +51,8 @@ onDevices("indexing", () => {
   test.each(["indexSelect", "gather", "indexPut", "scatter", "scatterAdd", "scatterMax", "scatterMin"] as const)(
     "%s reports an index out of range when it is read, each time",
     async (name) => {
-      const use = (indices: tk.Tensor) => tk.zeros([3])[name](0, indices, 1).add(1);
+      const values = name === "indexSelect" || name === "gather" ? undefined : 1;
+      const use = (indices: tk.Tensor) => tk.zeros([3])[name](0, indices, values).add(1);
       const result = use(ints([0, -4]));
       const message = `index: ${name}: index -4 is out of range for an axis of size 3`;
       expect([await refusal(() => result.toArray()), await refusal(() => result.data())]).toEqual([message, message]);

@@ -39,7 +39,9 @@ onDevices("optimisers", () => {
     const [optimizer, w] = [tk.sgd({ learningRate: 1 }), tk.zeros([2])];
     const update = (gradients: unknown) =>
       refusal(() => optimizer.update({ w }, gradients as never, optimizer.init({ w })));
-    expect(await update({ v: w })).toBe('shape: sgd: expected the structure {"w": tensor}, not {"v": tensor}');
+    expect(await update({ v: w })).toBe(
+      'shape: sgd: expected the structure {"w": tensor}, not {"v": tensor}; see parameters.w',
+    );
     expect(await update({ w: tk.zeros([1]) })).toBe("shape: update: float32[2] has a gradient of float32[1]");
   });
 });

@@ -57,3 +57,12 @@ test("parameters that widen the shape do not make elements share a number", () =
   ];
   for (const draw of draws) expect(draw([]).toArray()).toEqual(draw([20]).toArray());
 });
+
+test.each(["float16", "float32"] as const)("a uniform draw of %s is below high", (dtype) => {
+  const draws = tk.random.uniform(tk.random.key(0), [20_000], {
+    low: 1024,
+    high: 1024 + (dtype === "float16" ? 4 : 2 ** -11),
+    dtype,
+  });
+  expect(draws.max().item()).toBe(dtype === "float16" ? 1027 : 1024 + 3 * 2 ** -13);
+});

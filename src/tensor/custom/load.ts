@@ -8,7 +8,7 @@ import type { DType } from "../../graph/dtype.ts";
 import { formatType, type Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { optionsOf } from "../arguments.ts";
+import { optionsOf, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { checkDType, type Element, isElement, parseLiteral } from "../literal.ts";
 import { deviceAmong, toTensor } from "../operands.ts";
@@ -23,7 +23,8 @@ export interface View {
   readonly offset?: number;
 }
 
-export function constant(value: Element, dtype: DType): KernelValue {
+export function constant(value: Element, dtype: DType, ...extra: []): KernelValue {
+  requireNoMore("constant", extra);
   if (!isElement(value)) throw new TensorkilnError("argument", `constant: ${spell(value)} is not a scalar`);
   const data = parseLiteral("constant", value, checkDType("constant", dtype));
   return define(dtype, [], {
@@ -35,7 +36,8 @@ export function constant(value: Element, dtype: DType): KernelValue {
 }
 
 /** Reads the argument at position `argument` of `apply`. */
-export function load(argument: number, view: View, dtype: DType): KernelValue {
+export function load(argument: number, view: View, dtype: DType, ...extra: []): KernelValue {
+  requireNoMore("load", extra);
   ops.requireWhole("load", "the argument's position", argument, 0);
   const isList = (list: unknown): list is number[] => Array.isArray(list) && list.every(Number.isSafeInteger);
   if (!isList(view?.shape) || view.shape.some((size) => size < 0)) {

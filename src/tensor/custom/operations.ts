@@ -1,12 +1,16 @@
 /** The operations of custom kernels. Each is the tensor API's own, with no promotion and no broadcasting. */
 
 import { TensorkilnError } from "../../error.ts";
+import type { Builder } from "../../graph/builder.ts";
 import { countOf } from "../../graph/data.ts";
 import type { DType } from "../../graph/dtype.ts";
-import { formatType } from "../../graph/graph.ts";
+import { formatType, type Value } from "../../graph/graph.ts";
 import { sameShape } from "../../graph/size.ts";
+import { failWhere } from "../../ops/assertions.ts";
 import { axesOf, axisOf, requireDomain, requireWhole } from "../../ops/checks.ts";
+import { optionsOf, requireNoMore } from "../arguments.ts";
 import * as tk from "../functions/index.ts";
+import { lift } from "../lift.ts";
 import { type Element, parseLiteral, toNestedArray } from "../literal.ts";
 import type { Tensor } from "../tensor.ts";
 import { spell } from "../tree.ts";
@@ -49,6 +53,16 @@ export type Layout =
       readonly after: number;
       readonly value?: Element;
     };
+
+const LAYOUT_FIELDS: Readonly<Record<Layout["kind"], readonly string[]>> = {
+  broadcast: ["shape"],
+  narrow: ["axis", "start", "length"],
+  transpose: ["axes"],
+  split: ["axis", "sizes"],
+  merge: ["axis", "count"],
+  flip: ["axis"],
+  pad: ["axis", "before", "after", "value"],
+};
 
 const FUNCTIONS: typeof tk = { ...tk };
 
@@ -102,42 +116,67 @@ function elementwise(
   );
 }
 
-export function unary(operation: UnaryName, x: KernelValue): KernelValue {
+export function unary(operation: UnaryName, x: KernelValue, ...extra: []): KernelValue {
+  requireNoMore("unary", extra);
   const [name, compute] = named("unary", UNARY, operation);
   return elementwise(name, [x], (tensor) => compute(tensor));
 }
 
 /** The operands have one dtype, and one shape unless one is a constant. */
-export function binary(operation: BinaryName, a: KernelValue, b: KernelValue): KernelValue {
+export function binary(operation: BinaryName, a: KernelValue, b: KernelValue, ...extra: []): KernelValue {
+  requireNoMore("binary", extra);
   const [name, compute] = named("binary", BINARY, operation);
   return elementwise(name, [a, b], compute);
 }
 
-export function select(condition: KernelValue, whenTrue: KernelValue, whenFalse: KernelValue): KernelValue {
+export function select(
+  condition: KernelValue,
+  whenTrue: KernelValue,
+  whenFalse: KernelValue,
+  ...extra: []
+): KernelValue {
+  requireNoMore("select", extra);
   requireAlike("select", [condition, whenTrue, whenFalse], [whenTrue, whenFalse]);
   return derive("select", [condition, whenTrue, whenFalse], tk.where);
 }
 
-export const cast = (x: KernelValue, dtype: DType): KernelValue =>
-  derive("cast", [x], (tensor) => tk.astype(tensor, dtype));
+export function cast(x: KernelValue, dtype: DType, ...extra: []): KernelValue {
+  requireNoMore("cast", extra);
+  return derive("cast", [x], (tensor) => tk.astype(tensor, dtype));
+}
 
 /** Names a value that is used more than once. */
-export const id = (x: KernelValue): KernelValue => derive("id", [x], (tensor) => tensor);
+export function id(x: KernelValue, ...extra: []): KernelValue {
+  requireNoMore("id", extra);
+  return derive("id", [x], (tensor) => tensor);
+}
+
+/** Narrow integers add up in 32 bits, and their total must fit where they came from. */
+const narrowed = lift("reduce", (g: Builder, total: Value, dtype: DType) => {
+  if (total.dtype === dtype) return total;
+  const result = g.cast(total, dtype);
+  const message = `reduce: the result does not fit in ${dtype}. Cast to a wider dtype first`;
+  return failWhere(g, g.compare("notEqual", g.cast(result, total.dtype), total), result, message);
+});
 
 /** The axis stays, with size 1, and so does the dtype. */
-export function reduce(operation: ReductionName, x: KernelValue, axis: number): KernelValue {
+export function reduce(operation: ReductionName, x: KernelValue, axis: number, ...extra: []): KernelValue {
+  requireNoMore("reduce", extra);
   const [name, compute] = named("reduce", REDUCTIONS, operation);
   definitionOf("reduce", x);
   if (name === "sum" || name === "prod") requireDomain(name, x, "number");
   const along = axisOf("reduce", x, axis);
   return derive(`${name} axis=${along}`, [x], (tensor) =>
-    tk.astype(compute(tensor, along, { keepdims: true }), x.dtype),
+    narrowed(compute(tensor, along, { keepdims: true }), x.dtype),
   );
 }
 
-export function layout(description: Layout, x: KernelValue): KernelValue {
+export function layout(description: Layout, x: KernelValue, ...extra: []): KernelValue {
+  requireNoMore("layout", extra);
   definitionOf("layout", x);
   const [settings, compute] = arrange(description, x);
+  const fields = ["kind", ...LAYOUT_FIELDS[description.kind]];
+  optionsOf<object>("layout", description, Object.fromEntries(fields.map((name) => [name, "any"])));
   return derive(`${description.kind} ${settings}`.trimEnd(), [x], compute);
 }
 

@@ -4,8 +4,10 @@ import { sha256 } from "#host/formats/saved/digest";
 import { present, TensorkilnError } from "../../error.ts";
 import type { DType } from "../../graph/dtype.ts";
 import { formatType } from "../../graph/graph.ts";
+import { requireNoMore } from "../arguments.ts";
 import { isTensor, type Tensor } from "../tensor.ts";
 import { spell } from "../tree.ts";
+import { declareImmutable } from "../trees/containers.ts";
 
 export interface Definition {
   /** The operation and its settings. Values with one label and equal operands are equal. */
@@ -25,6 +27,7 @@ export class KernelValue {
   readonly #definition: Definition;
 
   static {
+    declareImmutable(KernelValue);
     define = (dtype, shape, definition) => new KernelValue(dtype, shape, definition);
     definitionOf = (operation, value) => {
       if (value instanceof KernelValue) return value.#definition;
@@ -70,7 +73,8 @@ function fold<Result>(
 }
 
 /** Runs a kernel on tensors. It is lazy, and fuses, differentiates and maps like any other operation. */
-export function apply(kernel: KernelValue, args: readonly Tensor[]): Tensor {
+export function apply(kernel: KernelValue, args: readonly Tensor[], ...extra: []): Tensor {
+  requireNoMore("apply", extra);
   if (!Array.isArray(args) || !args.every(isTensor)) {
     throw new TensorkilnError("argument", "apply: the arguments must be an array of tensors");
   }

@@ -10,7 +10,7 @@ import { formatShape, type Size } from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import type { Device } from "../../runtime/device.ts";
 import { openDevice } from "../../runtime/devices.ts";
-import { optionsOf } from "../arguments.ts";
+import { optionsOf, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { checkDType, type Element, type Literal, parseLiteral } from "../literal.ts";
 import { cast, deviceAmong, type TensorLike, toTensor } from "../operands.ts";
@@ -30,6 +30,8 @@ export interface TensorOptions extends CreationOptions {
   readonly shape?: readonly number[];
 }
 
+const CREATION_OPTIONS = { dtype: "any", device: "any" } as const;
+
 const deviceFor = ({ device }: CreationOptions): Device =>
   device === undefined ? currentDevice() : openDevice(device);
 
@@ -37,7 +39,7 @@ const deviceFor = ({ device }: CreationOptions): Device =>
 export function tensor(values: Literal | Tensor, options: TensorOptions = {}): Tensor {
   // `arrays.map(tk.tensor)` passes each one's position too.
   if (typeof options === "number") return tensor(values);
-  const { dtype, shape } = optionsOf("tensor", options);
+  const { dtype, shape } = optionsOf("tensor", options, { ...CREATION_OPTIONS, shape: "any" });
   if (isTensor(values)) {
     if (options.device !== undefined && deviceFor(options).name !== values.device) {
       throw new TensorkilnError("device", `tensor: use await t.to(device) to move a tensor from ${values.device}`);
@@ -62,7 +64,7 @@ function filling(name: string): (shape: ShapeLike, value: Element | Tensor, opti
     return ops.broadcastTo(g, value, shape, name);
   });
   return (shape, value, options = {}) => {
-    const { dtype } = optionsOf(name, options);
+    const { dtype } = optionsOf(name, options, CREATION_OPTIONS);
     const element = toTensor(name, value, dtype, deviceFor(options));
     return step(cast(element, checkDType(name, dtype ?? element.dtype)), toShape(name, shape));
   };
@@ -76,7 +78,11 @@ export const ones = (shape: ShapeLike, options?: CreationOptions): Tensor => fil
 
 export function fullLike(x: TensorLike, value: Element | Tensor, options: CreationOptions = {}): Tensor {
   const like = toTensor("fullLike", x);
-  const { dtype = like.dtype, device = deviceAmong("fullLike", [like]).name } = optionsOf("fullLike", options);
+  const { dtype = like.dtype, device = deviceAmong("fullLike", [like]).name } = optionsOf(
+    "fullLike",
+    options,
+    CREATION_OPTIONS,
+  );
   const shape = Array.from({ length: like.ndim }, (_, axis) => like.size(axis));
   return full(shape, value, { dtype, device });
 }
@@ -95,7 +101,9 @@ export function arange(start: SizeLike, stop: SizeLike, options?: CreationOption
 export function arange(start: SizeLike, stop: SizeLike, step: number, options?: CreationOptions): Tensor;
 export function arange(...args: (SizeLike | CreationOptions | undefined)[]): Tensor {
   const options = (args.find(isPlainObject) ?? {}) as CreationOptions;
+  optionsOf("arange", options, CREATION_OPTIONS);
   const bounds = args.filter((arg) => arg !== undefined && arg !== options) as SizeLike[];
+  requireNoMore("arange", bounds.slice(3));
   const [start, stop, step = 1] = (bounds.length === 1 ? [0, bounds[0]] : bounds) as [SizeLike, SizeLike, number?];
   const finite = (bound: SizeLike): boolean => bound instanceof SymbolicSize || Number.isFinite(bound);
   if (!finite(start) || !finite(stop) || !Number.isFinite(step) || step === 0) {
@@ -112,6 +120,10 @@ export function arange(...args: (SizeLike | CreationOptions | undefined)[]): Ten
           .add(Math.abs(step) - 1)
           .floorDiv(Math.abs(step));
   const working = !whole || isFloat(dtype) ? "float64" : dtype;
+  if (!isFloat(working) && typeof start === "number" && typeof stop === "number" && Number(length) > 0) {
+    // Refuses a last value that does not fit, which would wrap.
+    parseLiteral("arange", start + step * (Number(length) - 1), working);
+  }
   const first = toTensor("arange", start, working, deviceFor(options));
   // A negative step wraps to the right result in an unsigned dtype.
   const stride = cast(toTensor("arange", step, working === "float64" ? working : "int64", deviceFor(options)), working);
@@ -127,7 +139,7 @@ const spaced = lift("linspace", (g: Builder, start: Value, stop: Value, count: S
 
 /** `count` evenly spaced values, with both ends. */
 export function linspace(start: number, stop: number, count: SizeLike, options: CreationOptions = {}): Tensor {
-  const { dtype = "float32" } = optionsOf("linspace", options);
+  const { dtype = "float32" } = optionsOf("linspace", options, CREATION_OPTIONS);
   const [first, last] = [start, stop].map((end) => toTensor("linspace", end, "float64", deviceFor(options)));
   return spaced(first, last, toSize("linspace", count), checkDType("linspace", dtype));
 }
@@ -143,7 +155,7 @@ export function eye(rows: SizeLike, second?: SizeLike | CreationOptions, third?:
     ? [rows, second as CreationOptions]
     : [(second ?? rows) as SizeLike, third];
   return diagonalOf(
-    toTensor("eye", 1, optionsOf("eye", options).dtype, deviceFor(options)),
+    toTensor("eye", 1, optionsOf("eye", options, CREATION_OPTIONS).dtype ?? "float32", deviceFor(options)),
     toShape("eye", [rows, columns]),
   );
 }

@@ -1,30 +1,36 @@
 /** Elementwise arithmetic, maths, comparisons and logic. Operands broadcast, and promote to one dtype. */
 
+import { TensorkilnError } from "../../error.ts";
 import type { Builder } from "../../graph/builder.ts";
-import { type DType, isFloat } from "../../graph/dtype.ts";
+import { bytesOf, type DType, isFloat, isHalf } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { BinaryFunction, UnaryFunction } from "../../graph/primitives.ts";
 import * as ops from "../../ops/index.ts";
+import { requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
-import { checkDType } from "../literal.ts";
+import { checkDType, isElement } from "../literal.ts";
 import {
   asFloat,
   cast,
   type DTypeRule,
   deviceAmong,
+  isScalar,
   promote,
   promoteOptional,
   type TensorLike,
   toTensor,
 } from "../operands.ts";
-import type { Tensor } from "../tensor.ts";
+import { isTensor, type Tensor } from "../tensor.ts";
 
 export type Unary = (x: TensorLike) => Tensor;
 export type Binary = (a: TensorLike, b: TensorLike) => Tensor;
 
 function unary(name: string, build: ops.UnaryOperation, rule?: DTypeRule): Unary {
   const step = lift(name, build);
-  return (x) => step(promote(name, [x], rule)[0]);
+  return (x, ...extra) => {
+    requireNoMore(name, extra);
+    return step(promote(name, [x], rule)[0]);
+  };
 }
 
 function binary(name: string, build: (g: Builder, a: Value, b: Value) => Value, rule?: DTypeRule): Binary {
@@ -32,9 +38,27 @@ function binary(name: string, build: (g: Builder, a: Value, b: Value) => Value, 
     const [left, right] = ops.broadcastAll(g, name, [a, b]);
     return build(g, left, right);
   });
-  return (a, b) => {
+  return (a, b, ...extra) => {
+    requireNoMore(name, extra);
     const [left, right] = promote(name, [a, b], rule);
     return step(left, right);
+  };
+}
+
+/**
+ * Arithmetic takes a scalar at the precision that it computes in, which for a 16-bit float is float32. In float16 a
+ * scale of 1e-8 would be 0, and a count of 70,000 infinite.
+ */
+function arithmetic(name: string, general: Binary, fn: BinaryFunction): Binary {
+  const step = lift(name, (g: Builder, x: Value, scalar: Value, scalarFirst: boolean) => {
+    const [a, b] = scalarFirst ? [scalar, ops.widen(g, x)] : [ops.widen(g, x), scalar];
+    return g.cast(ops.binary(g, fn, a, b), x.dtype);
+  });
+  return (a, b, ...extra) => {
+    const [x, scalar] = isTensor(a) ? [a, b] : [b, a];
+    if (!isTensor(x) || !isHalf(x.dtype) || !isScalar(scalar)) return general(a, b, ...extra);
+    requireNoMore(name, extra);
+    return step(x, toTensor(name, scalar, "float32", deviceAmong(name, [x])), x === b);
   };
 }
 
@@ -48,13 +72,18 @@ const primitive = (name: string, fn: BinaryFunction, onBool: BinaryFunction = fn
   binary(name, (g, a, b) => g.binary(a.dtype === "bool" ? onBool : fn, a, b));
 
 /** Converts to another dtype. Float to integer truncates and saturates, and anything but zero becomes true. */
-export const astype = (x: TensorLike, dtype: DType): Tensor => cast(toTensor("astype", x), checkDType("astype", dtype));
+export function astype(x: TensorLike, dtype: DType, ...extra: []): Tensor {
+  requireNoMore("astype", extra);
+  // By way of float32, numbers would lose digits that the wide dtypes keep.
+  const isDirect = bytesOf(checkDType("astype", dtype)) >= 4 && !ArrayBuffer.isView(x);
+  return cast(toTensor("astype", x, isDirect ? dtype : undefined), dtype);
+}
 
-export const add: Binary = primitive("add", "add", "or");
-export const subtract: Binary = primitive("subtract", "sub");
-export const multiply: Binary = primitive("multiply", "mul", "and");
+export const add: Binary = arithmetic("add", primitive("add", "add", "or"), "add");
+export const subtract: Binary = arithmetic("subtract", primitive("subtract", "sub"), "sub");
+export const multiply: Binary = arithmetic("multiply", primitive("multiply", "mul", "and"), "mul");
 /** True division: integers become float32. */
-export const divide: Binary = binary("divide", ops.div, asFloat);
+export const divide: Binary = arithmetic("divide", binary("divide", ops.div, asFloat), "div");
 /** Rounds toward -∞. An integer divided by zero gives 0. */
 export const floorDivide: Binary = binary("floorDivide", ops.floorDivide);
 /** Has the sign of the divisor, as Python's `%`. */
@@ -69,9 +98,15 @@ export const negative: Unary = unary("negative", (g, x) => g.unary("neg", x));
 export { divide as div, multiply as mul, negative as neg, subtract as sub };
 
 export const square: Unary = unary("square", ops.square);
-const power: Binary = primitive("pow", "pow");
+const power: Binary = arithmetic("pow", primitive("pow", "pow"), "pow");
 /** A square is by far the commonest power, and the general function costs tens of multiplications. */
-export const pow: Binary = (a, b) => (b === 2 ? square(promote("pow", [a, b])[0]) : power(a, b));
+export const pow: Binary = (a, b, ...extra) => {
+  requireNoMore("pow", extra);
+  if (b === 2) return square(promote("pow", [a, b])[0]);
+  const result = power(a, b);
+  if (isFloat(result.dtype) || !isElement(b) || Number(b) >= 0) return result;
+  throw new TensorkilnError("dtype", `pow: ${result.dtype} to the power ${b} is a fraction. Cast it to a float first`);
+};
 
 export const abs: Unary = unary("abs", (g, x) => (x.dtype === "bool" ? x : g.unary("abs", x)));
 export const sign: Unary = unary("sign", ops.sign);
@@ -108,10 +143,17 @@ export const sigmoid: Unary = floatPrimitive("sigmoid");
 export const stopGradient: Unary = unary("stopGradient", ops.stopGradient);
 export { clip as clamp, stopGradient as detach };
 
-const clipStep = lift("clip", (g: Builder, x: Value, low?: Value, high?: Value) => ops.clip(g, x, low, high));
+// A maximum would halve the gradient of a value that lies on its bound, as a tie. PyTorch gives it all to the value.
+const clipStep = lift("clip", (g: Builder, x: Value, low?: Value, high?: Value) => {
+  if (!isFloat(x.dtype)) return ops.clip(g, x, low, high);
+  const limit = (value: Value, bound: Value | undefined, beyond: ops.BinaryOperation): Value =>
+    bound ? ops.where(g, ops.or(g, beyond(g, value, bound), ops.isNan(g, bound)), bound, value) : value;
+  return limit(limit(x, low, ops.less), high, ops.greater);
+});
 
 /** Either bound may be `null`. */
-export function clip(x: TensorLike, low?: TensorLike | null, high?: TensorLike | null): Tensor {
+export function clip(x: TensorLike, low?: TensorLike | null, high?: TensorLike | null, ...extra: []): Tensor {
+  requireNoMore("clip", extra);
   const [[values], [least, greatest]] = promoteOptional("clip", [x], [low, high]);
   return clipStep(values, least, greatest);
 }
@@ -130,7 +172,8 @@ export const signbit: Unary = unary("signbit", ops.signBit);
 /** Each operand is true where it is not zero, so their dtypes need have nothing in common. */
 function logical(name: string, fn: BinaryFunction): Binary {
   const combine = primitive(name, fn);
-  return (a, b) => {
+  return (a, b, ...extra) => {
+    requireNoMore(name, extra);
     const [left, right] = [a, b].map((x) => cast(toTensor(name, x, "bool", deviceAmong(name, [a, b])), "bool"));
     return combine(left, right);
   };
@@ -151,10 +194,14 @@ export const bitwiseRightShift: Binary = primitive("bitwiseRightShift", "shiftRi
 const select = lift("where", (g: Builder, mask: Value, a: Value, b: Value) => ops.where(g, mask, a, b));
 
 /** `condition` is bool. */
-export function where(condition: TensorLike, whenTrue: TensorLike, whenFalse: TensorLike): Tensor {
+export function where(condition: TensorLike, whenTrue: TensorLike, whenFalse: TensorLike, ...extra: []): Tensor {
+  requireNoMore("where", extra);
   const device = deviceAmong("where", [condition, whenTrue, whenFalse]);
   const [first, second] = promote("where", [whenTrue, whenFalse], undefined, device);
   return select(toTensor("where", condition, undefined, device), first, second);
 }
 
-export const maskedFill = (x: TensorLike, mask: TensorLike, value: TensorLike): Tensor => where(mask, value, x);
+export function maskedFill(x: TensorLike, mask: TensorLike, value: TensorLike, ...extra: []): Tensor {
+  requireNoMore("maskedFill", extra);
+  return where(mask, value, x);
+}

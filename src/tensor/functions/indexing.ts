@@ -10,7 +10,7 @@ import { formatType, type Value } from "../../graph/graph.ts";
 import type { Combiner } from "../../graph/primitives.ts";
 import type { Size } from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { optionsOf } from "../arguments.ts";
+import { optionsOf, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { checkDType } from "../literal.ts";
 import { deviceAmong, type TensorLike, toIndices, toTensor, withUpdates } from "../operands.ts";
@@ -22,7 +22,8 @@ export type IndexedWrite = (x: TensorLike, axis: number, indices: TensorLike, va
 
 function read(name: string, build: typeof ops.gather): IndexedRead {
   const step = lift(name, (g: Builder, x: Value, axis: number, indices: Value) => build(g, x, axis, indices, name));
-  return (x, axis, indices) => {
+  return (x, axis, indices, ...extra) => {
+    requireNoMore(name, extra);
     const source = toTensor(name, x, undefined, deviceAmong(name, [x, indices]));
     return step(source, axis, toIndices(name, indices, source));
   };
@@ -34,7 +35,8 @@ function write(name: string, build: typeof ops.scatter, fn: Combiner | "replace"
       build === ops.scatter && values.shape.length === 0 ? ops.broadcastTo(g, values, indices.shape) : values;
     return build(g, x, axis, indices, updates, x.dtype === "bool" && fn === "add" ? "max" : fn, name);
   });
-  return (x, axis, indices, values) => {
+  return (x, axis, indices, values, ...extra) => {
+    requireNoMore(name, extra);
     const [base, updates] = withUpdates(name, x, values);
     return step(base, axis, toIndices(name, indices, base), updates);
   };
@@ -58,7 +60,10 @@ export const scatterMin: IndexedWrite = write("scatterMin", ops.scatter, "min");
 const takeSlices: IndexedRead = read("take", ops.take);
 
 /** `indexSelect` for indices of any rank, whose axes take the place of `axis`. A table of embeddings is read so. */
-export const take = (x: TensorLike, indices: TensorLike, axis = 0): Tensor => takeSlices(x, axis, indices);
+export function take(x: TensorLike, indices: TensorLike, axis = 0, ...extra: []): Tensor {
+  requireNoMore("take", extra);
+  return takeSlices(x, axis, indices);
+}
 
 const takeElements: IndexedRead = read("takeAlongAxis", (g, x, axis, indices, name) => {
   const along = ops.axisOf("takeAlongAxis", x, axis);
@@ -69,11 +74,15 @@ const takeElements: IndexedRead = read("takeAlongAxis", (g, x, axis, indices, na
 });
 
 /** `gather`, where the other axes broadcast. */
-export const takeAlongAxis = (x: TensorLike, indices: TensorLike, axis = -1): Tensor => takeElements(x, axis, indices);
+export function takeAlongAxis(x: TensorLike, indices: TensorLike, axis = -1, ...extra: []): Tensor {
+  requireNoMore("takeAlongAxis", extra);
+  return takeElements(x, axis, indices);
+}
 
 const oneHotStep = lift("oneHot", (g: Builder, indices: Value, classes: Size, dtype: DType) => {
-  // Reading the class numbers by index checks the range and resolves negative indices.
-  const checked = ops.take(g, g.iota("int32", classes), 0, indices, "oneHot");
+  // Reading the class numbers by index checks their range, but would count a label such as -100 from the end.
+  const inRange = ops.take(g, g.iota("int32", classes), 0, indices, "oneHot");
+  const checked = ops.failWhere(g, ops.less(g, indices, 0), inRange, "oneHot: a class is negative");
   return g.cast(ops.equal(g, ops.unsqueeze(g, checked, -1), g.iota("int32", classes)), dtype);
 });
 
@@ -87,7 +96,10 @@ export function oneHot(indices: TensorLike, classes: SizeLike, options?: { reado
 const nonzeroStep = lift("nonzero", ops.nonzero);
 
 /** The int32 coordinates of the elements that are not zero, as `[count, rank]`. */
-export const nonzero = (x: TensorLike): Tensor => nonzeroStep(toTensor("nonzero", x));
+export function nonzero(x: TensorLike, ...extra: []): Tensor {
+  requireNoMore("nonzero", extra);
+  return nonzeroStep(toTensor("nonzero", x));
+}
 
 const maskedSelectStep = lift("maskedSelect", (g: Builder, x: Value, mask: Value) => {
   if (mask.dtype === "bool") return ops.maskedSelect(g, x, mask);
@@ -95,7 +107,8 @@ const maskedSelectStep = lift("maskedSelect", (g: Builder, x: Value, mask: Value
 });
 
 /** The elements where the mask is true, as a vector. The two broadcast together. */
-export function maskedSelect(x: TensorLike, mask: TensorLike): Tensor {
+export function maskedSelect(x: TensorLike, mask: TensorLike, ...extra: []): Tensor {
+  requireNoMore("maskedSelect", extra);
   const device = deviceAmong("maskedSelect", [x, mask]);
   const [values, chosen] = [x, mask].map((operand) => toTensor("maskedSelect", operand, undefined, device));
   return maskedSelectStep(values, chosen);

@@ -8,24 +8,28 @@ import { formatType, type Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
-import { optionsOf } from "../arguments.ts";
+import { optionsOf, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { type Element, parseLiteral } from "../literal.ts";
 import { promote, type TensorLike, toTensor } from "../operands.ts";
 import { type ShapeLike, type SizeLike, type SymbolicSize, toShape, toSize } from "../size.ts";
 import { type Tensor, typeOf } from "../tensor.ts";
-import { spell } from "../tree.ts";
+import { isPlainObject, spell } from "../tree.ts";
 
 /** One axis or several. Negative ones count from the end. */
 export type AxisList = number | readonly number[];
 
-/** Defines a function whose arguments after the tensor are compiled in. */
+/** Defines a function whose `count` arguments after the tensor are compiled in. */
 function withAxes<Rest extends (AxisList | undefined)[]>(
   name: string,
+  count: number,
   build: (g: Builder, x: Value, ...rest: Rest) => Value,
 ): (x: TensorLike, ...rest: Rest) => Tensor {
   const step = lift(name, (g: Builder, x: Value, rest: (AxisList | undefined)[]) => build(g, x, ...(rest as Rest)));
-  return (x, ...rest) => step(toTensor(name, x), rest);
+  return (x, ...rest) => {
+    requireNoMore(name, rest.slice(count));
+    return step(toTensor(name, x), rest.slice(0, count));
+  };
 }
 
 /** PyTorch also takes a list spread out, as in `reshape(-1, 2)`, which here would pass for a list of its first item. */
@@ -35,6 +39,7 @@ function takingList<Rest extends [list?: ShapeLike]>(
 ): (x: TensorLike, ...rest: Rest) => Tensor {
   return (x, ...rest) => {
     if (rest.length <= 1) return f(x, ...rest);
+    requireNoMore(name, rest.slice(1).filter(isPlainObject));
     throw new TensorkilnError("argument", `${name}: give the list as one array, as in ${name}([${rest.join(", ")}])`);
   };
 }
@@ -47,7 +52,7 @@ function withShape(name: string, build: typeof ops.reshape): (x: TensorLike, sha
 const withAxisList = (
   name: string,
   build: (g: Builder, x: Value, axes?: AxisList) => Value,
-): ((x: TensorLike, axes?: AxisList) => Tensor) => takingList(name, withAxes(name, build));
+): ((x: TensorLike, axes?: AxisList) => Tensor) => takingList(name, withAxes(name, 1, build));
 
 /** One size may be -1, which stands for what the others leave. */
 export const reshape: (x: TensorLike, shape: ShapeLike) => Tensor = withShape("reshape", ops.reshape);
@@ -56,7 +61,7 @@ export const broadcastTo: (x: TensorLike, shape: ShapeLike) => Tensor = withShap
 export const tile: (x: TensorLike, repeats: ShapeLike) => Tensor = withShape("tile", ops.tile);
 
 /** Merges the axes from `first` to `last`, inclusive: by default all. */
-export const flatten: (x: TensorLike, first?: number, last?: number) => Tensor = withAxes("flatten", ops.flatten);
+export const flatten: (x: TensorLike, first?: number, last?: number) => Tensor = withAxes("flatten", 2, ops.flatten);
 /** Removes axes of size 1: those given, or else all. */
 export const squeeze: (x: TensorLike, axis?: AxisList) => Tensor = withAxisList("squeeze", ops.squeeze);
 export const expandDims: (x: TensorLike, axis?: AxisList) => Tensor = withAxisList("expandDims", (g, x, axis) =>
@@ -65,14 +70,15 @@ export const expandDims: (x: TensorLike, axis?: AxisList) => Tensor = withAxisLi
 export const flip: (x: TensorLike, axis?: AxisList) => Tensor = withAxisList("flip", ops.flip);
 export const permuteDims: (x: TensorLike, axes: readonly number[]) => Tensor = takingList(
   "permuteDims",
-  withAxes("permuteDims", ops.transpose),
+  withAxes("permuteDims", 1, ops.transpose),
 );
-export const swapaxes: (x: TensorLike, first: number, second: number) => Tensor = withAxes("swapaxes", ops.swapAxes);
+export const swapaxes: (x: TensorLike, first: number, second: number) => Tensor = withAxes("swapaxes", 2, ops.swapAxes);
 export const moveaxis: (x: TensorLike, source: number, destination: number) => Tensor = withAxes(
   "moveaxis",
+  2,
   ops.moveAxis,
 );
-export const matrixTranspose: (x: TensorLike) => Tensor = withAxes("matrixTranspose", (g, x) =>
+export const matrixTranspose: (x: TensorLike) => Tensor = withAxes("matrixTranspose", 0, (g, x) =>
   ops.swapAxes(g, x, -2, -1),
 );
 export { expandDims as unsqueeze, permuteDims as permute };
@@ -80,16 +86,23 @@ export { expandDims as unsqueeze, permuteDims as permute };
 /** Reverses the axes, or puts them in the order of a list, or swaps two. */
 export const transpose: (x: TensorLike, axes?: AxisList, other?: number) => Tensor = withAxes(
   "transpose",
-  (g, x, axes?: AxisList, other?: number) =>
-    typeof axes === "number" ? ops.swapAxes(g, x, axes, other as number) : ops.transpose(g, x, axes),
+  2,
+  (g, x, axes?: AxisList, other?: number) => {
+    if (typeof axes === "number") return ops.swapAxes(g, x, axes, other as number);
+    requireNoMore("transpose", [other]);
+    return ops.transpose(g, x, axes);
+  },
 );
 
 /** The diagonal of the last two axes, which are of one size. */
-export const diagonal: (x: TensorLike) => Tensor = withAxes("diagonal", (g, x) => ops.diagonal(g, x, -2, -1));
+export const diagonal: (x: TensorLike) => Tensor = withAxes("diagonal", 0, (g, x) => ops.diagonal(g, x, -2, -1));
 
 function triangle(name: string, keep: "lower" | "upper"): (x: TensorLike, offset?: SizeLike) => Tensor {
   const step = lift(name, (g: Builder, x: Value, offset: Size) => ops.triangle(g, x, keep, g.size(offset, "int32")));
-  return (x, offset = 0) => step(toTensor(name, x), toSize(name, offset));
+  return (x, offset = 0, ...extra) => {
+    requireNoMore(name, extra);
+    return step(toTensor(name, x), toSize(name, offset));
+  };
 }
 
 /** Zeroes each matrix above the diagonal that is `offset` right of the main one. */
@@ -142,8 +155,10 @@ const narrowStep = lift("narrow", (g: Builder, x: Value, axis: number, start: Si
 });
 
 /** `length` elements of an axis, from `start`. */
-export const narrow = (x: TensorLike, axis: number, start: SizeLike, length: SizeLike): Tensor =>
-  narrowStep(toTensor("narrow", x), axis, toSize("narrow", start), toSize("narrow", length));
+export function narrow(x: TensorLike, axis: number, start: SizeLike, length: SizeLike, ...extra: []): Tensor {
+  requireNoMore("narrow", extra);
+  return narrowStep(toTensor("narrow", x), axis, toSize("narrow", start), toSize("narrow", length));
+}
 
 const partStep = lift(
   "split",
@@ -151,7 +166,8 @@ const partStep = lift(
 );
 
 /** Cuts an axis into parts of the given sizes, or, as PyTorch does, into parts of one size and a shorter last one. */
-export function split(x: TensorLike, sizes: number | readonly SizeLike[], axis = 0): Tensor[] {
+export function split(x: TensorLike, sizes: number | readonly SizeLike[], axis = 0, ...extra: []): Tensor[] {
+  requireNoMore("split", extra);
   const whole = toTensor("split", x);
   if (typeof sizes !== "number") {
     const shape = toShape("split", sizes);
@@ -164,7 +180,8 @@ export function split(x: TensorLike, sizes: number | readonly SizeLike[], axis =
 }
 
 /** Cuts an axis into `count` parts. If they cannot be equal, the last ones are shorter. */
-export function chunk(x: TensorLike, count: number, axis = 0): Tensor[] {
+export function chunk(x: TensorLike, count: number, axis = 0, ...extra: []): Tensor[] {
+  requireNoMore("chunk", extra);
   ops.requireWhole("chunk", "the count", count, 1);
   const whole = toTensor("chunk", x);
   return Array.from({ length: count }, (_, part) => chunkStep(whole, count, axis, part));
@@ -180,7 +197,8 @@ const chunkStep = lift("chunk", (g: Builder, x: Value, count: number, axis: numb
 });
 
 /** The slices of an axis, each without it. */
-export function unstack(x: TensorLike, axis = 0): Tensor[] {
+export function unstack(x: TensorLike, axis = 0, ...extra: []): Tensor[] {
+  requireNoMore("unstack", extra);
   const whole = toTensor("unstack", x);
   const along = ops.axisOf("unstack", typeOf("unstack", whole), axis);
   return Array.from({ length: whole.shape[along] }, (_, i) => slice(whole, ...Array(along).fill(null), i));
@@ -191,7 +209,8 @@ function joining(
   build: (g: Builder, values: Value[], axis: number) => Value,
 ): (tensors: readonly TensorLike[], axis?: number) => Tensor {
   const step = lift(name, build);
-  return (tensors, axis = 0) => {
+  return (tensors, axis = 0, ...extra) => {
+    requireNoMore(name, extra);
     if (Array.isArray(tensors)) return step(promote(name, tensors), axis);
     throw new TensorkilnError("argument", `${name}: the first argument must be an array of tensors`);
   };
@@ -204,8 +223,10 @@ export const stack: (tensors: readonly TensorLike[], axis?: number) => Tensor = 
 const repeatStep = lift("repeat", ops.repeat);
 
 /** Repeats each element next to itself. With no axis, in the flattened tensor. */
-export const repeat = (x: TensorLike, times: SizeLike, axis?: number): Tensor =>
-  repeatStep(axis === undefined ? flatten(x) : toTensor("repeat", x), toSize("repeat", times), axis ?? 0);
+export function repeat(x: TensorLike, times: SizeLike, axis?: number, ...extra: []): Tensor {
+  requireNoMore("repeat", extra);
+  return repeatStep(axis === undefined ? flatten(x) : toTensor("repeat", x), toSize("repeat", times), axis ?? 0);
+}
 
 const rollStep = lift("roll", (g: Builder, input: Value, shift: Size, axis: number | undefined) => {
   const x = axis === undefined ? ops.flatten(g, input) : input;
@@ -216,8 +237,10 @@ const rollStep = lift("roll", (g: Builder, input: Value, shift: Size, axis: numb
 });
 
 /** Moves elements toward the end of an axis, and round to its start. With no axis, in the flattened tensor. */
-export const roll = (x: TensorLike, shift: SizeLike, axis?: number): Tensor =>
-  rollStep(toTensor("roll", x), toSize("roll", shift), axis);
+export function roll(x: TensorLike, shift: SizeLike, axis?: number, ...extra: []): Tensor {
+  requireNoMore("roll", extra);
+  return rollStep(toTensor("roll", x), toSize("roll", shift), axis);
+}
 
 export interface PadOptions {
   readonly mode?: "constant" | "edge" | "reflect" | "wrap";

@@ -1,29 +1,47 @@
 /** Activations, normalisations, attention and losses. */
 
+import { TensorkilnError } from "../../error.ts";
 import type { Builder } from "../../graph/builder.ts";
-import { formatType, type Value } from "../../graph/graph.ts";
+import { isFloat, isInteger } from "../../graph/dtype.ts";
+import type { Value } from "../../graph/graph.ts";
 import * as ops from "../../ops/index.ts";
-import { optionsOf, requireKind } from "../arguments.ts";
+import { optionsOf, requireKind, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
-import { asFloat, deviceAmong, promote, promoteOptional, type TensorLike, toIndices, toTensor } from "../operands.ts";
+import {
+  asFloat,
+  cast,
+  deviceAmong,
+  promote,
+  promoteOptional,
+  type TensorLike,
+  toIndices,
+  toTensor,
+} from "../operands.ts";
 import { type SizeLike, toSize } from "../size.ts";
 import type { Tensor } from "../tensor.ts";
 import type { Unary } from "./elementwise.ts";
 import type { AxisList } from "./layout.ts";
 
-/** Defines a function of floats whose other arguments are compiled in. */
+/** Defines a function of floats whose `count` other arguments are compiled in. */
 function ofFloats<Rest extends unknown[]>(
   name: string,
   build: (g: Builder, x: Value, ...rest: Rest) => Value,
+  count = 0,
 ): (x: TensorLike, ...rest: Rest) => Tensor {
   const step = lift(name, (g: Builder, x: Value, rest: unknown[]) => build(g, x, ...(rest as Rest)));
-  return (x, ...rest) => step(promote(name, [x], asFloat)[0], rest);
+  return (x, ...rest) => {
+    requireNoMore(name, rest.slice(count));
+    return step(promote(name, [x], asFloat)[0], rest.slice(0, count));
+  };
 }
 
 // A maximum would give 0 half the gradient, as a tie. Everyone expects it to get none.
 const reluStep = lift("relu", (g: Builder, x: Value) => ops.where(g, ops.lessEqual(g, x, 0), 0, x));
 
-export const relu: Unary = (x) => reluStep(toTensor("relu", x));
+export const relu: Unary = (x, ...extra) => {
+  requireNoMore("relu", extra);
+  return reluStep(toTensor("relu", x));
+};
 export const silu: Unary = ofFloats("silu", ops.silu);
 export const mish: Unary = ofFloats("mish", ops.mish);
 export const softplus: Unary = ofFloats("softplus", ops.softplus);
@@ -32,15 +50,23 @@ export const selu: Unary = ofFloats("selu", (g, x) => ops.selu(g, x));
 export const hardSigmoid: Unary = ofFloats("hardSigmoid", (g, x) => ops.hardSigmoid(g, x));
 export const hardSwish: Unary = ofFloats("hardSwish", ops.hardSwish);
 
-export const leakyRelu: (x: TensorLike, slope?: number) => Tensor = ofFloats("leakyRelu", (g, x, slope?: number) => {
-  requireKind("leakyRelu", "the slope", slope, "number");
-  return ops.leakyRelu(g, x, slope ?? 0.01);
-});
+export const leakyRelu: (x: TensorLike, slope?: number) => Tensor = ofFloats(
+  "leakyRelu",
+  (g, x, slope?: number) => {
+    requireKind("leakyRelu", "the slope", slope, "number");
+    return ops.leakyRelu(g, x, slope ?? 0.01);
+  },
+  1,
+);
 
-export const elu: (x: TensorLike, alpha?: number) => Tensor = ofFloats("elu", (g, x, alpha?: number) => {
-  requireKind("elu", "alpha", alpha, "number");
-  return ops.elu(g, x, alpha ?? 1);
-});
+export const elu: (x: TensorLike, alpha?: number) => Tensor = ofFloats(
+  "elu",
+  (g, x, alpha?: number) => {
+    requireKind("elu", "alpha", alpha, "number");
+    return ops.elu(g, x, alpha ?? 1);
+  },
+  1,
+);
 
 export interface GeluOptions {
   readonly approximate?: "none" | "tanh";
@@ -52,15 +78,20 @@ export const gelu: (x: TensorLike, options?: GeluOptions) => Tensor = ofFloats(
     const { approximate } = optionsOf("gelu", options, { approximate: ["none", "tanh"] });
     return (approximate === "tanh" ? ops.geluTanh : ops.gelu)(g, x);
   },
+  1,
 );
 
 /** Along the last axis by default. */
-export const softmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats("softmax", (g, x, axis?: AxisList) =>
-  ops.softmax(g, x, axis ?? -1),
+export const softmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats(
+  "softmax",
+  (g, x, axis?: AxisList) => ops.softmax(g, x, axis ?? -1),
+  1,
 );
 
-export const logSoftmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats("logSoftmax", (g, x, axis?: AxisList) =>
-  ops.logSoftmax(g, x, axis ?? -1),
+export const logSoftmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats(
+  "logSoftmax",
+  (g, x, axis?: AxisList) => ops.logSoftmax(g, x, axis ?? -1),
+  1,
 );
 
 export interface NormOptions {
@@ -116,7 +147,10 @@ export function batchNorm(x: TensorLike, mean: TensorLike, variance: TensorLike,
 }
 
 export interface AttentionOptions {
-  /** Broadcasts to `[..., heads, queries, keys]`. A bool says which keys take part, and a float is added to the scores. */
+  /**
+   * Broadcasts to `[..., heads, queries, keys]`. A bool says which keys take part, and a float is added to the scores.
+   * A query that sees no key gives zeros.
+   */
   readonly mask?: TensorLike;
   /** Query i sees keys 0 to i + `causalOffset`. */
   readonly causal?: boolean;
@@ -126,7 +160,18 @@ export interface AttentionOptions {
   readonly scale?: number;
 }
 
-const attentionStep = lift("attention", ops.attention);
+function maskFor(queries: Tensor, given: TensorLike): Tensor {
+  const mask = toTensor("attention", given, undefined, deviceAmong("attention", [queries]));
+  if (!isInteger(mask.dtype)) return isFloat(mask.dtype) && queries.dtype === "float64" ? cast(mask, "float64") : mask;
+  const advice = 'For ones and zeros that say which keys take part, use astype("bool")';
+  throw new TensorkilnError("dtype", `attention: the mask must be bool or a float, not ${mask.dtype}. ${advice}`);
+}
+
+const attentionStep = lift(
+  "attention",
+  (g: Builder, query: Value, key: Value, value: Value, options: ops.AttentionOptions) =>
+    ops.attention(g, query, key, value, { ...options, blind: ops.blindQueries(g, query, options) }),
+);
 
 /** Operands are `[..., heads, positions, depth]`. With fewer key heads, each serves a run of query heads. */
 export function scaledDotProductAttention(
@@ -139,7 +184,7 @@ export function scaledDotProductAttention(
   const { mask, causal, causalOffset = 0, scale } = optionsOf("attention", options, kinds);
   const [queries, keys, values] = promote("attention", [query, key, value], asFloat);
   return attentionStep(queries, keys, values, {
-    mask: mask === undefined ? mask : toTensor("attention", mask, undefined, deviceAmong("attention", [queries])),
+    mask: mask === undefined ? mask : maskFor(queries, mask),
     causal,
     causalOffset: toSize("attention", causalOffset),
     scale,
@@ -148,19 +193,19 @@ export function scaledDotProductAttention(
 
 export { scaledDotProductAttention as attention };
 
-const crossEntropyStep = lift("crossEntropy", (g: Builder, logits: Value, labels: Value) => {
-  ops.requireRank("crossEntropy", "the logits", logits, 1, Infinity);
-  const message = (): string =>
-    `crossEntropy: ${formatType(logits)} needs a label for each row, not ${formatType(labels)}`;
-  const column = ops.unsqueeze(g, g.conform(labels, logits.shape.slice(0, -1), message), -1);
-  return g.unary(
-    "neg",
-    ops.mean(g, ops.gather(g, ops.logSoftmax(g, logits, -1), -1, column, "crossEntropy"), undefined),
-  );
-});
+export interface CrossEntropyOptions {
+  /** The label of padding, which has no loss and does not count in the mean. -100 by default. */
+  readonly ignoreIndex?: number;
+  /** "mean" by default. "none" gives the loss of each label. */
+  readonly reduction?: "mean" | "sum" | "none";
+}
 
-/** The mean negative log-likelihood of integer `labels` `[...]` under `logits` `[..., classes]`. */
-export function crossEntropy(logits: TensorLike, labels: TensorLike): Tensor {
-  const [scores] = promote("crossEntropy", [logits], asFloat);
-  return crossEntropyStep(scores, toIndices("crossEntropy", labels, scores));
+const crossEntropyStep = lift("crossEntropy", ops.crossEntropy);
+
+/** The negative log-likelihood of integer `labels` `[...]` under `logits` `[..., classes]`. */
+export function crossEntropy(logits: TensorLike, labels: TensorLike, options?: CrossEntropyOptions): Tensor {
+  const kinds = { ignoreIndex: "integer", reduction: ops.LOSS_REDUCTIONS } as const;
+  const { ignoreIndex = -100, reduction = "mean" } = optionsOf("crossEntropy", options, kinds);
+  const [scores] = promote("crossEntropy", [logits], asFloat, deviceAmong("crossEntropy", [logits, labels]));
+  return crossEntropyStep(scores, toIndices("crossEntropy", labels, scores), ignoreIndex, reduction);
 }

@@ -3,6 +3,7 @@
 import type { Builder } from "../../graph/builder.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as ops from "../../ops/index.ts";
+import { requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { promote, promoteOptional, type TensorLike } from "../operands.ts";
 import type { Tensor } from "../tensor.ts";
@@ -11,8 +12,13 @@ function product(
   name: string,
   build: (g: Builder, a: Value, b: Value) => Value,
 ): (a: TensorLike, b: TensorLike) => Tensor {
-  const step = lift(name, build);
-  return (a, b) => step(...(promote(name, [a, b]) as [Tensor, Tensor]));
+  const step = lift(name, (g: Builder, operands: Value[]) =>
+    ops.narrowProduct(g, name, operands, ([a, b]) => build(g, a, b)),
+  );
+  return (a, b, ...extra) => {
+    requireNoMore(name, extra);
+    return step(promote(name, [a, b]));
+  };
 }
 
 /** Leading axes broadcast. A vector is a row on the left and a column on the right. */
@@ -31,17 +37,22 @@ export const outer: (a: TensorLike, b: TensorLike) => Tensor = product("outer", 
 
 const linearStep = lift("linear", (g: Builder, x: Value, weight: Value, bias: Value | undefined) => {
   ops.requireRank("linear", "the weight", weight, 2);
-  const result = ops.matmul(g, x, weight, { transposeB: true, operation: "linear" });
-  return bias ? ops.add(g, result, ops.broadcastTo(g, bias, result.shape, "linear")) : result;
+  return ops.narrowProduct(g, "linear", bias ? [x, weight, bias] : [x, weight], ([input, matrix, shift]) => {
+    const result = ops.matmul(g, input, matrix, { transposeB: true, operation: "linear" });
+    return shift ? ops.add(g, result, ops.broadcastTo(g, shift, result.shape, "linear")) : result;
+  });
 });
 
 /** `x · weightᵀ + bias`, for a weight of `[outputs, inputs]`, as PyTorch stores it. */
-export function linear(x: TensorLike, weight: TensorLike, bias?: TensorLike): Tensor {
+export function linear(x: TensorLike, weight: TensorLike, bias?: TensorLike, ...extra: []): Tensor {
+  requireNoMore("linear", extra);
   const [[input, matrix], [shift]] = promoteOptional("linear", [x, weight], [bias]);
   return linearStep(input, matrix, shift);
 }
 
-const einsumStep = lift("einsum", ops.einsum);
+const einsumStep = lift("einsum", (g: Builder, equation: string, operands: Value[]) =>
+  ops.narrowProduct(g, "einsum", operands, (values) => ops.einsum(g, equation, values)),
+);
 
 /** NumPy's `einsum`, with `...` and repeated letters. The operands are contracted from left to right. */
 export const einsum = (equation: string, ...operands: TensorLike[]): Tensor =>

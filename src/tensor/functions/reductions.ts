@@ -1,9 +1,12 @@
 /** Reductions, running reductions and sorting. */
 
 import type { Builder } from "../../graph/builder.ts";
-import { bytesOf, isFloat, kindOf } from "../../graph/dtype.ts";
+import { atMost } from "../../graph/condition.ts";
+import { bytesOf, type DType, isBigInt, isFloat, kindOf } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
+import { MAX_SYMBOL } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { type OptionKinds, optionsOf } from "../arguments.ts";
 import { lift, liftMany } from "../lift.ts";
@@ -45,13 +48,41 @@ function reduction(
 }
 
 /** Masks and narrow integers add up in 32 bits. */
-const widened: DTypeRule = (dtype) => {
+function widened(dtype: DType): DType {
   if (isFloat(dtype) || bytesOf(dtype) >= 4) return dtype;
   return kindOf(dtype) === "unsigned" ? "uint32" : "int32";
-};
+}
 
-export const sum: Reduction = reduction("sum", ops.sum, widened);
-export const prod: Reduction = reduction("prod", ops.prod, widened);
+/** The most elements of an integer dtype, or of a mask, whose sum or product is sure to fit in the widened dtype. */
+function safeCount(fn: "add" | "mul", dtype: DType): number {
+  if (dtype === "bool") return MAX_SYMBOL;
+  if (fn === "mul") return Math.max(1, 2 / bytesOf(dtype));
+  return 2 ** (32 - 8 * bytesOf(dtype));
+}
+
+/** Applies `total`, which combines `count` elements at a time. Integers are right or an error, and never wrap. */
+function totalOf(
+  g: Builder,
+  name: string,
+  fn: "add" | "mul",
+  x: Value,
+  count: Size,
+  total: (x: Value) => Value,
+): Value {
+  if (isFloat(x.dtype) || isBigInt(x.dtype)) return total(x);
+  const wideTotal = ([terms]: readonly Value[]): Value => total(g.cast(terms, widened(terms.dtype)));
+  const isSafe = g.facts.decide(atMost(count, safeCount(fn, x.dtype))) ?? x.dtype === "bool";
+  return isSafe ? wideTotal([x]) : ops.withoutWrapping(g, name, [x], wideTotal);
+}
+
+const totalling = (name: string, fn: "add" | "mul", reduce: ops.Reduction): Reduction =>
+  reduction(name, (g, x, axes, options) => {
+    const count = sz.product(axes.map((axis) => x.shape[axis]));
+    return totalOf(g, name, fn, x, count, (terms) => reduce(g, terms, axes, options));
+  });
+
+export const sum: Reduction = totalling("sum", "add", ops.sum);
+export const prod: Reduction = totalling("prod", "mul", ops.prod);
 /** NaN propagates. */
 export const max: Reduction = reduction("max", ops.max);
 export const min: Reduction = reduction("min", ops.min);
@@ -69,7 +100,7 @@ export { variance as var };
 
 export const std: Reduction<VarianceOptions> = reduction(
   "std",
-  (g, input, ...rest) => ops.floatFormula(g, "std", input, (x) => g.unary("sqrt", ops.variance(g, x, ...rest))),
+  (g, input, ...rest) => ops.floatFormula(g, "std", input, (x) => ops.rootOfSquares(g, ops.variance(g, x, ...rest))),
   asFloat,
   VARIANCE_OPTIONS,
 );
@@ -78,7 +109,7 @@ export const std: Reduction<VarianceOptions> = reduction(
 export const norm: Reduction = reduction(
   "norm",
   (g, input, ...rest) =>
-    ops.floatFormula(g, "norm", input, (x) => g.unary("sqrt", ops.sum(g, ops.square(g, x), ...rest))),
+    ops.floatFormula(g, "norm", input, (x) => ops.rootOfSquares(g, ops.sum(g, ops.square(g, x), ...rest))),
   asFloat,
 );
 
@@ -103,17 +134,13 @@ export interface CumulativeOptions {
 }
 
 function cumulative(name: string, fn: "add" | "mul"): Reduction<CumulativeOptions, number | null> {
-  const step = lift(name, (g: Builder, x: Value, axis: number | undefined, options: CumulativeOptions) =>
-    axis === undefined
-      ? ops.cumulate(g, fn, ops.flatten(g, x), 0, options)
-      : ops.cumulate(g, fn, x, ops.axisOf(name, x, axis), options),
-  );
+  const step = lift(name, (g: Builder, input: Value, axis: number | undefined, options: CumulativeOptions) => {
+    const x = axis === undefined ? ops.flatten(g, input) : input;
+    const along = ops.axisOf(name, x, axis ?? 0);
+    return totalOf(g, name, fn, x, x.shape[along], (terms) => ops.cumulate(g, fn, terms, along, options));
+  });
   return (x, axis, options) =>
-    step(
-      promote(name, [x], widened)[0],
-      axis ?? undefined,
-      optionsOf(name, options, { exclusive: "boolean", reverse: "boolean" }),
-    );
+    step(toTensor(name, x), axis ?? undefined, optionsOf(name, options, { exclusive: "boolean", reverse: "boolean" }));
 }
 
 /** With no axis, along the flattened tensor. */

@@ -83,11 +83,13 @@ function convolution(name: string, rank: number, transposed: boolean): Convoluti
     const options = given as ConvTransposeOptions;
     ops.requireRank(name, "the input", x, rank + 2);
     const { padding, ...steps } = windowOptions(name, rank, options);
-    const common = { ...steps, groups: options.groups, bias };
-    if (!transposed) return ops.conv(g, x, pinned(g, weight), { ...common, padding });
-    if (padding === "same") throw new TensorkilnError("argument", `${name}: padding must be numbers, not "same"`);
-    const outputPadding = perAxis(name, "outputPadding", rank, options.outputPadding ?? 0);
-    return ops.convTranspose(g, x, pinned(g, weight), { ...common, padding, outputPadding });
+    return ops.narrowProduct(g, name, [x, pinned(g, weight), ...(bias ? [bias] : [])], ([input, filters, shift]) => {
+      const common = { ...steps, groups: options.groups, bias: shift };
+      if (!transposed) return ops.conv(g, input, filters, { ...common, padding });
+      if (padding === "same") throw new TensorkilnError("argument", `${name}: padding must be numbers, not "same"`);
+      const outputPadding = perAxis(name, "outputPadding", rank, options.outputPadding ?? 0);
+      return ops.convTranspose(g, input, filters, { ...common, padding, outputPadding });
+    });
   });
   const kinds = {
     ...WINDOW_OPTIONS,
