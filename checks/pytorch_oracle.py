@@ -79,17 +79,32 @@ def sample_cubemap(faces, directions):
     return samples.reshape(*directions.shape[:-1], faces.shape[-1])
 
 
+def read(sample):
+    values = torch.tensor([float(value) for value in sample["values"]])
+    return values.to(getattr(torch, sample["dtype"])).reshape(sample["shape"])
+
+
+def spell(tensor):
+    """As JavaScript reads numbers, since JSON has none for NaN and the infinities."""
+    return [repr(value).replace("inf", "Infinity").replace("nan", "NaN") for value in tensor.double().flatten().tolist()]
+
+
 def answer(case):
-    inputs = [torch.tensor(x["values"], dtype=getattr(torch, x["dtype"])).reshape(x["shape"]) for x in case["inputs"]]
+    inputs = [read(sample) for sample in case["inputs"]]
     floats = [x.requires_grad_() for x in inputs if x.is_floating_point()]
-    result = eval(case["torch"], globals(), dict(zip("xyzw", inputs)))
+    try:
+        result = eval(case["torch"], globals(), dict(zip("xyzw", inputs)))
+    except (IndexError, RuntimeError, ValueError):
+        if case["mayFail"]:
+            return None
+        raise
     gradients = None
     # PyTorch gives floor_divide no derivative at all.
     if result.requires_grad and "floor_divide" not in case["torch"]:
         weights = torch.arange(1, result.numel() + 1).double().cos().reshape(result.shape)
         found = torch.autograd.grad((result * weights).sum(), floats, materialize_grads=True)
-        gradients = [gradient.flatten().tolist() for gradient in found]
-    return {"shape": list(result.shape), "values": result.double().flatten().tolist(), "gradients": gradients}
+        gradients = [spell(gradient) for gradient in found]
+    return {"shape": list(result.shape), "values": spell(result), "gradients": gradients}
 
 
 json.dump({"version": torch.__version__, "answers": [answer(case) for case in json.load(sys.stdin)]}, sys.stdout)
