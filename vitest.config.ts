@@ -6,6 +6,8 @@ export default defineConfig({
     exclude: ["**/*.gpu.test.ts"],
     // Test files share a process, so the compiler is imported and warmed once for each core.
     isolate: false,
+    // Tests leave nothing in the cache of whoever runs them. Those of the cache name a folder of their own.
+    env: { TENSORKILN_CACHE: "off" },
     testTimeout: 60_000,
   },
 });

@@ -16,13 +16,13 @@ export default defineConfig({
     isolate: false,
     testTimeout: 300_000,
     // These shaders run once, so lavapipe would spend more on optimising them than it could save.
-    env: { GALLIVM_PERF: "nopt" },
+    env: { GALLIVM_PERF: "nopt", TENSORKILN_CACHE: "off" },
     projects: [
       { extends: true, test: { name: "drivers", include: ["test/**/*.gpu.test.ts"] } },
       { extends: true, test: { name: "vulkan", include: SHARED, env: { TEST_GPU: "vulkan" } } },
       {
         extends: true,
-        test: { name: "webgpu", include: SHARED, env: { TEST_GPU: "webgpu" }, alias: { "./webgpu/open.ts": BLOCKING } },
+        test: { name: "webgpu", include: SHARED, env: { TEST_GPU: "webgpu" }, alias: { "./webgpu.ts": BLOCKING } },
       },
     ],
   },

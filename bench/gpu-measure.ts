@@ -2,7 +2,7 @@
 
 import { text } from "node:stream/consumers";
 import * as tk from "tensorkiln";
-import { requestDevice } from "../src/runtime/devices.ts";
+import { requestDevice } from "../src/devices/devices.ts";
 
 export interface GpuJob {
   readonly workload: string;

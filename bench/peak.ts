@@ -1,5 +1,7 @@
 /** One core's peak rate of float32 arithmetic: a loop of independent fused multiply-adds on its widest vectors. */
 
+import { backEndFor } from "../src/compile/cpu.ts";
+import { NATIVE_SUPPORT } from "../src/compile/support/native.ts";
 import { nativeHost, optionsFromEnvironment } from "../src/runtime/native/host-node.ts";
 import { buildFunction } from "../src/ssa/builder.ts";
 
@@ -10,8 +12,9 @@ const ROUNDS = 30;
 
 /** In GFLOP/s, from the fastest round, so that noise can only make the product's share of it look smaller. */
 export function measureFmaPeak(): number {
-  const host = nativeHost(optionsFromEnvironment());
-  const spin = buildFunction("spin", host.target, 1, (b, [base]) => {
+  const host = nativeHost(NATIVE_SUPPORT, optionsFromEnvironment());
+  const { target, emit } = backEndFor(host.target);
+  const spin = buildFunction("spin", target, 1, (b, [base]) => {
     // Real data, since a processor clocks lower on it than on zeros.
     const [x, y, ...starts] = Array.from({ length: CHAINS + 2 }, (_, i) =>
       b.load("f32", { base, offset: 4 * i }, { vector: true }),
@@ -20,7 +23,7 @@ export function measureFmaPeak(): number {
     b.store("f32", { base, offset: 256 }, sums.reduce(b.add));
     return 0;
   });
-  const code = host.load({ functions: [spin], exports: [spin] }, 0);
+  const code = host.load(emit({ functions: [spin], exports: [spin] }));
   const data = host.borrow(new Uint8Array(Float32Array.from({ length: 128 }, (_, i) => Math.sin(i + 1)).buffer));
   const milliseconds = Array.from({ length: ROUNDS }, () => {
     const start = performance.now();
@@ -29,5 +32,5 @@ export function measureFmaPeak(): number {
   });
   code.free();
   data.free();
-  return (2 * CHAINS * host.target.lanes * TRIPS) / Math.min(...milliseconds) / 1e6;
+  return (2 * CHAINS * target.lanes * TRIPS) / Math.min(...milliseconds) / 1e6;
 }

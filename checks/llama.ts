@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { mock } from "node:test";
 import * as tk from "tensorkiln";
 import { chatPrompt, loadLlama } from "../examples/llama-model.ts";
-import { openDevice } from "../src/runtime/devices.ts";
+import { openDevice } from "../src/devices/devices.ts";
 import { decodeWithPyTorch, QUESTION } from "./llama-peer.ts";
 
 const STEPS = 32;
@@ -15,7 +15,7 @@ const { model, tokenizer, folder } = await loadLlama();
 const prompt = chatPrompt(tokenizer, QUESTION);
 const expected = decodeWithPyTorch(folder, prompt, STEPS, 2);
 
-const compile = mock.method(openDevice(device), "compile");
+const compile = mock.method(openDevice(device), "load");
 const tokens: number[] = [];
 for (const token of model.generate(prompt, STEPS)) {
   if (tokens.push(token) === 2) compile.mock.resetCalls();

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { openDevice } from "../src/runtime/devices.ts";
+import { openDevice } from "../src/devices/devices.ts";
 import { node, tensor, writeModel } from "../test/onnx/write.ts";
 import { install, pack, runScript, scratch, shell } from "./project.ts";
 

@@ -25,7 +25,7 @@ import {
   tokenizerOf,
 } from "../bench/models.ts";
 import { download } from "../examples/hub.ts";
-import { openDevice } from "../src/runtime/devices.ts";
+import { openDevice } from "../src/devices/devices.ts";
 import { scratch, shell } from "./project.ts";
 import { inTurn, type Run, withSessions } from "./sessions.ts";
 import { likeness, logMel, phonemes, speak } from "./speech.ts";
@@ -257,7 +257,7 @@ const SCENARIOS: readonly (readonly [string, Scenario])[] = [
   ...["af_heart", "am_michael"].map((voice) => [`Kokoro, ${voice}`, kokoro(voice)] as const),
 ];
 
-const compile = mock.method(openDevice(options.device), "compile");
+const compile = mock.method(openDevice(options.device), "load");
 for (const [name, scenario] of SCENARIOS.filter(([title]) => new RegExp(options.only, "i").test(title))) {
   const expected = await withSessions(peer, "cpu", 1, scenario.play);
   compile.mock.resetCalls();

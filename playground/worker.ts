@@ -1,14 +1,16 @@
 /** Compiles and runs away from the page, which stays responsive and can stop anything by ending the worker. */
 
+import { requestDevice, resolveThreads } from "../src/devices/devices.ts";
 import { TensorkilnError } from "../src/error.ts";
 import { explore } from "../src/explorer/explore.ts";
 import { type Limits, measureLimits } from "../src/explorer/limits.ts";
 import { formatDeclared } from "../src/formats/source-text.ts";
 import { elementsOf, type TensorData } from "../src/graph/data.ts";
 import type { SourceGraph } from "../src/graph/source.ts";
+import { modelOf } from "../src/program/model.ts";
 import { readSource } from "../src/program/read.ts";
 import { Runner } from "../src/program/runner.ts";
-import { requestDevice, resolveThreads } from "../src/runtime/devices.ts";
+import { atOnce } from "../src/stages.ts";
 import type { Job, ModelSource, Reply } from "./messages.ts";
 import { argumentsFor, lineOf, traceProgram } from "./sources.ts";
 
@@ -37,7 +39,7 @@ async function perform({ source, device: name }: Job): Promise<void> {
   const [graph, args] = await (source.kind === "program" ? traceProgram(source.text) : readModel(source));
   const device = await requestDevice(name);
   const threads = resolveThreads(undefined);
-  const runner = new Runner(graph, device, threads);
+  const runner = new Runner(atOnce(modelOf(graph, source.kind !== "program")), device, threads);
   try {
     const [results, firstRunMs] = await timedRun(runner, args);
     const outputs = results.map((data, i) => {

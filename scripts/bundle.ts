@@ -3,6 +3,7 @@
 import { readFile } from "node:fs/promises";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
+import { RELEASE } from "../src/variants/cache/release-node.ts";
 import { licencesOf } from "./licences.ts";
 
 type Entries = Readonly<Record<string, string>>;
@@ -37,6 +38,24 @@ const EXPLORER_ASSETS: Plugin = {
     }),
 };
 
+/** The compiler's worker is bundled now too, and travels as text. */
+const WORKER_SCRIPT: Plugin = {
+  name: "worker-script",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /worker-script-node\.ts$/ }, async () => {
+      const { script } = await import("../src/program/compiling/worker-script-node.ts");
+      return { contents: `export const script = ${JSON.stringify(script)};` };
+    }),
+};
+
+const RELEASE_DIGEST: Plugin = {
+  name: "release-digest",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /cache[\\/]release-(node|browser)\.ts$/ }, () => ({
+      contents: `export const RELEASE = ${JSON.stringify(RELEASE)};`,
+    })),
+};
+
 export async function bundle(entryPoints: Entries, outdir: string): Promise<Metafile> {
   const dependencies = Object.keys({
     ...manifest.dependencies,
@@ -45,7 +64,8 @@ export async function bundle(entryPoints: Entries, outdir: string): Promise<Meta
   });
   const external = dependencies.filter((name) => !INLINED.includes(name));
   const options = { ...SHARING, ...COMPACT, platform: "node", target: "node20.19" } as const;
-  return (await build({ ...options, entryPoints, outdir, external, plugins: [EXPLORER_ASSETS] })).metafile;
+  const plugins = [EXPLORER_ASSETS, WORKER_SCRIPT, RELEASE_DIGEST];
+  return (await build({ ...options, entryPoints, outdir, external, plugins })).metafile;
 }
 
 /** Makes each `import("./file.ts")` static. Before version 8, Vite refuses to build a worker that has a dynamic import. */
@@ -66,5 +86,5 @@ const STATIC_IMPORTS: Plugin = {
 /** `#host/` imports give the `*-browser.ts` files. Every package is inlined, so a page needs no import map. */
 export async function bundleForBrowser(entryPoints: Entries, outdir: string): Promise<Metafile> {
   const options = { ...SHARING, platform: "browser", target: "es2023", minify: true } as const;
-  return (await build({ ...options, entryPoints, outdir, plugins: [STATIC_IMPORTS] })).metafile;
+  return (await build({ ...options, entryPoints, outdir, plugins: [RELEASE_DIGEST, STATIC_IMPORTS] })).metafile;
 }

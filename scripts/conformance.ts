@@ -10,6 +10,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { requestDevice } from "../src/devices/devices.ts";
 import { TensorkilnError } from "../src/error.ts";
 import { elementsOf, type TensorData } from "../src/graph/data.ts";
 import { isFloat } from "../src/graph/dtype.ts";
@@ -17,7 +18,6 @@ import { formatType } from "../src/graph/graph.ts";
 import { load } from "../src/index.ts";
 import { parseTensorProto } from "../src/onnx/tensor.ts";
 import type { Device } from "../src/runtime/device.ts";
-import { requestDevice } from "../src/runtime/devices.ts";
 import { dataOf, fromData } from "../src/tensor/tensor.ts";
 import EXPECTED_FAILURES from "./expected-failures.json" with { type: "json" };
 

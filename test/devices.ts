@@ -1,9 +1,9 @@
 /** The devices that the suites run on. A CPU device that cannot be had is skipped loudly, and fails in CI. */
 
+import { listDevices, requestDevice } from "../src/devices/devices.ts";
 import { DTYPES, type DType } from "../src/graph/dtype.ts";
 import { tensor } from "../src/index.ts";
 import type { Device } from "../src/runtime/device.ts";
-import { listDevices, requestDevice } from "../src/runtime/devices.ts";
 
 export const isGpu = (device: string): boolean => device === "vulkan" || device === "webgpu";
 

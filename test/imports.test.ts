@@ -7,12 +7,28 @@ import { expect, test } from "vitest";
 
 /** Each may import only from itself and from those before it. */
 const LAYERS = [
-  ...["error.ts", "graph", "backends/reference", "ops", "transforms", "onnx", "optimize", "kernel", "schedule", "ssa"],
+  ...[
+    "error.ts",
+    "stages.ts",
+    "graph",
+    "image",
+    "backends/reference",
+    "runtime",
+    "ops",
+    "transforms",
+    "onnx",
+    "optimize",
+    "kernel",
+    "schedule",
+    "ssa",
+  ],
   ...[
     "lower",
     "backends",
-    "runtime",
+    "compile",
     "formats",
+    "variants",
+    "devices",
     "tensor",
     "program",
     "kernel-entry.ts",
@@ -57,6 +73,21 @@ test("no file imports from a later layer", () => {
   expect(backwards).toEqual([]);
 });
 
+test("the runtime imports images, the graph's basic types and the interpreter, and no stage of the compiler", () => {
+  const allowed =
+    /^(runtime|image|backends\/reference)\/|^(error|stages)\.ts$|^graph\/(condition|constant|data|dtype|facts|graph|limits|routines|size)\.ts$/;
+  const running = internal.filter(({ file }) => /^(runtime|image)\//.test(file));
+  expect(running.length).toBeGreaterThan(100);
+  expect(running.filter((each) => !allowed.test(targetOf(each)))).toEqual([]);
+});
+
+test("the compiler imports nothing of the runtime", () => {
+  const compiling = internal.filter(
+    ({ file }) => layerOf(file) > layerOf("runtime/") && layerOf(file) <= layerOf("compile/"),
+  );
+  expect(compiling.filter((each) => targetOf(each).startsWith("runtime/"))).toEqual([]);
+});
+
 test("only host files import Node's modules or koffi", () => {
   const hosted = external.filter(({ specifier }) => isBuiltin(specifier) || specifier === "koffi");
   expect(hosted.length).toBeGreaterThan(0);
@@ -69,9 +100,10 @@ test("the source imports no package that a user would lack", () => {
     ...manifest.optionalDependencies,
     ...manifest.peerDependencies,
   });
-  // The browser build inlines every package, and the explorer's page is bundled before it is shipped.
+  // The browser build inlines every package, and the explorer's page and the compiler's worker are bundled before they are shipped.
   const lacking = external.filter(
-    ({ file, specifier }) => !/-browser\.ts$|^explorer\/(page\/|assets-)/.test(file) && !shipped.includes(specifier),
+    ({ file, specifier }) =>
+      !/-browser\.ts$|^explorer\/(page\/|assets-)|worker-script-/.test(file) && !shipped.includes(specifier),
   );
   expect(lacking.filter(({ specifier }) => !isBuiltin(specifier))).toEqual([]);
 });

@@ -1,8 +1,9 @@
 /** `tensorkiln bench`. */
 
+import type { KernelReport } from "../compile/explanation.ts";
 import { TensorkilnError } from "../error.ts";
 import { counted, formatBytes, formatMs } from "../formats/quantities.ts";
-import type { KernelReport, KernelTime } from "../runtime/device.ts";
+import type { KernelTime } from "../runtime/device.ts";
 import { peakMemoryBytes, quantile } from "./measuring.ts";
 import { abridged, type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
@@ -30,7 +31,7 @@ export async function bench(model: string, options: BenchOptions): Promise<Repor
   const start = performance.now();
   const runner = await openRunner(model, options);
   const loadMs = performance.now() - start;
-  const { inputs } = runner.graph;
+  const { inputs } = runner.model;
   const { device } = runner.compiled;
   const isGpu = device.upload !== undefined;
   if (options.clocks && !isGpu)
@@ -52,7 +53,7 @@ export async function bench(model: string, options: BenchOptions): Promise<Repor
   const times = await timeRuns(options.runs ?? LEAST_RUNS, options.runs === undefined ? MEASURING_MS : 0);
   const latencyMs = { min: quantile(times, 0), median: quantile(times, 0.5), p90: quantile(times, 0.9) };
 
-  const { kernels: launches, arenaBytes } = runner.explain(args);
+  const { kernels: launches, arenaBytes } = runner.inspect(args).explain();
   const profiles = await repeated(() => runner.profile(args));
   // In runs of their own, since a clock slows the kernel that reads it.
   const clocks = options.clocks ? await repeated(() => runner.clocks(args)) : undefined;

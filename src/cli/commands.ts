@@ -2,8 +2,8 @@
 
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
+import { STAGES } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
-import { STAGES } from "../runtime/device.ts";
 import { bench } from "./bench.ts";
 import { convert } from "./convert.ts";
 import { devices } from "./devices.ts";

@@ -1,7 +1,7 @@
 /** `tensorkiln devices`. */
 
+import { openDevice, requestDevices, resolveThreads } from "../devices/devices.ts";
 import { counted } from "../formats/quantities.ts";
-import { openDevice, requestDevices, resolveThreads } from "../runtime/devices.ts";
 import { type Report, table } from "./report.ts";
 
 export async function devices(names: readonly string[]): Promise<Report> {

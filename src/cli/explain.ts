@@ -1,6 +1,7 @@
 /** `tensorkiln explain`. */
 
 import { basename } from "node:path";
+import type { Stage } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
 import { documentOf } from "../explorer/document-node.ts";
 import { explore } from "../explorer/explore.ts";
@@ -9,7 +10,6 @@ import { writeAtomically } from "../formats/files-node.ts";
 import { counted, formatBytes } from "../formats/quantities.ts";
 import { formatSource } from "../formats/source-text.ts";
 import { readSource } from "../program/read.ts";
-import type { Stage } from "../runtime/device.ts";
 import { abridged, type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
 
@@ -25,11 +25,11 @@ export async function explain(model: string, options: ExplainOptions): Promise<R
   if (stage === "source") return listed(formatSource(await readSource(model)));
 
   const runner = await openRunner(model, options);
-  const { inputs } = runner.graph;
+  const { inputs } = runner.model;
   const args = await sampleArguments(inputs, options);
-  if (stage !== undefined) return listed(await trying(inputs, args, () => runner.listing(args, stage)));
+  if (stage !== undefined) return listed(await trying(inputs, args, () => runner.inspect(args).listing(stage)));
 
-  const explanation = await trying(inputs, args, () => runner.explain(args));
+  const explanation = await trying(inputs, args, () => runner.inspect(args).explain());
   const { kernels, routines, arenaBytes } = explanation;
   const { device } = runner.compiled;
   const rows = kernels.map(({ name, shape, flops, bytes, nodes, weights }) => [
@@ -60,7 +60,7 @@ async function writePage(model: string, path: string, setup: Setup): Promise<Rep
   // Swapped arguments must not overwrite a model.
   if (!/\.html?$/i.test(path)) throw new TensorkilnError("argument", `${path}: the page's name must end in .html`);
   const runner = await openRunner(model, setup);
-  const { inputs } = runner.graph;
+  const { inputs } = runner.model;
   const args = await sampleArguments(inputs, setup);
   // A page gets passed around, so it names neither the model's folder nor a URL's query.
   const title = basename(model.replace(/^(\w+:\/\/[^?#]*).*/, "$1"));

@@ -14,7 +14,7 @@ const MAX_SHOWN_ELEMENTS = 8;
 
 export async function run(model: string, options: Setup & { readonly output?: readonly string[] }): Promise<Report> {
   const runner = await openRunner(model, options);
-  const { inputs, outputs } = runner.graph;
+  const { inputs, outputs } = runner.model;
   const write = planOutputs(options.output ?? [], outputs);
   const feeds = await readInputs(options.input ?? [], inputs);
   const values = await runner.runToHost(inOrder(inputs, Object.fromEntries(feeds)));

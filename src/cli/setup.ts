@@ -1,14 +1,14 @@
 /** What `run`, `bench` and `explain` begin with: a model on a device, and arguments for it. */
 
+import { requestDevice, resolveThreads } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
 import { formatDeclared } from "../formats/source-text.ts";
 import type { TensorData } from "../graph/data.ts";
 import type { SourceValue } from "../graph/source.ts";
-import { readSource } from "../program/read.ts";
+import { openModel, readSource } from "../program/read.ts";
 import { Runner } from "../program/runner.ts";
 import { sampleTensor } from "../program/samples.ts";
 import { completeShapes } from "../program/signature.ts";
-import { requestDevice, resolveThreads } from "../runtime/devices.ts";
 import { section, table } from "./report.ts";
 import { readInputs, splitAssignment } from "./tensor-files.ts";
 
@@ -23,9 +23,9 @@ export interface Setup {
 
 export async function openRunner(model: string, setup: Setup): Promise<Runner> {
   const device = setup.amd
-    ? (await import("../runtime/vulkan/amd-preview.ts")).amdPreview()
+    ? (await import("../devices/amd-preview.ts")).amdPreview()
     : await requestDevice(setup.device);
-  return new Runner(await readSource(model), device, resolveThreads(setup.threads));
+  return new Runner(await openModel(await readSource(model)), device, resolveThreads(setup.threads));
 }
 
 /** The inputs that `--input` gives, and generated ones for the rest. */

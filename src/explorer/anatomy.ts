@@ -1,17 +1,18 @@
 /** A plan laid open, as plain data: what each step computes, where its operands come from, and the arena over time. */
 
+import type { Blueprint } from "../compile/inspect.ts";
 import { present } from "../error.ts";
 import type { Scalar } from "../graph/data.ts";
 import { type Node, uniformValue, type Value } from "../graph/graph.ts";
 import { attributesOf, nameOfOp } from "../graph/print.ts";
 import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import { bytesIn, findLifetimes, layOutArena } from "../image/arena.ts";
+import { allSteps, buffersOf } from "../image/plan.ts";
 import { type ExprKind, expressionsOf, type Kernel, loadsUnder, rootsOf } from "../kernel/kernel.ts";
 import { nameKernel } from "../kernel/print.ts";
-import type { Blueprint } from "../runtime/device.ts";
-import { bytesIn, findLifetimes, layOutArena } from "../schedule/arena.ts";
 import { ROLES } from "../schedule/indexing.ts";
-import { allSteps, buffersOf, type Launch, type Origin, type PlanBuffer, type Step } from "../schedule/plan.ts";
+import type { Launch, Origin, PlanBuffer, Step } from "../schedule/plan.ts";
 import { partsOf } from "../schedule/scatters.ts";
 import { holdsWeights, sourceOf, weightsIn } from "../schedule/sources.ts";
 import { type Work, workOf } from "./work.ts";

@@ -39,12 +39,12 @@ export async function explore(
   args: readonly TensorData[],
   measure: () => Promise<Limits>,
 ): Promise<Exploration> {
-  const { graph, compiled, threads } = runner;
-  const [executable, { bindings }] = compiled.prepare(runner.inputsFor(args), { threads });
-  const inputs = graph.inputs.map(({ name }, i) => ({ name, type: formatDeclared(args[i]) }));
-  const anatomy = dissect(executable.blueprint(), bindings, {
+  const { model, compiled, threads } = runner;
+  const { blueprint, bindings } = runner.inspect(args);
+  const inputs = model.inputs.map(({ name }, i) => ({ name, type: formatDeclared(args[i]) }));
+  const anatomy = dissect(blueprint(), bindings, {
     inputs: runner.keys ? [...inputs, { name: "random keys", type: formatDeclared(RUN_KEYS) }] : inputs,
-    outputs: graph.outputs.map(({ name }) => name),
+    outputs: model.outputs.map(({ name }) => name),
   });
 
   const times = await timeKernels(runner, args);

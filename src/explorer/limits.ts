@@ -1,9 +1,11 @@
 /** What a device can do at best, measured by small graphs that it compiles like any other; and the floors that follow. */
 
+import { compile } from "../compile/compile.ts";
 import { Builder } from "../graph/builder.ts";
 import { countOf, fromStorage, type TensorData } from "../graph/data.ts";
 import type { Value } from "../graph/graph.ts";
 import type { Device } from "../runtime/device.ts";
+import { atOnce } from "../stages.ts";
 import type { Work } from "./work.ts";
 
 export interface Limits {
@@ -63,7 +65,8 @@ export async function measureLimits(device: Device, threads: number): Promise<Li
     const g = new Builder();
     const loop = { limit: trips, state: [g.input({ dtype: "float32", shape })], scanned: [], orders: [] };
     const { final } = g.loop(loop, (_, [x]) => ({ state: [step(g, x)], emitted: [] }));
-    const executable = device.compile(g.finish(final), []);
+    const image = atOnce(compile(g.finish(final), { target: device.target, donated: [], numbers: new Map() }));
+    const executable = device.load(image, []);
     try {
       const call = { inputs: [varied(shape, 0.25)], bindings: new Map(), threads };
       const end = performance.now() + PROBING_MS;

@@ -14,7 +14,7 @@ export function formatDeclared({ dtype, shape, foreign }: Omit<SourceValue, "nam
 
 export const formatSource = (source: SourceGraph): string => `program${formatGraph(source, "")}`;
 
-export const formatSignature = ({ inputs, outputs }: SourceGraph): string =>
+export const formatSignature = ({ inputs, outputs }: Pick<SourceGraph, "inputs" | "outputs">): string =>
   `(${formatValues(inputs)}) -> (${formatValues(outputs)})`;
 
 function formatGraph(graph: SourceGraph, indent: string): string {

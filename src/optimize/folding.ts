@@ -7,7 +7,6 @@ import { countOf, type TensorData } from "../graph/data.ts";
 import { producer, uniformValue, type Value } from "../graph/graph.ts";
 import { inferTypes } from "../graph/infer.ts";
 import { sizesOf } from "../graph/primitives.ts";
-import { reshaped } from "../graph/reclaimable.ts";
 import { unbroadcast } from "./layouts.ts";
 import { type Rule, rule } from "./rewrite.ts";
 
@@ -24,7 +23,7 @@ export const FOLDING_RULES: readonly Rule[] = [
   rule("a reshaped constant shares its bytes", ["reshape"], (g, { shape }, [x]) => {
     const data = producer(x, "constant")?.op.data;
     if (!data || !shape.every((size) => typeof size === "number")) return undefined;
-    return g.constant(isSealed(data) ? { ...data, shape } : reshaped(data, shape), x.node?.source);
+    return g.constant({ ...data, shape }, x.node?.source);
   }),
 
   rule("a layout of one repeated value repeats it", ["reshape", "transpose", "slice", "window"], (g, op, [x]) => {

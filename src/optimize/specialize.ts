@@ -1,15 +1,13 @@
 /** Turns a source program into a typed graph for one call, with guards that say which other calls it serves. */
 
 import { Builder } from "../graph/builder.ts";
-import { type Condition, holds } from "../graph/condition.ts";
-import { elementsOf, type TensorData } from "../graph/data.ts";
-import type { DType } from "../graph/dtype.ts";
-import { Facts, type Origin } from "../graph/facts.ts";
+import type { TensorData } from "../graph/data.ts";
+import { Facts } from "../graph/facts.ts";
 import type { Graph, Value } from "../graph/graph.ts";
-import { MAX_SYMBOL } from "../graph/limits.ts";
 import { Replay } from "../graph/replay.ts";
-import type { Bindings, Size } from "../graph/size.ts";
+import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import type { Guards } from "../image/guards.ts";
 
 /** How a source declares an axis: fixed, named, or free. Axes of one name share a symbol when their sizes agree. */
 export type DeclaredSize = number | string | null;
@@ -19,14 +17,6 @@ export interface Source {
   /** For each input, its declared axes. An input with no entry, or of another rank, has only free axes. */
   readonly declared: readonly (readonly DeclaredSize[] | undefined)[];
   expand(g: Builder, inputs: readonly Value[]): readonly Value[];
-}
-
-/** What a call must satisfy to use a specialised graph. */
-export interface Guards {
-  readonly inputs: readonly { readonly dtype: DType; readonly shape: readonly Size[] }[];
-  readonly symbols: readonly { readonly name: string; readonly origin: Origin; readonly least: number }[];
-  readonly conditions: readonly Condition[];
-  readonly pinned: ReadonlyMap<number, TensorData>;
 }
 
 export interface Specialized {
@@ -41,20 +31,8 @@ const LEAST_SYMBOLIC_SIZE = 2;
 export function specialize(source: Source, args: readonly TensorData[], sharesLayers = false): Specialized {
   const facts = new Facts();
   const g = new Builder(facts, sharesLayers);
-  const named = new Map<string, Size>();
-  const inputs = args.map((data, input) => {
-    const declared = source.declared[input]?.length === data.shape.length ? source.declared[input] : undefined;
-    const shape = data.shape.map((size, axis) => {
-      const name = declared?.[axis] ?? null;
-      if (size < LEAST_SYMBOLIC_SIZE || typeof name === "number") return size;
-      const namesake = name === null ? undefined : named.get(name);
-      if (namesake !== undefined && facts.hint(namesake) === size) return namesake;
-      // Names from a model are kept for messages only where they cannot be mistaken for arithmetic or for our own.
-      const readable = name !== null && namesake === undefined && /^[a-z]\w*$/i.test(name);
-      const symbol = facts.declare(readable ? name : `_in${input}d${axis}`, { input, axis }, size, LEAST_SYMBOLIC_SIZE);
-      if (name !== null && namesake === undefined) named.set(name, symbol);
-      return symbol;
-    });
+  const inputs = declareShapes(source.declared, args, facts).map((shape, input) => {
+    const data = args[input];
     const value = g.input({ dtype: data.dtype, shape });
     facts.pass(value, input, data);
     return value;
@@ -67,6 +45,25 @@ export function specialize(source: Source, args: readonly TensorData[], sharesLa
     least: "axis" in origin ? LEAST_SYMBOLIC_SIZE : 0,
   }));
   return { graph, guards: { inputs, symbols, conditions: [...facts.guards.values()], pinned: facts.pinned } };
+}
+
+/** The inputs' shapes as they are compiled, with a symbol for each axis that may vary. */
+export function declareShapes(declarations: Source["declared"], args: readonly TensorData[], facts: Facts): Size[][] {
+  const named = new Map<string, Size>();
+  return args.map(({ shape }, input) => {
+    const declared = declarations[input]?.length === shape.length ? declarations[input] : undefined;
+    return shape.map((size, axis) => {
+      const name = declared?.[axis] ?? null;
+      if (size < LEAST_SYMBOLIC_SIZE || typeof name === "number") return size;
+      const namesake = name === null ? undefined : named.get(name);
+      if (namesake !== undefined && facts.hint(namesake) === size) return namesake;
+      // Names from a model are kept for messages only where they cannot be mistaken for arithmetic or for our own.
+      const readable = name !== null && namesake === undefined && /^[a-z]\w*$/i.test(name);
+      const symbol = facts.declare(readable ? name : `_in${input}d${axis}`, { input, axis }, size, LEAST_SYMBOLIC_SIZE);
+      if (name !== null && namesake === undefined) named.set(name, symbol);
+      return symbol;
+    });
+  });
 }
 
 /** Where a guard says that a symbol equals a number or another symbol, the graph is respelt without it. */
@@ -89,28 +86,4 @@ function unifySymbols(graph: Graph, facts: Facts): Graph {
   const g = new Builder(facts);
   const inputs = graph.inputs.map(({ dtype, shape }) => g.input({ dtype, shape: shape.map(respell) }));
   return g.finish(new Replay(g, replacements).graph(graph, inputs));
-}
-
-/** The values of the symbols for a call, or undefined if a guard fails. */
-export function admit(guards: Guards, args: readonly TensorData[]): Bindings | undefined {
-  const { inputs, symbols, conditions, pinned } = guards;
-  const sameRanks = (arg: TensorData, i: number): boolean =>
-    arg.dtype === inputs[i].dtype && arg.shape.length === inputs[i].shape.length;
-  if (args.length !== inputs.length || !args.every(sameRanks)) return undefined;
-
-  const bindings = new Map<string, number>();
-  for (const { name, origin, least } of symbols) {
-    const arg = args[origin.input];
-    const value = "axis" in origin ? arg.shape[origin.axis] : Number(elementsOf(arg)[origin.element]);
-    if (!(value >= least && value <= MAX_SYMBOL)) return undefined;
-    bindings.set(name, value);
-  }
-  for (const [i, { shape }] of inputs.entries()) {
-    if (!shape.every((size, axis) => sz.evaluate(size, bindings) === args[i].shape[axis])) return undefined;
-  }
-  if (!conditions.every((condition) => holds(condition, bindings))) return undefined;
-  for (const [i, { bytes }] of pinned) {
-    if (!bytes.every((byte, position) => byte === args[i].bytes[position])) return undefined;
-  }
-  return bindings;
 }

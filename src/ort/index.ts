@@ -1,7 +1,7 @@
 /** `tensorkiln/ort`: the API of onnxruntime-node. */
 
 import * as common from "onnxruntime-common";
-import { listDevices } from "../runtime/devices.ts";
+import { listDevices } from "../devices/devices.ts";
 import type { SessionOptions as OwnSessionOptions } from "./options.ts";
 import { Session } from "./session.ts";
 

@@ -1,12 +1,12 @@
 /** What ONNX Runtime's session options mean here. Those that only tune ONNX Runtime have no effect. */
 
 import { env, type InferenceSession } from "onnxruntime-common";
+import { requestDevice, resolveThreads } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
 import type { Resource } from "../formats/resource.ts";
 import type { SourceGraph, SourceValue } from "../graph/source.ts";
 import type { ExternalData } from "../program/read.ts";
 import type { Device } from "../runtime/device.ts";
-import { requestDevice, resolveThreads } from "../runtime/devices.ts";
 
 /** ONNX Runtime's, and those of `tk.load` that it lacks. */
 export interface SessionOptions extends InferenceSession.SessionOptions {

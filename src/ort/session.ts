@@ -6,7 +6,7 @@
 import type { InferenceSession, Tensor } from "onnxruntime-common";
 import { TensorkilnError } from "../error.ts";
 import { memoryLimitOf } from "../program/create.ts";
-import { readSource, withDevice } from "../program/read.ts";
+import { openModel, readSource, withDevice } from "../program/read.ts";
 import { Runner } from "../program/runner.ts";
 import { inOrder } from "../program/signature.ts";
 import { optionsOf } from "../tensor/arguments.ts";
@@ -30,7 +30,7 @@ export class Session implements InferenceSession {
   #runner: Runner | undefined;
 
   private constructor(runner: Runner) {
-    const { inputs, outputs } = runner.graph;
+    const { inputs, outputs } = runner.model;
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(toMetadata);
@@ -53,7 +53,9 @@ export class Session implements InferenceSession {
     const reading = readSource(resource, externalDataOf(options));
     const [device, graph] = await withDevice(chooseDevice(options), reading);
     const threads = chooseThreads(options, device);
-    return new Session(new Runner(overrideSizes(graph, options), device, threads, memoryLimit, options.seed));
+    return new Session(
+      new Runner(await openModel(overrideSizes(graph, options)), device, threads, memoryLimit, options.seed),
+    );
   }
 
   async run(
@@ -67,7 +69,7 @@ export class Session implements InferenceSession {
     const options = fetched === undefined && second !== undefined ? (second as RunOptions) : third;
     if (options !== undefined) checkRunOptions(options);
 
-    const args = inOrder(runner.graph.inputs, feeds, true).map((feed, i) => borrow(feed, "input", this.inputNames[i]));
+    const args = inOrder(runner.model.inputs, feeds, true).map((feed, i) => borrow(feed, "input", this.inputNames[i]));
     const results = await runner.runToHost(
       args,
       fetched?.map(([position]) => position),

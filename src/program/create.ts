@@ -1,17 +1,19 @@
 /** The two ways to make a program. */
 
+import { openDevice, resolveThreads } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import type { Resource } from "../formats/resource.ts";
 import { MAX_MEMORY } from "../graph/limits.ts";
-import { openDevice, resolveThreads } from "../runtime/devices.ts";
+import { atOnce } from "../stages.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { defaultDevice, defaultThreads } from "../tensor/defaults.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import { type TensorSpec, traceSource } from "../tensor/trace.ts";
 import { spell } from "../tensor/tree.ts";
+import { modelOf } from "./model.ts";
 import { createProgram, type NamedTensors, type Program } from "./program.ts";
-import { readSource, withDevice } from "./read.ts";
+import { openModel, readSource, withDevice } from "./read.ts";
 import { Runner } from "./runner.ts";
 import { type DeviceOptions, deviceFor, READ_OPTIONS } from "./tensor-files.ts";
 
@@ -49,7 +51,7 @@ export async function load(source: Resource, options: LoadOptions = {}): Promise
   const { externalData, seed } = optionsOf("load", options, LOAD_OPTIONS);
   const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
   const [device, graph] = await withDevice(deviceFor(options), readSource(source, externalData, options));
-  return createProgram(new Runner(graph, device, threads, memoryLimit, seed));
+  return createProgram(new Runner(await openModel(graph), device, threads, memoryLimit, seed));
 }
 
 /** Calls `f` once, on tensors of the given types, and gives a program that does the same for any tensors of those types. */
@@ -61,5 +63,5 @@ export function trace<Name extends string>(
   const { device: name } = optionsOf("trace", options, PROGRAM_OPTIONS);
   const device = name === undefined ? defaultDevice() : openDevice(name);
   const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
-  return createProgram(new Runner(traceSource(f, inputs), device, threads, memoryLimit));
+  return createProgram(new Runner(atOnce(modelOf(traceSource(f, inputs), false)), device, threads, memoryLimit));
 }

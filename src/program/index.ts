@@ -1,9 +1,9 @@
 /** The public part of programs, devices and files. */
 
+export type { Explanation, KernelReport } from "../compile/explanation.ts";
+export { type DeviceStatus, requestDevices as devices } from "../devices/devices.ts";
 export type { DownloadOptions, Progress } from "../formats/download.ts";
 export type { Resource } from "../formats/resource.ts";
-export type { Explanation, KernelReport } from "../runtime/device.ts";
-export { type DeviceStatus, requestDevices as devices } from "../runtime/devices.ts";
 export type { TensorSpec } from "../tensor/trace.ts";
 export { type LoadOptions, load, type ProgramOptions, trace } from "./create.ts";
 export {

@@ -3,6 +3,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import { writeAtomically } from "#host/formats/files";
+import type { Explanation } from "../compile/explanation.ts";
 import { TensorkilnError } from "../error.ts";
 import { allocate, concatenate, isShape } from "../formats/bytes.ts";
 import { requireNameFor } from "../formats/extensions.ts";
@@ -13,7 +14,7 @@ import { formatSignature, formatSource } from "../formats/source-text.ts";
 import { byteLengthOf, onHost, type TensorData } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { SourceValue } from "../graph/source.ts";
-import type { Device, Explanation } from "../runtime/device.ts";
+import type { Device } from "../runtime/device.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { callSource } from "../tensor/call.ts";
 import { handOver } from "../tensor/donation.ts";
@@ -24,6 +25,8 @@ import { arrival, dataIn, holding, inputFrom, isAtHand, standIn } from "../tenso
 import { INSPECT } from "../tensor/print.ts";
 import { currentDevice, currentScope } from "../tensor/scope.ts";
 import { expressionOf, fromData, isTensor, markDonated, measured, type Tensor, typeOf } from "../tensor/tensor.ts";
+import { graphOf } from "./compiling/outline.ts";
+import { wholeGraph } from "./model.ts";
 import { Runner } from "./runner.ts";
 import { checkArgument, completeShapes, inOrder, misnamed } from "./signature.ts";
 
@@ -75,8 +78,8 @@ export class Program {
     if (!(runner instanceof Runner))
       throw new TensorkilnError("argument", "Program: use tk.load or tk.trace to make one");
     const describe = ({ name, dtype, shape }: SourceValue): ValueInfo => ({ name, dtype, shape: shape?.slice() });
-    this.inputs = runner.graph.inputs.map(describe);
-    this.outputs = runner.graph.outputs.map(describe);
+    this.inputs = runner.model.inputs.map(describe);
+    this.outputs = runner.model.outputs.map(describe);
     this.device = runner.compiled.device.name;
     this.threads = runner.threads;
     this.#runner = runner;
@@ -94,8 +97,11 @@ export class Program {
     // Taken now, so that overlapping runs draw in the order of their calls, however long their inputs take.
     const keys = runner.keys?.next();
     const start = async (): Promise<TensorData[]> => {
-      const inputs = takeInputs(runner, tensors, args, donated);
+      const inputs = takeInputs(runner, args, donated);
       try {
+        const compiling =
+          donated.length > 0 ? donateAndCompile(runner, tensors, args, inputs, donated, signal) : undefined;
+        if (compiling) await compiling;
         if (!inputs.every((input) => isAtHand(input, device))) await arrival(inputs, device);
         return await runner.run(inputs.map(inputFrom), donated, signal, keys);
       } finally {
@@ -119,8 +125,11 @@ export class Program {
     const donated = this.#donated(donate);
     const args = tensors.map((tensor) => untraced("runSync", tensor));
     for (const group of byDevice(args)) compute(group);
-    const inputs = takeInputs(runner, tensors, args, donated);
+    const inputs = takeInputs(runner, args, donated);
     try {
+      // A call that the compiler refuses must cost the caller no tensor.
+      if (donated.length > 0) runner.prepare(inputs.map(standIn), donated);
+      for (const i of donated) markDonated(tensors[i]);
       return named(runner, runner.runSync(inputs.map(inputFrom), donated), fromRunner);
     } finally {
       release(inputs);
@@ -132,7 +141,7 @@ export class Program {
     const { key } = optionsOf("call", options, { key: "any" });
     const runner = this.#open("call");
     const tensors = this.#arguments("call", feeds);
-    for (const [i, input] of runner.graph.inputs.entries()) {
+    for (const [i, input] of runner.model.inputs.entries()) {
       const { dtype, shape } = typeOf("call", tensors[i]);
       checkArgument(input, dtype, shape);
     }
@@ -151,39 +160,39 @@ export class Program {
       if (isTensor(given) || isShape(given)) return [name, isTensor(given) ? given.shape : given];
       throw new TensorkilnError("argument", `explain: input "${name}" needs a shape or a tensor, not ${given}`);
     });
-    const args = completeShapes(runner.graph.inputs, new Map(shapes)).map((shape, i) => {
-      const { name, dtype = "float32" } = runner.graph.inputs[i];
+    const args = completeShapes(runner.model.inputs, new Map(shapes)).map((shape, i) => {
+      const { name, dtype = "float32" } = runner.model.inputs[i];
       const given = inputs[name];
       return isTensor(given) ? sampleOf(given) : { dtype, shape, bytes: allocate(byteLengthOf(dtype, shape)) };
     });
-    return runner.explain(args, this.#donated(donate));
+    return runner.inspect(args, this.#donated(donate)).explain();
   }
 
   /** The bytes of a .tkp file, which `load` reads. */
   encode(): Uint8Array {
-    return concatenate(encodeProgram(this.#open("encode").graph));
+    return concatenate(encodeProgram(wholeGraph(this.#open("encode").model)));
   }
 
   /** Writes a .tkp file of any size. If that fails, a file that was already there is unchanged. */
   async save(path: string | URL): Promise<void> {
     requireNameFor("save", path, ".tkp");
-    await writeAtomically(path, encodeProgram(this.#open("save").graph));
+    await writeAtomically(path, encodeProgram(wholeGraph(this.#open("save").model)));
   }
 
   /** JSON text, weights included, which `load` reads. */
   toJSON(): string {
-    return programToJson(this.#open("toJSON").graph);
+    return programToJson(wholeGraph(this.#open("toJSON").model));
   }
 
   /** A listing for people. */
   toString(): string {
-    return this.#runner ? formatSource(this.#runner.graph) : "program (disposed)";
+    return this.#runner ? formatSource(graphOf(this.#runner.model.outline)) : "program (disposed)";
   }
 
   /** SHA-256 of the interface, operations and weights, in hexadecimal. It is the same in every process. */
   hash(): string {
-    const { graph } = this.#open("hash");
-    this.#hash ??= hashOf(graph);
+    const { model } = this.#open("hash");
+    this.#hash ??= hashOf(wholeGraph(model));
     return this.#hash;
   }
 
@@ -204,7 +213,7 @@ export class Program {
 
   /** @internal */
   [INSPECT](): string {
-    return this.#runner ? `Program${formatSignature(this.#runner.graph)} on ${this.device}` : "Program (disposed)";
+    return this.#runner ? `Program${formatSignature(this.#runner.model)} on ${this.device}` : "Program (disposed)";
   }
 
   #open(operation: string): Runner {
@@ -214,7 +223,7 @@ export class Program {
   }
 
   #arguments(operation: string, feeds: NamedTensors): Tensor[] {
-    const { inputs } = this.#open(operation).graph;
+    const { inputs } = this.#open(operation).model;
     const tensors = inOrder(inputs, feeds);
     const stranger = tensors.findIndex((tensor) => !isTensor(tensor));
     if (stranger < 0) return tensors;
@@ -227,7 +236,7 @@ export class Program {
   /** Positions in ascending order, so that the order of the names makes no other variant. */
   #donated(donate: readonly string[] | undefined): number[] {
     if (donate === undefined) return [];
-    const [names, { inputs }] = [[donate].flat(), this.#open("donate").graph];
+    const [names, { inputs }] = [[donate].flat(), this.#open("donate").model];
     if (!names.every((name) => inputs.some((input) => input.name === name))) throw misnamed(inputs, names);
     return [...inputs.keys()].filter((i) => names.includes(inputs[i].name));
   }
@@ -240,7 +249,7 @@ function named<T>(
   results: readonly T[],
   toTensor: (result: T, runner: Runner) => Tensor,
 ): Record<string, Tensor> {
-  return Object.fromEntries(runner.graph.outputs.map(({ name }, i) => [name, toTensor(results[i], runner)]));
+  return Object.fromEntries(runner.model.outputs.map(({ name }, i) => [name, toTensor(results[i], runner)]));
 }
 
 /**
@@ -292,23 +301,35 @@ function sampleOf(tensor: Tensor): TensorData {
   return standIn(expression);
 }
 
+/** The inputs of a run, held for it. */
+const takeInputs = (runner: Runner, args: readonly Expression[], donated: readonly number[]): Expression[] =>
+  handOver(
+    args.map((arg) => moved(arg, runner.compiled.device)),
+    donated,
+  );
+
 /**
- * The inputs of a run, held for it. With a donation it compiles first, so that a refused call costs the caller no
- * tensor.
+ * Takes the donated tensors from the caller at once, and gives them back if the compiler refuses the call. Gives a promise
+ * only if the call has yet to be compiled.
  */
-function takeInputs(
+function donateAndCompile(
   runner: Runner,
   tensors: readonly Tensor[],
   args: readonly Expression[],
+  inputs: readonly Expression[],
   donated: readonly number[],
-): Expression[] {
-  const own = args.map((arg) => moved(arg, runner.compiled.device));
-  if (donated.length > 0)
-    runner.prepare(
-      own.map((arg) => dataIn(arg)),
-      donated,
-    );
-  const inputs = handOver(own, donated);
-  for (const i of donated) markDonated(tensors[i]);
-  return inputs;
+  signal: AbortSignal | undefined,
+): Promise<void> | undefined {
+  const compiling = runner.prepareAsync(inputs.map(standIn), donated, signal);
+  const giveBack =
+    (undos: readonly (() => void)[]) =>
+    (error: unknown): never => {
+      for (const undo of undos) undo();
+      throw error;
+    };
+  const donate = (): (() => void)[] => donated.map((i) => markDonated(tensors[i]));
+  if (!compiling) return void donate();
+  // The caller may donate the others to another run meanwhile.
+  for (const [i, input] of inputs.entries()) input.shared ||= !donated.includes(i);
+  return holding(args, () => compiling.catch(giveBack(donate())));
 }

@@ -5,12 +5,12 @@ import { TensorkilnError } from "../error.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import { locationOf, type Resource, readAll, withResource } from "../formats/resource.ts";
 import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/signature.ts";
-import { unsealed } from "../graph/constant.ts";
-import { reclaimable } from "../graph/reclaimable.ts";
 import type { SourceGraph } from "../graph/source.ts";
 import { externalFiles, parseOnnx } from "../onnx/model.ts";
 import type { ExternalReader } from "../onnx/tensor.ts";
 import type { Device } from "../runtime/device.ts";
+import { inSlices } from "../runtime/pacing/pacer.ts";
+import { type Model, modelOf } from "./model.ts";
 
 /** An ONNX model's external data files, by the names that the model gives them. */
 export type ExternalData = Readonly<Record<string, Resource>>;
@@ -34,27 +34,15 @@ export async function readSource(
         return (await import("../formats/saved/json.ts")).programFromJson(bytes);
       }
       const files = new Map(await given);
-      return withReclaimableWeights(parseOnnx(bytes, await externalReader(resource, bytes, files, options)), files);
+      return parseOnnx(bytes, await externalReader(resource, bytes, files, options));
     },
     options,
   );
   return (await Promise.all([source, given]))[0];
 }
 
-/** Smaller weights hold too few whole pages to be worth taking back. */
-const MIN_RECLAIMED_BYTES = 64 * 1024;
-
-/** We have read the weights, so nobody else has their bytes. Only in a file that was read whole can two overlap. */
-function withReclaimableWeights(graph: SourceGraph, files: ReadonlyMap<string, Uint8Array>): SourceGraph {
-  const whole = new Set([...files.values()].map(({ buffer }) => buffer));
-  const constants = new Map(graph.constants);
-  constants.forEach((constant, name) => {
-    const data = unsealed(constant);
-    if (data.bytes.length >= MIN_RECLAIMED_BYTES && !whole.has(data.bytes.buffer))
-      constants.set(name, reclaimable(data));
-  });
-  return { ...graph, constants };
-}
+/** Checks a graph that `readSource` has given, and takes its weights over. */
+export const openModel = (graph: SourceGraph): Promise<Model> => inSlices(modelOf(graph, true));
 
 /**
  * Gives the device and what `reading` gives. The caller starts that first, so that bytes are copied before they can

@@ -1,50 +1,46 @@
-/** A source graph on a device, run on plain data. `Program`, the ONNX Runtime API and the command line stand on it. */
+/** A model on a device, run on plain data. `Program`, the ONNX Runtime API and the command line stand on it. */
 
-import { present, TensorkilnError } from "../error.ts";
+import type { Inspection } from "../compile/inspect.ts";
+import { TensorkilnError } from "../error.ts";
 import { onHost, type TensorData } from "../graph/data.ts";
-import { OWN_DOMAIN, type SourceGraph } from "../graph/source.ts";
-import { expandOnnx } from "../onnx/expand.ts";
-import { requireWithinLimits } from "../onnx/measure.ts";
-import { RUN_KEYS, takesRunKeys } from "../onnx/run-keys.ts";
-import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";
-import { Compiled } from "../runtime/compiled.ts";
-import type { Device, Explanation, KernelTime, Stage } from "../runtime/device.ts";
+import type { Device, KernelTime } from "../runtime/device.ts";
 import { threadPacer } from "../runtime/pacing/pacer.ts";
-import { decodeTraced, expandTraced } from "../tensor/traced/expand.ts";
 import { spell } from "../tensor/tree.ts";
+import { Compiled } from "../variants/compiled.ts";
+import { whileBusy } from "./compiling/idle.ts";
+import { ModelMaker } from "./compiling/model-maker.ts";
+import { sourceOf } from "./compiling/outline.ts";
 import { KeySequence } from "./key-sequence.ts";
+import { type Model, wholeGraph } from "./model.ts";
 import { checkArgument } from "./signature.ts";
 
 /** Arguments are in the order of the graph's inputs, and results in that of its outputs. */
 export class Runner {
-  readonly graph: SourceGraph;
-  readonly source: Source;
+  readonly model: Model;
   readonly threads: number;
   readonly compiled: Compiled;
   /** For a model that draws random numbers. Its `source` takes a run's keys as one more input, after the graph's. */
   readonly keys: KeySequence | undefined;
+  private wholeSource: Source | undefined;
 
-  /** Refuses a graph that is malformed or unsupported. Nothing is compiled until the first call gives sizes. */
-  constructor(graph: SourceGraph, device: Device, threads: number, memoryLimit?: number, seed?: number | bigint) {
+  /** Nothing is compiled until the first call gives sizes. */
+  constructor(model: Model, device: Device, threads: number, memoryLimit?: number, seed?: number | bigint) {
     if (seed !== undefined && typeof seed !== "bigint" && !Number.isInteger(seed)) {
       throw new TensorkilnError("argument", `the seed must be an integer, not ${spell(seed)}`);
     }
-    const traced = graph.nodes.some(({ domain }) => domain === OWN_DOMAIN);
-    if (traced) decodeTraced(graph);
-    else {
-      requireSupported(graph);
-      requireWithinLimits(graph);
-    }
-    const expand = traced ? expandTraced : expandOnnx;
-    this.graph = graph;
+    this.model = model;
     this.threads = threads;
-    this.keys = takesRunKeys(graph) ? new KeySequence(seed) : undefined;
-    this.source = {
-      declared: [...graph.inputs.map(({ shape }) => shape), ...(this.keys ? [RUN_KEYS.shape] : [])],
-      expand: (g, inputs) => expand(g, graph, inputs),
-    };
-    this.compiled = new Compiled(this.source, device, memoryLimit);
+    this.keys = model.takesKeys ? new KeySequence(seed) : undefined;
+    // The interpreter defines the right answer, so it takes the model whole and shares no short cut with the compiler.
+    const program = device.target.kind === "reference" ? this.source : new ModelMaker(model);
+    this.compiled = new Compiled(program, device, memoryLimit);
+  }
+
+  /** The model as a function that another program can take in, weights and all. */
+  get source(): Source {
+    this.wholeSource ??= sourceOf(wholeGraph(this.model), this.model.outline.declared);
+    return this.wholeSource;
   }
 
   runSync(args: readonly TensorData[], donated?: readonly number[]): TensorData[] {
@@ -58,9 +54,8 @@ export class Runner {
     signal?: AbortSignal,
     keys: TensorData | undefined = this.keys?.next(),
   ): Promise<TensorData[]> {
-    return this.compiled
-      .run(this.inputsFor(args, keys), { threads: this.threads, donated, signal })
-      .then(threadPacer.yieldIfDue);
+    const running = this.compiled.run(this.inputsFor(args, keys), { threads: this.threads, donated, signal });
+    return whileBusy(running).then(threadPacer.yieldIfDue);
   }
 
   /** `run`, for a caller that wants plain bytes. Only the `wanted` results are downloaded from a GPU, and given. */
@@ -81,22 +76,28 @@ export class Runner {
     this.compiled.prepare(this.inputsFor(args), { threads: this.threads, donated });
   }
 
+  /** `prepare`, with the event loop left free. Gives nothing if there is nothing to wait for. */
+  prepareAsync(
+    args: readonly TensorData[],
+    donated: readonly number[],
+    signal?: AbortSignal,
+  ): Promise<void> | undefined {
+    const inputs = this.inputsFor(args);
+    if (this.compiled.isReadyFor(inputs, donated)) return undefined;
+    return this.compiled.prepareAsync(inputs, { threads: this.threads, donated, signal });
+  }
+
   profile(args: readonly TensorData[]): Promise<KernelTime[]> {
     return this.compiled.profile(this.inputsFor(args), { threads: this.threads });
   }
 
   /** For a GPU. */
   clocks(args: readonly TensorData[]): Promise<number[]> {
-    const [executable, call] = this.compiled.prepare(this.inputsFor(args), { threads: this.threads });
-    return present(executable.clocks?.(call), "clock on this device");
+    return this.compiled.clocks(this.inputsFor(args), { threads: this.threads });
   }
 
-  explain(args: readonly TensorData[], donated?: readonly number[]): Explanation {
-    return this.compiled.explain(this.inputsFor(args), donated);
-  }
-
-  listing(args: readonly TensorData[], stage: Stage): string {
-    return this.compiled.listing(this.inputsFor(args), stage);
+  inspect(args: readonly TensorData[], donated?: readonly number[]): Inspection {
+    return this.compiled.inspect(this.inputsFor(args), donated);
   }
 
   /** Frees the generated code. An owner then drops the runner, so that the weights can be collected. */
@@ -106,7 +107,7 @@ export class Runner {
 
   /** What `compiled` takes: the arguments, once they are checked, and then any keys. */
   inputsFor(args: readonly TensorData[], keys: TensorData | undefined = this.keys?.peek()): readonly TensorData[] {
-    for (let i = 0; i < args.length; i++) checkArgument(this.graph.inputs[i], args[i].dtype, args[i].shape);
+    for (let i = 0; i < args.length; i++) checkArgument(this.model.inputs[i], args[i].dtype, args[i].shape);
     return keys ? [...args, keys] : args;
   }
 }

@@ -1,6 +1,7 @@
 /** Tensors to and from safetensors and .npy files. */
 
 import { writeAtomically } from "#host/formats/files";
+import { requestDevice } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
 import { concatenate, isRecord } from "../formats/bytes.ts";
 import type { DownloadOptions } from "../formats/download.ts";
@@ -9,7 +10,6 @@ import * as npy from "../formats/npy.ts";
 import { type Resource, readAll, withTensorFile } from "../formats/resource.ts";
 import * as safetensors from "../formats/safetensors.ts";
 import type { Device } from "../runtime/device.ts";
-import { requestDevice } from "../runtime/devices.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { defaultDevice } from "../tensor/defaults.ts";
 import { read } from "../tensor/evaluate.ts";

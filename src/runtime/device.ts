@@ -1,9 +1,10 @@
-/** What every device offers: it compiles a typed graph, and runs it for any sizes. */
+/** What every device offers: it loads an image, and runs it for any sizes. */
 
 import type { TensorData } from "../graph/data.ts";
-import type { Graph } from "../graph/graph.ts";
 import type { Bindings } from "../graph/size.ts";
-import type { Launch, Plan } from "../schedule/plan.ts";
+import type { Image } from "../image/image.ts";
+import type { CompileTarget } from "../image/target.ts";
+import type { HostWeight } from "./weight.ts";
 
 export interface Device {
   /** `native`, `wasm`, `reference`, `vulkan` or `webgpu`. */
@@ -14,8 +15,10 @@ export interface Device {
   readonly blocks: boolean;
   /** Whether a failure has ended it for good, so that the next request opens another. */
   readonly closed?: boolean;
-  /** `donated` lists the inputs whose memory the results may take. */
-  compile(graph: Graph, donated: readonly number[]): Executable;
+  /** What its images must have been compiled for. */
+  readonly target: CompileTarget;
+  /** `weights` are by the image's numbers. They are brought to the device by the first run. */
+  load(image: Image, weights: readonly HostWeight[]): Executable;
   /** Only a GPU has it. Gives the tensor in the GPU's memory, already `fetched`: it shares the bytes, and never changes them. */
   upload?(data: TensorData): TensorData;
 }
@@ -39,15 +42,10 @@ export interface Executable {
    * change them at once. Rejects with the signal's reason when aborted.
    */
   run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]>;
-  /** Runs once, and gives the time spent in each of `explain`'s kernels. */
+  /** Runs once, and gives the time spent in each launch. */
   profile(call: Call): Promise<KernelTime[]>;
-  /** Only a GPU has it. Runs once with a clock in each kernel, and gives the mean ticks of a workgroup in each. */
+  /** Only a GPU has it. Runs an image that is `clocked` once, and gives the mean ticks of a workgroup in each launch. */
   clocks?(call: Call): Promise<number[]>;
-  explain(bindings: Bindings): Explanation;
-  /** The text of one stage of compilation. */
-  listing(stage: Stage): string;
-  /** An `unsupported` error on a device that compiles nothing. */
-  blueprint(): Blueprint;
   /** Frees code and memory once the runs in flight have ended. */
   dispose(): void;
 }
@@ -57,37 +55,4 @@ export interface KernelTime {
   readonly ms: number;
   /** How often it was launched: once for each trip of a loop, and never in a branch that was not taken. */
   readonly count: number;
-}
-
-/** What the explorer lays open. The rest of that work is its own, so that a program that only runs never loads it. */
-export interface Blueprint {
-  readonly plan: Plan;
-  /** The later stages of one launch, as text. */
-  list(launch: Launch, name: string): { readonly ssa: string; readonly code: string };
-}
-
-export const STAGES = ["graph", "optimized", "plan", "kernels", "ssa", "code"] as const;
-export type Stage = (typeof STAGES)[number];
-
-export interface Explanation {
-  /** The kernel launches of one run, in order. A loop's body is listed once. */
-  readonly kernels: readonly KernelReport[];
-  /** The operations that run in TypeScript. */
-  readonly routines: readonly string[];
-  /** The memory that intermediate values share, without those whose size depends on data. */
-  readonly arenaBytes: number;
-}
-
-export interface KernelReport {
-  readonly name: string;
-  /** The sizes of the axes that it loops over. One that depends on data is given as its formula. */
-  readonly shape: readonly (number | string)[];
-  /** The multiplications and additions of its contraction, or 0. */
-  readonly flops: number;
-  /** The size of the buffers that it reads and writes. */
-  readonly bytes: number;
-  /** The names of the model's nodes whose work it does, operands first. A traced function's nodes have none. */
-  readonly nodes: readonly string[];
-  /** The names of the weights that it reads. */
-  readonly weights: readonly string[];
 }

@@ -2,15 +2,14 @@
 
 import { indexError, type TensorkilnError } from "../error.ts";
 import type { TensorData } from "../graph/data.ts";
-import { kindOf } from "../graph/dtype.ts";
 import * as sz from "../graph/size.ts";
-import { positionsOf } from "../kernel/kernel.ts";
-import type { Launch, RoutineStep } from "../schedule/plan.ts";
+import type { ImageLaunch } from "../image/image.ts";
+import type { RoutineStep } from "../image/plan.ts";
 
 /** For the index that failed one of a launch's checks, given as 64 bits with no sign. */
-export function badIndex({ kernel }: Launch, check: number, bits: bigint, size: number): TensorkilnError {
-  const { operation, dtype } = positionsOf(kernel)[check];
-  return indexError(operation, kindOf(dtype) === "signed" ? BigInt.asIntN(64, bits) : bits, size);
+export function badIndex(launch: ImageLaunch, check: number, bits: bigint, size: number): TensorkilnError {
+  const { operation, isSigned } = launch.indexChecks[check];
+  return indexError(operation, isSigned ? BigInt.asIntN(64, bits) : bits, size);
 }
 
 /** The symbols that a routine binds, each with the size that its results have there. */

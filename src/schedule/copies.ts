@@ -4,8 +4,9 @@
  */
 
 import * as sz from "../graph/size.ts";
+import { allSteps, blocksOf, buffersOf } from "../image/plan.ts";
 import { pointsOf } from "../kernel/strides.ts";
-import { allSteps, blocksOf, buffersOf, type Dense, type Plan, type PlanBuffer, type Step } from "./plan.ts";
+import type { Dense, Plan, PlanBuffer, Step } from "./plan.ts";
 
 export function elideCopies(plan: Plan, donated: readonly number[]): Plan {
   const order = new Map(allSteps(plan.steps).map((step, position) => [step, position]));

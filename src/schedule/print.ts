@@ -2,8 +2,9 @@
 
 import { formatCondition } from "../graph/condition.ts";
 import * as sz from "../graph/size.ts";
+import { runBuffers, setupLaunches } from "../image/plan.ts";
 import { nameKernel } from "../kernel/print.ts";
-import { type Dense, type Plan, type PlanBuffer, runBuffers, type Step, setupLaunches } from "./plan.ts";
+import type { Dense, Plan, PlanBuffer, Step } from "./plan.ts";
 
 export function printPlan(plan: Plan): string {
   const numbers = new Map<PlanBuffer, number>();

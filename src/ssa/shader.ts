@@ -3,28 +3,11 @@
  * no addresses, calls or early returns: memory is arrays of 32-bit words, which it reaches through intrinsics.
  */
 
+import { type GpuFeatures, MINIMAL_FEATURES } from "../image/target.ts";
 import type { SsaFunction, Target } from "./ssa.ts";
 
-/** What lowering needs to know of a GPU. Where a feature is absent, no shader uses it. */
-export interface GpuTarget extends Target {
-  /** The most threads in a workgroup: a power of two, and at least 128. */
-  readonly threads: number;
-  /** The words of shared memory in a workgroup, at least 4096. */
-  readonly sharedWords: number;
-  /** The most buffers in one shader, at least 8. */
-  readonly bindings: number;
-  readonly int64: boolean;
-  readonly float64: boolean;
-  readonly subgroups: boolean;
-  /** Whether it has `addFloat`. */
-  readonly floatAtomics: boolean;
-  /** Whether it has `widenHalf`. */
-  readonly widensHalves: boolean;
-  /** Whether it has `cubeFace`. */
-  readonly cubeFaces: boolean;
-  /** How many of the low bits of `clock` count before it wraps, up to 32. With 0 there is no clock. */
-  readonly clockBits: number;
-}
+/** What lowering needs to know of a GPU. */
+export interface GpuTarget extends Target, GpuFeatures {}
 
 /** What every GPU has. */
 export const MINIMAL_GPU: GpuTarget = {
@@ -35,16 +18,7 @@ export const MINIMAL_GPU: GpuTarget = {
   loadsFirst: false,
   quadSumBits: 0,
   prefetches: false,
-  threads: 128,
-  sharedWords: 4096,
-  bindings: 8,
-  int64: false,
-  float64: false,
-  subgroups: false,
-  floatAtomics: false,
-  widensHalves: false,
-  cubeFaces: false,
-  clockBits: 0,
+  ...MINIMAL_FEATURES,
 };
 
 export const isGpu = (target: Target): target is GpuTarget => "bindings" in target;

@@ -1,7 +1,7 @@
 /** Where new tensors go, and how many threads their kernels may use. */
 
+import { openDevice, requestDevice, resolveThreads } from "../devices/devices.ts";
 import type { Device } from "../runtime/device.ts";
-import { openDevice, requestDevice, resolveThreads } from "../runtime/devices.ts";
 import { optionsOf } from "./arguments.ts";
 
 const EVERY_CORE = resolveThreads(undefined);

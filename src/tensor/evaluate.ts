@@ -7,9 +7,9 @@ import { TensorkilnError } from "../error.ts";
 import { byteLengthOf, onHost, type TensorData } from "../graph/data.ts";
 import { formatType } from "../graph/graph.ts";
 import type { Source } from "../optimize/specialize.ts";
-import { Compiled } from "../runtime/compiled.ts";
 import type { Device, Executable } from "../runtime/device.ts";
 import { Recent } from "../runtime/recent.ts";
+import { Compiled } from "../variants/compiled.ts";
 import { defaultThreads } from "./defaults.ts";
 import type { Expression } from "./expression.ts";
 import {

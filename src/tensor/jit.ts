@@ -1,14 +1,16 @@
 /** `jit`: a function traced once for each kind of call, and then run as one compiled program. */
 
+import type { Explanation } from "../compile/explanation.ts";
 import { present, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { TensorData } from "../graph/data.ts";
 import type { TensorType, Value } from "../graph/graph.ts";
 import * as sz from "../graph/size.ts";
 import type { Source } from "../optimize/specialize.ts";
-import { Compiled } from "../runtime/compiled.ts";
-import type { Call, Device, Executable, Explanation } from "../runtime/device.ts";
+import type { Call, Device, Executable } from "../runtime/device.ts";
 import { Recent } from "../runtime/recent.ts";
+import { Compiled } from "../variants/compiled.ts";
+import { FunctionMaker } from "../variants/function-maker.ts";
 import { commonDevice } from "./apply.ts";
 import { optionsOf, requireFunction } from "./arguments.ts";
 import { defaultThreads } from "./defaults.ts";
@@ -71,8 +73,9 @@ export function jit<Args extends unknown[], Result>(
     const [program, given] = bind(args);
     const expressions = given.tensors.map((tensor) => measured(expressionOf(tensor)));
     compute(expressions);
-    const [executable, { bindings }] = program.prepare(expressions.map(standIn), given);
-    return executable.explain(bindings);
+    const inputs = expressions.map(standIn);
+    program.prepare(inputs, given);
+    return program.compiled.inspect(inputs, given.donated).explain();
   };
   return Object.assign(call, { explain, dispose: () => programs.trim(0) });
 }
@@ -128,7 +131,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
 
   constructor(f: (...args: Args) => Result, device: Device) {
     this.f = f;
-    this.compiled = new Compiled(this, device);
+    this.compiled = new Compiled(new FunctionMaker(this, true), device);
   }
 
   expand(g: Builder, inputs: readonly Value[]): readonly Value[] {

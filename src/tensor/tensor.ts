@@ -2,6 +2,7 @@
 
 /// <reference lib="esnext.disposable" preserve="true" />
 
+import { requestDevice } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
 import { tensorToJson } from "../formats/json-tensor.ts";
 import { countOf, onHost, type TensorData, type TypedArray } from "../graph/data.ts";
@@ -10,9 +11,8 @@ import { formatType, type TensorType } from "../graph/graph.ts";
 import { formatShape } from "../graph/size.ts";
 import { axisOf } from "../ops/checks.ts";
 import type { Device } from "../runtime/device.ts";
-import { requestDevice } from "../runtime/devices.ts";
 import { compute, isIndexError, read, requireUntraced } from "./evaluate.ts";
-import { dataExpression, Expression, isStatic, release } from "./expression.ts";
+import { dataExpression, Expression, hold, isStatic, release } from "./expression.ts";
 import { cannotWait, dataIn, inputFrom } from "./inputs.ts";
 import { type Element, type NestedArray, toNestedArray, toTypedArray } from "./literal.ts";
 import type { TensorMethods } from "./methods.ts";
@@ -23,7 +23,8 @@ import { type SymbolicSize, sizeOfAxis } from "./size.ts";
 export let wrap: (expression: Expression) => Tensor;
 /** Throws a `disposed` error, in the name of `operation`, for a tensor that is gone. */
 export let expressionOf: (tensor: Tensor, operation?: string) => Expression;
-export let markDonated: (tensor: Tensor) => void;
+/** Gives a function that undoes it, for a run that is refused before it starts. Until then the run holds the contents. */
+export let markDonated: (tensor: Tensor) => () => void;
 /** Whether it has been disposed of or donated. */
 export let isGone: (tensor: Tensor) => boolean;
 
@@ -44,7 +45,14 @@ export class Tensor {
       throw new TensorkilnError("disposed", `${operation}: this ${tensor.dtype} tensor has been ${tensor.#content}`);
     };
     isGone = (tensor) => !(tensor.#content instanceof Expression);
-    markDonated = (tensor) => tensor.#letGo("donated");
+    markDonated = (tensor) => {
+      const content = tensor.#content;
+      tensor.#letGo("donated");
+      return () => {
+        if (content instanceof Expression) hold([content]);
+        tensor.#content = content;
+      };
+    };
   }
 
   private constructor(expression: Expression) {

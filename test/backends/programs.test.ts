@@ -2,6 +2,7 @@
 
 import { expect, test } from "vitest";
 import { AVX2, AVX512, listX64 } from "../../src/backends/x64/x64.ts";
+import { backEndFor } from "../../src/compile/cpu.ts";
 import { verifyFunction } from "../../src/ssa/verify.ts";
 import { Random } from "../random.ts";
 import { HOSTS, openHost } from "../runtime/targets.ts";
@@ -12,15 +13,16 @@ const PROGRAMS = Number(process.env.SSA_PROGRAMS ?? 60);
 
 test.each(HOSTS)("random programs compute on %s what the evaluator does", (name) => {
   const host = openHost(name);
+  const { target, emit } = backEndFor(host.target);
   for (let seed = 0; seed < PROGRAMS; seed++) {
-    const { module, bytes } = randomProgram(seed, host.target);
+    const { module, bytes } = randomProgram(seed, target);
     module.functions.forEach(verifyFunction);
     const random = new Random(seed);
     const memory = new Uint8Array(Uint32Array.from({ length: bytes / 4 }, () => random.bits()).buffer);
-    const [block, code] = [host.allocate(bytes), host.load(module, host.nextModuleId())];
+    const [block, code] = [host.allocate(bytes), host.load(emit(module))];
     block.bytes().set(memory);
 
-    const result = evaluate(module.exports[0], [0n], new DataView(memory.buffer), host.target.lanes);
+    const result = evaluate(module.exports[0], [0n], new DataView(memory.buffer), target.lanes);
     expect(code.enter(block.address), `the result of program ${seed}`).toBe(Number(result));
     const wrong = block.bytes().findIndex((byte, i) => byte !== memory[i]);
     expect(wrong, `the first wrong byte of program ${seed}`).toBe(-1);

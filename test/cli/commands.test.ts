@@ -1,10 +1,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { STAGES } from "../../src/compile/inspect.ts";
 import { concatenate } from "../../src/formats/bytes.ts";
 import { decodeNpy, encodeNpy } from "../../src/formats/npy.ts";
 import { encodeSafetensors } from "../../src/formats/safetensors.ts";
 import * as tk from "../../src/index.ts";
-import { STAGES } from "../../src/runtime/device.ts";
 import { CPU_DEVICES } from "../devices.ts";
 import { tensor, writeTensor } from "../onnx/write.ts";
 import { negation, unsupported } from "../program/models.ts";

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { openDevice } from "../../src/devices/devices.ts";
 import { dissect } from "../../src/explorer/anatomy.ts";
 import { explore } from "../../src/explorer/explore.ts";
 import { overlap } from "../../src/explorer/page/arrange.ts";
@@ -6,40 +7,40 @@ import { director } from "../../src/explorer/page/scene.ts";
 import { Survey } from "../../src/explorer/page/survey.ts";
 import * as tk from "../../src/index.ts";
 import { parseOnnx } from "../../src/onnx/model.ts";
+import { modelOf } from "../../src/program/model.ts";
 import { Runner } from "../../src/program/runner.ts";
 import { sampleTensor } from "../../src/program/samples.ts";
-import { Compiled } from "../../src/runtime/compiled.ts";
-import { openDevice } from "../../src/runtime/devices.ts";
+import { atOnce } from "../../src/stages.ts";
 import { dataOf } from "../../src/tensor/tensor.ts";
 import { traceSource } from "../../src/tensor/trace.ts";
+import { Compiled } from "../../src/variants/compiled.ts";
 import { sourceOf } from "../runtime/fuzz/check.ts";
 import { generate } from "../runtime/fuzz/generate.ts";
 import { HOSTILE, sampler, tower } from "./models.ts";
 
 const wasm = openDevice("wasm");
 
+const runnerOf = (graph) => new Runner(atOnce(modelOf(graph, false)), wasm, 1);
+
 function anatomyOf(source, inputs) {
-  const compiled = new Compiled(source, wasm);
-  const [executable, { bindings }] = compiled.prepare(inputs, { threads: 1 });
+  const { blueprint, bindings, explain } = new Compiled(source, wasm).inspect(inputs);
   const names = {
     inputs: inputs.map((_, i) => ({ name: `in${i}`, type: "" })),
-    outputs: executable.blueprint().plan.outputs.map((_, i) => `out${i}`),
+    outputs: blueprint().plan.outputs.map((_, i) => `out${i}`),
   };
-  const anatomy = dissect({ ...executable.blueprint(), list: () => ({ ssa: "", code: "" }) }, bindings, names);
-  const explanation = executable.explain(bindings);
-  compiled.dispose();
-  return { ...anatomy, explanation };
+  const anatomy = dissect({ ...blueprint(), list: () => ({ ssa: "", code: "" }) }, bindings, names);
+  return { ...anatomy, explanation: explain() };
 }
 
 function partsOf(f, tensors) {
   const inputs = Object.values(tensors).map(dataOf);
-  return anatomyOf(new Runner(traceSource(f, tensors), wasm, 1).source, inputs).parts;
+  return anatomyOf(runnerOf(traceSource(f, tensors)).source, inputs).parts;
 }
 
 async function exploreModel(model, shape) {
-  const runner = new Runner(parseOnnx(model), wasm, 1);
+  const runner = runnerOf(parseOnnx(model));
   const limits = { operationsPerMs: 1000, bandwidths: [{ footprint: 1, bytesPerMs: 1000 }] };
-  const args = runner.graph.inputs.map(() => sampleTensor("float32", shape));
+  const args = runner.model.inputs.map(() => sampleTensor("float32", shape));
   return explore("", runner, args, async () => limits).finally(() => runner.dispose());
 }
 

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
+import { bytesIn } from "../../src/image/arena.ts";
+import { allSteps, buffersOf } from "../../src/image/plan.ts";
 import { elementTypeCode } from "../../src/onnx/element-types.ts";
 import { expandOnnx } from "../../src/onnx/expand.ts";
 import { parseOnnx } from "../../src/onnx/model.ts";
-import { bytesIn } from "../../src/schedule/arena.ts";
-import { allSteps, buffersOf } from "../../src/schedule/plan.ts";
 import { DEVICES } from "../devices.ts";
 import { graphOf, planOf, TARGETS } from "../schedule/plans.ts";
 import { expectLikePeer, noise, run, taking, valuesOf } from "./run.ts";

@@ -2,12 +2,14 @@
 
 import { InferenceSession, Tensor } from "onnxruntime-node";
 import { expect } from "vitest";
+import { openDevice } from "../../src/devices/devices.ts";
 import { elementsOf, fromStorage, storageOf, type TensorData } from "../../src/graph/data.ts";
 import { type DType, isFloat, isHalf } from "../../src/graph/dtype.ts";
 import { formatType } from "../../src/graph/graph.ts";
 import { parseOnnx } from "../../src/onnx/model.ts";
+import { modelOf } from "../../src/program/model.ts";
 import { Runner } from "../../src/program/runner.ts";
-import { openDevice } from "../../src/runtime/devices.ts";
+import { atOnce } from "../../src/stages.ts";
 import { DEVICES } from "../devices.ts";
 import { type ModelSpec, tensor, writeModel } from "./write.ts";
 
@@ -31,7 +33,7 @@ export const taking = (feeds: Feeds, model: ModelSpec): ModelSpec => ({
 
 export function load(model: ModelSpec, device = "reference") {
   const source = parseOnnx(writeModel(model));
-  const runner = new Runner(source, openDevice(device), 1, undefined, 0);
+  const runner = new Runner(atOnce(modelOf(source, false)), openDevice(device), 1, undefined, 0);
   const { compiled } = runner;
   const args = (feeds: Feeds) => [
     ...source.inputs.map(({ name }) => feeds[name]),

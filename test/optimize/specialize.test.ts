@@ -2,7 +2,8 @@ import { expect, test } from "vitest";
 import { atLeast } from "../../src/graph/condition.ts";
 import { fromElements, zeros } from "../../src/graph/data.ts";
 import { formatType } from "../../src/graph/graph.ts";
-import { admit, type Source, specialize } from "../../src/optimize/specialize.ts";
+import { admit } from "../../src/image/guards.ts";
+import { type Source, specialize } from "../../src/optimize/specialize.ts";
 
 const floats = (...shapes: number[][]) => shapes.map((shape) => zeros("float32", shape));
 const integers = (...values: number[]) => [fromElements("int64", [values.length], values)];

@@ -5,6 +5,7 @@
 
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { openDevice } from "../../src/devices/devices.ts";
 import { tensorFromJson } from "../../src/formats/json-tensor.ts";
 import { CUBE_PARTS } from "../../src/graph/cube.ts";
 import { DTYPES } from "../../src/graph/dtype.ts";
@@ -12,7 +13,6 @@ import { BINARY_DOMAINS, UNARY_DOMAINS } from "../../src/graph/primitives.ts";
 import { allGraphs } from "../../src/graph/source.ts";
 import * as tk from "../../src/index.ts";
 import { readSource } from "../../src/program/read.ts";
-import { openDevice } from "../../src/runtime/devices.ts";
 import { fromData } from "../../src/tensor/tensor.ts";
 import { READERS, ROUTINE_FLAGS } from "../../src/tensor/traced/attributes.ts";
 import { expectClose } from "../tensor/harness.ts";

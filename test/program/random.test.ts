@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { openDevice } from "../../src/devices/devices.ts";
 import * as tk from "../../src/index.ts";
-import { openDevice } from "../../src/runtime/devices.ts";
 import { DEVICES } from "../devices.ts";
 import { int64s, node, tensor, writeModel } from "../onnx/write.ts";
 import { refusal } from "../scratch.ts";
@@ -20,7 +20,7 @@ describe.each(DEVICES)("random draws on %s", (device) => {
     return times(4, () => program.runSync({ x }).y.toArray());
   };
   const compilations = () => {
-    const { mock, mockRestore } = vi.spyOn(openDevice(device), "compile");
+    const { mock, mockRestore } = vi.spyOn(openDevice(device), "load");
     onTestFinished(mockRestore);
     return mock.calls;
   };

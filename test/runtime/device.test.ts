@@ -130,10 +130,10 @@ describe.each(DEVICES)("%s", (device) => {
       ...g.emit({ kind: "routine", routine: { name: "argsort", descending: false } }, [x]),
     ]);
     const inputs = [{ ...floats(1, 2, 3, 4, 5, 6), shape: [2, 3] }];
-    const { kernels, routines } = program.explain(inputs);
+    const { kernels, routines } = program.inspect(inputs).explain();
     expect(routines).toEqual(["argsort"]);
     expect(kernels.reduce((total, { flops }) => total + flops, 0)).toBe(2 * 2 * 2 * 3);
     expect(await program.profile(inputs, { threads: 1 })).toHaveLength(kernels.length);
-    expect(program.listing(inputs, "graph")).toContain("contract(%0, %0)");
+    expect(program.inspect(inputs).listing("graph")).toContain("contract(%0, %0)");
   });
 });

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { countOf, elementsOf, fromElements, fromStorage, type TensorData } from "../../src/graph/data.ts";
 import { softmax } from "../../src/ops/normalization.ts";
 import { variance } from "../../src/ops/reductions.ts";
-import { Compiled } from "../../src/runtime/compiled.ts";
+import { Compiled } from "../../src/variants/compiled.ts";
 import { HAS_FLOAT64, isGpu } from "../devices.ts";
 import { within } from "./compare.ts";
 import { INSTRUCTION_SETS, openTarget } from "./targets.ts";

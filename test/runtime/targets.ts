@@ -3,10 +3,12 @@
  * for tests that run SSA of their own or watch a device's memory.
  */
 
+import { NATIVE_SUPPORT } from "../../src/compile/support/native.ts";
+import { trialModule } from "../../src/compile/support/wasm.ts";
+import { openDevice, requestDevice } from "../../src/devices/devices.ts";
 import { cpuDevice } from "../../src/runtime/cpu/device.ts";
 import type { Host } from "../../src/runtime/cpu/host.ts";
 import type { Device } from "../../src/runtime/device.ts";
-import { openDevice, requestDevice } from "../../src/runtime/devices.ts";
 import { gpuDevice } from "../../src/runtime/gpu/device.ts";
 import { nativeHost } from "../../src/runtime/native/host-node.ts";
 import { detectInstructionSets } from "../../src/runtime/native/processor.ts";
@@ -19,8 +21,8 @@ export const HOSTED_DEVICES: string[] = CPU_DEVICES.filter((name) => name !== "r
 
 /** One for each instruction set that this machine can run. `native` stands for its richest. */
 export const EVERY_HOST: string[] = HOSTED_DEVICES.flatMap((device) => {
-  const lesser = device === "native" ? detectInstructionSets(openSystem()).slice(0, -1) : [];
-  return [device, ...lesser.map(({ name }) => name)];
+  const lesser = device === "native" ? detectInstructionSets(openSystem(), NATIVE_SUPPORT).slice(0, -1) : [];
+  return [device, ...lesser];
 });
 
 /** For the long suites. AVX-512 without VNNI differs only in sums of narrow integers, so the richer one stands for it. */
@@ -33,7 +35,7 @@ const hosts = new Map<string, Host>();
 
 export function openHost(name: string): Host {
   const options = { isa: name.replace(GUARDED, ""), guardPages: name.endsWith(GUARDED) };
-  const host = hosts.get(name) ?? (name === "wasm" ? wasmHost() : nativeHost(options));
+  const host = hosts.get(name) ?? (name === "wasm" ? wasmHost(trialModule) : nativeHost(NATIVE_SUPPORT, options));
   hosts.set(name, host);
   return host;
 }

@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { countOf, fromElements, type TensorData } from "../../src/graph/data.ts";
 import type { DType } from "../../src/graph/dtype.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
-import { Compiled } from "../../src/runtime/compiled.ts";
+import { Compiled } from "../../src/variants/compiled.ts";
 import { isGpu } from "../devices.ts";
 import { type Agreement, difference, isSubnormal } from "./compare.ts";
 import { INSTRUCTION_SETS, openTarget } from "./targets.ts";

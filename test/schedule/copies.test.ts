@@ -4,8 +4,9 @@ import { expect, test } from "vitest";
 import { AVX2 } from "../../src/backends/x64/x64.ts";
 import type { Builder } from "../../src/graph/builder.ts";
 import type { Value } from "../../src/graph/graph.ts";
+import { allSteps } from "../../src/image/plan.ts";
 import * as ops from "../../src/ops/index.ts";
-import { allSteps, type Step } from "../../src/schedule/plan.ts";
+import type { Step } from "../../src/schedule/plan.ts";
 import { Random } from "../random.ts";
 import { type Expand, expectReferenceResults, graphOf, launchesIn, noise, planOf, sourceOf } from "./plans.ts";
 

@@ -3,11 +3,13 @@
 import { describe, expect, test } from "vitest";
 import type { Builder } from "../../src/graph/builder.ts";
 import type { Value } from "../../src/graph/graph.ts";
+import { allSteps, runBuffers, setupLaunches } from "../../src/image/plan.ts";
 import { type Contraction, expressionsOf, expressionsUnder } from "../../src/kernel/kernel.ts";
 import { nominalPoints } from "../../src/kernel/strides.ts";
 import { lowerPlan } from "../../src/lower/cpu/plan.ts";
 import * as ops from "../../src/ops/index.ts";
-import { allSteps, type Launch, runBuffers, setupLaunches } from "../../src/schedule/plan.ts";
+import type { Launch } from "../../src/schedule/plan.ts";
+import { atOnce } from "../../src/stages.ts";
 import { type Expand, graphOf, launchesIn, noise, planOf, TARGETS, weights } from "./plans.ts";
 
 const functionsIn = ({ kernel }: Launch): string[] =>
@@ -196,7 +198,7 @@ describe.each(TARGETS)("on %s", (_, target) => {
     const [shallow, deep] = [stack(3), stack(6)];
     expect(launchesIn(deep.steps).map(({ kernel }) => kernel.contraction !== undefined)).toEqual(Array(6).fill(true));
     expect(new Set(setupLaunches(runBuffers(deep)).map(({ buffers }) => buffers[0])).size).toBe(6);
-    const [few, many] = [shallow, deep].map((each) => lowerPlan(each, target, 0).module.functions.length);
+    const [few, many] = [shallow, deep].map((each) => atOnce(lowerPlan(each, target)).module.functions.length);
     expect(many).toBe(few);
   });
 

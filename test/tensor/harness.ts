@@ -1,8 +1,8 @@
 /** What the suites of the tensor language share. */
 
 import { afterAll, beforeAll, describe, expect, vi } from "vitest";
+import { openDevice } from "../../src/devices/devices.ts";
 import * as tk from "../../src/index.ts";
-import { openDevice } from "../../src/runtime/devices.ts";
 import { DEVICES } from "../devices.ts";
 
 export const COMPILED_DEVICES = DEVICES.filter((device) => device !== "reference");
@@ -30,7 +30,7 @@ export function expectClose(actual: tk.Tensor, expected: tk.Tensor | tk.Literal,
 
 /** How many graphs the device compiles while `act` runs. */
 export function compilationsDuring(device: string, act: () => void): number {
-  const spy = vi.spyOn(openDevice(device), "compile");
+  const spy = vi.spyOn(openDevice(device), "load");
   try {
     act();
     return spy.mock.calls.length;

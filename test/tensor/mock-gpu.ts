@@ -1,12 +1,12 @@
 /** The reference interpreter behind a GPU's manners: results stay remote, and everything that crosses is counted. */
 
 import { vi } from "vitest";
+import * as devices from "../../src/devices/devices.ts";
 import { TensorkilnError } from "../../src/error.ts";
 import type { TensorData } from "../../src/graph/data.ts";
 import { bytesOf } from "../../src/graph/dtype.ts";
 import * as sz from "../../src/graph/size.ts";
 import type { Call, Device, Executable } from "../../src/runtime/device.ts";
-import * as devices from "../../src/runtime/devices.ts";
 import { referenceDevice } from "../../src/runtime/reference/device.ts";
 
 /** What a remote tensor holds: its bytes, or the error of a run that it depends on. Nothing, once it is freed. */
@@ -16,6 +16,7 @@ const nextTurn = () => new Promise((resume) => setImmediate(resume));
 
 export class MockGpu implements Device {
   readonly description = "a mock";
+  readonly target = referenceDevice.target;
   readonly live = new Set<Cell>();
   /** Bytes each way, and graphs compiled and run. */
   readonly counts = { uploaded: 0, downloaded: 0, compiled: 0, runs: 0 };
@@ -32,9 +33,10 @@ export class MockGpu implements Device {
     return this.remote(data, this.take(data), true);
   }
 
-  compile(graph, donated): Executable {
+  load(image): Executable {
     this.counts.compiled++;
-    const inner = referenceDevice.compile(graph, []);
+    const { graph, donated } = image;
+    const inner = referenceDevice.load(image, []);
     const runsSync = this.blocks || !graph.nodes.some(({ op }) => /loop|branch|routine|extent/.test(op.kind));
     let disposed = false;
     const execute = ({ inputs, ...call }: Call): TensorData[] | Error => {

@@ -4,6 +4,7 @@
  */
 
 import { invariant } from "../../error.ts";
+import type { SpirvFeatures } from "../../image/target.ts";
 import type { Shader } from "../../ssa/shader.ts";
 import type { Block, If, Instruction, Loop, Value } from "../../ssa/ssa.ts";
 import { Code } from "./code.ts";
@@ -12,16 +13,6 @@ import { Intrinsics } from "./intrinsics.ts";
 import type { Id, Module } from "./module.ts";
 import { translateOperation } from "./operations.ts";
 import { serialize } from "./serialize.ts";
-
-/** What a driver allows, where the SSA leaves the translator a choice. */
-export interface SpirvFeatures {
-  /** `TimeAMD`, which needs 64-bit integers, or `OpReadClockKHR`. */
-  readonly clock: "amd" | "khr";
-  /** The widths of float for which the driver can be asked to keep signed zeros, infinities and NaN. */
-  readonly signedZeroInfNanPreserve: readonly (32 | 64)[];
-  /** Likewise for subnormal numbers. */
-  readonly denormPreserve: readonly (32 | 64)[];
-}
 
 /** What needs no permission. */
 export const PLAIN_SPIRV: SpirvFeatures = { clock: "khr", signedZeroInfNanPreserve: [], denormPreserve: [] };

@@ -1,6 +1,7 @@
 /** The WebAssembly back end: a module of SSA functions becomes a binary that imports `env.memory`. */
 
 import { present } from "../../error.ts";
+import { MAX_PAGES, type WasmFeatures } from "../../image/target.ts";
 import type { Module, Target } from "../../ssa/ssa.ts";
 import { OPCODES, unsigned } from "./opcodes.ts";
 import { type LocalType, translateFunction, type WasmFunction, type WasmLinkage } from "./translate.ts";
@@ -15,14 +16,6 @@ export const SIMD128: Target = {
   quadSumBits: 0,
   prefetches: false,
 };
-
-export interface WasmFeatures {
-  readonly relaxedSimd: boolean;
-  readonly sharedMemory: boolean;
-}
-
-/** All of a 32-bit address space. */
-export const MAX_PAGES = 65536;
 
 const MAX_ARITY = 8;
 const TYPE_CODES: Readonly<Record<LocalType, number>> = { i32: 0x7f, i64: 0x7e, f32: 0x7d, f64: 0x7c, v128: 0x7b };

@@ -121,13 +121,13 @@ function asValue(item: unknown): SourceValue {
 }
 
 /** Checks the form of an untrusted tree. What its nodes mean is checked when they are expanded. */
-export function graphFromTree(tree: unknown, tensors: readonly Constant[]): SourceGraph {
+export function graphFromTree(tree: unknown, tensors: readonly Constant[], maxDepth: number = MAX_DEPTH): SourceGraph {
   const tensor = (position: unknown): Constant => {
     if (asCount(position) >= tensors.length) throw damaged(`it refers to tensor ${position} of ${tensors.length}`);
     return tensors[position as number];
   };
   const attribute = (item: unknown, depth: number): Attribute => {
-    if (depth > MAX_DEPTH) throw damaged("it nests too deeply");
+    if (depth > maxDepth) throw damaged("it nests too deeply");
     if (Array.isArray(item)) return item.map((element) => attribute(element, depth + 1));
     if (item === null || ["boolean", "number", "string"].includes(typeof item)) return item as Attribute;
     const tagged = asRecord(item, "an attribute");
@@ -152,7 +152,7 @@ export function graphFromTree(tree: unknown, tensors: readonly Constant[]): Sour
     };
   };
   const graph = (item: unknown, depth: number): SourceGraph => {
-    if (depth > MAX_DEPTH) throw damaged("it nests too deeply");
+    if (depth > maxDepth) throw damaged("it nests too deeply");
     const { inputs, outputs, constants, nodes, functions } = asRecord(item, "a graph");
     return {
       inputs: asList(inputs, "inputs").map(asValue),

@@ -4,6 +4,7 @@ import { present } from "../../error.ts";
 import { bytesOf, type DType } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
+import { FRAME, THREADS } from "../../image/frame.ts";
 import { type Buffer, dependsOn, type Expr, type Kernel, signatureOf } from "../../kernel/kernel.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Address, Value } from "../../ssa/ssa.ts";
@@ -11,7 +12,7 @@ import { Context, type Lanes } from "../context.ts";
 import { elementOf, fromMemory, toMemory } from "../numbers.ts";
 import { addTerms } from "../sizes.ts";
 import { computeOnLanes } from "./expression.ts";
-import { FRAME, readWord, THREADS } from "./frame.ts";
+import { readWord } from "./frame.ts";
 import { isVectorizable } from "./vectorize.ts";
 
 /** The start of scratch memory holds one vector for each depth of scope. Accumulators follow. */

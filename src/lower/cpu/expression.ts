@@ -8,6 +8,7 @@ import type { DType } from "../../graph/dtype.ts";
 import { identityOf } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
+import { FRAME } from "../../image/frame.ts";
 import { type Axis, dependsOn, type Expr } from "../../kernel/kernel.ts";
 import { strideAlong } from "../../kernel/strides.ts";
 import type { Address, Value } from "../../ssa/ssa.ts";
@@ -18,7 +19,7 @@ import { cast, registerType, settle } from "../numbers.ts";
 import { lowerWideSize } from "../sizes.ts";
 import { type Block, boundsWithin, mayDrift, type Range, REDUCTION_BLOCK, sumByBlocks } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
-import { FRAME, field, writeWord } from "./frame.ts";
+import { field, writeWord } from "./frame.ts";
 import { isVectorizable, operationsIn, paysToVectorize } from "./vectorize.ts";
 
 export function computeOnLanes(c: CpuContext, expr: Expr): Value {

@@ -9,34 +9,29 @@ import type { Condition } from "../../graph/condition.ts";
 import { MAX_SYMBOL } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
+import { FRAME, Status, THREADS } from "../../image/frame.ts";
+import type { CpuImage, FrameLayout, NumberedStep } from "../../image/image.ts";
+import { allSteps, runBuffers, setupLaunches } from "../../image/plan.ts";
 import { nameKernel } from "../../kernel/print.ts";
-import {
-  allSteps,
-  type Launch,
-  type Plan,
-  type PlanBuffer,
-  runBuffers,
-  type Step,
-  setupLaunches,
-} from "../../schedule/plan.ts";
+import type { Launch, Plan, PlanBuffer, Step } from "../../schedule/plan.ts";
 import { buildFunction, type Operand, type SsaBuilder } from "../../ssa/builder.ts";
 import type { Module, SsaFunction, Target, Value } from "../../ssa/ssa.ts";
+import type { Stages } from "../../stages.ts";
 import { cast, elementOf } from "../numbers.ts";
 import { type Lookup, lowerSize, lowerWideSize } from "../sizes.ts";
-import { FRAME, readWord, Status, THREADS, writeWord } from "./frame.ts";
+import { readWord, writeWord } from "./frame.ts";
 import { type LoweredKernel, lowerKernel } from "./kernel.ts";
 import { poolFunctions } from "./pool.ts";
 import { currentRecord, encodeSteps, passArguments, readRecord, type StepEntry } from "./step-table.ts";
 
 /** A step with its successors. A `branch` or `while` goes to `otherwise` if its condition fails. */
-export interface Numbered {
-  readonly step: Step | { readonly kind: "stop" };
+interface Numbered extends NumberedStep<Launch> {
   next: number;
   otherwise?: number;
 }
 
-/** Which word of the frame holds what. A buffer has two: its address, and how many elements fit there. */
-export class FrameLayout {
+/** Gives each symbol and buffer its words of the frame, as they are asked for. */
+class FrameWords {
   words: number = FRAME.size;
   readonly symbols: Map<string, number> = new Map();
   readonly buffers: Map<PlanBuffer, number> = new Map();
@@ -58,22 +53,14 @@ export class FrameLayout {
   }
 }
 
-export interface LoweredPlan {
+export interface LoweredPlan extends Pick<CpuImage, "table" | "counts" | "costs"> {
   /** It exports the plan's entry, which takes a frame and returns a `Status`. */
   readonly module: Module;
   /** A run starts at 0. */
   readonly steps: readonly Numbered[];
   /** The step at which each launch for a derived buffer starts, and after which the code stops. */
   readonly setup: ReadonlyMap<Launch, number>;
-  readonly layout: FrameLayout;
-  /** The host keeps these bytes in the device's memory, and puts their address in the frame. */
-  readonly table: Uint8Array;
-  /** The most arguments that a kernel takes. */
-  readonly argumentWords: number;
-  /** The lengths of the kernels' loops, each of which must fit a signed 32-bit integer. */
-  readonly counts: readonly Size[];
-  /** Roughly the cycles that each kernel takes. */
-  readonly costs: readonly Size[];
+  readonly frame: FrameLayout<Launch>;
 }
 
 /** Engines compile small functions sooner, and limit the locals in one. */
@@ -84,17 +71,17 @@ const STEP_COST = 16;
 /** Builds the code of a step, and gives its `Status`. */
 type Action = (b: SsaBuilder, frame: Value) => Operand;
 
-/** `moduleId` tells the pool's helpers whose code a job is in. */
-export function lowerPlan(plan: Plan, target: Target, moduleId: number): LoweredPlan {
+/** It pauses after each kernel. */
+export function* lowerPlan(plan: Plan, target: Target): Stages<LoweredPlan> {
   const steps = numberSteps(plan.steps);
   const setup = new Map<Launch, number>();
   const stop = steps.length - 1;
   const buffers = runBuffers(plan);
   for (const step of setupLaunches(buffers)) setup.set(step, steps.push({ step, next: stop }) - 1);
 
-  const layout = new FrameLayout();
+  const layout = new FrameWords();
   const pool = poolFunctions(target);
-  const launch = buildLaunchStep(target, pool.launch, moduleId);
+  const launch = buildLaunchStep(target, pool.launch);
   const kernels: LoweredKernel[] = [];
   const actions: Action[] = [];
   const actionOfKey = new Map<string, number>();
@@ -103,22 +90,24 @@ export function lowerPlan(plan: Plan, target: Target, moduleId: number): Lowered
   const mayBeExcessive = (count: Size): boolean =>
     sz.nameOf(count) === undefined && sz.namesOf(count).some((name) => late.has(name));
 
-  const kernelAction = ({ key, kernel }: Launch): number => {
-    if (!actionOfKey.has(key)) {
-      const lowered = lowerKernel(`${nameKernel(kernel)}_${kernels.length}`, kernel, target);
-      kernels.push(lowered);
-      actionOfKey.set(key, actions.length);
-      actions.push((b, frame) => {
-        // The host has checked the counts that it knew before the run.
-        for (const count of [lowered.taskCount, ...lowered.extents].filter(mayBeExcessive)) {
-          b.if(b.lt(MAX_SYMBOL, unwrapped(b, frame, layout, count)), () => b.return(Status.NeedsHost));
-        }
-        const size = sizesIn(b, frame, layout);
-        return b.call(launch, frame, b.functionAddress(lowered.fn), size(lowered.taskCount), size(lowered.taskCost));
-      });
-    }
-    return actionOfKey.get(key) as number;
+  const addKernelAction = ({ key, kernel }: Launch): void => {
+    const lowered = lowerKernel(`${nameKernel(kernel)}_${kernels.length}`, kernel, target);
+    kernels.push(lowered);
+    actionOfKey.set(key, actions.length);
+    actions.push((b, frame) => {
+      // The host has checked the counts that it knew before the run.
+      for (const count of [lowered.taskCount, ...lowered.extents].filter(mayBeExcessive)) {
+        b.if(b.lt(MAX_SYMBOL, unwrapped(b, frame, layout, count)), () => b.return(Status.NeedsHost));
+      }
+      const size = sizesIn(b, frame, layout);
+      return b.call(launch, frame, b.functionAddress(lowered.fn), size(lowered.taskCount), size(lowered.taskCost));
+    });
   };
+  for (const { step } of steps) {
+    if (step.kind !== "launch" || actionOfKey.has(step.key)) continue;
+    addKernelAction(step);
+    yield;
+  }
   const entries = steps.map((numbered): StepEntry => {
     const { step, next } = numbered;
     if (step.kind !== "launch") {
@@ -126,7 +115,7 @@ export function lowerPlan(plan: Plan, target: Target, moduleId: number): Lowered
     }
     const pointers = step.buffers.map((buffer) => layout.buffer(buffer));
     return {
-      action: kernelAction(step),
+      action: present(actionOfKey.get(step.key), "action"),
       next,
       words: pointers.concat(step.symbols.map((name) => layout.symbol(name))),
     };
@@ -143,14 +132,14 @@ export function lowerPlan(plan: Plan, target: Target, moduleId: number): Lowered
   const functions = [entry, ...parts, launch, ...kernels.map(({ fn }) => fn), ...pool.functions];
   // The host reads and writes these words too, whether or not any code does.
   for (const buffer of buffers) layout.buffer(buffer);
-  for (const name of sizesForHost(plan).flatMap(sz.namesOf)) layout.symbol(name);
+  for (const name of [...late, ...sizesForHost(plan).flatMap(sz.namesOf)]) layout.symbol(name);
+  const argumentWords = entries.reduce((most, { words }) => Math.max(most, words.length), 0);
   return {
     module: { functions, exports: [entry] },
     steps,
     setup,
-    layout,
+    frame: { words: layout.words, argumentWords, symbols: layout.symbols, buffers: layout.buffers },
     table: encodeSteps(entries),
-    argumentWords: entries.reduce((most, { words }) => Math.max(most, words.length), 0),
     counts: distinct(kernels.flatMap(({ taskCount, extents }) => [taskCount, ...extents])),
     costs: kernels.map(({ taskCount, taskCost }) => sz.mul(taskCount, taskCost)),
   };
@@ -159,7 +148,7 @@ export function lowerPlan(plan: Plan, target: Target, moduleId: number): Lowered
 const distinct = (sizes: readonly Size[]): Size[] => [...new Map(sizes.map((size) => [sz.keyOf(size), size])).values()];
 
 /** Lowers sizes whose symbols are in the frame, and reads each symbol once. */
-function sizesIn(b: SsaBuilder, frame: Value, layout: FrameLayout): (size: Size) => Value {
+function sizesIn(b: SsaBuilder, frame: Value, layout: FrameWords): (size: Size) => Value {
   const read = new Map<string, Value>();
   const lookup: Lookup = ({ kind, key }) => {
     if (kind === "variable" && !read.has(key)) read.set(key, readWord(b, frame, layout.symbol(key)));
@@ -169,7 +158,7 @@ function sizesIn(b: SsaBuilder, frame: Value, layout: FrameLayout): (size: Size)
 }
 
 /** A size as an `f64`. A product of sizes from data may wrap in any integer, and then look small. */
-const unwrapped = (b: SsaBuilder, frame: Value, layout: FrameLayout, size: Size): Value =>
+const unwrapped = (b: SsaBuilder, frame: Value, layout: FrameWords, size: Size): Value =>
   lowerSize(
     b,
     size,
@@ -183,17 +172,17 @@ function symbolsSetBy(step: Numbered["step"]): readonly string[] {
 }
 
 /** (frame, kernel, tasks, cost of each): all of a launch step that does not depend on its kernel. */
-function buildLaunchStep(target: Target, launch: SsaFunction, moduleId: number): SsaFunction {
+function buildLaunchStep(target: Target, launch: SsaFunction): SsaFunction {
   return buildFunction("launch_step", target, 4, (b, [frame, kernel, tasks, cost]) => {
     const record = currentRecord(b, frame);
     passArguments(b, frame, record);
-    const status = b.call(launch, frame, kernel, tasks, cost, moduleId);
+    const status = b.call(launch, frame, kernel, tasks, cost);
     b.if(b.eq(status, Status.Running), () => writeWord(b, frame, FRAME.step, readRecord(b, record, "next")));
     return status;
   });
 }
 
-function lowerControl(b: SsaBuilder, frame: Value, layout: FrameLayout, { step, next, otherwise }: Numbered): Status {
+function lowerControl(b: SsaBuilder, frame: Value, layout: FrameWords, { step, next, otherwise }: Numbered): Status {
   const size = sizesIn(b, frame, layout);
   const wide = (x: Size): Value => lowerWideSize(b, x, ({ key }) => readWord(b, frame, layout.symbol(key)));
   const holds = ({ relation, size: x }: Condition, lower = wide): Value =>

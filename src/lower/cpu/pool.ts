@@ -6,46 +6,19 @@
  * takes from the others'. No thread is ever waited for unless it holds a task.
  */
 
+import { FRAME, Status, WORD_BYTES } from "../../image/frame.ts";
+import { HELPER, LINE, MIN_PARALLEL_COST, POOL } from "../../image/thread-pool.ts";
 import { buildFunction, type SsaBuilder } from "../../ssa/builder.ts";
 import type { SsaFunction, Target, Value } from "../../ssa/ssa.ts";
-import { FRAME, field, readWord, Status, WORD_BYTES, writeWord } from "./frame.ts";
+import { field, readWord, writeWord } from "./frame.ts";
 
-/** Words in a cache line. Fields that different threads write have a line each. */
-const LINE = 8;
-
-export const POOL = {
-  /** Counts the jobs. Helpers watch it, and sleep on it. */
-  epoch: 0,
-  /** Which module's code the job is in. A helper that is in another returns to its host. */
-  module: 1,
-  kernel: 2,
-  frame: 3,
-  threads: 4,
-  /** The fewest tasks worth claiming. */
-  grain: 5,
-  /** The tasks that have not been finished. */
-  pending: LINE,
-  sleepers: 2 * LINE,
-  /** Held by the driver that is using the pool. Another runs its kernel alone. */
-  lock: 2 * LINE + 1,
-  /** For each thread a line: a ticket of `epoch << 32 | tasks unclaimed`, and the end of the range. */
-  ranges: 3 * LINE,
-} as const;
-
-export const MAX_THREADS = 64;
-export const POOL_WORDS: number = POOL.ranges + MAX_THREADS * LINE;
-
-/** What a helper is started with. */
-export const HELPER = { pool: 0, number: 1, scratch: 2, module: 3, spins: 4, size: 5 } as const;
-
-/** In cycles. Below this, handing work over costs more than it saves. */
-export const MIN_PARALLEL_COST = 12_000;
+/** In cycles: a thread claims at least this much work at a time. */
 const MIN_CLAIM_COST = 3_000;
 /** An abort waits for the tasks that have been posted, so of these a thread gets one beyond the fuel. */
 const LONG_TASK_COST = 1e6;
 
 export interface PoolFunctions {
-  /** (frame, kernel, tasks, cost of each, module): runs as many of a kernel's tasks as there is fuel for. */
+  /** (frame, kernel, tasks, cost of each): runs as many of a kernel's tasks as there is fuel for. */
   readonly launch: SsaFunction;
   /** It, and those that it calls. */
   readonly functions: readonly SsaFunction[];
@@ -63,8 +36,8 @@ export function poolFunctions(target: Target): PoolFunctions {
 
 function buildPool(target: Target): PoolFunctions {
   const drain = buildFunction("drain", target, 4, buildDrain);
-  const share = buildFunction("share", target, 6, (b, parameters) => buildShare(b, parameters, drain));
-  const launch = buildFunction("launch", target, 5, (b, parameters) => buildLaunch(b, parameters, share));
+  const share = buildFunction("share", target, 5, (b, parameters) => buildShare(b, parameters, drain));
+  const launch = buildFunction("launch", target, 4, (b, parameters) => buildLaunch(b, parameters, share));
   const serve = buildFunction("serve", target, 1, (b, [helper]) => buildServe(b, helper, drain));
   return { launch, functions: [drain, share, launch], serve, drain };
 }
@@ -81,11 +54,7 @@ export const dismissal = (target: Target): SsaFunction =>
 const rangeOf = (b: SsaBuilder, pool: Value, thread: Value): Value =>
   b.add(b.add(pool, POOL.ranges * WORD_BYTES), b.mul(thread, LINE * WORD_BYTES));
 
-function buildLaunch(
-  b: SsaBuilder,
-  [frame, kernel, tasks, estimate, module]: readonly Value[],
-  share: SsaFunction,
-): number {
+function buildLaunch(b: SsaBuilder, [frame, kernel, tasks, estimate]: readonly Value[], share: SsaFunction): number {
   const wide = (x: Value): Value => b.convert(x, "i64");
   const [first, fuel, threads] = [FRAME.progress, FRAME.fuel, FRAME.threads].map((word) => readWord(b, frame, word));
   const remaining = b.sub(tasks, first);
@@ -104,7 +73,7 @@ function buildLaunch(
   const worthSharing = b.and(b.lt(1, b.min(threads, count)), b.le(MIN_PARALLEL_COST, work));
   const [shared] = b.if(
     worthSharing,
-    () => [b.call(share, frame, kernel, first, end, b.add(b.div(MIN_CLAIM_COST, cost), 1), module)],
+    () => [b.call(share, frame, kernel, first, end, b.add(b.div(MIN_CLAIM_COST, cost), 1))],
     () => [b.word(0)],
   );
   b.if(b.eq(shared, 0), () => void b.call(kernel, frame, first, end, readWord(b, frame, FRAME.scratch)));
@@ -117,18 +86,14 @@ function buildLaunch(
 }
 
 /** Runs a range of tasks on the pool and returns 1, or returns 0 if another driver has it. */
-function buildShare(
-  b: SsaBuilder,
-  [frame, kernel, first, end, grain, module]: readonly Value[],
-  drain: SsaFunction,
-): number {
+function buildShare(b: SsaBuilder, [frame, kernel, first, end, grain]: readonly Value[], drain: SsaFunction): number {
   const pool = readWord(b, frame, FRAME.pool);
   b.if(b.ne(b.atomic("compareExchange", "i32", field(pool, POOL.lock), 0, 1), 0), () => b.return(0));
   const count = b.sub(end, first);
   const threads = b.min(readWord(b, frame, FRAME.threads), count);
   const epoch = b.add(b.load("i32", field(pool, POOL.epoch)), 1);
   for (const [word, value] of [
-    [POOL.module, module],
+    [POOL.module, readWord(b, frame, FRAME.module)],
     [POOL.kernel, kernel],
     [POOL.frame, frame],
     [POOL.threads, threads],

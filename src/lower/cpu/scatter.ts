@@ -6,13 +6,13 @@
 
 import { bytesOf } from "../../graph/dtype.ts";
 import * as sz from "../../graph/size.ts";
+import { THREADS } from "../../image/frame.ts";
 import { dependsOn, type Expr, type Kernel, rootsOf } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
 import type { Address, Target, Value } from "../../ssa/ssa.ts";
 import { lowerExpression, wrapPosition } from "../expression.ts";
 import { ifOffloading } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
-import { THREADS } from "./frame.ts";
 import { isVectorized, lowerNest, lowerOffload } from "./nest.ts";
 import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import type { Tasks } from "./tasks.ts";

@@ -3,9 +3,10 @@
  * their buffers: they share one piece of code, an action, and the table says what is particular to each.
  */
 
+import { FRAME, WORD_BYTES } from "../../image/frame.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
-import { FRAME, readWord, WORD_BYTES, writeWord } from "./frame.ts";
+import { readWord, writeWord } from "./frame.ts";
 
 export interface StepEntry {
   readonly action: number;

@@ -3,6 +3,7 @@
 import { invariant } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
+import { LAUNCH, STATUS } from "../../image/status.ts";
 import { type Axis, type Buffer, type Expr, type Kernel, signatureOf } from "../../kernel/kernel.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Builtin, GpuTarget } from "../../ssa/shader.ts";
@@ -11,7 +12,6 @@ import { Context } from "../context.ts";
 import { lowerExpression, lowerOperation, wrapPosition } from "../expression.ts";
 import { cast } from "../numbers.ts";
 import { type Lookup, lowerWideSize } from "../sizes.ts";
-import { LAUNCH, STATUS } from "./status.ts";
 import { readElement, toWords, update } from "./words.ts";
 
 /** How a kernel's points are spread over workgroups. */

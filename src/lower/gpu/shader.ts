@@ -3,6 +3,7 @@
 import { TensorkilnError } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
+import { CLOCK, CLOCK_WORDS, GROUPS_PER_ROW, LAUNCH, STATUS, STATUS_WORDS } from "../../image/status.ts";
 import { expressionsOf, type Kernel, signatureOf } from "../../kernel/kernel.ts";
 import { nameKernel } from "../../kernel/print.ts";
 import { SsaBuilder } from "../../ssa/builder.ts";
@@ -14,11 +15,7 @@ import { type Grid, ShaderContext } from "./context.ts";
 import { pointGrid } from "./points.ts";
 import { productGrids } from "./product.ts";
 import { reductionGrid, scanGrid } from "./rows.ts";
-import { CLOCK, CLOCK_WORDS, LAUNCH, STATUS, STATUS_WORDS } from "./status.ts";
 import { addWide, update } from "./words.ts";
-
-/** A dispatch has at most 65,535 workgroups along an axis, so more than this are folded into rows of this many. */
-export const GROUPS_PER_ROW = 32768;
 
 export interface LoweredShader {
   /** Its bindings are the kernel's buffers, and then the run's status if it `usesStatus`. */

@@ -1,14 +1,14 @@
-/** An awaited run on a CPU: it waits for the device, compiles if it must, waits for memory, and is paced to its end. */
+/** An awaited run on a CPU: it waits for the device, loads its weights if it must, waits for memory, and is paced to its end. */
 
 import { present } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
+import type { Stages } from "../../stages.ts";
 import type { Call } from "../device.ts";
 import type { Account } from "../ledger.ts";
 import { copyBytes, OutOfMemory } from "../out-of-memory.ts";
 import { Pace } from "../pacing/pacer.ts";
 import { type Budget, Stepwise, type Work } from "../pacing/work.ts";
-import type { Stages } from "../stages.ts";
-import { FULL_TANK, type LoadedPlan, type Sizing } from "./loaded.ts";
+import { FULL_TANK, type LoadedImage, type Sizing } from "./loaded.ts";
 import type { Machine } from "./machine.ts";
 import { Run } from "./run.ts";
 
@@ -19,8 +19,8 @@ const URGENT_FUEL = 5e5;
 
 /** What a run needs of its executable. */
 export interface Runnable {
-  /** The plan, once its code and weights are in the device's memory. */
-  readonly ready: LoadedPlan | undefined;
+  /** The image, once its code and weights are in the device's memory. */
+  readonly ready: LoadedImage | undefined;
   /** The inputs that a run may write over. */
   readonly donated: readonly number[];
   /** Makes it ready. */
@@ -73,10 +73,10 @@ export class AwaitedRun {
         await pace.waitForMemory(account);
         machine.reclaim();
       }
-      const compiling = program.ready ? undefined : pace.drive(new Stepwise(program.prepare(this.call)));
-      if (compiling) await compiling;
+      const loading = program.ready ? undefined : pace.drive(new Stepwise(program.prepare(this.call)));
+      if (loading) await loading;
 
-      const loaded = present(program.ready, "loaded plan");
+      const loaded = present(program.ready, "loaded image");
       const sizing = loaded.sizing(this.call.bindings);
       account.expect(sizing);
       const waiting = pace.waitForMemory(account);
@@ -95,7 +95,7 @@ export class AwaitedRun {
     }
   }
 
-  private start(loaded: LoadedPlan, sizing: Sizing, account: Account): Work {
+  private start(loaded: LoadedImage, sizing: Sizing, account: Account): Work {
     const { host, cores } = this.machine;
     const run = new Run(loaded, account);
     this.run = run;

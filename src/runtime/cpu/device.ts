@@ -1,27 +1,18 @@
 /** A device that runs generated code on this machine's processor. Its host says which code, and how. */
 
+import { invariant, present } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
-import type { Graph } from "../../graph/graph.ts";
-import type { Bindings } from "../../graph/size.ts";
-import { lowerKernel } from "../../lower/cpu/kernel.ts";
-import { lowerPlan } from "../../lower/cpu/plan.ts";
-import { optimize } from "../../optimize/optimize.ts";
-import type { Rule } from "../../optimize/rewrite.ts";
-import { winograd } from "../../optimize/winograd.ts";
-import { bytesIn } from "../../schedule/arena.ts";
-import { forCpu } from "../../schedule/cpu.ts";
-import { runBuffers } from "../../schedule/plan.ts";
-import { schedule } from "../../schedule/schedule.ts";
-import { printFunction } from "../../ssa/print.ts";
-import type { Blueprint, Call, Device, Executable, Explanation, KernelTime, Stage } from "../device.ts";
+import type { CpuImage, Image } from "../../image/image.ts";
+import { launchesOf } from "../../image/plan.ts";
+import { atOnce, type Stages } from "../../stages.ts";
+import type { Call, Device, Executable, KernelTime } from "../device.ts";
 import { OutOfMemory } from "../out-of-memory.ts";
 import { type Pacer, threadPacer } from "../pacing/pacer.ts";
-import { explainPlan, launchesOf, listEarlyStage } from "../report.ts";
-import { atOnce, type Stages } from "../stages.ts";
 import { Tally } from "../tally.ts";
+import type { HostWeight } from "../weight.ts";
 import { AwaitedRun, type Runnable } from "./awaited-run.ts";
 import type { Host } from "./host.ts";
-import { FULL_TANK, LoadedPlan } from "./loaded.ts";
+import { FULL_TANK, LoadedImage } from "./loaded.ts";
 import { Machine } from "./machine.ts";
 import { Run } from "./run.ts";
 
@@ -29,38 +20,38 @@ import { Run } from "./run.ts";
 const SYNCHRONOUS_FUEL = 1e8;
 
 /** Frees what a program that was never disposed has left. */
-const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.free());
+const backstop = new FinalizationRegistry<LoadedImage>((loaded) => loaded.free());
 
 export function cpuDevice(host: Host, pacer: Pacer = threadPacer): Device {
   const machine = new Machine(host, pacer);
-  const { name, description } = host;
-  return { name, description, blocks: true, compile: (graph, donated) => new CpuExecutable(machine, graph, donated) };
+  const { name, description, target } = host;
+  const load = (image: Image, weights: readonly HostWeight[]): Executable => {
+    invariant(image.kind === "cpu", "the image is for another device");
+    return new CpuExecutable(machine, image, weights);
+  };
+  return { name, description, target, blocks: true, load };
 }
 
-const rulesFor = ({ target }: Host): Rule[] => [winograd(target.lanes)];
-
-/** It compiles when it is first used, so that an awaited run can do that in stages. */
+/** It takes no memory until its first run, which can make room if the device is full. */
 class CpuExecutable implements Executable, Runnable {
   readonly runsSync: boolean = true;
   readonly donated: readonly number[];
   private readonly machine: Machine;
-  private readonly graph: Graph;
-  private compiled: LoadedPlan | undefined;
+  private readonly image: CpuImage;
+  private readonly weights: readonly HostWeight[];
+  private loaded: LoadedImage | undefined;
   private runsInFlight = 0;
   private isDisposed = false;
 
-  constructor(machine: Machine, graph: Graph, donated: readonly number[]) {
+  constructor(machine: Machine, image: CpuImage, weights: readonly HostWeight[]) {
     this.machine = machine;
-    this.graph = graph;
-    this.donated = donated;
+    this.image = image;
+    this.weights = weights;
+    this.donated = image.donated;
   }
 
-  get ready(): LoadedPlan | undefined {
-    return this.compiled?.hasWeights ? this.compiled : undefined;
-  }
-
-  private get loaded(): LoadedPlan {
-    return this.compiled ?? atOnce(this.compile(1));
+  get ready(): LoadedImage | undefined {
+    return this.loaded?.hasWeights ? this.loaded : undefined;
   }
 
   runSync(call: Call): TensorData[] {
@@ -81,7 +72,7 @@ class CpuExecutable implements Executable, Runnable {
   }
 
   async profile(call: Call): Promise<KernelTime[]> {
-    const { plan, lowered } = this.loaded;
+    const { plan, steps } = this.image;
     const spent = new Tally<unknown>();
     this.withRun(call, (run) => {
       for (let done = false; !done; ) {
@@ -90,60 +81,24 @@ class CpuExecutable implements Executable, Runnable {
         done = run.advance(FULL_TANK);
         const ms = performance.now() - started;
         // A launch that has run out of fuel is not over yet.
-        spent.add(lowered.steps[number].step, ms, run.singleStep() === number ? 0 : 1);
+        spent.add(steps[number].step, ms, run.singleStep() === number ? 0 : 1);
       }
     });
     return launchesOf(plan).map((launch) => spent.of(launch));
   }
 
-  explain(bindings: Bindings): Explanation {
-    return explainPlan(this.loaded.plan, bindings, this.loaded.sizing(bindings).arena.bytes);
-  }
-
-  listing(stage: Stage): string {
-    const { plan, machine } = this.loaded;
-    if (stage !== "ssa" && stage !== "code") return listEarlyStage(stage, this.graph, plan, rulesFor(machine.host));
-    const { module } = lowerPlan(plan, machine.host.target, 0);
-    return stage === "ssa" ? module.functions.map(printFunction).join("\n\n") : machine.host.list(module);
-  }
-
-  blueprint(): Blueprint {
-    const { plan, machine } = this.loaded;
-    const list: Blueprint["list"] = ({ kernel }, name) => {
-      const { fn } = lowerKernel(name, kernel, machine.host.target);
-      return { ssa: printFunction(fn), code: machine.host.list({ functions: [fn], exports: [] }) };
-    };
-    return { plan, list };
-  }
-
   dispose(): void {
     this.isDisposed = true;
-    if (this.runsInFlight === 0 && backstop.unregister(this)) this.loaded.free();
-  }
-
-  private *compile(threads: number): Stages<LoadedPlan> {
-    const { host, residents } = this.machine;
-    const optimized = optimize(this.graph, rulesFor(host));
-    yield;
-    const plan = schedule(optimized, forCpu(host.target), this.donated);
-    if (threads > 1) {
-      const lacking = residents.lacking(runBuffers(plan));
-      host.expect?.(lacking.reduce((total, buffer) => total + bytesIn(buffer, new Map()), 0));
-    }
-    yield;
-    const id = host.nextModuleId();
-    const lowered = lowerPlan(plan, host.target, id);
-    yield;
-    // A synchronous call may have done all this during a pause.
-    if (this.compiled) return this.compiled;
-    this.compiled = new LoadedPlan(this.machine, plan, lowered, id);
-    backstop.register(this, this.compiled, this);
-    yield;
-    return this.compiled;
+    if (this.runsInFlight === 0 && backstop.unregister(this)) this.loaded?.free();
   }
 
   *prepare({ bindings, threads, memoryLimit }: Call): Stages {
-    const loaded = this.compiled ?? (yield* this.compile(threads));
+    if (!this.loaded) {
+      this.loaded = new LoadedImage(this.machine, this.image, this.weights);
+      backstop.register(this, this.loaded, this);
+      yield;
+    }
+    const { loaded } = this;
     this.machine.ledger.require(loaded.sizing(bindings).bytes, memoryLimit);
     if (!loaded.hasWeights) yield* loaded.loadWeights(loaded.recruit(loaded.sizing(bindings), threads));
   }
@@ -156,9 +111,10 @@ class CpuExecutable implements Executable, Runnable {
       try {
         if (isRetry) this.machine.reclaim();
         if (!this.ready) atOnce(this.prepare(call));
-        const sizing = this.loaded.sizing(call.bindings);
+        const loaded = present(this.ready, "loaded image");
+        const sizing = loaded.sizing(call.bindings);
         account.expect(sizing);
-        run = new Run(this.loaded, account);
+        run = new Run(loaded, account);
         run.start(call, sizing);
         return body(run);
       } catch (error) {

@@ -1,7 +1,7 @@
 /** A first-fit allocator over address ranges that a host supplies. */
 
 import { present } from "../../error.ts";
-import { aligned } from "../../schedule/arena.ts";
+import { aligned } from "../../image/arena.ts";
 import { FreeList, type Range } from "../free-list.ts";
 import type { Block } from "./host.ts";
 

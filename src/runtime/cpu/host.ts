@@ -1,6 +1,7 @@
 /** What a CPU device needs from its platform: memory, a way to run code, and threads. */
 
-import type { Module, Target } from "../../ssa/ssa.ts";
+import type { CpuImage } from "../../image/image.ts";
+import type { CpuTarget } from "../../image/target.ts";
 
 /** Memory that generated code can address. */
 export interface Block {
@@ -14,6 +15,8 @@ export interface Block {
 }
 
 export interface Code {
+  /** Names it to the pool's helpers. */
+  readonly module: number;
   /** Runs the plan from where its frame stands, and gives the `Status`. */
   enter(frame: number): number;
   /** The same on another thread, for a slice of time in which the frame's fuel is given again whenever it runs out. */
@@ -38,7 +41,7 @@ export interface Compactor {
 export interface Host {
   readonly name: string;
   readonly description: string;
-  readonly target: Target;
+  readonly target: CpuTarget;
   /** The address of the thread pool's shared words. */
   readonly pool: number;
   /** The most fuel for each thread between two of a slice's looks at the clock. */
@@ -63,8 +66,5 @@ export interface Host {
   /** Gives the system the pages under an array of ours, whose contents are lost. Not every platform can. */
   discard?(bytes: Uint8Array): void;
   view(address: number, length: number): Uint8Array;
-  /** Names the next module to the pool's helpers. */
-  nextModuleId(): number;
-  load(module: Module, id: number): Code;
-  list(module: Module): string;
+  load(image: Pick<CpuImage, "code" | "entry">): Code;
 }

@@ -1,31 +1,22 @@
-/** A plan whose code and weights are in a device's memory. */
+/** An image whose code and weights are in a device's memory. */
 
 import { present } from "../../error.ts";
-import { unsealed } from "../../graph/constant.ts";
-import type { TensorData } from "../../graph/data.ts";
 import { MAX_SYMBOL, overLimit } from "../../graph/limits.ts";
-import { type Reclaimable, reclaimableOf } from "../../graph/reclaimable.ts";
 import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { FRAME, Status, THREADS, WORD_BYTES } from "../../lower/cpu/frame.ts";
-import type { LoweredPlan } from "../../lower/cpu/plan.ts";
-import { MIN_PARALLEL_COST } from "../../lower/cpu/pool.ts";
-import {
-  type ArenaLayout,
-  bytesIn,
-  findLifetimes,
-  fixedBytes,
-  type Lifetime,
-  layOutArena,
-} from "../../schedule/arena.ts";
-import { findLateArenas, type LateArena } from "../../schedule/late-arenas.ts";
-import { type Plan, type PlanBuffer, runBuffers } from "../../schedule/plan.ts";
+import { type ArenaLayout, bytesIn, layOutArena } from "../../image/arena.ts";
+import { FRAME, THREADS, WORD_BYTES } from "../../image/frame.ts";
+import type { CpuImage } from "../../image/image.ts";
+import { findLateArenas, type LateArena } from "../../image/late-arenas.ts";
+import type { PlanBuffer } from "../../image/plan.ts";
+import { MIN_PARALLEL_COST } from "../../image/thread-pool.ts";
+import type { Stages } from "../../stages.ts";
 import type { Needs } from "../ledger.ts";
-import { hasGaps, type Resident } from "../residents.ts";
-import type { Stages } from "../stages.ts";
+import type { HostWeight } from "../weight.ts";
+import type { Resident } from "../weight-cache.ts";
 import type { Block, Code } from "./host.ts";
 import type { Machine } from "./machine.ts";
-import { standIn } from "./unpack.ts";
+import { Packer } from "./packing.ts";
 import { Words } from "./words.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -40,19 +31,15 @@ export interface Sizing extends Needs {
 
 /** The most that a word holds on every target. */
 export const FULL_TANK: number = 2 ** 31 - 1;
-export const NO_ARENA: ArenaLayout = { bytes: 0, offsets: [] };
 const MAX_SIZINGS = 64;
 
-export class LoadedPlan {
+export class LoadedImage {
   readonly machine: Machine;
-  readonly plan: Plan;
-  readonly lowered: Omit<LoweredPlan, "module">;
+  readonly image: CpuImage;
+  readonly hostWeights: readonly HostWeight[];
   readonly code: Code;
-  readonly lifetimes: readonly Lifetime[];
   /** The inputs and the outputs, which each run has blocks of its own for. */
   readonly ends: readonly PlanBuffer[];
-  private readonly buffers: readonly PlanBuffer[];
-  private readonly fixedBytes: Size;
   private readonly table: Block;
   /** The words of a frame that are the same in every run. A warm call then touches nothing for each weight. */
   private readonly template: Words;
@@ -64,25 +51,25 @@ export class LoadedPlan {
   private weights: ReadonlyMap<PlanBuffer, Resident<Block>> | undefined;
   private readonly sizings: Map<string, Sizing> = new Map();
 
-  /** `id` is the one that the plan was lowered with. */
-  constructor(machine: Machine, plan: Plan, { module, ...lowered }: LoweredPlan, id: number) {
+  constructor(machine: Machine, image: CpuImage, hostWeights: readonly HostWeight[]) {
     this.machine = machine;
-    this.plan = plan;
-    this.lowered = lowered;
-    this.table = machine.host.allocate(lowered.table.length);
-    this.code = machine.host.load(module, id);
-    this.table.bytes().set(lowered.table);
-    this.lifetimes = findLifetimes(plan);
-    this.arenaWords = Uint32Array.from(this.lifetimes, ({ buffer }) => lowered.layout.buffer(buffer));
-    this.buffers = runBuffers(plan);
-    this.ends = this.buffers.filter(({ storage }) => storage.kind === "input" || storage.kind === "output");
-    this.fixedBytes = fixedBytes(plan);
-    const template = new Uint8Array(lowered.layout.words * WORD_BYTES);
+    this.image = image;
+    this.hostWeights = hostWeights;
+    this.table = machine.host.allocate(image.table.length);
+    this.code = machine.host.load(image);
+    this.table.bytes().set(image.table);
+    this.arenaWords = Uint32Array.from(image.lifetimes, ({ buffer }) => this.wordOf(buffer));
+    this.ends = image.buffers.filter(({ storage }) => storage.kind === "input" || storage.kind === "output");
+    const template = new Uint8Array(image.frame.words * WORD_BYTES);
     this.template = new Words(() => template);
+    this.template.set(FRAME.module, this.code.module);
     this.writeAddresses();
-    // Runs read these where they are.
-    for (const buffer of this.buffers) originalOf(buffer)?.pin();
     machine.programOpened();
+  }
+
+  /** The word of the frame that holds a buffer's address. The next holds how many elements fit there. */
+  wordOf(buffer: PlanBuffer): number {
+    return present(this.image.frame.buffers.get(buffer), "word for a buffer");
   }
 
   free(): void {
@@ -99,13 +86,13 @@ export class LoadedPlan {
       // A size that depends on data comes out as NaN, for which every comparison fails.
       const bound = ({ key }: sz.Variable): number => bindings.get(key) ?? (key === THREADS ? 1 : Number.NaN);
       const known = (size: Size): number => sz.evaluateWith(size, bound);
-      const { counts, costs } = this.lowered;
+      const { counts, costs, lifetimes, fixedBytes } = this.image;
       const excess = counts.map(known).find((count) => count > MAX_SYMBOL);
       if (excess) throw overLimit(`a kernel has a loop of ${excess} steps`, MAX_SYMBOL);
       const parallel = !costs.every((cost) => known(cost) < MIN_PARALLEL_COST);
-      const arena = layOutArena(this.lifetimes, bindings);
+      const arena = layOutArena(lifetimes, bindings);
       const ownBytes = this.ends.reduce((total, buffer) => total + bytesIn(buffer, bindings), arena.bytes);
-      sizing = { arena, bytes: arena.bytes + known(this.fixedBytes), ownBytes, parallel, milliseconds: 0 };
+      sizing = { arena, bytes: arena.bytes + known(fixedBytes), ownBytes, parallel, milliseconds: 0 };
       if (this.sizings.size === MAX_SIZINGS) this.sizings.delete(this.sizings.keys().next().value as string);
       this.sizings.set(key, sizing);
     }
@@ -114,8 +101,8 @@ export class LoadedPlan {
 
   /** Points a workspace's frame at the first step, and at the weights and the arena's buffers. */
   startFrame(workspace: Workspace, { bytes, offsets }: ArenaLayout, threads: number): void {
-    const { layout, argumentWords } = this.lowered;
-    workspace.fit(layout.words + argumentWords, bytes);
+    const layout = this.image.frame;
+    workspace.fit(layout.words + layout.argumentWords, bytes);
     const { words, frame, scratch, arena } = workspace;
     if (this.addressedAt !== this.machine.host.compactor?.moves) this.writeAddresses();
     words.halves.set(this.template.halves);
@@ -126,7 +113,7 @@ export class LoadedPlan {
   }
 
   lateArenaOf(buffer: PlanBuffer): LateArena | undefined {
-    this.lateArenas ??= findLateArenas(this.plan);
+    this.lateArenas ??= findLateArenas(this.image.plan);
     return this.lateArenas.get(buffer);
   }
 
@@ -136,11 +123,15 @@ export class LoadedPlan {
 
   /** Brings in the constants that a run reads, and makes its derived buffers. */
   *loadWeights(threads: number): Stages {
+    const { host, weightCache } = this.machine;
+    const expect = (lacking: readonly PlanBuffer[]): void => {
+      const derived = threads > 1 ? lacking.filter(({ storage }) => storage.kind === "derived") : [];
+      host.expect?.(derived.reduce((total, buffer) => total + bytesIn(buffer, new Map()), 0));
+    };
     const workspace = this.machine.takeWorkspace();
     try {
-      const weights = yield* this.machine.residents.hold(this.buffers, (buffer, held) =>
-        this.make(buffer, held, workspace, threads),
-      );
+      const packer = new Packer(this, workspace, threads);
+      const weights = yield* weightCache.hold(this.image.buffers, this.hostWeights, packer, expect);
       // Another run may have loaded them during a pause. Both hold the same blocks.
       for (const weight of this.weights?.values() ?? []) weight.release();
       this.weights = weights;
@@ -156,46 +147,10 @@ export class LoadedPlan {
   }
 
   private writeAddresses(): void {
-    const { template, lowered, machine } = this;
+    const { template, machine } = this;
     template.set(FRAME.pool, machine.host.pool);
     template.set(FRAME.table, this.table.address);
-    for (const [buffer, { block }] of this.weights ?? []) template.set(lowered.layout.buffer(buffer), block.address);
+    for (const [buffer, { block }] of this.weights ?? []) template.set(this.wordOf(buffer), block.address);
     this.addressedAt = machine.host.compactor?.moves;
   }
-
-  private make(
-    buffer: PlanBuffer,
-    sources: ReadonlyMap<PlanBuffer, Resident<Block>>,
-    workspace: Workspace,
-    threads: number,
-  ): Block {
-    const { host } = this.machine;
-    const { storage } = buffer;
-    if (storage.kind !== "derived") {
-      return host.borrow(originalOf(buffer)?.lend() ?? (storage as { data: TensorData }).data.bytes);
-    }
-    // A source that was borrowed earlier may have been dropped since, for another buffer that is packed from it.
-    const originals = storage.launches.flatMap(({ buffers }) => buffers.map(originalOf));
-    for (const original of originals) original?.lend();
-    const { layout, setup, argumentWords } = this.lowered;
-    // Nothing may fail between finding the block and handing it over.
-    workspace.fit(layout.words + argumentWords, 0);
-    const block = host.allocate(bytesIn(buffer, new Map()));
-    if (hasGaps(buffer, storage.launches)) block.bytes().fill(0);
-    for (const launch of storage.launches) {
-      this.startFrame(workspace, NO_ARENA, threads);
-      const { words, frame } = workspace;
-      for (const each of launch.buffers) words.set(layout.buffer(each), (sources.get(each)?.block ?? block).address);
-      words.set(FRAME.step, present(setup.get(launch), "setup step"));
-      do words.set(FRAME.fuel, FULL_TANK);
-      while (this.code.enter(frame.address) === Status.OutOfFuel);
-    }
-    const original = storage.isReversible ? originals.find((each) => each?.canGiveUp) : undefined;
-    if (!original || !host.discard) return block;
-    host.discard(original.place);
-    return standIn(block, original, storage.launches);
-  }
 }
-
-const originalOf = ({ storage }: PlanBuffer): Reclaimable | undefined =>
-  storage.kind === "constant" ? reclaimableOf(unsealed(storage.data)) : undefined;

@@ -4,7 +4,7 @@ import { coreCount, memoryCeiling } from "#host/runtime/resources";
 import { KEPT_BYTES, Ledger, type SpareMemory } from "../ledger.ts";
 import type { Pacer } from "../pacing/pacer.ts";
 import { RunQueue } from "../pacing/run-queue.ts";
-import { Residents } from "../residents.ts";
+import { WeightCache } from "../weight-cache.ts";
 import type { Block, Host } from "./host.ts";
 import { Workspace } from "./workspace.ts";
 
@@ -13,7 +13,7 @@ const MAX_SPARE_RATIO = 3;
 
 export class Machine implements SpareMemory {
   readonly host: Host;
-  readonly residents: Residents<Block> = new Residents();
+  readonly weightCache: WeightCache<Block> = new WeightCache();
   readonly pacer: Pacer;
   readonly queue: RunQueue;
   readonly ledger: Ledger;

@@ -8,16 +8,17 @@ import { bytesOf } from "../../graph/dtype.ts";
 import { MAX_SYMBOL, overLimit, sizeFromData } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { FRAME, Status } from "../../lower/cpu/frame.ts";
-import { aligned, bytesIn, layOutArena } from "../../schedule/arena.ts";
-import type { LateArena } from "../../schedule/late-arenas.ts";
-import type { Dense, Launch, PlanBuffer, RoutineStep, Step } from "../../schedule/plan.ts";
+import { aligned, bytesIn, layOutArena, NO_ARENA } from "../../image/arena.ts";
+import { FRAME, Status } from "../../image/frame.ts";
+import type { ImageLaunch } from "../../image/image.ts";
+import type { LateArena } from "../../image/late-arenas.ts";
+import type { Dense, PlanBuffer, RoutineStep, Step } from "../../image/plan.ts";
 import type { Call } from "../device.ts";
 import { type Account, KEPT_BYTES } from "../ledger.ts";
 import { copyBytes } from "../out-of-memory.ts";
 import { badIndex, sizesBoundBy } from "../steps.ts";
 import type { Block } from "./host.ts";
-import { type LoadedPlan, NO_ARENA, type Sizing } from "./loaded.ts";
+import type { LoadedImage, Sizing } from "./loaded.ts";
 import type { Words } from "./words.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -26,7 +27,7 @@ const tooLong = (): TensorkilnError => overLimit("sizes that depend on data mult
 export class Run {
   /** Whether any of its code has run. */
   hasAdvanced = false;
-  private readonly loaded: LoadedPlan;
+  private readonly loaded: LoadedImage;
   private readonly account: Account;
   private readonly workspace: Workspace;
   /** Of the inputs, the outputs, and under guard pages the arena's buffers. */
@@ -37,7 +38,7 @@ export class Run {
   private lateBytes = 0;
 
   /** The account expects the run's sizing already. Call `end` afterward, whatever happens. */
-  constructor(loaded: LoadedPlan, account: Account) {
+  constructor(loaded: LoadedImage, account: Account) {
     this.loaded = loaded;
     this.account = account;
     this.workspace = loaded.machine.takeWorkspace();
@@ -47,8 +48,8 @@ export class Run {
     const { loaded, workspace } = this;
     const { host } = loaded.machine;
     loaded.startFrame(workspace, host.guardsBuffers ? NO_ARENA : sizing.arena, loaded.recruit(sizing, threads));
-    for (const [name, word] of loaded.lowered.layout.symbols) workspace.words.set(word, bindings.get(name) ?? 0);
-    const guarded = host.guardsBuffers ? loaded.lifetimes.map(({ buffer }) => buffer) : [];
+    for (const [name, word] of loaded.image.frame.symbols) workspace.words.set(word, bindings.get(name) ?? 0);
+    const guarded = host.guardsBuffers ? loaded.image.lifetimes.map(({ buffer }) => buffer) : [];
     for (const buffer of loaded.ends.concat(guarded)) {
       const { storage } = buffer;
       if (storage.kind === "input") this.place(buffer, host.borrow(inputs[storage.position].bytes));
@@ -83,7 +84,7 @@ export class Run {
 
   /** Stops using the caller's memory, which the caller may change once control returns to it. */
   copyInputs(): void {
-    const { machine, plan } = this.loaded;
+    const { machine, image } = this.loaded;
     const borrowed = [...this.blocks].filter(([{ storage }, block]) => storage.kind === "input" && block.isInPlace);
     const staging = this.workspace.stage(borrowed.reduce((total, [, { length }]) => total + aligned(length), 0));
     let end = 0;
@@ -93,7 +94,7 @@ export class Run {
       return { address, length, bytes: () => machine.host.view(address, length), free: () => {} };
     };
     for (const [buffer, block] of borrowed) {
-      const becomesResult = plan.outputs.some((output) => output.buffer === buffer);
+      const becomesResult = image.plan.outputs.some((output) => output.buffer === buffer);
       const copy = becomesResult ? machine.host.allocateResult(block.length) : staged(block.length);
       copy.bytes().set(block.bytes());
       block.free();
@@ -108,7 +109,7 @@ export class Run {
   }
 
   results(): TensorData[] {
-    return this.loaded.plan.outputs.map((output) => {
+    return this.loaded.image.plan.outputs.map((output) => {
       const block = this.blocks.get(output.buffer);
       const { dtype } = output.buffer;
       const shape = this.shapeOf(output);
@@ -135,7 +136,7 @@ export class Run {
 
   private respond(status: Status): boolean {
     if (status === Status.Done || status === Status.OutOfFuel) return status === Status.Done;
-    const { step, next } = this.loaded.lowered.steps[this.words.get(FRAME.step)];
+    const { step, next } = this.loaded.image.steps[this.words.get(FRAME.step)];
     if (step.kind === "launch") throw this.words.get(FRAME.fault) === 0 ? tooLong() : this.faultIn(step);
     if (step.kind === "read") sizeFromData(elementsOf(this.read({ buffer: step.buffer, shape: [] }))[0]);
     if (step.kind === "check") {
@@ -149,7 +150,7 @@ export class Run {
     return false;
   }
 
-  private faultIn(launch: Launch): TensorkilnError {
+  private faultIn(launch: ImageLaunch): TensorkilnError {
     const { words } = this;
     return badIndex(launch, words.get(FRAME.fault) - 1, words.bigint(FRAME.faultIndex), words.get(FRAME.faultSize));
   }
@@ -176,13 +177,13 @@ export class Run {
 
   /** In elements. */
   private capacityOf(buffer: PlanBuffer): number {
-    return this.words.get(this.loaded.lowered.layout.buffer(buffer) + 1);
+    return this.words.get(this.loaded.wordOf(buffer) + 1);
   }
 
   /** Each of its buffers then has room, so no other `reserve` among them comes back to the host. */
   private layOut({ lifetimes }: LateArena): boolean {
-    const { layout } = this.loaded.lowered;
-    const bindings = new Map([...layout.symbols].map(([name, word]) => [name, this.words.get(word)]));
+    const { symbols } = this.loaded.image.frame;
+    const bindings = new Map([...symbols].map(([name, word]) => [name, this.words.get(word)]));
     const { bytes, offsets } = layOutArena(lifetimes, bindings);
     if (bytes > this.lateBytes) {
       if (!this.mayGrow(this.lateBytes, bytes)) return false;
@@ -191,15 +192,15 @@ export class Run {
     }
     const { address } = this.workspace.lateArena(bytes);
     for (const [i, { buffer }] of lifetimes.entries()) {
-      this.words.set(layout.buffer(buffer), address + offsets[i]);
-      this.words.set(layout.buffer(buffer) + 1, this.evaluate(buffer.length));
+      this.words.set(this.loaded.wordOf(buffer), address + offsets[i]);
+      this.words.set(this.loaded.wordOf(buffer) + 1, this.evaluate(buffer.length));
     }
     return true;
   }
 
   private grow(buffer: PlanBuffer, length: number, keep: boolean): void {
     const { host } = this.loaded.machine;
-    const word = this.loaded.lowered.layout.buffer(buffer);
+    const word = this.loaded.wordOf(buffer);
     const [old, capacity] = [this.grown.get(this.words.get(word)), this.capacityOf(buffer)];
     if (length <= capacity) return;
     const width = bytesOf(buffer.dtype);
@@ -220,8 +221,7 @@ export class Run {
   private runRoutine(step: RoutineStep): void {
     const inputs = step.inputs.map((input) => this.read(input));
     const results = runRoutine(step.routine, inputs);
-    for (const [name, size] of sizesBoundBy(step, results))
-      this.words.set(this.loaded.lowered.layout.symbol(name), size);
+    for (const [name, size] of sizesBoundBy(step, results)) this.words.set(this.wordFor(name), size);
     for (const [i, output] of step.outputs.entries()) {
       if (output.buffer.storage.kind === "growing") this.grow(output.buffer, countOf(results[i].shape), false);
       this.read(output).bytes.set(results[i].bytes);
@@ -232,7 +232,7 @@ export class Run {
   private read(tensor: Dense): TensorData {
     const { dtype } = tensor.buffer;
     const shape = this.shapeOf(tensor);
-    const address = this.words.get(this.loaded.lowered.layout.buffer(tensor.buffer));
+    const address = this.words.get(this.loaded.wordOf(tensor.buffer));
     return { dtype, shape, bytes: this.loaded.machine.host.view(address, byteLengthOf(dtype, shape)) };
   }
 
@@ -241,12 +241,15 @@ export class Run {
   }
 
   private evaluate(size: Size): number {
-    const { symbols } = this.loaded.lowered.layout;
-    return sz.evaluateWith(size, ({ key }) => this.words.get(present(symbols.get(key), `word for ${key}`)));
+    return sz.evaluateWith(size, ({ key }) => this.words.get(this.wordFor(key)));
+  }
+
+  private wordFor(symbol: string): number {
+    return present(this.loaded.image.frame.symbols.get(symbol), `word for ${symbol}`);
   }
 
   private place(buffer: PlanBuffer, block: Block): void {
     this.blocks.set(buffer, block);
-    this.words.set(this.loaded.lowered.layout.buffer(buffer), block.address);
+    this.words.set(this.loaded.wordOf(buffer), block.address);
   }
 }

@@ -1,30 +1,22 @@
-/** Packing moves each element of a weight to one new place. So the original can be dropped, and written again on demand. */
+/** Writes a weight again from its packed copy, by running the copies that packed it backward. */
 
-import { bytesOf } from "../../graph/dtype.ts";
-import type { Reclaimable } from "../../graph/reclaimable.ts";
-import type { Size } from "../../graph/size.ts";
-import * as sz from "../../graph/size.ts";
-import type { Expr, Kernel } from "../../kernel/kernel.ts";
-import { strideAlong } from "../../kernel/strides.ts";
-import type { Launch } from "../../schedule/plan.ts";
+import type { StridedCopy } from "../../image/image.ts";
+import type { Stages } from "../../stages.ts";
+import type { HostWeight } from "../weight.ts";
 import type { Block } from "./host.ts";
 
-/** Lets go of a packed copy once nothing can ask for its original. */
-const orphans = new FinalizationRegistry<() => void>((release) => release());
+/** Unpacking pauses after about this many bytes, which take a millisecond or two. */
+const BYTES_BETWEEN_PAUSES = 2 ** 20;
 
-/** Makes `packed`, which the launches have filled, stand in for the original. It lasts for as long as either is needed. */
-export function standIn(packed: Block, original: Reclaimable, launches: readonly Launch[]): Block {
+/** Makes `packed` the backup of `original`. Gives the same block, which now lasts for as long as either needs it. */
+export function asBackup(packed: Block, original: HostWeight, copies: readonly StridedCopy[], width: number): Block {
   const release = afterTwoCalls(packed);
-  orphans.register(original, release, original);
-  original.giveUp(() => {
-    for (const { kernel } of launches) runBackward(kernel, packed.bytes(), original.place);
-    orphans.unregister(original);
-    release();
-  });
+  original.backUp({ restore: restorer(packed, copies, width), release });
   return { ...packed, free: release };
 }
 
-/** A function of its own, so that the closure does not keep the original alive. */
+// These are functions of their own, so that their closures do not keep the original alive.
+
 function afterTwoCalls(block: Block): () => void {
   let holders = 2;
   return () => {
@@ -32,26 +24,36 @@ function afterTwoCalls(block: Block): () => void {
   };
 }
 
-/** Undoes a kernel that copies, at constant strides. */
-function runBackward({ axes, store }: Kernel, stored: Uint8Array, loaded: Uint8Array): void {
-  const width = bytesOf(store.buffer.dtype);
-  const [from, to] = [store.offset, (store.value as Expr<"load">).offset];
-  const bytesAlong = (offset: Size, name: string): number => (strideAlong(offset, name) as number) * width;
-  const loops = axes.map(({ name, extent }) => ({
-    trips: extent as number,
-    fromStep: bytesAlong(from, name),
-    toStep: bytesAlong(to, name),
-  }));
-  const isRun = loops.at(-1)?.fromStep === width && loops.at(-1)?.toStep === width;
-  const runBytes = width * ((isRun ? loops.pop()?.trips : undefined) ?? 1);
-
-  const copy = (level: number, source: number, target: number): void => {
-    if (level === loops.length) {
-      for (let i = 0; i < runBytes; i++) loaded[target + i] = stored[source + i];
-      return;
-    }
-    const { trips, fromStep, toStep } = loops[level];
-    for (let i = 0; i < trips; i++) copy(level + 1, source + i * fromStep, target + i * toStep);
+function restorer(packed: Block, copies: readonly StridedCopy[], width: number): (bytes: Uint8Array) => Stages {
+  return function* (bytes) {
+    for (const copy of copies) yield* copyBackward(copy, width, packed.bytes(), bytes);
   };
-  copy(0, sz.constantOf(from) * width, sz.constantOf(to) * width);
+}
+
+/** `width` is the bytes in an element. */
+function* copyBackward(copy: StridedCopy, width: number, target: Uint8Array, source: Uint8Array): Stages {
+  const outer = [...copy.loops];
+  const inner = outer.pop() ?? { trips: 1, sourceStep: 0, targetStep: 0 };
+  const rows = outer.reduce((count, { trips }) => count * trips, 1);
+  const rowsAtOnce = Math.ceil(BYTES_BETWEEN_PAUSES / (inner.trips * width));
+  const copyRows = (first: number, end: number): void => {
+    const [sourceStride, targetStride] = [inner.sourceStep * width, inner.targetStep * width];
+    for (let row = first; row < end; row++) {
+      let to = copy.sourceOffset * width;
+      let from = copy.targetOffset * width;
+      for (let level = outer.length - 1, rest = row; level >= 0; level--) {
+        const { trips, sourceStep, targetStep } = outer[level];
+        to += (rest % trips) * sourceStep * width;
+        from += (rest % trips) * targetStep * width;
+        rest = Math.floor(rest / trips);
+      }
+      for (let trip = 0; trip < inner.trips; trip++, to += sourceStride, from += targetStride) {
+        for (let byte = 0; byte < width; byte++) source[to + byte] = target[from + byte];
+      }
+    }
+  };
+  for (let first = 0; first < rows; first += rowsAtOnce) {
+    copyRows(first, Math.min(rows, first + rowsAtOnce));
+    yield;
+  }
 }

@@ -1,6 +1,6 @@
 /** The memory of one run in flight. A device keeps one between runs, for all its programs, until the ledger wants it back. */
 
-import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/cpu/frame.ts";
+import { SCRATCH_BYTES, WORD_BYTES } from "../../image/frame.ts";
 import { OutOfMemory } from "../out-of-memory.ts";
 import type { Block, Host } from "./host.ts";
 import { Words } from "./words.ts";

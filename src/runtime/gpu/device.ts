@@ -1,39 +1,28 @@
 /** A device that runs shaders. Its `Gpu` says through which API. */
 
-import { TensorkilnError } from "../../error.ts";
+import { interpret } from "../../backends/reference/interpret.ts";
+import { invariant, TensorkilnError } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
-import type { Graph } from "../../graph/graph.ts";
-import type { Bindings } from "../../graph/size.ts";
-import { gridsOf, lowerShader } from "../../lower/gpu/shader.ts";
-import { CLOCK, CLOCK_WORDS, STATUS_WORDS } from "../../lower/gpu/status.ts";
-import { optimize } from "../../optimize/optimize.ts";
-import { layOutArena } from "../../schedule/arena.ts";
-import { forGpu } from "../../schedule/gpu.ts";
-import { allSteps, type Launch } from "../../schedule/plan.ts";
-import { schedule } from "../../schedule/schedule.ts";
-import { printFunction } from "../../ssa/print.ts";
-import type { Shader } from "../../ssa/shader.ts";
-import type { Blueprint, Call, Device, Executable, Explanation, KernelTime, Stage } from "../device.ts";
+import type { GpuImage, HostTables, Image } from "../../image/image.ts";
+import { allSteps, launchesOf } from "../../image/plan.ts";
+import { CLOCK, CLOCK_WORDS, STATUS_WORDS } from "../../image/status.ts";
+import type { Call, Device, Executable, KernelTime } from "../device.ts";
 import { type Pacer, threadPacer } from "../pacing/pacer.ts";
-import { explainPlan, launchesOf, listEarlyStage } from "../report.ts";
 import { Tally } from "../tally.ts";
+import type { HostWeight } from "../weight.ts";
 import { finishAwaited } from "./awaited-run.ts";
 import type { Gpu } from "./gpu.ts";
-import { LoadedPlan } from "./loaded.ts";
+import { LoadedImage } from "./loaded.ts";
 import { Machine } from "./machine.ts";
 import { tensorOn } from "./memory.ts";
-import { cutsLoops } from "./probe.ts";
 import { type Instruments, Run, type Waiting } from "./run.ts";
-import { type Tabulated, tabulate } from "./tables.ts";
 
 /** Frees what a program that was never disposed has left. */
-const backstop = new FinalizationRegistry<LoadedPlan>((loaded) => loaded.release());
-
-export const openGpuDevice = async (gpu: Gpu): Promise<Device> => gpuDevice(gpu, await cutsLoops(gpu));
+const backstop = new FinalizationRegistry<LoadedImage>((loaded) => loaded.release());
 
 /** With `watchesLoops`, a run in which the driver has cut a loop short is an error. */
 export function gpuDevice(gpu: Gpu, watchesLoops = false, pacer: Pacer = threadPacer): Device {
-  const machine = new Machine(gpu, watchesLoops, pacer);
+  const machine = new Machine(gpu, pacer);
   return {
     name: gpu.name,
     description: gpu.description,
@@ -41,7 +30,11 @@ export function gpuDevice(gpu: Gpu, watchesLoops = false, pacer: Pacer = threadP
     get closed(): boolean | undefined {
       return gpu.closed;
     },
-    compile: (graph, donated) => new GpuExecutable(machine, graph, donated),
+    target: { kind: "gpu", features: gpu.features, language: gpu.language, watchesLoops, clocked: false },
+    load(image: Image, weights: readonly HostWeight[]): Executable {
+      invariant(image.kind === "gpu", "the image is for another device");
+      return new GpuExecutable(machine, image, weights);
+    },
     upload({ dtype, shape, bytes }: TensorData): TensorData {
       const lease = machine.pool.take(bytes.length);
       const tensor = tensorOn(machine, dtype, shape, { lease, bytes });
@@ -54,19 +47,14 @@ export function gpuDevice(gpu: Gpu, watchesLoops = false, pacer: Pacer = threadP
 class GpuExecutable implements Executable {
   readonly runsSync: boolean;
   private readonly gpu: Gpu;
-  private readonly graph: Graph;
-  private readonly donated: readonly number[];
-  private readonly loaded: LoadedPlan;
-  private readonly complete: Tabulated["complete"];
+  private readonly image: GpuImage;
+  private readonly loaded: LoadedImage;
 
-  constructor(machine: Machine, graph: Graph, donated: readonly number[]) {
-    const tabulated = machine.gpu.target.float64 ? undefined : tabulate(graph);
-    const plan = schedule(optimize(tabulated?.graph ?? graph), forGpu(machine.gpu.target), donated);
+  constructor(machine: Machine, image: GpuImage, weights: readonly HostWeight[]) {
+    const { plan } = image;
     this.gpu = machine.gpu;
-    this.graph = graph;
-    this.donated = donated;
-    this.complete = tabulated?.complete ?? ((call) => call);
-    this.loaded = new LoadedPlan(machine, plan);
+    this.image = image;
+    this.loaded = new LoadedImage(machine, image, weights);
     this.runsSync =
       !!this.gpu.readSync || allSteps(plan.steps).every(({ kind }) => kind !== "read" && kind !== "routine");
     backstop.register(this, this.loaded, this);
@@ -89,7 +77,7 @@ class GpuExecutable implements Executable {
     };
     const run = new Run(this.loaded, call);
     try {
-      run.start(this.complete(call), this.donated);
+      run.start(withHostTables(call, this.image.hostTables));
       finish(run.submit());
       return gpu.readSync ? finish(run.results()) : run.pendingResults();
     } finally {
@@ -112,49 +100,19 @@ class GpuExecutable implements Executable {
     };
     await this.measure({ sink }, call);
     await Promise.all(batches);
-    return launchesOf(this.loaded.plan).map((_, number) => spent.of(number));
+    return launchesOf(this.image.plan).map((_, number) => spent.of(number));
   }
 
   async clocks(call: Call): Promise<number[]> {
-    if (this.gpu.target.clockBits === 0) {
-      throw new TensorkilnError("unsupported", `shaders have no clock on ${this.gpu.description}`);
-    }
     const { statusWords } = await this.measure({ clocked: true }, call);
-    return launchesOf(this.loaded.plan).map((_, number) => {
+    return launchesOf(this.image.plan).map((_, number) => {
       const record = statusWords.subarray(STATUS_WORDS + number * CLOCK_WORDS);
       return (record[CLOCK.ticksHigh] * 2 ** 32 + record[CLOCK.ticksLow]) / record[CLOCK.groups] || 0;
     });
   }
 
-  explain(bindings: Bindings): Explanation {
-    return explainPlan(this.loaded.plan, bindings, layOutArena(this.loaded.lifetimes, bindings).bytes);
-  }
-
-  listing(stage: Stage): string {
-    const { plan, launches } = this.loaded;
-    if (stage !== "ssa" && stage !== "code") return listEarlyStage(stage, this.graph, plan);
-    const distinct = [...new Map(launches.map((launch) => [launch.key, launch])).values()];
-    return distinct.map((launch) => this.list(launch, stage)).join("\n\n");
-  }
-
-  blueprint(): Blueprint {
-    return {
-      plan: this.loaded.plan,
-      list: (launch) => ({ ssa: this.list(launch, "ssa"), code: this.list(launch, "code") }),
-    };
-  }
-
   dispose(): void {
     if (backstop.unregister(this)) this.loaded.release();
-  }
-
-  /** A launch has a shader for each of its grids. */
-  private list({ kernel }: Launch, stage: "ssa" | "code"): string {
-    const { gpu } = this;
-    const text = (shader: Shader): string => (stage === "ssa" ? printFunction(shader.fn) : gpu.list(shader));
-    return gridsOf(kernel, gpu.target)
-      .map((grid) => text(lowerShader(kernel, grid, gpu.target).shader))
-      .join("\n\n");
   }
 
   private async measure(instruments: Instruments, call: Call): Promise<Run> {
@@ -170,10 +128,23 @@ class GpuExecutable implements Executable {
   ): Promise<{ run: Run; results: TensorData[] }> {
     const run = new Run(this.loaded, call, instruments);
     try {
-      run.start(this.complete(call), this.donated);
+      run.start(withHostTables(call, this.image.hostTables));
       return { run, results: await finishAwaited(this.loaded.machine, run, signal) };
     } finally {
       run.end();
     }
   }
+}
+
+/** The call as the plan takes it, with the tables and lengths that the host works out for it. */
+function withHostTables(call: Call, tables: HostTables | undefined): Call {
+  if (!tables) return call;
+  const { inputs, graph, lengths } = tables;
+  const made = interpret(
+    graph,
+    inputs.map((position) => call.inputs[position]),
+    call.bindings,
+  );
+  const measured = made.splice(made.length - lengths.length).map(({ shape }, i) => [lengths[i], shape[0]] as const);
+  return { ...call, inputs: [...call.inputs, ...made], bindings: new Map([...call.bindings, ...measured]) };
 }

@@ -3,7 +3,8 @@
  * take effect in the order of their calls, and each sees all that the earlier ones did.
  */
 
-import type { GpuTarget, Shader } from "../../ssa/shader.ts";
+import type { ShaderCode } from "../../image/image.ts";
+import type { GpuFeatures, ShaderLanguage } from "../../image/target.ts";
 
 /** Anything may be freed at any time. The driver keeps it until the work already submitted has ended. */
 export interface Resource {
@@ -54,7 +55,8 @@ export interface Gpu {
   readonly name: string;
   /** For people: the adapter and its driver. */
   readonly description: string;
-  readonly target: GpuTarget;
+  readonly features: GpuFeatures;
+  readonly language: ShaderLanguage;
   /** The largest buffer that a shader can bind. */
   readonly maxBufferBytes: number;
   /** Whether a failure has ended it for good. */
@@ -63,9 +65,7 @@ export interface Gpu {
   /** `bytes` is a positive multiple of 16, within the limit. The contents are anything. */
   allocate(bytes: number): GpuBuffer;
   /** Access beyond a buffer's end must be harmless in the pipeline. */
-  compile(shader: Shader): Pipeline;
-  /** A shader in the API's own language, as text. */
-  list(shader: Shader): string;
+  compile(shader: ShaderCode): Pipeline;
 
   /** Copies bytes, of any number and alignment, before it returns. The rest of their last word becomes anything. */
   write(buffer: GpuBuffer, bytes: Uint8Array): void;

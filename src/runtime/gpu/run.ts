@@ -11,13 +11,14 @@ import { bytesOf } from "../../graph/dtype.ts";
 import { sizeFromData } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { CLOCK_WORDS, STATUS, STATUS_WORDS } from "../../lower/gpu/status.ts";
-import type { Dense, PlanBuffer, RoutineStep, Step } from "../../schedule/plan.ts";
+import type { Dense, PlanBuffer, RoutineStep, Step } from "../../image/plan.ts";
+import { CLOCK_WORDS, STATUS, STATUS_WORDS } from "../../image/status.ts";
+
 import type { Call } from "../device.ts";
 import type { Account } from "../ledger.ts";
 import { badIndex, sizesBoundBy } from "../steps.ts";
 import type { Readback } from "./gpu.ts";
-import type { LoadedPlan, Surroundings } from "./loaded.ts";
+import type { LoadedImage, Surroundings } from "./loaded.ts";
 import { GpuMemory, tensorOn } from "./memory.ts";
 import type { Lease } from "./pool.ts";
 import { type Sink, Stream } from "./stream.ts";
@@ -44,7 +45,7 @@ export class Run {
   /** The outcomes of the runs that made the inputs, where nobody has waited for them. */
   readonly inherited: Promise<unknown>[] = [];
   readonly account: Account;
-  private readonly loaded: LoadedPlan;
+  private readonly loaded: LoadedImage;
   private readonly around: Surroundings;
   private readonly symbols: Map<string, number> = new Map();
   private readonly leases: Map<PlanBuffer, Lease> = new Map();
@@ -52,7 +53,7 @@ export class Run {
   private steps = 0;
 
   /** Call `end` afterward, whatever happens. */
-  constructor(loaded: LoadedPlan, { memoryLimit }: Call, { sink, clocked = false }: Instruments = {}) {
+  constructor(loaded: LoadedImage, { memoryLimit }: Call, { sink, clocked = false }: Instruments = {}) {
     this.loaded = loaded;
     this.account = loaded.machine.ledger.open(memoryLimit);
     this.around = {
@@ -66,10 +67,11 @@ export class Run {
   }
 
   /** Takes the inputs, after which the caller may change them. */
-  start({ inputs, bindings }: Call, donated: readonly number[]): void {
+  start({ inputs, bindings }: Call): void {
+    const { buffers, donated } = this.loaded.image;
     this.account.expect(this.loaded.needs(bindings));
     for (const [name, value] of bindings) this.symbols.set(name, value);
-    for (const buffer of this.loaded.buffers) {
+    for (const buffer of buffers) {
       const { storage } = buffer;
       if (storage.kind === "input") this.bringIn(buffer, inputs[storage.position], donated.includes(storage.position));
     }
@@ -80,17 +82,17 @@ export class Run {
   *submit(): Waiting<void> {
     for (const [buffer, { block }] of yield* this.loaded.loadWeights(this.around))
       this.leases.set(buffer, block.hold());
-    yield* this.block(this.loaded.plan.steps);
+    yield* this.block(this.loaded.image.plan.steps);
     this.around.stream.flush();
     // The GPU takes its work in order, so the next run can queue behind this one and use the same buffers.
-    const results = new Set(this.loaded.plan.outputs.map(({ buffer }) => buffer));
+    const results = new Set(this.loaded.image.plan.outputs.map(({ buffer }) => buffer));
     for (const buffer of this.leases.keys()) if (!results.has(buffer)) this.release(buffer);
     this.account.close();
   }
 
   /** Waits for the run to end, and throws its error if it has one. */
   *results(): Waiting<TensorData[]> {
-    const { outputs } = this.loaded.plan;
+    const { outputs } = this.loaded.image.plan;
     const small = outputs.filter((output) => this.bytesIn(output) <= MAX_EAGER_BYTES);
     const fetched = yield* this.read(small);
     return outputs.map((output) => this.result(output, { bytes: fetched[small.indexOf(output)]?.bytes }));
@@ -98,12 +100,12 @@ export class Run {
 
   /** The results of a run that may not have ended. Its error goes with them. */
   pendingResults(): TensorData[] {
-    const { machine, plan } = this.loaded;
+    const { machine, image } = this.loaded;
     const own = this.status && machine.gpu.read(this.statusReadback()).then(([bytes]) => this.checkStatus(bytes));
     const outcome = own || this.inherited.length > 0 ? Promise.all([...this.inherited, own]).then(() => {}) : undefined;
     // It is reported when a result is read, and not at all if none is.
     outcome?.catch(() => {});
-    return plan.outputs.map((output) => this.result(output, { outcome }));
+    return image.plan.outputs.map((output) => this.result(output, { outcome }));
   }
 
   /** Commands that a failed run has not submitted are dropped. */
@@ -210,7 +212,7 @@ export class Run {
   }
 
   private get statusBytes(): number {
-    return 4 * (STATUS_WORDS + (this.around.clocked ? CLOCK_WORDS * this.loaded.launches.length : 0));
+    return 4 * (STATUS_WORDS + (this.around.clocked ? CLOCK_WORDS * this.loaded.image.launches.length : 0));
   }
 
   private openStatus(): Lease {
@@ -233,7 +235,7 @@ export class Run {
     }
     if (words[STATUS.failed] === 0) return;
     const bits = (BigInt(words[STATUS.indexHigh]) << 32n) | BigInt(words[STATUS.indexLow]);
-    throw badIndex(this.loaded.launches[words[STATUS.launch]], words[STATUS.position], bits, words[STATUS.size]);
+    throw badIndex(this.loaded.image.launches[words[STATUS.launch]], words[STATUS.position], bits, words[STATUS.size]);
   }
 
   private result(output: Dense, contents: { bytes?: Uint8Array; outcome?: Promise<unknown> }): TensorData {

@@ -1,18 +1,18 @@
 /** The native device's host: our own x86-64 code, called through koffi, with helpers that are plain POSIX threads. */
 
 import { isMainThread } from "node:worker_threads";
-import { compileX64, listX64 } from "../../backends/x64/x64.ts";
 import { TensorkilnError } from "../../error.ts";
-import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/cpu/frame.ts";
-import { dismissal, HELPER, MAX_THREADS, POOL_WORDS, poolFunctions } from "../../lower/cpu/pool.ts";
-import type { Target } from "../../ssa/ssa.ts";
+import { SCRATCH_BYTES, WORD_BYTES } from "../../image/frame.ts";
+import type { NativeSupport, Routines } from "../../image/support.ts";
+import { ISAS, type Isa } from "../../image/target.ts";
+import { HELPER, MAX_THREADS, POOL_WORDS } from "../../image/thread-pool.ts";
 import type { Code, Host } from "../cpu/host.ts";
 import { Words } from "../cpu/words.ts";
 import { backgroundThread } from "./background-thread.ts";
-import { mapCode } from "./executable-pages.ts";
+import { mapCode, mapRoutines } from "./executable-pages.ts";
 import { guardedMemory, nativeMemory } from "./memory.ts";
 import { prefaulter } from "./prefault.ts";
-import { detectInstructionSets, INSTRUCTION_SETS } from "./processor.ts";
+import { detectInstructionSets } from "./processor.ts";
 import { openSystem, type System } from "./system-node.ts";
 import { withExitCleanup } from "./thread-exit.ts";
 
@@ -29,55 +29,54 @@ const BACKGROUND_FUEL = 5e7;
 /** For a slice that shares JavaScript's thread: a millisecond or two. */
 const FOREGROUND_FUEL = 8e6;
 
+const DESCRIPTIONS: Readonly<Record<Isa, string>> = {
+  avx2: "AVX2 with FMA, 8 floats in a vector",
+  avx512: "AVX-512, 16 floats in a vector",
+  "avx512-vnni": "AVX-512 with VNNI, 16 floats in a vector",
+};
+
 export function optionsFromEnvironment(): NativeOptions {
   const { TENSORKILN_ISA: isa, TENSORKILN_GUARD_PAGES: guard } = process.env;
-  const names = INSTRUCTION_SETS.map(({ name }) => name);
-  if (isa && !names.includes(isa))
-    throw new TensorkilnError("argument", `TENSORKILN_ISA must be one of ${names.join(", ")}, not "${isa}"`);
+  if (isa && !ISAS.some((name) => name === isa))
+    throw new TensorkilnError("argument", `TENSORKILN_ISA must be one of ${ISAS.join(", ")}, not "${isa}"`);
   return { isa, guardPages: guard === "1" };
 }
 
-export function nativeHost({ isa, guardPages }: NativeOptions): Host {
+export function nativeHost(support: NativeSupport, { isa: wanted, guardPages }: NativeOptions): Host {
   const plain = openSystem();
-  const sets = detectInstructionSets(plain);
-  const { title, target } = sets.find(({ name }) => name === isa) ?? sets[sets.length - 1];
-  const system = isMainThread ? plain : withExitCleanup(plain);
-  const background = backgroundThread(system);
+  const sets = detectInstructionSets(plain, support);
+  const isa = sets.find((name) => name === wanted) ?? sets[sets.length - 1];
+  const system = isMainThread ? plain : withExitCleanup(plain, support);
+  const background = backgroundThread(system, support);
   const pool = system.map(POOL_WORDS * WORD_BYTES);
-  const recruit = recruiter(system, target, pool);
+  const recruit = recruiter(system, () => support.helpers(isa), pool);
   return {
     name: "native",
-    description: `x86-64 ${title}, ${target.lanes} floats in a vector`,
-    target,
+    description: `x86-64 ${DESCRIPTIONS[isa]}`,
+    target: { kind: "x64", isa },
     pool,
     sliceFuel: background ? BACKGROUND_FUEL : FOREGROUND_FUEL,
     hurry: background?.hurry,
-    ...(guardPages ? guardedMemory : nativeMemory)(system, prefaulter(system, target)),
-    // All code is in one address space, so helpers never need to change modules.
-    nextModuleId: () => 0,
-    load(module): Code {
-      const { bytes, entries } = compileX64(module, target);
-      const pages = mapCode(system, bytes);
-      const entry = pages.address + entries[0];
+    ...(guardPages ? guardedMemory : nativeMemory)(system, prefaulter(system, support, isa)),
+    load(image): Code {
+      const pages = mapCode(system, image.code);
+      const entry = pages.address + image.entry;
       const enterElsewhere: Code["enterElsewhere"] = background && ((frame) => background.run(entry, frame));
-      return { enter: system.callable(entry), enterElsewhere, recruit, free: pages.free };
+      // All code is in one address space, so helpers never need to change modules.
+      return { module: 0, enter: system.callable(entry), enterElsewhere, recruit, free: pages.free };
     },
-    list: (module) => listX64(module, target),
   };
 }
 
 /** Helpers run from pages of their own that outlast them, so no way of ending JavaScript can pull those away. */
-function recruiter(system: System, target: Target, pool: number): Code["recruit"] {
+function recruiter(system: System, routines: () => Routines<"serve" | "dismiss">, pool: number): Code["recruit"] {
   let serve: number | undefined;
   let team = 1;
   return (threads) => {
     if (serve === undefined) {
-      const { drain, serve: entry } = poolFunctions(target);
-      const dismiss = dismissal(target);
-      const { bytes, entries } = compileX64({ functions: [drain, entry, dismiss], exports: [entry, dismiss] }, target);
-      const { address } = mapCode(system, bytes);
-      serve = address + entries[0];
-      system.atEnd(address + entries[1], pool);
+      const addresses = mapRoutines(system, routines());
+      serve = addresses.serve;
+      system.atEnd(addresses.dismiss, pool);
     }
     while (team < Math.min(threads, MAX_THREADS)) {
       const scratch = system.map(SCRATCH_BYTES + HELPER.size * WORD_BYTES);

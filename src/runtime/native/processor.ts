@@ -1,27 +1,10 @@
 /** Finds the instruction sets that this processor has, and whose registers its operating system preserves. */
 
-import { probe } from "../../backends/x64/abi.ts";
-import { label } from "../../backends/x64/assembly.ts";
-import { assemble } from "../../backends/x64/encode.ts";
-import { AVX2, AVX512, AVX512_VNNI } from "../../backends/x64/x64.ts";
-import { present, TensorkilnError } from "../../error.ts";
-import type { Target } from "../../ssa/ssa.ts";
+import { TensorkilnError } from "../../error.ts";
+import type { NativeSupport } from "../../image/support.ts";
+import { ISAS, type Isa } from "../../image/target.ts";
 import { mapCode } from "./executable-pages.ts";
 import type { System } from "./system-node.ts";
-
-export interface InstructionSet {
-  /** As `TENSORKILN_ISA` has it. */
-  readonly name: string;
-  readonly title: string;
-  readonly target: Target;
-}
-
-/** Each includes those before it. */
-export const INSTRUCTION_SETS: readonly InstructionSet[] = [
-  { name: "avx2", title: "AVX2 with FMA", target: AVX2 },
-  { name: "avx512", title: "AVX-512", target: AVX512 },
-  { name: "avx512-vnni", title: "AVX-512 with VNNI", target: AVX512_VNNI },
-];
 
 const bits = (...positions: number[]): number => positions.reduce((mask, position) => mask | (1 << position), 0);
 const has = (register: number, mask: number): boolean => (register & mask) === mask;
@@ -35,13 +18,16 @@ const VNNI = bits(11);
 /** XCR0: the xmm and ymm registers are saved; then the mask and zmm registers too. */
 const [YMM_STATE, ZMM_STATE] = [bits(1, 2), bits(5, 6, 7)];
 
-export function detectInstructionSets(system: System): InstructionSet[] {
-  const [cpuid, xgetbv] = [label("cpuid"), label("xgetbv")];
-  const { bytes, offsets } = assemble([...probe(cpuid, "cpuid"), ...probe(xgetbv, "xgetbv")]);
+/** From the least to the richest. */
+export function detectInstructionSets(system: System, support: NativeSupport): Isa[] {
+  const {
+    bytes,
+    entries: { cpuid, xgetbv },
+  } = support.probes();
   const pages = mapCode(system, bytes);
-  const ask = (entry: typeof cpuid, eax: number): Int32Array => {
+  const ask = (entry: number, eax: number): Int32Array => {
     const registers = Int32Array.of(eax, 0, 0, 0);
-    const call = system.callable(pages.address + present(offsets.get(entry), "probe"));
+    const call = system.callable(pages.address + entry);
     call(system.addressOf(new Uint8Array(registers.buffer)));
     return registers;
   };
@@ -54,5 +40,5 @@ export function detectInstructionSets(system: System): InstructionSet[] {
   }
   const isWide = has(features, ZMM_FEATURES) && has(saved, ZMM_STATE);
   const supported = [true, isWide, isWide && has(extensions, VNNI)];
-  return INSTRUCTION_SETS.filter((_, i) => supported[i]);
+  return ISAS.filter((_, i) => supported[i]);
 }

@@ -9,10 +9,11 @@
  * pause a run reads its caller's inputs in place, and any `await` lets the caller change them.
  */
 
+import type { Stages } from "../../stages.ts";
 import { type Clock, systemClock } from "../clock.ts";
 import type { Account } from "../ledger.ts";
 import type { RunQueue, Ticket } from "./run-queue.ts";
-import type { Budget, Work } from "./work.ts";
+import { type Budget, Stepwise, type Work } from "./work.ts";
 
 /** How long a run may go on inline. */
 const INLINE_MILLISECONDS = 8;
@@ -171,4 +172,11 @@ export class Pace {
     if (!this.hasPaused) this.borrowed?.keep();
     this.hasPaused = true;
   }
+}
+
+/** Does work that needs no device, such as reading or compiling a model, between turns of the event loop. */
+export async function inSlices<Result>(stages: Stages<Result>): Promise<Result> {
+  const work = new Stepwise(stages);
+  await new Pace(threadPacer, { signal: undefined }).drive(work);
+  return work.result as Result;
 }

@@ -1,8 +1,8 @@
 /** The physical devices: what each can do, which to use, and a logical device with just those features turned on. */
 
-import type { SpirvFeatures } from "../../backends/spirv/translate.ts";
 import { TensorkilnError } from "../../error.ts";
-import { type GpuTarget, MINIMAL_GPU } from "../../ssa/shader.ts";
+import type { SpirvFeatures } from "../../image/target.ts";
+import { type GpuFeatures, MINIMAL_FEATURES } from "../../image/target.ts";
 import { VK } from "./api.ts";
 import type { Vulkan } from "./binding.ts";
 import { check, created, enumerate, type Filled, filled, type Handle, type Structure, tagged } from "./binding.ts";
@@ -20,7 +20,7 @@ export interface Adapter {
   readonly limits: Filled<"VkPhysicalDeviceLimits">;
   readonly maxBufferBytes: number;
   /** Its `cubeFaces` says only that the driver offers them, not that they are right. */
-  readonly target: GpuTarget;
+  readonly target: GpuFeatures;
   readonly spirv: SpirvFeatures;
   /** Those that the target needs. */
   readonly extensions: readonly string[];
@@ -101,7 +101,7 @@ function candidate(vk: Vulkan, handle: Handle, number: number): Candidate {
   const needs: Record<string, boolean> = {
     "Vulkan 1.1": properties.apiVersion >= VK.API_VERSION_1_1,
     "a compute queue": queueFamily >= 0,
-    [`${MINIMAL_GPU.bindings} buffers in a shader`]: bindingsOf(properties.limits) >= MINIMAL_GPU.bindings,
+    [`${MINIMAL_FEATURES.bindings} buffers in a shader`]: bindingsOf(properties.limits) >= MINIMAL_FEATURES.bindings,
   };
   return {
     handle,
@@ -167,8 +167,8 @@ function survey(vk: Vulkan, { handle, name, properties, queueFamily, timestampBi
   // Chips before RDNA have subgroups of 64 only. Taking a counter for narrower than it is costs range, never truth.
   const clockBits = vendorID === AMD && sizes.minSubgroupSize !== 64 ? RDNA_CLOCK_BITS : 32;
   const operations = VK.SUBGROUP_FEATURE_BASIC_BIT | VK.SUBGROUP_FEATURE_ARITHMETIC_BIT;
-  const target: GpuTarget = {
-    ...MINIMAL_GPU,
+  const target: GpuFeatures = {
+    ...MINIMAL_FEATURES,
     threads:
       2 ** Math.floor(Math.log2(Math.min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]))),
     sharedWords: Math.floor(limits.maxComputeSharedMemorySize / 4),

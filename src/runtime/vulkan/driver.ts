@@ -1,8 +1,8 @@
 /** The `Gpu` interface over a Vulkan device. */
 
-import { listShader, translateShader } from "../../backends/spirv/translate.ts";
 import { invariant, present, TensorkilnError } from "../../error.ts";
-import type { GpuTarget, Shader } from "../../ssa/shader.ts";
+import type { ShaderCode } from "../../image/image.ts";
+import type { GpuFeatures, ShaderLanguage } from "../../image/target.ts";
 import { roundUp } from "../alignment.ts";
 import type { Command, Dispatch, Gpu, GpuBuffer, Pipeline, Readback, Recording, Resource } from "../gpu/gpu.ts";
 import { type Adapter, createDevice } from "./adapter.ts";
@@ -33,7 +33,8 @@ export class VulkanGpu implements Gpu {
   readonly name: string = "vulkan";
   readonly description: string;
   readonly maxBufferBytes: number;
-  target: GpuTarget;
+  features: GpuFeatures;
+  readonly language: ShaderLanguage;
 
   private readonly vk: Vulkan;
   private readonly adapter: Adapter;
@@ -48,7 +49,8 @@ export class VulkanGpu implements Gpu {
   constructor(vk: Vulkan, adapter: Adapter) {
     this.description = adapter.description;
     this.maxBufferBytes = adapter.maxBufferBytes;
-    this.target = adapter.target;
+    this.features = adapter.target;
+    this.language = { name: "spirv", ...adapter.spirv };
     this.vk = vk;
     this.adapter = adapter;
     this.device = createDevice(vk, adapter);
@@ -72,25 +74,20 @@ export class VulkanGpu implements Gpu {
     return allocated;
   }
 
-  compile(shader: Shader): Pipeline {
+  compile({ name, code, parameterBytes, writable }: ShaderCode): Pipeline {
     this.queue.assertAlive();
-    const { name } = shader.fn;
-    if (4 * shader.parameters > this.adapter.limits.maxUniformBufferRange) {
+    if (parameterBytes > this.adapter.limits.maxUniformBufferRange) {
       throw new TensorkilnError(
         "limit",
-        `the kernel ${name} has ${shader.parameters} parameters, too many for this GPU`,
+        `the kernel ${name} has ${parameterBytes / 4} parameters, too many for this GPU`,
       );
     }
-    const handle = this.pipelines.create(name, translateShader(shader, this.adapter.spirv), shader.writable.length);
+    const handle = this.pipelines.create(name, code as Uint8Array, writable.length);
     const pipeline: VulkanPipeline = {
       handle,
       free: this.own(() => this.vk.vkDestroyPipeline(this.device, handle, null)),
     };
     return pipeline;
-  }
-
-  list(shader: Shader): string {
-    return listShader(shader, this.adapter.spirv);
   }
 
   write(buffer: GpuBuffer, bytes: Uint8Array): void {

@@ -1,12 +1,11 @@
 /** The Wasm device's host: one memory for all modules, and if it can be shared, workers that join the pool from inside them. */
 
 import { helperRefusal } from "#host/runtime/threads";
-import { compileWasm, listWasm, SIMD128, type WasmFeatures } from "../../backends/wasm/wasm.ts";
 import { TensorkilnError } from "../../error.ts";
-import { WORD_BYTES } from "../../lower/cpu/frame.ts";
-import { POOL_WORDS, poolFunctions } from "../../lower/cpu/pool.ts";
-import { buildFunction } from "../../ssa/builder.ts";
-import type { Module } from "../../ssa/ssa.ts";
+import { WORD_BYTES } from "../../image/frame.ts";
+import type { TrialModule } from "../../image/support.ts";
+import type { WasmFeatures } from "../../image/target.ts";
+import { POOL_WORDS } from "../../image/thread-pool.ts";
 import type { Block, Code, Compactor, Host } from "../cpu/host.ts";
 import { copyBytes } from "../out-of-memory.ts";
 import { warnOfSlowdown } from "../slowdown.ts";
@@ -21,8 +20,8 @@ const NOT_SHARED = "the engine cannot reserve a shared memory";
 type Entry = (frame: number) => number;
 
 /** `whyAlone` is the reason, if any is known, that there can be no helpers. */
-export function wasmHost(whyAlone: string | undefined = helperRefusal()): Host {
-  requireWasm();
+export function wasmHost(trialModule: TrialModule, whyAlone: string | undefined = helperRefusal()): Host {
+  requireWasm(trialModule);
   const memory = new WasmMemory(whyAlone === undefined);
   const features: WasmFeatures = {
     sharedMemory: memory.isShared,
@@ -61,7 +60,7 @@ export function wasmHost(whyAlone: string | undefined = helperRefusal()): Host {
   return {
     name: "wasm",
     description: describe(features, memory, whyAlone),
-    target: SIMD128,
+    target: { kind: "wasm", ...features },
     pool: pool.address,
     sliceFuel: SLICE_FUEL,
     guardsBuffers: false,
@@ -76,15 +75,15 @@ export function wasmHost(whyAlone: string | undefined = helperRefusal()): Host {
       return block;
     },
     keep: (block, length) => copyBytes(memory.view(block.address, length)),
-    nextModuleId: () => ++moduleCount,
-    load(source, id): Code {
-      const module = new WebAssembly.Module(compileWasm(withServe(source), features));
+    load({ code }): Code {
+      const [id, module] = [++moduleCount, new WebAssembly.Module(code)];
       const instantiate = (): Entry => {
         const entry = new WebAssembly.Instance(module, { env: { memory: memory.current } }).exports.run as Entry;
         entries.set(module, entry);
         return entry;
       };
       return {
+        module: id,
         enter: (frame) => (entries.get(module) ?? instantiate())(frame),
         recruit(threads): number {
           if (memory.isShared) return workers.recruit(threads, id, module);
@@ -97,7 +96,6 @@ export function wasmHost(whyAlone: string | undefined = helperRefusal()): Host {
         },
       };
     },
-    list: (module) => listWasm(module, features),
   };
 }
 
@@ -110,12 +108,6 @@ function promptCollection(): void {
   }
 }
 
-/** A worker can call only the functions of the module that it is in, so each module has the helpers' loop. */
-function withServe({ functions, exports }: Module): Module {
-  const { drain, serve } = poolFunctions(SIMD128);
-  return { functions: [...new Set([...functions, drain, serve])], exports: [...exports, serve] };
-}
-
 function describe({ relaxedSimd }: WasmFeatures, memory: WasmMemory, whyAlone: string | undefined): string {
   const facts = [`WebAssembly SIMD128${relaxedSimd ? " with relaxed FMA" : ""}, 4 floats in a vector`];
   if (memory.capacity < 2 ** 32) facts.push(`${memory.capacity / 2 ** 20} MB, since the engine cannot reserve more`);
@@ -124,7 +116,7 @@ function describe({ relaxedSimd }: WasmFeatures, memory: WasmMemory, whyAlone: s
 }
 
 /** A content security policy lets a module be validated, and refuses to compile it. */
-function requireWasm(): void {
+function requireWasm(trialModule: TrialModule): void {
   if (typeof WebAssembly === "undefined") throw new TensorkilnError("device", "WebAssembly is turned off here");
   const trial = trialModule(false);
   if (!WebAssembly.validate(trial)) throw new TensorkilnError("device", "this engine's WebAssembly has no SIMD");
@@ -134,14 +126,4 @@ function requireWasm(): void {
     const remedy = "add 'wasm-unsafe-eval' to script-src in the content security policy";
     throw new TensorkilnError("device", `compiling WebAssembly is forbidden here; ${remedy}`, { cause });
   }
-}
-
-/** One vector multiplication and addition. */
-function trialModule(relaxedSimd: boolean): Uint8Array<ArrayBuffer> {
-  const trial = buildFunction("trial", SIMD128, 1, (b, [base]) => {
-    const x = b.loadSplat("f32", { base, offset: 0 });
-    b.store("f32", { base, offset: 0 }, b.fma(x, x, x));
-    return 0;
-  });
-  return compileWasm({ functions: [trial], exports: [] }, { relaxedSimd, sharedMemory: false });
 }

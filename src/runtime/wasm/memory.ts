@@ -6,8 +6,8 @@
  */
 
 import { freeAddresses } from "#host/runtime/resources";
-import { MAX_PAGES } from "../../backends/wasm/wasm.ts";
 import { TensorkilnError } from "../../error.ts";
+import { MAX_PAGES } from "../../image/target.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block } from "../cpu/host.ts";
 import { OutOfMemory } from "../out-of-memory.ts";

@@ -1,8 +1,8 @@
 /** The workers that help Wasm runs. A run never waits for one to start: each joins in when it is ready. */
 
 import { type Helper, startHelper } from "#host/runtime/threads";
-import { SCRATCH_BYTES, WORD_BYTES } from "../../lower/cpu/frame.ts";
-import { HELPER, MAX_THREADS, POOL } from "../../lower/cpu/pool.ts";
+import { SCRATCH_BYTES, WORD_BYTES } from "../../image/frame.ts";
+import { HELPER, MAX_THREADS, POOL } from "../../image/thread-pool.ts";
 import type { Block } from "../cpu/host.ts";
 import { Words } from "../cpu/words.ts";
 

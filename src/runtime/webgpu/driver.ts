@@ -1,7 +1,7 @@
 /** The driver interface over a WebGPU device. */
 
-import { translateShader, uniformBytes } from "../../backends/wgsl/translate.ts";
-import type { GpuTarget, Shader } from "../../ssa/shader.ts";
+import type { ShaderCode } from "../../image/image.ts";
+import type { GpuFeatures, ShaderLanguage } from "../../image/target.ts";
 import { roundUp } from "../alignment.ts";
 import type { Command, Dispatch, Gpu, GpuBuffer, Pipeline, Readback, Recording } from "../gpu/gpu.ts";
 import { Queue } from "./queue.ts";
@@ -67,14 +67,15 @@ export class WebGpu implements Gpu {
   readonly name: string = "webgpu";
   readonly description: string;
   readonly maxBufferBytes: number;
-  target: GpuTarget;
+  features: GpuFeatures;
+  readonly language: ShaderLanguage = { name: "wgsl" };
   private readonly device: GPUDevice;
   private readonly queue: Queue;
 
-  constructor(device: GPUDevice, description: string, target: GpuTarget) {
+  constructor(device: GPUDevice, description: string, features: GpuFeatures) {
     this.device = device;
     this.description = description;
-    this.target = target;
+    this.features = features;
     this.maxBufferBytes = device.limits.maxStorageBufferBindingSize;
     this.queue = new Queue(device);
   }
@@ -88,7 +89,7 @@ export class WebGpu implements Gpu {
     return { bytes, handle, free: () => this.queue.add(() => handle.destroy()) };
   }
 
-  compile(shader: Shader): Pipeline {
+  compile(shader: ShaderCode): Pipeline {
     const { device } = this;
     const types = shader.writable.map((writable): GPUBufferBindingType => (writable ? "storage" : "read-only-storage"));
     const layout = device.createBindGroupLayout({
@@ -101,19 +102,15 @@ export class WebGpu implements Gpu {
     const compiled = device
       .createComputePipelineAsync({
         layout: device.createPipelineLayout({ bindGroupLayouts: [layout] }),
-        compute: { module: device.createShaderModule({ label: shader.fn.name, code: this.list(shader) }) },
+        compute: { module: device.createShaderModule({ label: shader.name, code: shader.code as string }) },
       })
       .then((handle) => {
         pipeline.handle = handle;
       });
     // A failure is reported to whatever dispatches the pipeline.
     compiled.catch(() => {});
-    const pipeline: WebPipeline = { layout, uniformBytes: uniformBytes(shader.parameters), compiled, free() {} };
+    const pipeline: WebPipeline = { layout, uniformBytes: shader.parameterBytes, compiled, free() {} };
     return pipeline;
-  }
-
-  list(shader: Shader): string {
-    return translateShader(shader);
   }
 
   write(buffer: GpuBuffer, given: Uint8Array): void {

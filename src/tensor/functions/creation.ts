@@ -1,5 +1,6 @@
 /** Makes tensors from JavaScript values and from shapes. */
 
+import { openDevice } from "../../devices/devices.ts";
 import { TensorkilnError } from "../../error.ts";
 import type { Builder } from "../../graph/builder.ts";
 import { atLeast } from "../../graph/condition.ts";
@@ -9,7 +10,6 @@ import { formatType, type Value } from "../../graph/graph.ts";
 import { formatShape, type Size } from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import type { Device } from "../../runtime/device.ts";
-import { openDevice } from "../../runtime/devices.ts";
 import { optionsOf, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { checkDType, type Element, type Literal, parseLiteral } from "../literal.ts";

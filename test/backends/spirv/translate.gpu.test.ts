@@ -1,7 +1,8 @@
 /** Translated shaders compute what the SSA says, above all where SPIR-V's nearest instruction means something else. */
 
 import { expect, test } from "vitest";
-import { openVulkan } from "../../../src/runtime/vulkan/open-node.ts";
+import { openVulkan } from "../../../src/devices/vulkan-node.ts";
+import { pipelineOf } from "../../runtime/gpu/shaders.ts";
 import { read, shaderOf, THREADS, write } from "./shaders.ts";
 
 const gpu = openVulkan();
@@ -9,7 +10,7 @@ const PARAMETERS = [10, 11, 12, 13, 14, 15];
 
 /** The output starts as zeros. */
 function run(build, input: ArrayBufferView = new Int32Array(4)): ArrayBuffer {
-  const [pipeline, from, to] = [gpu.compile(shaderOf(build)), gpu.allocate(1024), gpu.allocate(1024)];
+  const [pipeline, from, to] = [pipelineOf(gpu, shaderOf(build)), gpu.allocate(1024), gpu.allocate(1024)];
   gpu.write(from, new Uint8Array(input.buffer));
   gpu.write(to, new Uint8Array(1024));
   const dispatch = { kind: "dispatch", pipeline, buffers: [from, to], parameters: PARAMETERS, groups: [1, 1] };

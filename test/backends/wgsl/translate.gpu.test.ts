@@ -1,10 +1,11 @@
 /** Shaders that WGSL's compilers would refuse or misread if they were translated plainly. */
 
 import { describe, expect, test } from "vitest";
+import { listShader } from "../../../src/compile/shaders.ts";
+import { openWebGpu } from "../../../src/devices/webgpu.ts";
 import { binary } from "../../../src/lower/arithmetic.ts";
 import { update } from "../../../src/lower/gpu/words.ts";
 import { isNan } from "../../../src/lower/math/strict.ts";
-import { openWebGpu } from "../../../src/runtime/webgpu/open.ts";
 import { builtin, parameter, read, shadersOn, write } from "../../runtime/gpu/shaders.ts";
 
 const gpu = await openWebGpu();
@@ -99,7 +100,7 @@ describe("WGSL", () => {
     const counting = () => Int32Array.of(0, 1, 2, 3, 4, 5, 6, 7);
     const [, mixed, atomic] = await dispatch(shader, [counting(), counting(), counting()]);
     expect([...mixed, ...atomic]).toEqual([1, 1, 2, 3, 7, 6, 5, 4, 0, -5, 2, 3, 0, -5, 2, 3]);
-    expect(gpu.list(shader)).toContain("buffer0: array<vec4i>");
+    expect(listShader(shader, gpu.language)).toContain("buffer0: array<vec4i>");
   });
 
   test("one thread wins each exchange", async () => {
@@ -126,12 +127,12 @@ describe("WGSL", () => {
       });
       write(b, 0, thread, rotated);
     };
-    const shader = shaderOf(build, { threads, sharedWords: gpu.target.sharedWords, parameters: 5 });
+    const shader = shaderOf(build, { threads, sharedWords: gpu.features.sharedWords, parameters: 5 });
     const [words] = await dispatch(shader, [new Int32Array(threads)], [0, 0, 0, 0, 3]);
     expect(words).toEqual(words.map((_, i) => (i + 3) % threads));
   });
 
-  test.runIf(gpu.target.subgroups)("subgroups cover the workgroup", async () => {
+  test.runIf(gpu.features.subgroups)("subgroups cover the workgroup", async () => {
     const build = (b) => {
       const [sum] = b.intrinsic({ name: "subgroupReduce", fn: "add" }, [builtin(b, "thread")], ["i32"]);
       b.if(builtin(b, "elected"), () => {

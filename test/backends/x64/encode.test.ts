@@ -7,6 +7,7 @@ import { formsOf, INSTRUCTIONS } from "../../../src/backends/x64/instructions.ts
 import { AVX2, AVX512, compileX64, listX64 } from "../../../src/backends/x64/x64.ts";
 import { lowerPlan } from "../../../src/lower/cpu/plan.ts";
 import * as ops from "../../../src/ops/index.ts";
+import { atOnce } from "../../../src/stages.ts";
 import { Random } from "../../random.ts";
 import { type Expand, graphOf, noise, planOf, weights } from "../../schedule/plans.ts";
 import { canonical, disassemble, HAS_OBJDUMP, isPadding } from "./objdump.ts";
@@ -66,7 +67,7 @@ describe.skipIf(!HAS_OBJDUMP)("objdump", () => {
   });
 
   test.each(Object.entries({ AVX2, AVX512 }))("decodes a whole module for %s as its listing", (_, target) => {
-    const { module } = lowerPlan(planOf(graphOf(variety, [noise([9, 21])], [0]), target), target, 0);
+    const { module } = atOnce(lowerPlan(planOf(graphOf(variety, [noise([9, 21])], [0]), target), target));
     const { bytes } = compileX64(module, target);
     const listing = listX64(module, target).split("\n");
 

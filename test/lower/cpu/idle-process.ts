@@ -1,8 +1,8 @@
 /** Starts helpers on the devices that are named, waits for the process to fall idle, and leaves everything open. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { Compiled } from "../../../src/runtime/compiled.ts";
-import { openDevice } from "../../../src/runtime/devices.ts";
+import { openDevice } from "../../../src/devices/devices.ts";
+import { Compiled } from "../../../src/variants/compiled.ts";
 
 const LENGTH = 2 ** 20;
 const WINDOW_MILLISECONDS = 200;

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { lowerPlan } from "../../../src/lower/cpu/plan.ts";
 import * as ops from "../../../src/ops/index.ts";
 import { printFunction } from "../../../src/ssa/print.ts";
+import { atOnce } from "../../../src/stages.ts";
 import {
   type Expand,
   expectReferenceResults,
@@ -35,7 +36,7 @@ describe("a plan's table of steps", () => {
         inputs,
         [0],
       );
-      return lowerPlan(planOf(graph, target), target, 0);
+      return atOnce(lowerPlan(planOf(graph, target), target));
     });
     expect(many.steps.length).toBeGreaterThan(5 * few.steps.length);
     expect(many.module.functions.map(printFunction)).toEqual(few.module.functions.map(printFunction));
@@ -56,7 +57,7 @@ describe("a plan's table of steps", () => {
   test("each step finds its action among several functions of them", () => {
     const expand = layers(18, (layer) => 25 + layer);
     const [[, target]] = TARGETS;
-    const { functions } = lowerPlan(planOf(graphOf(expand, inputs), target), target, 0).module;
+    const { functions } = atOnce(lowerPlan(planOf(graphOf(expand, inputs), target), target)).module;
     expect(functions.filter(({ name }) => name.startsWith("actions")).length).toBeGreaterThan(1);
     expectReferenceResults(sourceOf(expand, inputs), inputs, 1e-5);
   });

@@ -4,8 +4,11 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { FRAME, field, readWord, SCRATCH_BYTES, Status, WORD_BYTES } from "../../../src/lower/cpu/frame.ts";
-import { MIN_PARALLEL_COST, POOL, poolFunctions } from "../../../src/lower/cpu/pool.ts";
+import { backEndFor } from "../../../src/compile/cpu.ts";
+import { FRAME, SCRATCH_BYTES, Status, WORD_BYTES } from "../../../src/image/frame.ts";
+import { MIN_PARALLEL_COST, POOL } from "../../../src/image/thread-pool.ts";
+import { field, readWord } from "../../../src/lower/cpu/frame.ts";
+import { poolFunctions } from "../../../src/lower/cpu/pool.ts";
 import * as ops from "../../../src/ops/index.ts";
 import type { Host } from "../../../src/runtime/cpu/host.ts";
 import { Words } from "../../../src/runtime/cpu/words.ts";
@@ -18,8 +21,8 @@ const [THREADS, TASKS] = [3, 200];
 
 /** A job whose tasks each count their own runs and note their thread, which is known by its scratch memory. */
 function loadJob(host: Host) {
-  const { target } = host;
-  const [id, pool] = [host.nextModuleId(), poolFunctions(target)];
+  const { target, emit } = backEndFor(host.target);
+  const pool = poolFunctions(target);
   const kernel = buildFunction("mark", target, 4, (b, [frame, begin, end, scratch]) => {
     b.for(begin, end, 1, [], (task) => {
       const record = b.add(readWord(b, frame, FRAME.arguments), b.mul(task, 2 * WORD_BYTES));
@@ -29,9 +32,9 @@ function loadJob(host: Host) {
     return 0;
   });
   const run = buildFunction("run", target, 1, (b, [frame]) =>
-    b.call(pool.launch, frame, b.functionAddress(kernel), TASKS, MIN_PARALLEL_COST, id),
+    b.call(pool.launch, frame, b.functionAddress(kernel), TASKS, MIN_PARALLEL_COST),
   );
-  const code = host.load({ functions: [run, kernel, ...pool.functions], exports: [run] }, id);
+  const code = host.load(emit({ functions: [run, kernel, ...pool.functions], exports: [run] }));
   const blocks = [FRAME.size * WORD_BYTES, 2 * TASKS * WORD_BYTES, SCRATCH_BYTES].map(host.allocate);
   const [frame, records, scratch] = blocks;
 
@@ -41,6 +44,7 @@ function loadJob(host: Host) {
     const [words, marks] = [frame, records].map((block) => new Words(block.bytes));
     words.set(FRAME.threads, code.recruit(threads));
     words.set(FRAME.fuel, 2 ** 31 - 1);
+    words.set(FRAME.module, code.module);
     words.set(FRAME.pool, host.pool);
     words.set(FRAME.arguments, records.address);
     words.set(FRAME.scratch, scratch.address);

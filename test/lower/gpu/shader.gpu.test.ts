@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
+import { requestDevice } from "../../../src/devices/devices.ts";
+import { cutsLoops } from "../../../src/devices/gpu-probe.ts";
+import { openVulkan } from "../../../src/devices/vulkan-node.ts";
 import { elementsOf } from "../../../src/graph/data.ts";
-import { Compiled } from "../../../src/runtime/compiled.ts";
-import { requestDevice } from "../../../src/runtime/devices.ts";
 import { gpuDevice } from "../../../src/runtime/gpu/device.ts";
-import { cutsLoops } from "../../../src/runtime/gpu/probe.ts";
-import { openVulkan } from "../../../src/runtime/vulkan/open-node.ts";
+import { Compiled } from "../../../src/variants/compiled.ts";
 import { difference, within } from "../../runtime/compare.ts";
 import { sourceOf } from "../../schedule/plans.ts";
 import { CASES, type Case } from "./cases.ts";

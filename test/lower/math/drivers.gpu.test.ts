@@ -1,6 +1,6 @@
 import { describe } from "vitest";
-import { openVulkan } from "../../../src/runtime/vulkan/open-node.ts";
-import { openWebGpu } from "../../../src/runtime/webgpu/open.ts";
+import { openVulkan } from "../../../src/devices/vulkan-node.ts";
+import { openWebGpu } from "../../../src/devices/webgpu.ts";
 import { shadersOn } from "../../runtime/gpu/shaders.ts";
 import { testShaderArithmetic } from "./shader-arithmetic.ts";
 

@@ -1,10 +1,10 @@
 /** The allocator behind arenas and weights. */
 
 import { expect, test } from "vitest";
+import { ALIGNMENT } from "../../../src/image/arena.ts";
 import { Heap } from "../../../src/runtime/cpu/heap.ts";
 import type { Block } from "../../../src/runtime/cpu/host.ts";
 import type { Range } from "../../../src/runtime/free-list.ts";
-import { ALIGNMENT } from "../../../src/schedule/arena.ts";
 import { Random } from "../../random.ts";
 
 const SEGMENT = 4096;

@@ -1,5 +1,6 @@
 /** Runs a random graph on devices against the interpreter, and shrinks it when they disagree. */
 
+import { deserialize, serialize } from "node:v8";
 import { interpret } from "../../../src/backends/reference/interpret.ts";
 import { AVX2 } from "../../../src/backends/x64/x64.ts";
 import { TensorkilnError } from "../../../src/error.ts";
@@ -10,18 +11,20 @@ import { printGraph } from "../../../src/graph/print.ts";
 import { Replay } from "../../../src/graph/replay.ts";
 import * as sz from "../../../src/graph/size.ts";
 import { verifyGraph } from "../../../src/graph/verify.ts";
+import { launchesOf } from "../../../src/image/plan.ts";
 import { verifyKernel } from "../../../src/kernel/verify.ts";
 import { lowerPlan } from "../../../src/lower/cpu/plan.ts";
 import { gridsOf, lowerShader } from "../../../src/lower/gpu/shader.ts";
 import { optimize } from "../../../src/optimize/optimize.ts";
 import { type Source, specialize } from "../../../src/optimize/specialize.ts";
-import { Compiled } from "../../../src/runtime/compiled.ts";
-import { launchesOf } from "../../../src/runtime/report.ts";
+import type { Device } from "../../../src/runtime/device.ts";
 import { forCpu } from "../../../src/schedule/cpu.ts";
 import { forGpu } from "../../../src/schedule/gpu.ts";
 import { schedule } from "../../../src/schedule/schedule.ts";
 import { type GpuTarget, MINIMAL_GPU } from "../../../src/ssa/shader.ts";
 import { verifyFunction, verifyShader } from "../../../src/ssa/verify.ts";
+import { atOnce } from "../../../src/stages.ts";
+import { Compiled } from "../../../src/variants/compiled.ts";
 import { isGpu } from "../../devices.ts";
 import { difference, identical, within } from "../compare.ts";
 import { openTarget } from "../targets.ts";
@@ -73,11 +76,20 @@ export const expectationsOf = ({ graph, calls }: Sample): Outcome[] =>
 /** For each device, the graphs that it could not run. */
 export const REFUSALS = new Map<string, number>();
 
+/** A device that loads each image as the cache would give it back. */
+const fromBytes = (device: Device): Device => ({
+  ...device,
+  load: (image, weights) => device.load(deserialize(serialize(image)), weights),
+});
+
 /** What is wrong with a device's answers, if anything. */
 export function findFault(sample: Sample, device: string, expectations = expectationsOf(sample)): string | undefined {
   const { graph, calls } = sample;
   const tolerances = graph.outputs.map((output) => sample.tolerances.get(output) ?? 0);
-  const compiled = new Compiled(sourceOf(graph), openTarget(device));
+  const compiled = new Compiled(
+    sourceOf(graph),
+    graph.nodes.length % 2 === 0 ? openTarget(device) : fromBytes(openTarget(device)),
+  );
   try {
     for (const [i, { inputs, bindings }] of calls.entries()) {
       const given = copies(inputs);
@@ -123,7 +135,7 @@ function findMalformedStage({ graph, calls }: Sample, withShaders: boolean): str
     const specialized = specialize(sourceOf(graph), calls[0].inputs).graph;
     const optimized = optimize(specialized);
     [graph, specialized, optimized].forEach(verifyGraph);
-    const { steps, module } = lowerPlan(schedule(optimized, forCpu(AVX2), []), AVX2, 0);
+    const { steps, module } = atOnce(lowerPlan(schedule(optimized, forCpu(AVX2), []), AVX2));
     for (const { step } of steps) if (step.kind === "launch") verifyKernel(step.kernel);
     module.functions.forEach(verifyFunction);
     if (withShaders) {

@@ -1,6 +1,8 @@
 /** A short, seeded run of the fuzzer. `npm run fuzz` makes long ones. */
 
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import * as wasm from "../../../src/backends/wasm/wasm.ts";
+import { trialModule } from "../../../src/compile/support/wasm.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
 import { wasmHost } from "../../../src/runtime/wasm/host.ts";
 import { type Block, blocksOf } from "../../../src/ssa/ssa.ts";
@@ -33,7 +35,6 @@ test("shrinking leaves only the node that a fault needs, and no check", () => {
 });
 
 test("a fault planted in a back end is found, and shrunk to the comparison that shows it", () => {
-  const host = wasmHost();
   const plant = ({ instructions }: Block): void => {
     for (const instruction of instructions) {
       if (instruction.kind === "operation" && instruction.opcode === "le" && instruction.result.vector)
@@ -41,11 +42,12 @@ test("a fault planted in a back end is found, and shrunk to the comparison that 
       blocksOf(instruction).forEach(plant);
     }
   };
-  const load: typeof host.load = (module, id) => {
+  defineTarget("planted", cpuDevice(wasmHost(trialModule)));
+  const { compileWasm } = wasm;
+  using _ = vi.spyOn(wasm, "compileWasm").mockImplementation((module, features) => {
     for (const { body } of module.functions) plant(body);
-    return host.load(module, id);
-  };
-  defineTarget("planted", cpuDevice({ ...host, load }));
+    return compileWasm(module, features);
+  });
   let fault: string | undefined;
   for (let seed = 0; seed < 200 && fault === undefined; seed++) fault = check(generate(seed, 100, 2), ["planted"]);
   expect(fault).toMatch(/^planted.* differ/);

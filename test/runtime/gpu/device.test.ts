@@ -3,11 +3,11 @@
 import { expect, test } from "vitest";
 import { TensorkilnError } from "../../../src/error.ts";
 import type { TensorData } from "../../../src/graph/data.ts";
+import { MINIMAL_FEATURES } from "../../../src/image/target.ts";
 import * as ops from "../../../src/ops/index.ts";
-import { Compiled } from "../../../src/runtime/compiled.ts";
 import { gpuDevice } from "../../../src/runtime/gpu/device.ts";
 import type { Command, Gpu, GpuBuffer, Readback } from "../../../src/runtime/gpu/gpu.ts";
-import { MINIMAL_GPU } from "../../../src/ssa/shader.ts";
+import { Compiled } from "../../../src/variants/compiled.ts";
 import { type Expand, noise, sourceOf, weights } from "../../schedule/plans.ts";
 
 const ONE_THREAD = { threads: 1 };
@@ -27,7 +27,8 @@ function logged(
   const gpu: Gpu = {
     name: "logged",
     description: "a log",
-    target: MINIMAL_GPU,
+    features: MINIMAL_FEATURES,
+    language: { name: "wgsl" },
     maxBufferBytes,
     allocate(bytes) {
       if (liveBytes() + bytes > memory) throw new TensorkilnError("limit", "out of memory");
@@ -36,7 +37,6 @@ function logged(
       return buffer;
     },
     compile: () => ({ free() {}, number: log.pipelines++ }),
-    list: () => "",
     write(_, bytes) {
       log.written += bytes.length;
     },

@@ -1,5 +1,6 @@
 /** Shaders written against the SSA builder, on either driver. */
 
+import { emitShader, gpuTargetOf } from "../../../src/compile/shaders.ts";
 import type { Gpu } from "../../../src/runtime/gpu/gpu.ts";
 import { buildFunction } from "../../../src/ssa/builder.ts";
 import type { Shader } from "../../../src/ssa/shader.ts";
@@ -11,13 +12,15 @@ export const builtin = (b, name) =>
   b.intrinsic({ name: "builtin", builtin: name }, [], [name === "elected" ? "bool" : "i32"])[0];
 export const parameter = (b, position) => b.intrinsic({ name: "parameter", position }, [], ["i32"])[0];
 
+export const pipelineOf = (gpu: Gpu, shader: Shader) => gpu.compile(emitShader(shader, gpu.language));
+
 export function shadersOn(gpu: Gpu) {
   function shaderOf(build, options: Partial<Shader> = {}): Shader {
-    const whole = buildFunction("test", gpu.target, 0, (b) => {
+    const whole = buildFunction("test", gpuTargetOf(gpu.features), 0, (b) => {
       build(b);
       return 0;
     });
-    const fn = gpu.target.int64 ? whole : splitWideIntegers(whole, gpu.target);
+    const fn = gpu.features.int64 ? whole : splitWideIntegers(whole, gpuTargetOf(gpu.features));
     return { fn, threads: 1, sharedWords: 0, parameters: 0, writable: [true], ...options };
   }
 
@@ -25,7 +28,7 @@ export function shadersOn(gpu: Gpu) {
   async function dispatch(shader: Shader, arrays: Int32Array[], parameters = [], groups = [1, 1]) {
     const buffers = arrays.map((array) => gpu.allocate(16 * Math.ceil(array.length / 4)));
     for (const [i, array] of arrays.entries()) gpu.write(buffers[i], new Uint8Array(array.buffer));
-    const pipeline = gpu.compile(shader);
+    const pipeline = pipelineOf(gpu, shader);
     const recording = gpu.record([{ kind: "dispatch", pipeline, buffers, parameters, groups }]);
     recording.submit();
     const results = gpu.read(buffers.map((buffer, i) => ({ buffer, bytes: arrays[i].byteLength })));

@@ -4,11 +4,11 @@ import { spawnSync } from "node:child_process";
 import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
+import { openVulkan } from "../../../src/devices/vulkan-node.ts";
 import { elementsOf, fromElements, onHost } from "../../../src/graph/data.ts";
 import { gpuDevice } from "../../../src/runtime/gpu/device.ts";
 import { referenceDevice } from "../../../src/runtime/reference/device.ts";
 import { loadVulkan } from "../../../src/runtime/vulkan/loader-node.ts";
-import { openVulkan } from "../../../src/runtime/vulkan/open-node.ts";
 import { disassemble, parse } from "../../../src/spirv-entry.ts";
 import { assemble, HAS_TOOLS, withoutAmd } from "../../backends/spirv/tools.ts";
 import { scratch } from "../../scratch.ts";
@@ -85,7 +85,7 @@ function expectReference(device) {
 describe.skipIf(!HAS_TOOLS)("rewritten by spirv-opt", () => {
   test("the cube-map instructions give what the reference does", () => {
     const { gpu, modules } = openAsAmd();
-    expect(gpu.target.cubeFaces).toBe(true);
+    expect(gpu.features.cubeFaces).toBe(true);
     expectReference(gpuDevice(gpu));
     expect(modules.join()).toContain("CubeFaceIndexAMD");
     expect(modules.join()).toContain("CubeFaceCoordAMD");
@@ -93,11 +93,11 @@ describe.skipIf(!HAS_TOOLS)("rewritten by spirv-opt", () => {
 
   test("a driver that mirrors the negative faces gets plain arithmetic", () => {
     const { gpu, modules } = openAsAmd(mirrored);
-    expect(gpu.target.cubeFaces).toBe(false);
+    expect(gpu.features.cubeFaces).toBe(false);
     expectReference(gpuDevice(gpu));
     expect(modules.join()).not.toContain("CubeFace");
 
-    gpu.target = { ...gpu.target, cubeFaces: true };
+    gpu.features = { ...gpu.features, cubeFaces: true };
     const [, places] = run(
       gpuDevice(gpu),
       tensorOf([

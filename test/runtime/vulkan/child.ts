@@ -2,14 +2,15 @@
 
 import { once } from "node:events";
 import { isMainThread, parentPort, Worker, workerData } from "node:worker_threads";
+import { openVulkan } from "../../../src/devices/vulkan-node.ts";
 import { loadVulkan } from "../../../src/runtime/vulkan/loader-node.ts";
-import { openVulkan } from "../../../src/runtime/vulkan/open-node.ts";
+import { pipelineOf } from "../gpu/shaders.ts";
 import { ADD, add, BARRIER, BYTES, filledBuffer, ramp } from "./shaders.ts";
 
 /** Adds 2 to a ramp, many times, and frees nothing. */
 function start({ barrier = true, closing = true, vk = loadVulkan() } = {}) {
   const gpu = openVulkan({ ...vk, ...(closing ? {} : { vkCmdPipelineBarrier: () => 0 }) });
-  const [pipeline, a, b] = [gpu.compile(ADD), filledBuffer(gpu, ramp(0)), gpu.allocate(BYTES)];
+  const [pipeline, a, b] = [pipelineOf(gpu, ADD), filledBuffer(gpu, ramp(0)), gpu.allocate(BYTES)];
   const between = barrier ? [BARRIER] : [];
   const there = [add(pipeline, a, b, 1), ...between];
   const back = [add(pipeline, b, a, 1)];

@@ -1,14 +1,15 @@
 /** What `Gpu` promises, on each kind of memory, and when the driver fails. The layers report any leak at `close`. */
 
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { openVulkan } from "../../../src/devices/vulkan-node.ts";
 import type { Gpu, GpuBuffer } from "../../../src/runtime/gpu/gpu.ts";
 import { chooseAdapter, createInstance } from "../../../src/runtime/vulkan/adapter.ts";
 import { COMMANDS, VK } from "../../../src/runtime/vulkan/api.ts";
 import type { Vulkan } from "../../../src/runtime/vulkan/binding.ts";
 import { VulkanGpu } from "../../../src/runtime/vulkan/driver.ts";
 import { loadVulkan } from "../../../src/runtime/vulkan/loader-node.ts";
-import { openVulkan } from "../../../src/runtime/vulkan/open-node.ts";
 import { refusal } from "../../scratch.ts";
+import { pipelineOf } from "../gpu/shaders.ts";
 import { discrete, incoherent, rationed, reporting, stalling, withLimits } from "./disguises.ts";
 import { ADD, add, BARRIER, BYTES, filledBuffer, ramp } from "./shaders.ts";
 
@@ -26,7 +27,7 @@ const contents = async (gpu: Gpu, buffer: GpuBuffer) => (await gpu.read([{ buffe
 
 /** Each submission of its recording adds 3 to buffer `a`. */
 function counter(gpu: Gpu) {
-  const [pipeline, a, b] = [gpu.compile(ADD), filledBuffer(gpu, ramp(0)), gpu.allocate(BYTES)];
+  const [pipeline, a, b] = [pipelineOf(gpu, ADD), filledBuffer(gpu, ramp(0)), gpu.allocate(BYTES)];
   const commands = [add(pipeline, a, b, 5), BARRIER, add(pipeline, b, a, -2)];
   return { pipeline, a, b, commands, recording: gpu.record(commands) };
 }
@@ -121,7 +122,7 @@ describe("memory", () => {
     const gpu = open(withLimits(real, { maxStorageBufferRange: MB + 7 }));
     expect(gpu.maxBufferBytes).toBe(MB);
     const largest = gpu.allocate(MB);
-    gpu.record([add(gpu.compile(ADD), filledBuffer(gpu, ramp(0)), largest, 1)]).submit();
+    gpu.record([add(pipelineOf(gpu, ADD), filledBuffer(gpu, ramp(0)), largest, 1)]).submit();
     expect(await contents(gpu, largest)).toEqual(ramp(1));
   });
 
@@ -172,7 +173,7 @@ describe("failures", () => {
         () => gpu.readSync(readbacks),
         () => gpu.write(a, ramp(0)),
         () => gpu.allocate(16),
-        () => gpu.compile(ADD),
+        () => pipelineOf(gpu, ADD),
         () => recording.submit(),
       ];
       for (const step of steps) expect(await refusal(step)).toMatch(/^device: the GPU was lost/);

@@ -1,11 +1,12 @@
 /** Has the driver compile the cube map's shaders, with clocks. RADV without a GPU has no memory, and can do no more. */
 
 import { translateShader } from "../../../src/backends/spirv/translate.ts";
+import { gpuTargetOf } from "../../../src/compile/shaders.ts";
+import { amdPreview } from "../../../src/devices/amd-preview.ts";
 import { fromElements } from "../../../src/graph/data.ts";
+import { launchesOf } from "../../../src/image/plan.ts";
 import { gridsOf, lowerShader } from "../../../src/lower/gpu/shader.ts";
-import { launchesOf } from "../../../src/runtime/report.ts";
 import { chooseAdapter, createDevice, createInstance } from "../../../src/runtime/vulkan/adapter.ts";
-import { amdPreview } from "../../../src/runtime/vulkan/amd-preview.ts";
 import { loadVulkan } from "../../../src/runtime/vulkan/loader-node.ts";
 import { Pipelines } from "../../../src/runtime/vulkan/pipelines.ts";
 import { cubeMapOn } from "./cube-map.ts";
@@ -14,10 +15,11 @@ const vk = loadVulkan();
 const adapter = chooseAdapter(vk, createInstance(vk), undefined);
 const pipelines = new Pipelines(vk, createDevice(vk, adapter));
 const directions = fromElements("float32", [2, 3], [1, 2, 3, 4, 5, 6]);
-const [executable] = cubeMapOn(amdPreview()).prepare([directions], { threads: 1 });
-for (const { kernel } of launchesOf(executable.blueprint().plan)) {
-  for (const grid of gridsOf(kernel, adapter.target)) {
-    const { shader } = lowerShader(kernel, grid, adapter.target, { clocked: true });
+const { blueprint } = cubeMapOn(amdPreview()).inspect([directions]);
+const target = gpuTargetOf(adapter.target);
+for (const { kernel } of launchesOf(blueprint().plan)) {
+  for (const grid of gridsOf(kernel, target)) {
+    const { shader } = lowerShader(kernel, grid, target, { clocked: true });
     pipelines.create(shader.fn.name, translateShader(shader, adapter.spirv), shader.writable.length);
   }
 }

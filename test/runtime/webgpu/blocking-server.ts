@@ -1,7 +1,7 @@
 /** The worker's half of `blocking.ts`. */
 
 import { parentPort, workerData } from "node:worker_threads";
-import { openWebGpu } from "../../../src/runtime/webgpu/open.ts";
+import { openWebGpu } from "../../../src/devices/webgpu.ts";
 
 const { port, answers } = workerData;
 const gpu = await openWebGpu();
@@ -10,7 +10,7 @@ const resources = new Map();
 /** Puts resources in the place of their numbers. */
 function resolved(value) {
   if (Array.isArray(value)) return value.map(resolved);
-  if (typeof value !== "object" || ArrayBuffer.isView(value) || "fn" in value) return value;
+  if (typeof value !== "object" || ArrayBuffer.isView(value)) return value;
   if ("id" in value) return resources.get(value.id);
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, resolved(member)]));
 }
@@ -38,5 +38,5 @@ port.on("message", async ({ method, given, id, asked }) => {
   Atomics.notify(answers, 0);
 });
 
-const { name, description, target, maxBufferBytes } = gpu;
-parentPort.postMessage({ name, description, target, maxBufferBytes });
+const { name, description, features, language, maxBufferBytes } = gpu;
+parentPort.postMessage({ name, description, features, language, maxBufferBytes });

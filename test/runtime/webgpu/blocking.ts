@@ -48,7 +48,6 @@ export async function openWebGpu(): Promise<Gpu> {
     ...facts,
     allocate: (bytes) => ({ bytes, ...make("allocate", bytes) }),
     compile: (shader) => make("compile", shader),
-    list: (shader) => ask("list", shader),
     write: (buffer, bytes) => tell("write", numbered(buffer), new Uint8Array(bytes)),
     record: (commands) => make("record", numbered(commands)),
     readSync: (readbacks) => ask("read", numbered(readbacks)),

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
+import { openWebGpu } from "../../../src/devices/webgpu.ts";
 import { WebGpu } from "../../../src/runtime/webgpu/driver.ts";
 import { webGpuEntry } from "../../../src/runtime/webgpu/entry-node.ts";
-import { openWebGpu } from "../../../src/runtime/webgpu/open.ts";
-import { parameter, read, shadersOn, write } from "../gpu/shaders.ts";
+import { parameter, pipelineOf, read, shadersOn, write } from "../gpu/shaders.ts";
 
 const gpu = await openWebGpu();
 const { shaderOf } = shadersOn(gpu);
@@ -22,7 +22,7 @@ const firstWord = async (driver, buffer) => new Int32Array((await driver.read([{
 /** A device with no optional feature, which a test may spoil. */
 async function plainDriver() {
   const device = await (await (await webGpuEntry()).requestAdapter()).requestDevice();
-  return { device, driver: new WebGpu(device, "plain", gpu.target) };
+  return { device, driver: new WebGpu(device, "plain", gpu.features) };
 }
 
 describe("the WebGPU driver", () => {
@@ -36,7 +36,7 @@ describe("the WebGPU driver", () => {
   });
 
   test("work keeps its order while a pipeline compiles", async () => {
-    const [buffer, other, pipeline] = [gpu.allocate(16), gpu.allocate(16), gpu.compile(appendDigit())];
+    const [buffer, other, pipeline] = [gpu.allocate(16), gpu.allocate(16), pipelineOf(gpu, appendDigit())];
     const recording = gpu.record([launch(pipeline, buffer, 2), { kind: "barrier" }, launch(pipeline, buffer, 3)]);
     const bytes = Uint8Array.of(1, 0, 0, 0);
     gpu.write(buffer, bytes);
@@ -60,7 +60,7 @@ describe("the WebGPU driver", () => {
 
   test("each dispatch is timed, with timestamps or without", async () => {
     for (const driver of [gpu, (await plainDriver()).driver]) {
-      const [buffer, pipeline] = [driver.allocate(16), driver.compile(appendDigit())];
+      const [buffer, pipeline] = [driver.allocate(16), pipelineOf(driver, appendDigit())];
       const times = await driver.time([
         { kind: "clear", buffer },
         launch(pipeline, buffer, 1),
@@ -75,8 +75,8 @@ describe("the WebGPU driver", () => {
   test("a shader beyond the default limits is a device error, and nothing stale is read after it", async () => {
     for (const extra of [0, 1]) {
       const { driver } = await plainDriver();
-      const buffers = Array.from({ length: gpu.target.bindings + extra }, () => driver.allocate(16));
-      const pipeline = driver.compile({ ...appendDigit(), writable: buffers.map(() => true) });
+      const buffers = Array.from({ length: gpu.features.bindings + extra }, () => driver.allocate(16));
+      const pipeline = pipelineOf(driver, { ...appendDigit(), writable: buffers.map(() => true) });
       driver.record([{ ...launch(pipeline, buffers[0], 5), buffers }]).submit();
       const reads = await Promise.allSettled([firstWord(driver, buffers[0]), firstWord(driver, buffers[0])]);
       const reason = { code: "device", message: expect.stringMatching(/storage buffers/) };

@@ -1,10 +1,10 @@
 /** Whether a driver's cube-map instructions can be trusted. RADV 22.3, for one, mirrors the negative faces. */
 
-import { CUBE_FACES } from "../../graph/cube.ts";
-import type { SsaBuilder } from "../../ssa/builder.ts";
-import type { Value } from "../../ssa/ssa.ts";
-import { probe } from "../gpu/probe.ts";
-import type { VulkanGpu } from "./driver.ts";
+import { CUBE_FACES } from "../graph/cube.ts";
+import type { VulkanGpu } from "../runtime/vulkan/driver.ts";
+import type { SsaBuilder } from "../ssa/builder.ts";
+import type { Value } from "../ssa/ssa.ts";
+import { probe } from "./gpu-probe.ts";
 
 /** A face, and the coordinates on it from -1 to 1. */
 type Point = readonly [face: number, s: number, t: number];

@@ -1,10 +1,11 @@
 /** An AMD GPU that is not there. It compiles, so that its shaders can be read on any machine, and it runs nothing. */
 
-import { listShader, type SpirvFeatures } from "../../backends/spirv/translate.ts";
-import { TensorkilnError } from "../../error.ts";
-import { MINIMAL_GPU } from "../../ssa/shader.ts";
-import type { Device } from "../device.ts";
-import { gpuDevice } from "../gpu/device.ts";
+import * as spirv from "../backends/spirv/translate.ts";
+import { provideSpirv } from "../compile/shaders.ts";
+import { TensorkilnError } from "../error.ts";
+import { MINIMAL_FEATURES, type SpirvFeatures } from "../image/target.ts";
+import type { Device } from "../runtime/device.ts";
+import { gpuDevice } from "../runtime/gpu/device.ts";
 
 const FEATURES: SpirvFeatures = { clock: "amd", signedZeroInfNanPreserve: [32, 64], denormPreserve: [32, 64] };
 
@@ -13,12 +14,13 @@ function refuse(): never {
 }
 
 /** With the limits of Vega 10, and a driver that passes the probe of its cube-map instructions. */
-export const amdPreview = (): Device =>
-  gpuDevice({
+export function amdPreview(): Device {
+  provideSpirv(spirv);
+  return gpuDevice({
     name: "vulkan",
     description: "a preview of an AMD GPU",
-    target: {
-      ...MINIMAL_GPU,
+    features: {
+      ...MINIMAL_FEATURES,
       threads: 1024,
       sharedWords: 16384,
       // Its driver allows millions.
@@ -30,7 +32,7 @@ export const amdPreview = (): Device =>
       clockBits: 32,
     },
     maxBufferBytes: 2 ** 31,
-    list: (shader) => listShader(shader, FEATURES),
+    language: { name: "spirv", ...FEATURES },
     allocate: refuse,
     compile: refuse,
     write: refuse,
@@ -39,3 +41,4 @@ export const amdPreview = (): Device =>
     readSync: refuse,
     time: refuse,
   });
+}

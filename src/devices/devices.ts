@@ -1,31 +1,32 @@
 /** The devices by name, and the default one. */
 
-import { hasNative, openNative, requestVulkan } from "#host/runtime/machine-devices";
+import { hasNative, openNative, requestVulkan } from "#host/devices/machine-devices";
 import { coreCount } from "#host/runtime/resources";
+import { trialModule } from "../compile/support/wasm.ts";
 import { TensorkilnError } from "../error.ts";
-import { cpuDevice } from "./cpu/device.ts";
-import type { Device } from "./device.ts";
-import type { Gpu } from "./gpu/gpu.ts";
-import { referenceDevice } from "./reference/device.ts";
-import { reasonOf, warnOfSlowdown } from "./slowdown.ts";
-import { wasmHost } from "./wasm/host.ts";
+import { cpuDevice } from "../runtime/cpu/device.ts";
+import type { Device } from "../runtime/device.ts";
+import type { Gpu } from "../runtime/gpu/gpu.ts";
+import { referenceDevice } from "../runtime/reference/device.ts";
+import { reasonOf, warnOfSlowdown } from "../runtime/slowdown.ts";
+import { wasmHost } from "../runtime/wasm/host.ts";
 
 /** Each opener gives its device, or throws to say why it cannot be had. */
 const OPENERS: Readonly<Record<string, () => Device>> = {
   native: openNative,
-  wasm: () => cpuDevice(wasmHost()),
+  wasm: () => cpuDevice(wasmHost(trialModule)),
   reference: () => referenceDevice,
 };
 
 /** Likewise, but a GPU takes a wait to open, and its code is loaded only then. */
 const GPU_OPENERS: Readonly<Record<string, () => Promise<Device>>> = {
   vulkan: () => deviceOn(requestVulkan()),
-  webgpu: () => deviceOn(import("./webgpu/open.ts").then(({ openWebGpu }) => openWebGpu())),
+  webgpu: () => deviceOn(import("./webgpu.ts").then(({ openWebGpu }) => openWebGpu())),
 };
 
 async function deviceOn(opening: Promise<Gpu>): Promise<Device> {
   const gpu = await opening;
-  return (await import("./gpu/device.ts")).openGpuDevice(gpu);
+  return (await import("./gpu-probe.ts")).openGpuDevice(gpu);
 }
 
 const requested = new Map<string, Promise<Device>>();

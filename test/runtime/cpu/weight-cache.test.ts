@@ -7,11 +7,11 @@ import type { Builder } from "../../../src/graph/builder.ts";
 import type { Value } from "../../../src/graph/graph.ts";
 import * as ops from "../../../src/ops/index.ts";
 import { systemClock } from "../../../src/runtime/clock.ts";
-import { Compiled } from "../../../src/runtime/compiled.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
 import type { Block } from "../../../src/runtime/cpu/host.ts";
 import { OutOfMemory } from "../../../src/runtime/out-of-memory.ts";
 import { Pacer, threadPacer } from "../../../src/runtime/pacing/pacer.ts";
+import { Compiled } from "../../../src/variants/compiled.ts";
 import { type Expand, expectReferenceResults, noise, sourceOf, weights } from "../../schedule/plans.ts";
 import { HOSTED_DEVICES, openHost } from "../targets.ts";
 

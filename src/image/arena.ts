@@ -3,11 +3,13 @@
 import { bytesOf } from "../graph/dtype.ts";
 import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import type { ImageLaunch } from "./image.ts";
+import type { AnyLaunch } from "./plan.ts";
 import { blocksOf, buffersOf, type Plan, type PlanBuffer, runBuffers, type Step, setupLaunches } from "./plan.ts";
 
 /** The positions of the first and last steps during which a buffer holds something. */
-export interface Lifetime {
-  readonly buffer: PlanBuffer;
+export interface Lifetime<L = ImageLaunch> {
+  readonly buffer: PlanBuffer<L>;
   first: number;
   last: number;
 }
@@ -18,23 +20,25 @@ export interface ArenaLayout {
   readonly offsets: readonly number[];
 }
 
+export const NO_ARENA: ArenaLayout = { bytes: 0, offsets: [] };
+
 /** A cache line, and the widest vector. */
 export const ALIGNMENT = 64;
 
 export const aligned = (bytes: number): number => Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
 
-const isInArena = ({ storage }: PlanBuffer): boolean => storage.kind === "arena";
+const isInArena = ({ storage }: PlanBuffer<unknown>): boolean => storage.kind === "arena";
 
 /** In the order of their first use. */
-export function findLifetimes(
-  { steps }: Pick<Plan, "steps">,
-  isWanted: (buffer: PlanBuffer) => boolean = isInArena,
-): Lifetime[] {
-  const lifetimes = new Map<PlanBuffer, Lifetime>();
-  const loops: { start: number; end: number; used: Lifetime[] }[] = [];
-  const swaps: Lifetime[][] = [];
+export function findLifetimes<L extends AnyLaunch>(
+  { steps }: Pick<Plan<L>, "steps">,
+  isWanted: (buffer: PlanBuffer<L>) => boolean = isInArena,
+): Lifetime<L>[] {
+  const lifetimes = new Map<PlanBuffer<L>, Lifetime<L>>();
+  const loops: { start: number; end: number; used: Lifetime<L>[] }[] = [];
+  const swaps: Lifetime<L>[][] = [];
   let position = 0;
-  const visit = (block: readonly Step[]): Lifetime[] =>
+  const visit = (block: readonly Step<L>[]): Lifetime<L>[] =>
     block.flatMap((step) => {
       const start = ++position;
       const own = buffersOf(step).flatMap((buffer) => {
@@ -51,7 +55,7 @@ export function findLifetimes(
     });
   visit(steps);
 
-  const cover = (lifetime: Lifetime, first: number, last: number): boolean => {
+  const cover = (lifetime: Lifetime<L>, first: number, last: number): boolean => {
     const grows = first < lifetime.first || last > lifetime.last;
     lifetime.first = Math.min(lifetime.first, first);
     lifetime.last = Math.max(lifetime.last, last);
@@ -89,7 +93,7 @@ export function findReleases({ steps }: Plan, lifetimes: readonly Lifetime[]): M
   return releases;
 }
 
-export const bytesIn = ({ dtype, length }: PlanBuffer, bindings: Bindings): number =>
+export const bytesIn = ({ dtype, length }: PlanBuffer<unknown>, bindings: Bindings): number =>
   sz.evaluate(length, bindings) * bytesOf(dtype);
 
 /** What a run allocates, but for the arena and the buffers that grow: the results and derived weights. */
@@ -101,7 +105,7 @@ export function fixedBytes(plan: Plan): Size {
 }
 
 /** First fit, in order of time. The lowest gap is usually the one freed last, and so still in the cache. */
-export function layOutArena(lifetimes: readonly Lifetime[], bindings: Bindings): ArenaLayout {
+export function layOutArena(lifetimes: readonly Lifetime<unknown>[], bindings: Bindings): ArenaLayout {
   let live: { start: number; end: number; last: number }[] = [];
   let bytes = 0;
   const offsets = lifetimes.map(({ buffer, first, last }) => {

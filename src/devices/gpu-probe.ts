@@ -1,9 +1,12 @@
 /** Small shaders that tell, as a GPU is opened, what its driver gets wrong. */
 
-import { buildFunction, type SsaBuilder } from "../../ssa/builder.ts";
-import type { Value } from "../../ssa/ssa.ts";
-import { roundUp } from "../alignment.ts";
-import type { Gpu, Readback, Resource } from "./gpu.ts";
+import { emitShader, gpuTargetOf } from "../compile/shaders.ts";
+import { roundUp } from "../runtime/alignment.ts";
+import type { Device } from "../runtime/device.ts";
+import { gpuDevice } from "../runtime/gpu/device.ts";
+import type { Gpu, Readback, Resource } from "../runtime/gpu/gpu.ts";
+import { buildFunction, type SsaBuilder } from "../ssa/builder.ts";
+import type { Value } from "../ssa/ssa.ts";
 
 /**
  * Has a thread for each row replace its words with what `compute` makes of them. They come from memory, so the driver
@@ -16,7 +19,7 @@ export function probe<Reading>(
   read: (readbacks: readonly Readback[]) => Reading,
 ): Reading {
   const [{ length }] = rows;
-  const fn = buildFunction("probe", gpu.target, 0, (b) => {
+  const fn = buildFunction("probe", gpuTargetOf(gpu.features), 0, (b) => {
     const [thread] = b.intrinsic({ name: "builtin", builtin: "thread" }, [], ["i32"]);
     const indices = Array.from({ length }, (_, i) => b.fma(thread, length, i));
     const words = indices.flatMap((index) => b.intrinsic({ name: "read", memory: 0 }, [index], ["i32"]));
@@ -31,7 +34,8 @@ export function probe<Reading>(
     return resource;
   };
   try {
-    const pipeline = hold(gpu.compile({ fn, threads: rows.length, sharedWords: 0, parameters: 0, writable: [true] }));
+    const shader = { fn, threads: rows.length, sharedWords: 0, parameters: 0, writable: [true] };
+    const pipeline = hold(gpu.compile(emitShader(shader, gpu.language)));
     const buffer = hold(gpu.allocate(roundUp(bytes.length, 16)));
     gpu.write(buffer, bytes);
     hold(gpu.record([{ kind: "dispatch", pipeline, buffers: [buffer], parameters: [], groups: [1, 1] }])).submit();
@@ -51,3 +55,5 @@ export async function cutsLoops(gpu: Gpu): Promise<boolean> {
   const [{ buffer }] = await probe(gpu, [Int32Array.of(TRIPS)], count, (wanted) => gpu.read(wanted));
   return new Int32Array(buffer)[0] < TRIPS;
 }
+
+export const openGpuDevice = async (gpu: Gpu): Promise<Device> => gpuDevice(gpu, await cutsLoops(gpu));

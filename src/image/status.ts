@@ -1,4 +1,4 @@
-/** The status buffer, through which the shaders of a run report to the host. It starts as zeros. */
+/** What the shaders of a run and the host agree on: chiefly the status buffer, through which they report. It starts as zeros. */
 
 /** Positions in words. The first thread to meet a bad index sets `failed`, and fills in the next five. */
 export const STATUS = { failed: 0, launch: 1, position: 2, indexLow: 3, indexHigh: 4, size: 5, loopCut: 6 } as const;
@@ -12,3 +12,6 @@ export const CLOCK_WORDS = 4;
 
 /** The symbol whose value is the number of the launch that a dispatch belongs to. */
 export const LAUNCH = "launch$";
+
+/** A dispatch has at most 65,535 workgroups along an axis, so more than this are folded into rows of this many. */
+export const GROUPS_PER_ROW = 32768;

@@ -1,8 +1,8 @@
 /** A browser keeps a page from the machine itself, so its build has none of these devices' code. */
 
 import { TensorkilnError } from "../error.ts";
-import type { Device } from "./device.ts";
-import type { Gpu } from "./gpu/gpu.ts";
+import type { Device } from "../runtime/device.ts";
+import type { Gpu } from "../runtime/gpu/gpu.ts";
 
 export const hasNative: boolean = false;
 

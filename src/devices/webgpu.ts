@@ -1,16 +1,16 @@
 /** Finds a WebGPU adapter, and what lowering may use of it. */
 
 import { NO_ADAPTER, webGpuEntry } from "#host/runtime/webgpu/entry";
-import { TensorkilnError } from "../../error.ts";
-import type { SsaBuilder } from "../../ssa/builder.ts";
-import { type GpuTarget, MINIMAL_GPU } from "../../ssa/shader.ts";
-import type { Value } from "../../ssa/ssa.ts";
-import type { Gpu } from "../gpu/gpu.ts";
-import { probe } from "../gpu/probe.ts";
-import { WebGpu } from "./driver.ts";
+import { TensorkilnError } from "../error.ts";
+import { type GpuFeatures, MINIMAL_FEATURES } from "../image/target.ts";
+import type { Gpu } from "../runtime/gpu/gpu.ts";
+import { WebGpu } from "../runtime/webgpu/driver.ts";
+import type { SsaBuilder } from "../ssa/builder.ts";
+import type { Value } from "../ssa/ssa.ts";
+import { probe } from "./gpu-probe.ts";
 
 /** WebGPU's default limits. Shaders keep within them, so they are the same on every adapter. */
-export const DEFAULT_TARGET: GpuTarget = { ...MINIMAL_GPU, threads: 256, sharedWords: 4096, bindings: 8 };
+export const DEFAULT_FEATURES: GpuFeatures = { ...MINIMAL_FEATURES, threads: 256, sharedWords: 4096, bindings: 8 };
 
 const OPTIONAL_FEATURES: readonly GPUFeatureName[] = ["shader-f16", "subgroups", "timestamp-query"];
 
@@ -31,8 +31,8 @@ export async function openWebGpu(): Promise<Gpu> {
 
   const description = info.description || `${info.vendor} ${info.architecture}`.trim() || "an unnamed adapter";
   const subgroups = features.has("subgroups") && entry.wgslLanguageFeatures.has("subgroup_id");
-  const gpu = new WebGpu(device, description, { ...DEFAULT_TARGET, subgroups });
-  if (features.has("shader-f16")) gpu.target = { ...gpu.target, widensHalves: await widensExactly(gpu) };
+  const gpu = new WebGpu(device, description, { ...DEFAULT_FEATURES, subgroups });
+  if (features.has("shader-f16")) gpu.features = { ...gpu.features, widensHalves: await widensExactly(gpu) };
   return gpu;
 }
 

@@ -4,20 +4,19 @@
  * out any length of theirs that is computed from the same, such as ⌊0.7·n⌋, and passes that as a further symbol.
  */
 
-import { interpret } from "../../backends/reference/interpret.ts";
-import { Facts } from "../../graph/facts.ts";
-import { type Graph, isKind, type Node, resizedSymbols, symbolsOf, type Value } from "../../graph/graph.ts";
-import type { Size } from "../../graph/size.ts";
-import * as sz from "../../graph/size.ts";
-import { Rewriter, Rewriting } from "../../optimize/rewrite.ts";
-import { ROLES } from "../../schedule/indexing.ts";
-import { allNodes } from "../../transforms/flow.ts";
-import type { Call } from "../device.ts";
+import { isSealed } from "../graph/constant.ts";
+import { Facts } from "../graph/facts.ts";
+import { type Graph, isKind, type Node, resizedSymbols, symbolsOf, type Value } from "../graph/graph.ts";
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import type { HostTables } from "../image/image.ts";
+import { Rewriter, Rewriting } from "../optimize/rewrite.ts";
+import { ROLES } from "../schedule/indexing.ts";
+import { allNodes } from "../transforms/flow.ts";
 
 export interface Tabulated {
   readonly graph: Graph;
-  /** A call of the original graph, as a call of this one. */
-  complete(call: Call): Call;
+  readonly tables: HostTables;
 }
 
 const isWide = ({ dtype }: Value): boolean => dtype === "float64";
@@ -25,11 +24,11 @@ const isWide = ({ dtype }: Value): boolean => dtype === "float64";
 /** The new graph numbers its own symbols afresh, so one that the host binds needs another name. */
 const lengthName = (symbol: string): string => `table${symbol}`;
 
-export function tabulate(graph: Graph): Tabulated {
+export function tabulate(graph: Graph): Tabulated | undefined {
   const scalars = graph.inputs.filter((input) => isWide(input) && input.shape.length === 0);
   const known = nodesBeforeRun(graph, scalars);
   const rounding = known.filter(({ inputs, outputs }) => inputs.some(isWide) && !outputs.some(isWide));
-  if (rounding.length === 0) return { graph, complete: (call) => call };
+  if (rounding.length === 0) return undefined;
 
   const g = new Rewriter(new Facts(), []);
   const inputs = graph.inputs.map((input) => g.input(input));
@@ -41,16 +40,12 @@ export function tabulate(graph: Graph): Tabulated {
   const supplied = new Map(rounding.map((node) => [node, inputFor(node.outputs[0])]));
   for (const node of extents) supplied.set(node, g.iota("int32", sz.symbol(lengthName(node.binds[0]))));
   const outputs = [...rounding, ...extents].map((node) => node.outputs[0]);
-  const tables: Graph = { inputs: scalars, nodes, outputs, captures: [] };
   return {
     graph: g.finish(new Supplying(g, supplied).graph(graph, inputs)),
-    complete(call: Call): Call {
-      const args = scalars.map((scalar) => call.inputs[graph.inputs.indexOf(scalar)]);
-      const made = interpret(tables, args, call.bindings);
-      const bindings = new Map(call.bindings);
-      for (const [i, { shape }] of made.splice(rounding.length).entries())
-        bindings.set(lengthName(extents[i].binds[0]), shape[0]);
-      return { ...call, inputs: [...call.inputs, ...made], bindings };
+    tables: {
+      inputs: scalars.map((scalar) => graph.inputs.indexOf(scalar)),
+      graph: { inputs: scalars, nodes, outputs, captures: [] },
+      lengths: extents.map(({ binds: [name] }) => lengthName(name)),
     },
   };
 }
@@ -61,6 +56,7 @@ function nodesBeforeRun(graph: Graph, scalars: readonly Value[]): Node[] {
   const late = new Set(nodes.flatMap((node) => [...node.binds, ...(isKind(node, "loop") ? resizedSymbols(node) : [])]));
   const known = new Set(scalars);
   return nodes.filter((node) => {
+    if (isKind(node, "constant") && isSealed(node.op.data)) return false;
     const role = ROLES[node.op.kind];
     if (role === "assembly" || role === "contract" || isKind(node, "gather")) return false;
     if (!node.inputs.every((input) => known.has(input))) return false;

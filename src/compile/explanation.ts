@@ -1,0 +1,83 @@
+/** What `explain` says of a program's kernels. */
+
+import { isKernel, leavesOf } from "../backends/reference/kernels.ts";
+import { bytesOf } from "../graph/dtype.ts";
+import { type Graph, isKind, type Node } from "../graph/graph.ts";
+import { nameOfOp } from "../graph/print.ts";
+import type { Bindings, Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+import { findLifetimes, layOutArena } from "../image/arena.ts";
+import { allSteps, launchesOf } from "../image/plan.ts";
+import { nameKernel } from "../kernel/print.ts";
+import type { Launch, Plan } from "../schedule/plan.ts";
+import { sourcesOf } from "../schedule/sources.ts";
+
+export interface Explanation {
+  /** The kernel launches of one run, in order. A loop's body is listed once. */
+  readonly kernels: readonly KernelReport[];
+  /** The operations that run in TypeScript. */
+  readonly routines: readonly string[];
+  /** The memory that intermediate values share, without those whose size depends on data. */
+  readonly arenaBytes: number;
+}
+
+export interface KernelReport {
+  readonly name: string;
+  /** The sizes of the axes that it loops over. One that depends on data is given as its formula. */
+  readonly shape: readonly (number | string)[];
+  /** The multiplications and additions of its contraction, or 0. */
+  readonly flops: number;
+  /** The size of the buffers that it reads and writes. */
+  readonly bytes: number;
+  /** The names of the model's nodes whose work it does, operands first. A traced function's nodes have none. */
+  readonly nodes: readonly string[];
+  /** The names of the weights that it reads. */
+  readonly weights: readonly string[];
+}
+
+export const explainPlan = (plan: Plan, bindings: Bindings): Explanation => ({
+  kernels: launchesOf(plan).map((launch) => reportLaunch(launch, bindings)),
+  routines: allSteps(plan.steps).flatMap((step) => (step.kind === "routine" ? step.routine.name : [])),
+  arenaBytes: layOutArena(findLifetimes(plan), bindings).bytes,
+});
+
+/** For the interpreter, which has no plan. */
+export function explainGraph(graph: Graph, bindings: Bindings): Explanation {
+  const leaves = leavesOf(graph);
+  return {
+    kernels: leaves.filter(isKernel).map((node) => reportNode(node, bindings)),
+    routines: leaves.flatMap((node) => (isKind(node, "routine") ? node.op.routine.name : [])),
+    arenaBytes: 0,
+  };
+}
+
+export function reportLaunch(launch: Launch, bindings: Bindings): KernelReport {
+  const { kernel, buffers } = launch;
+  const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
+  const known = (size: Size): number => (typeof size === "number" ? size : 0);
+  const shape = [...kernel.axes, ...(kernel.contraction?.axes ?? [])].map(({ extent }) => resolve(extent));
+  return {
+    name: nameKernel(kernel),
+    shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
+    flops: kernel.contraction ? 2 * known(sz.product(shape)) : 0,
+    bytes: buffers.reduce((total, { dtype, length }) => total + bytesOf(dtype) * known(resolve(length)), 0),
+    ...sourcesOf(launch),
+  };
+}
+
+function reportNode(node: Node, bindings: Bindings): KernelReport {
+  const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
+  const known = (size: Size): number => (typeof size === "number" ? size : 0);
+  const [a] = node.inputs;
+  const summed = isKind(node, "contract") ? a.shape.filter((_, axis) => node.op.left[axis] >= node.op.rank) : [];
+  const shape = [...(isKind(node, "reduce") ? a : node.outputs[0]).shape, ...summed].map(resolve);
+  const buffers = [...node.inputs, ...node.outputs].map((x) => sz.product([bytesOf(x.dtype), ...x.shape]));
+  return {
+    name: nameOfOp(node.op),
+    shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
+    flops: isKind(node, "contract") ? 2 * known(sz.product(shape)) : 0,
+    bytes: buffers.reduce<number>((total, bytes) => total + known(resolve(bytes)), 0),
+    nodes: node.source === "" ? [] : [node.source],
+    weights: node.inputs.flatMap((input) => (isKind(input.node, "constant") && input.node.source) || []),
+  };
+}

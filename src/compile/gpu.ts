@@ -1,0 +1,61 @@
+/** The compiler's stages for a GPU. */
+
+import type { Graph } from "../graph/graph.ts";
+import * as sz from "../graph/size.ts";
+import type { GpuImage, GpuKernel, HostTables } from "../image/image.ts";
+import { launchesOf, runBuffers, setupLaunches } from "../image/plan.ts";
+import type { ShaderTarget } from "../image/target.ts";
+import { gridsOf, lowerShader } from "../lower/gpu/shader.ts";
+import { optimize } from "../optimize/optimize.ts";
+import { forGpu } from "../schedule/gpu.ts";
+import type { Launch, Plan } from "../schedule/plan.ts";
+import { schedule } from "../schedule/schedule.ts";
+import type { Stages } from "../stages.ts";
+import { tabulate } from "./host-tables.ts";
+import { emitShader, gpuTargetOf } from "./shaders.ts";
+import { Stripper, type WeightNumbers } from "./strip.ts";
+
+export function* planForGpu(
+  graph: Graph,
+  { features }: ShaderTarget,
+  donated: readonly number[],
+): Stages<{ readonly plan: Plan; readonly hostTables: HostTables | undefined }> {
+  const tabulated = features.float64 ? undefined : tabulate(graph);
+  const optimized = optimize(tabulated?.graph ?? graph);
+  yield;
+  return { plan: schedule(optimized, forGpu(gpuTargetOf(features)), donated), hostTables: tabulated?.tables };
+}
+
+export function* compileForGpu(
+  graph: Graph,
+  target: ShaderTarget,
+  donated: readonly number[],
+  numbers: WeightNumbers,
+): Stages<GpuImage> {
+  const { plan, hostTables } = yield* planForGpu(graph, target, donated);
+  const launches = [...launchesOf(plan), ...setupLaunches(runBuffers(plan))];
+  const known = new Map<string, GpuKernel>();
+  const kernels: GpuKernel[] = [];
+  for (const launch of launches) {
+    yield;
+    // A shader that packs narrow elements into words must know where its buffer ends.
+    const key = `${launch.key} of ${sz.keyOf(launch.buffers[0].length)}`;
+    const kernel = known.get(key) ?? compileKernel(launch, key, target);
+    known.set(key, kernel);
+    kernels.push(kernel);
+  }
+  const stripper = new Stripper(numbers);
+  const planned = stripper.image(plan, donated);
+  return { kind: "gpu", ...planned, launches: launches.map((launch) => stripper.copyOf(launch)), kernels, hostTables };
+}
+
+function compileKernel({ kernel }: Launch, key: string, target: ShaderTarget): GpuKernel {
+  const gpu = gpuTargetOf(target.features);
+  const grids = gridsOf(kernel, gpu).map((grid, number) => {
+    const { shader, parameters, usesStatus } = lowerShader(kernel, grid, gpu, target);
+    const { margin, groups, counts } = grid;
+    const name = `${key} ${number}${target.clocked ? " clocked" : ""}`;
+    return { margin, groups, counts, parameters, usesStatus, key: name, shader: emitShader(shader, target.language) };
+  });
+  return { provided: kernel.provided ?? 1, grids };
+}

@@ -1,0 +1,41 @@
+/** Which calls an image serves. */
+
+import { type Condition, holds } from "../graph/condition.ts";
+import { elementsOf, type TensorData } from "../graph/data.ts";
+import type { DType } from "../graph/dtype.ts";
+import type { Origin } from "../graph/facts.ts";
+import { MAX_SYMBOL } from "../graph/limits.ts";
+import type { Bindings, Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+
+/** What a call must satisfy to use a specialised graph. */
+export interface Guards {
+  readonly inputs: readonly { readonly dtype: DType; readonly shape: readonly Size[] }[];
+  readonly symbols: readonly { readonly name: string; readonly origin: Origin; readonly least: number }[];
+  readonly conditions: readonly Condition[];
+  readonly pinned: ReadonlyMap<number, TensorData>;
+}
+
+/** The values of the symbols for a call, or undefined if a guard fails. */
+export function admit(guards: Guards, args: readonly TensorData[]): Bindings | undefined {
+  const { inputs, symbols, conditions, pinned } = guards;
+  const sameRanks = (arg: TensorData, i: number): boolean =>
+    arg.dtype === inputs[i].dtype && arg.shape.length === inputs[i].shape.length;
+  if (args.length !== inputs.length || !args.every(sameRanks)) return undefined;
+
+  const bindings = new Map<string, number>();
+  for (const { name, origin, least } of symbols) {
+    const arg = args[origin.input];
+    const value = "axis" in origin ? arg.shape[origin.axis] : Number(elementsOf(arg)[origin.element]);
+    if (!(value >= least && value <= MAX_SYMBOL)) return undefined;
+    bindings.set(name, value);
+  }
+  for (const [i, { shape }] of inputs.entries()) {
+    if (!shape.every((size, axis) => sz.evaluate(size, bindings) === args[i].shape[axis])) return undefined;
+  }
+  if (!conditions.every((condition) => holds(condition, bindings))) return undefined;
+  for (const [i, { bytes }] of pinned) {
+    if (!bytes.every((byte, position) => byte === args[i].bytes[position])) return undefined;
+  }
+  return bindings;
+}

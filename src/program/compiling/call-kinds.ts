@@ -1,0 +1,75 @@
+/**
+ * Kinds of call. Two calls are of one kind if their inputs have the same dtypes and ranks, and the same axes of sizes 0
+ * and 1. Most kinds need one variant, so a kind is where to look in the cache, and what to compile ahead.
+ */
+
+import { byteLengthOf, countOf, type TensorData } from "../../graph/data.ts";
+import { Facts, MAX_STEERING_ELEMENTS } from "../../graph/facts.ts";
+import * as sz from "../../graph/size.ts";
+import { declareShapes, type Source } from "../../optimize/specialize.ts";
+
+type Declared = Source["declared"];
+
+export function kindOf(declared: Declared, inputs: readonly TensorData[]): string {
+  const shapes = declareShapes(declared, inputs, new Facts());
+  return inputs.map(({ dtype }, i) => dtype + sz.formatShape(shapes[i])).join();
+}
+
+/** Axes that a model leaves open and that are likely to change together: of one name, or else of one position and size. */
+interface Dimension {
+  readonly size: number;
+  readonly isBatch: boolean;
+  readonly axes: (readonly [input: number, axis: number])[];
+}
+
+function dimensionsOf(declared: Declared, inputs: readonly TensorData[]): Dimension[] {
+  const dimensions = new Map<string, Dimension>();
+  for (const [input, { shape }] of inputs.entries()) {
+    for (const [axis, size] of shape.entries()) {
+      const name = declared[input]?.[axis] ?? null;
+      if (typeof name === "number" || declared[input]?.length === 0) continue;
+      const key = JSON.stringify([name ?? axis, size]);
+      const dimension = dimensions.get(key) ?? { size, isBatch: axis === 0, axes: [] };
+      dimension.axes.push([input, axis]);
+      dimensions.set(key, dimension);
+    }
+  }
+  return [...dimensions.values()];
+}
+
+/** Any size from 2 up would do, but a model may refuse a very short sentence or a tiny picture. */
+const generalSize = ({ isBatch }: Dimension): number => (isBatch ? 2 : 64);
+
+/** The same call with other sizes. Its inputs are as the compiler sees them, and new elements are zeros. */
+function resized(inputs: readonly TensorData[], sizes: ReadonlyMap<Dimension, number>): TensorData[] {
+  const shapes = inputs.map(({ shape }) => [...shape]);
+  for (const [{ axes }, size] of sizes) for (const [input, axis] of axes) shapes[input][axis] = size;
+  return inputs.map((input, i) => {
+    const [{ dtype }, shape] = [input, shapes[i]];
+    if (sz.sameShape(shape, input.shape)) return input;
+    return {
+      dtype,
+      shape,
+      bytes: new Uint8Array(countOf(shape) <= MAX_STEERING_ELEMENTS ? byteLengthOf(dtype, shape) : 0),
+    };
+  });
+}
+
+/** A length that is the sum of two others stays so, as a language model's mask covers its cache and its new tokens. */
+function keepingSums(dimensions: readonly Dimension[], changed: Dimension, size: number): Map<Dimension, number> {
+  const others = changed.isBatch ? [] : dimensions.filter((other) => other !== changed && !other.isBatch);
+  const totals = others.filter((total) =>
+    others.some((rest) => rest !== total && total.size === changed.size + rest.size),
+  );
+  return new Map([[changed, size], ...totals.map((total) => [total, total.size - changed.size + size] as const)]);
+}
+
+/** Calls of the kinds that differ from this one's in a single dimension, the likeliest first. A model may refuse some. */
+export function neighboursOf(declared: Declared, inputs: readonly TensorData[]): TensorData[][] {
+  const dimensions = dimensionsOf(declared, inputs);
+  const changes = [
+    ...dimensions.filter(({ size }) => size < 2).map((dimension) => [dimension, generalSize(dimension)] as const),
+    ...[1, 0].flatMap((small) => dimensions.filter(({ size }) => size !== small).map((each) => [each, small] as const)),
+  ];
+  return changes.map(([dimension, size]) => resized(inputs, keepingSums(dimensions, dimension, size)));
+}

@@ -1,0 +1,181 @@
+/** The variants of a model: from the cache, from the compiler's thread, or compiled here. */
+
+import { compileElsewhere } from "#host/program/compiling/thread";
+import { WeightNeeded } from "../../graph/constant.ts";
+import type { TensorData } from "../../graph/data.ts";
+import { admit } from "../../image/guards.ts";
+import type { Specialized } from "../../optimize/specialize.ts";
+import { inSlices } from "../../runtime/pacing/pacer.ts";
+import { atOnce } from "../../stages.ts";
+import { cacheFor, type Slot } from "../../variants/cache/cache.ts";
+import type { GuardedImage, Made, Request, VariantMaker } from "../../variants/maker.ts";
+import { detached, type Model } from "../model.ts";
+import { kindOf, neighboursOf } from "./call-kinds.ts";
+import { cancelIdleWork, whenIdle } from "./idle.ts";
+import { asCompilerSees, outcomeOf } from "./messages.ts";
+import { compileOutline, digestOf, graphOf, type Outline, specializeOutline } from "./outline.ts";
+
+/** A smaller model compiles here, a stage at a time, in less time than a thread takes to start. */
+export const MIN_NODES_FOR_THREAD = 48;
+/** The variants of one kind of call that the cache keeps. A model that needs one for each size must not fill it. */
+const SLOTS_FOR_A_KIND = 8;
+/** For each variant in use, how many others are compiled ahead. */
+const MAX_NEIGHBOURS = 8;
+
+let outlineCount = 0;
+
+export class ModelMaker implements VariantMaker {
+  private readonly model: Model;
+  /** The model's own, until a weight has to be revealed. */
+  private outline: Outline;
+  private outlineId: number = outlineCount++;
+  private digest: string | undefined;
+  /** By `keyOf`: the kinds of call that have been used or compiled ahead, and the images of the latter until they are used. */
+  private readonly anticipated: Map<string, GuardedImage | undefined> = new Map();
+
+  constructor(model: Model) {
+    this.model = model;
+    this.outline = model.outline;
+  }
+
+  specialize(inputs: readonly TensorData[]): Specialized {
+    return this.revealing(() => specializeOutline(this.outline, graphOf(this.outline), inputs));
+  }
+
+  make(request: Request): Made {
+    const made = this.revealing(() => {
+      const search = new Search(request, this.slotsFor(request));
+      let found = this.takeAnticipated(request);
+      while (!found && search.slot) found = search.consider(search.slot.readSync());
+      return found ?? search.store(atOnce(compileOutline(this.outline, graphOf(this.outline), request)));
+    });
+    return { ...made, weights: this.model.weights };
+  }
+
+  async makeAsync(request: Request): Promise<Made> {
+    for (;;) {
+      try {
+        const made = this.takeAnticipated(request) ?? (await this.findOrCompile(request, true));
+        return { ...(made as GuardedImage), weights: this.model.weights };
+      } catch (error) {
+        this.reveal(error);
+      }
+    }
+  }
+
+  /** So that the first batch of two, say, does not wait for the compiler. */
+  anticipate(request: Request): void {
+    if (this.model.nodeCount < MIN_NODES_FOR_THREAD) return;
+    const sample = { ...request, inputs: request.inputs.map(asCompilerSees) };
+    const done = cacheFor(request.target)?.slot<true>(request.target, ...this.cacheKeyOf(request), "anticipated");
+    this.anticipated.set(this.keyOf(request), undefined);
+    whenIdle(this, async () => {
+      if (await done?.read()) return;
+      const neighbours = neighboursOf(this.outline.declared, sample.inputs).slice(0, MAX_NEIGHBOURS);
+      const tasks = neighbours.map((inputs) => () => this.compileAhead({ ...sample, inputs }));
+      whenIdle(this, ...tasks, async () => done?.write(true));
+    });
+  }
+
+  dispose(): void {
+    cancelIdleWork(this);
+    this.anticipated.clear();
+  }
+
+  private async compileAhead(request: Request): Promise<void> {
+    const key = this.keyOf(request);
+    if (this.anticipated.has(key)) return;
+    this.anticipated.set(key, undefined);
+    const made = await this.findOrCompile(request, false);
+    if (this.anticipated.has(key)) this.anticipated.set(key, made);
+  }
+
+  private takeAnticipated(request: Request): GuardedImage | undefined {
+    const key = this.keyOf(request);
+    const made = this.anticipated.get(key);
+    if (!made || !admit(made.guards, request.inputs)) return undefined;
+    this.anticipated.set(key, undefined);
+    return made;
+  }
+
+  /** What nobody awaits is compiled only if another thread can do it. */
+  private async findOrCompile(request: Request, isAwaited: boolean): Promise<GuardedImage | undefined> {
+    const { outline, outlineId } = this;
+    const search = new Search(request, this.slotsFor(request));
+    while (search.slot) {
+      const found = search.consider(await search.slot.read());
+      if (found) return found;
+    }
+    if (this.model.nodeCount >= MIN_NODES_FOR_THREAD) {
+      const job = { outline, outlineId, request: { ...request, inputs: request.inputs.map(asCompilerSees) } };
+      const answer = await compileElsewhere(job, isAwaited);
+      if (answer) return search.store(outcomeOf(answer));
+    }
+    return isAwaited ? search.store(await inSlices(compileOutline(outline, graphOf(outline), request))) : undefined;
+  }
+
+  private keyOf({ inputs, donated, target }: Request): string {
+    return JSON.stringify([kindOf(this.outline.declared, inputs), donated, target]);
+  }
+
+  private cacheKeyOf(request: Request): string[] {
+    this.digest ??= digestOf(this.outline);
+    return [this.digest, this.keyOf(request)];
+  }
+
+  private slotsFor(request: Request): Slot<GuardedImage>[] {
+    const cache = cacheFor(request.target);
+    if (!cache) return [];
+    const key = this.cacheKeyOf(request);
+    return Array.from({ length: SLOTS_FOR_A_KIND }, (_, i) => cache.slot(request.target, ...key, i));
+  }
+
+  private revealing<Result>(work: () => Result): Result {
+    for (;;) {
+      try {
+        return work();
+      } catch (error) {
+        this.reveal(error);
+      }
+    }
+  }
+
+  /** Puts the weight that the compiler has asked for into the outline, and so into the cache's key. Other errors go on. */
+  private reveal(error: unknown): void {
+    if (!(error instanceof WeightNeeded)) throw error;
+    const data = detached(this.model.weights[error.number].pin());
+    this.outline = { ...this.outline, constants: this.outline.constants.with(error.number, data) };
+    this.outlineId = outlineCount++;
+    this.digest = undefined;
+  }
+}
+
+/** Goes through the cache's slots for a kind of call, until one serves the call or is empty. */
+class Search {
+  private readonly request: Request;
+  private readonly slots: readonly Slot<GuardedImage>[];
+  private position = 0;
+  private vacancy: Slot<GuardedImage> | undefined;
+
+  constructor(request: Request, slots: readonly Slot<GuardedImage>[]) {
+    this.request = request;
+    this.slots = slots;
+  }
+
+  /** The one to read next, if the search goes on. */
+  get slot(): Slot<GuardedImage> | undefined {
+    return this.vacancy ? undefined : this.slots[this.position];
+  }
+
+  /** Takes what `slot` holds, and gives it back if it serves the call. */
+  consider(entry: GuardedImage | undefined): GuardedImage | undefined {
+    if (!entry) this.vacancy = this.slot;
+    this.position++;
+    return entry && admit(entry.guards, this.request.inputs) ? entry : undefined;
+  }
+
+  store(made: GuardedImage): GuardedImage {
+    this.vacancy?.write(made);
+    return made;
+  }
+}

@@ -1,0 +1,74 @@
+/** The thread that compiles models, so that the event loop stays free. It starts on demand, and ends when it is idle. */
+
+import { Worker } from "node:worker_threads";
+import type { Answer, Job } from "./messages.ts";
+
+/** An idle worker holds tens of megabytes, but a new one compiles at half the speed until the engine has warmed to it. */
+const IDLE_MILLISECONDS = 1000;
+
+interface Waiter {
+  /** Whether the process must stay alive for the answer. */
+  readonly isAwaited: boolean;
+  resolve(answer: Answer | undefined): void;
+}
+
+class CompilerThread {
+  isGone = false;
+  private readonly worker: Worker;
+  /** In the order of their jobs. */
+  private readonly waiters: Waiter[] = [];
+  private retirement: NodeJS.Timeout | undefined;
+
+  constructor(script: string) {
+    // It needs none of the loaders that this process was started with.
+    this.worker = new Worker(script, { eval: true, execArgv: [] });
+    this.worker.on("message", (answer: Answer) => {
+      this.waiters.shift()?.resolve(answer);
+      this.update();
+    });
+    for (const event of ["error", "messageerror", "exit"]) this.worker.on(event, () => this.end());
+    this.update();
+  }
+
+  send(job: Job, isAwaited: boolean): Promise<Answer | undefined> {
+    return new Promise((resolve) => {
+      this.worker.postMessage(job);
+      this.waiters.push({ isAwaited, resolve });
+      this.update();
+    });
+  }
+
+  private update(): void {
+    if (this.waiters.some(({ isAwaited }) => isAwaited)) this.worker.ref();
+    else this.worker.unref();
+    clearTimeout(this.retirement);
+    if (this.waiters.length === 0) this.retirement = setTimeout(() => this.end(), IDLE_MILLISECONDS).unref();
+  }
+
+  private end(): void {
+    if (this.isGone) return;
+    this.isGone = true;
+    void this.worker.terminate();
+    for (const { resolve } of this.waiters.splice(0)) resolve(undefined);
+  }
+}
+
+let current: CompilerThread | undefined;
+
+async function openThread(): Promise<CompilerThread | undefined> {
+  try {
+    const { script } = await import("./worker-script-node.ts");
+    if (current?.isGone !== false) current = new CompilerThread(script);
+    return current;
+  } catch {
+    // A sandbox may forbid workers.
+    return undefined;
+  }
+}
+
+/** Advice that a job is coming. A thread takes tens of milliseconds to start. */
+export const expectJob = (): void => void openThread();
+
+/** Gives nothing if no thread could do it, and then the caller must. */
+export const compileElsewhere = async (job: Job, isAwaited: boolean): Promise<Answer | undefined> =>
+  (await openThread())?.send(job, isAwaited);

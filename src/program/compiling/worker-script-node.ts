@@ -1,0 +1,21 @@
+/**
+ * `worker-node.ts` with all that it imports, as text. A worker that starts from text needs no file of its own, so it
+ * survives a user's bundler. In the package, the build has put the text in the place of this file.
+ */
+
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+const { outputFiles } = await build({
+  entryPoints: [fileURLToPath(new URL("worker-node.ts", import.meta.url))],
+  write: false,
+  bundle: true,
+  minifyWhitespace: true,
+  minifySyntax: true,
+  platform: "node",
+  format: "iife",
+  target: "node20.19",
+  logLevel: "warning",
+});
+
+export const script: string = outputFiles[0].text;

@@ -1,0 +1,23 @@
+/** A digest of a typed graph. */
+
+import { sha256, toBase64 } from "#host/formats/saved/digest";
+import type { Graph } from "../graph/graph.ts";
+
+/**
+ * It covers every field of every object in the graph, so nothing that the compiler reads can be overlooked. An object is
+ * spelt where it first appears, and by number from then on. Nodes come after their operands, so that never nests deeply.
+ */
+export function fingerprint(graph: Graph): string {
+  const numbers = new Map<object, number>();
+  const spell = (_: string, item: unknown): unknown => {
+    if (typeof item === "bigint") return { bigint: String(item) };
+    if (Object.is(item, -0)) return { number: "-0" };
+    if (typeof item === "number" && !Number.isFinite(item)) return { number: String(item) };
+    if (typeof item !== "object" || item === null) return item;
+    if (numbers.has(item)) return `#${numbers.get(item)}`;
+    numbers.set(item, numbers.size);
+    if (item instanceof Map || item instanceof Set) return [...item];
+    return ArrayBuffer.isView(item) ? toBase64(item as Uint8Array) : item;
+  };
+  return sha256(new TextEncoder().encode(JSON.stringify(graph, spell)));
+}

@@ -1,0 +1,73 @@
+/** The variants of a function of the tensor language. Only tracing it tells what it computes, so that is always done. */
+
+import { compile } from "../compile/compile.ts";
+import { isSealed, MAX_READABLE_ELEMENTS, seal, unsealed } from "../graph/constant.ts";
+import { countOf, type TensorData } from "../graph/data.ts";
+import { Facts } from "../graph/facts.ts";
+import { type Graph, isKind } from "../graph/graph.ts";
+import type { Image } from "../image/image.ts";
+import { Rewriter, Rewriting, rule } from "../optimize/rewrite.ts";
+import { type Source, type Specialized, specialize } from "../optimize/specialize.ts";
+import { inSlices } from "../runtime/pacing/pacer.ts";
+import { HostWeight } from "../runtime/weight.ts";
+import { atOnce, type Stages } from "../stages.ts";
+import { allNodes } from "../transforms/flow.ts";
+import { cacheFor } from "./cache/cache.ts";
+import { fingerprint } from "./fingerprint.ts";
+import type { Made, Request, VariantMaker } from "./maker.ts";
+
+export class FunctionMaker implements VariantMaker {
+  private readonly source: Source;
+  private readonly isCached: boolean;
+
+  /** Chains of lazy operations are many and small, so only a function that the user has singled out `isCached`. */
+  constructor(source: Source, isCached = false) {
+    this.source = source;
+    this.isCached = isCached;
+  }
+
+  specialize(inputs: readonly TensorData[]): Specialized {
+    return specialize(this.source, inputs);
+  }
+
+  make(request: Request): Made {
+    return atOnce(this.build(request));
+  }
+
+  makeAsync(request: Request): Promise<Made> {
+    return inSlices(this.build(request));
+  }
+
+  private *build({ inputs, donated, target }: Request): Stages<Made> {
+    const specialized = this.specialize(inputs);
+    const constants = constantsOf(specialized.graph);
+    const numbers = new Map(constants.map(({ bytes }, number) => [bytes, number]));
+    const isSealing = target.kind !== "reference" && constants.some(isLarge);
+    const graph = isSealing ? withLargeConstantsSealed(specialized.graph, numbers) : specialized.graph;
+    yield;
+    // The graph alone does not tell how small constants are numbered, since sealing may have dropped or merged some.
+    const numbering = (): unknown => constantsOf(graph).map(({ bytes }) => numbers.get(bytes));
+    const slot = this.isCached
+      ? cacheFor(target)?.slot<Image>(target, fingerprint(graph), numbering(), donated)
+      : undefined;
+    const cached = slot?.readSync();
+    const image = cached ?? (yield* compile(graph, { target, donated, numbers }));
+    if (!cached) slot?.write(image);
+    return { guards: specialized.guards, image, weights: constants.map((data) => new HostWeight(data)), graph };
+  }
+}
+
+const isLarge = ({ shape }: TensorData): boolean => countOf(shape) > MAX_READABLE_ELEMENTS;
+
+/** Those that are not sealed, in the order of their nodes. */
+const constantsOf = (graph: Graph): TensorData[] =>
+  allNodes(graph).flatMap((node) => (isKind(node, "constant") && !isSealed(node.op.data) ? node.op.data : []));
+
+function withLargeConstantsSealed(graph: Graph, numbers: ReadonlyMap<Uint8Array, number>): Graph {
+  const sealing = rule("a large constant is sealed", ["constant"], (g, { data }) =>
+    isSealed(data) || !isLarge(data) ? undefined : g.constant(seal(data, numbers.get(unsealed(data).bytes) as number)),
+  );
+  const g = new Rewriter(new Facts(), [sealing]);
+  const inputs = graph.inputs.map((input) => g.input(input));
+  return g.finish(new Rewriting(g).graph(graph, inputs));
+}

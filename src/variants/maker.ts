@@ -1,0 +1,40 @@
+/** Where a program's variants come from. */
+
+import type { TensorData } from "../graph/data.ts";
+import type { Graph } from "../graph/graph.ts";
+import type { Guards } from "../image/guards.ts";
+import type { Image } from "../image/image.ts";
+import type { CompileTarget } from "../image/target.ts";
+import type { HostWeight } from "../runtime/weight.ts";
+
+/** A call that needs a variant. */
+export interface Request {
+  readonly inputs: readonly TensorData[];
+  readonly donated: readonly number[];
+  readonly target: CompileTarget;
+}
+
+/** An image, and the calls that it serves. */
+export interface GuardedImage {
+  readonly guards: Guards;
+  readonly image: Image;
+}
+
+export interface Made extends GuardedImage {
+  /** By the numbers that the image has for them. */
+  readonly weights: readonly HostWeight[];
+  /** What was compiled, where making that again would call the user's function again. */
+  readonly graph?: Graph;
+}
+
+export interface VariantMaker {
+  /** The graph that would be compiled for a call. */
+  specialize(inputs: readonly TensorData[]): { readonly graph: Graph; readonly guards: Guards };
+  make(request: Request): Made;
+  /** Leaves the event loop free. The inputs must not change until it has ended. */
+  makeAsync(request: Request): Promise<Made>;
+  /** Advice that a variant has come into use, so that its like may be wanted next. */
+  anticipate?(request: Request): void;
+  /** Drops what `anticipate` has started. */
+  dispose?(): void;
+}
