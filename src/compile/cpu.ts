@@ -12,13 +12,16 @@ import { winograd } from "../optimize/winograd.ts";
 import { forCpu } from "../schedule/cpu.ts";
 import type { Plan } from "../schedule/plan.ts";
 import { schedule } from "../schedule/schedule.ts";
+import { TUNINGS, type Tuning } from "../schedule/tuning.ts";
 import type { Module, Target } from "../ssa/ssa.ts";
 import type { Stages } from "../stages.ts";
 import { Stripper, type WeightNumbers } from "./strip.ts";
 
 export interface CpuBackEnd {
-  /** What scheduling and lowering know of the processor. */
+  /** What the instruction set can do. */
   readonly target: Target;
+  /** What suits the processors that have it. */
+  readonly tuning: Tuning;
   emit(module: Module): Pick<CpuImage, "code" | "entry">;
   list(module: Module): string;
 }
@@ -29,6 +32,7 @@ export function backEndFor(cpu: CpuTarget): CpuBackEnd {
   if (cpu.kind === "wasm") {
     return {
       target: SIMD128,
+      tuning: TUNINGS.wasm,
       emit: (module) => ({ code: compileWasm(withServe(module), cpu), entry: 0 }),
       list: (module) => listWasm(module, cpu),
     };
@@ -36,6 +40,7 @@ export function backEndFor(cpu: CpuTarget): CpuBackEnd {
   const target = X64_TARGETS[cpu.isa];
   return {
     target,
+    tuning: cpu.isa === "avx2" ? TUNINGS.avx2 : TUNINGS.avx512,
     emit(module): Pick<CpuImage, "code" | "entry"> {
       const { bytes, entries } = compileX64(module, target);
       return { code: bytes.slice(), entry: entries[0] };
@@ -52,10 +57,11 @@ function withServe({ functions, exports }: Module): Module {
 
 export const optimizeForCpu = (graph: Graph, target: Target): Graph => optimize(graph, [winograd(target.lanes)]);
 
-export function* planForCpu(graph: Graph, target: Target, donated: readonly number[]): Stages<Plan> {
+export function* planForCpu(graph: Graph, cpu: CpuTarget, donated: readonly number[]): Stages<Plan> {
+  const { target, tuning } = backEndFor(cpu);
   const optimized = optimizeForCpu(graph, target);
   yield;
-  return schedule(optimized, forCpu(target), donated);
+  return schedule(optimized, forCpu(target, tuning), donated);
 }
 
 export function* compileForCpu(
@@ -65,7 +71,7 @@ export function* compileForCpu(
   numbers: WeightNumbers,
 ): Stages<CpuImage> {
   const { target, emit } = backEndFor(cpu);
-  const plan = yield* planForCpu(graph, target, donated);
+  const plan = yield* planForCpu(graph, cpu, donated);
   yield;
   const { module, steps, setup, frame, table, counts, costs } = yield* lowerPlan(plan, target);
   yield;

@@ -92,7 +92,7 @@ function inspectInterpreted(graph: Graph, bindings: Bindings): Inspection {
 
 function layOpenForCpu(graph: Graph, cpu: CpuTarget, donated: readonly number[]): Laid {
   const { target, list } = backEndFor(cpu);
-  const plan = atOnce(planForCpu(graph, target, donated));
+  const plan = atOnce(planForCpu(graph, cpu, donated));
   return {
     plan,
     optimized: () => optimizeForCpu(graph, target),

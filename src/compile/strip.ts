@@ -124,8 +124,8 @@ function renumbered(key: string): string {
   return key.replace(/\$\d+/g, (variable) => `$${variables.indexOf(variable)}`);
 }
 
-function stridedCopyIn({ axes, store }: Kernel): StridedCopy | undefined {
-  if (store.value.kind !== "load") return undefined;
+function stridedCopyIn({ kind, axes, store }: Kernel): StridedCopy | undefined {
+  if (kind !== "map" || store.value.kind !== "load") return undefined;
   const [source, target] = [store.value.offset, store.offset];
   const isNumber = (size: Size | undefined): size is number => typeof size === "number";
   const loops = axes.flatMap(({ name, extent: trips }) => {

@@ -9,7 +9,7 @@ import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { bytesIn, findLifetimes, layOutArena } from "../image/arena.ts";
 import { allSteps, buffersOf } from "../image/plan.ts";
-import { type ExprKind, expressionsOf, type Kernel, loadsUnder, rootsOf } from "../kernel/kernel.ts";
+import { type ExprKind, expressionsOf, type Kernel, loadsUnder, productOf, rootsOf } from "../kernel/kernel.ts";
 import { nameKernel } from "../kernel/print.ts";
 import { ROLES } from "../schedule/indexing.ts";
 import type { Launch, Origin, PlanBuffer, Step } from "../schedule/plan.ts";
@@ -227,7 +227,7 @@ class Dissection {
       launch: this.launches++,
       listing: present(this.listingOfKey.get(key), "listing"),
       family: familyOf(kernel),
-      shape: [...kernel.axes, ...(kernel.contraction?.axes ?? [])].map(({ extent }) => sz.keyOf(this.resolve(extent))),
+      shape: [...kernel.axes, ...(productOf(kernel)?.axes ?? [])].map(({ extent }) => sz.keyOf(this.resolve(extent))),
       nodes: this.nodesOf(origins),
       ...workOf(kernel, (size) => {
         const resolved = this.resolve(size);
@@ -304,11 +304,11 @@ class Dissection {
   }
 }
 
-/** A scatter, a running total and the border of a pad carry on from what their buffer holds. */
+/** A scatter and the border of a pad carry on from what their buffer holds. */
 function updatesInPlace({ kernel, origins }: Launch): boolean {
   const isBorder = origins.some(({ value, loaded }) => value.node?.op.kind === "pad" && !loaded.has(value));
   const loadsResult = loadsUnder(rootsOf(kernel)).some(({ buffer }) => buffer === kernel.store.buffer);
-  return isBorder || loadsResult || kernel.store.position !== undefined;
+  return isBorder || loadsResult || kernel.kind === "scatter";
 }
 
 /** A fraction, to the digits that float32 holds. The AST has them all. */
@@ -317,8 +317,8 @@ const abridge = (literal: Scalar): string =>
 
 function familyOf(kernel: Kernel): KernelPart["family"] {
   const has = (kind: ExprKind): boolean => expressionsOf(kernel).some((expr) => expr.kind === kind);
-  if (kernel.contraction) return "contraction";
+  if (productOf(kernel)) return "contraction";
   if (has("reduce")) return "reduction";
   if (has("position")) return "indexing";
-  return kernel.store.value.operands.length > 0 ? "elementwise" : "movement";
+  return kernel.kind === "scan" || kernel.store.value.operands.length > 0 ? "elementwise" : "movement";
 }

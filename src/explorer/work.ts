@@ -9,11 +9,12 @@ import {
   type ExprKind,
   expressionsOf,
   freeIn,
-  isFitted,
   type Kernel,
   loadsUnder,
   nestsOf,
   positionsOf,
+  productOf,
+  recipientsOf,
 } from "../kernel/kernel.ts";
 
 export interface Work {
@@ -31,17 +32,17 @@ const OPERATIONS: Partial<Record<ExprKind, number>> = {
   cube: 1,
   reduce: 1,
   fma: 2,
-  attend: 2,
 };
 
 /** `known` gives undefined for a size that depends on data. What depends on such a size counts as nothing. */
 export function workOf(kernel: Kernel, known: (size: Size) => number | undefined): Work {
-  const { axes, store, contraction } = kernel;
+  const { axes, store } = kernel;
+  const product = productOf(kernel);
   const extents = new Map(nestsOf(kernel).flatMap((nest) => nest.map(({ name, extent }) => [name, extent] as const)));
   // A position moves with what its index does, and the accumulator with what its factors do.
   const aliases = new Map(positionsOf(kernel).map((position) => [position.name, [...freeIn(position)]]));
-  const factors = (contraction?.operands ?? []).flatMap((operand) => [...freeIn(operand)]);
-  const summed = (contraction?.axes ?? []).map(({ name }) => name);
+  const factors = (product?.operands ?? []).flatMap((operand) => [...freeIn(operand)]);
+  const summed = (product?.axes ?? []).map(({ name }) => name);
   aliases.set(
     "*",
     factors.filter((name) => !summed.includes(name)),
@@ -51,9 +52,11 @@ export function workOf(kernel: Kernel, known: (size: Size) => number | undefined
     [...new Set([...names].flatMap(expand))].reduce((count, name) => count * (known(extents.get(name) ?? 1) ?? 0), 1);
 
   const expressions = expressionsOf(kernel);
-  let operations = contraction ? 2 * points([...factors, ...summed]) : 0;
-  const stores = [store, ...(store.companions ?? []).map((companion) => ({ ...store, ...companion }))];
-  operations += stores.filter(({ combine }) => combine).length * points(axes.map(({ name }) => name));
+  let operations = product ? 2 * points([...factors, ...summed]) : 0;
+  const stores = recipientsOf(kernel).map((recipient) => ({ ...recipient, offset: store.offset }));
+  const results = points(axes.map(({ name }) => name));
+  operations += results * (kernel.kind === "scan" ? 1 : stores.filter(({ combine }) => combine).length);
+  if (kernel.kind === "attention") operations += 2 * results * points([kernel.keys.name]);
   for (const expr of expressions)
     operations += points([...freeIn(expr), ...boundBy(expr)]) * (OPERATIONS[expr.kind] ?? 0);
 
@@ -64,7 +67,8 @@ export function workOf(kernel: Kernel, known: (size: Size) => number | undefined
     touched.set(buffer, runs.set(start, Math.max(group * points(sz.namesOf(offset)), runs.get(start) ?? 0)));
   };
   for (const access of [...stores, ...expressions.filter((expr) => expr.kind === "load")]) touch(access, 1);
-  if (isFitted(contraction)) for (const load of loadsUnder(contraction.operands)) touch(load, contraction.group);
+  if (kernel.kind === "contraction" && kernel.tiling?.kind === "registers")
+    for (const load of loadsUnder(kernel.product.operands)) touch(load, kernel.tiling.group);
 
   let bytes = 0;
   for (const [{ dtype, length }, runs] of touched) {

@@ -5,12 +5,14 @@
  * Expressions form a DAG, and one that is reached twice is computed once.
  */
 
+import { present } from "../error.ts";
 import type { CubePart } from "../graph/cube.ts";
 import type { Scalar } from "../graph/data.ts";
 import { bytesOf, type DType, isFloat } from "../graph/dtype.ts";
 import type { BinaryFunction, Combiner, Comparison, UnaryFunction } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import type { Tiling } from "./tiling.ts";
 
 /** Memory that kernels read and write. Compared by identity. */
 export interface Buffer {
@@ -24,6 +26,8 @@ export interface Axis {
   readonly extent: Size;
   /** The variable that runs along it. */
   readonly index: Size;
+  /** For a part of an axis that was split, the name of that axis. */
+  readonly whole?: string;
 }
 
 export const axis = (name: string, extent: Size): Axis => ({ name, extent, index: sz.index(name, extent) });
@@ -50,12 +54,7 @@ interface Variants {
   position: { name: string; size: Size; operation: string };
   /** (position, body): the body, in which the position's variable may be used. */
   lookup: unknown;
-  /**
-   * (score, value): the mean of the values along `axes`, which is one axis, weighted by the softmax of the scores. The
-   * kernel's contraction is summed for each score. Such a kernel's axes are neither split nor merged.
-   */
-  attend: { axes: readonly Axis[] };
-  /** The sum that the kernel's contraction has made for this point. */
+  /** The sum that the kernel's product has made for this point. */
   accumulator: unknown;
 }
 
@@ -69,29 +68,60 @@ export interface Store {
   readonly buffer: Buffer;
   readonly offset: Size;
   readonly value: Expr;
-  /** For a scatter: the position that `offset` uses, and how the value joins the one in memory. */
-  readonly position?: Expr;
-  readonly combine?: Combiner;
-  /** On a CPU, other buffers that a scatter updates with the same value, at the same offset. */
-  readonly companions?: readonly Pick<Store, "buffer" | "combine">[];
-  /** Nothing is stored where this is false. */
+}
+
+/** What every kind of kernel has. */
+interface Nest {
+  /** Outermost first. Their points are independent, unless the kind of kernel says otherwise. */
+  readonly axes: readonly Axis[];
+  /** It runs only if this is positive. */
+  readonly provided?: Size;
+  readonly store: Store;
+}
+
+/** Elementwise work, gathers and reductions. */
+export interface MapKernel extends Nest {
+  readonly kind: "map";
+}
+
+/** Running totals: each point stores the combination of the values up to its own, along one axis. */
+export interface ScanKernel extends Nest {
+  readonly kind: "scan";
+  readonly along: string;
+  readonly fn: Combiner;
+}
+
+/** Stores at offsets that come from data, so several points may meet. */
+export interface ScatterKernel extends Nest {
+  readonly kind: "scatter";
+  /** The position that the store's offset uses. */
+  readonly position: Expr<"position">;
+  /** How the value joins the one in memory. With none it replaces that. */
+  readonly combine: Combiner | undefined;
+  /** An axis whose points must run in order, on one thread. */
+  readonly serial?: string;
+  /** On a CPU, other buffers that are updated with the same value, at the same offset. */
+  readonly companions?: readonly Recipient[];
+  /** On a GPU, nothing is stored where this is false. */
   readonly guard?: Expr;
   readonly offload?: Offload;
 }
 
+/** A buffer that a kernel stores its value in, and how. */
+export interface Recipient {
+  readonly buffer: Buffer;
+  readonly combine?: Combiner;
+}
+
 /** Where a scatter that sums moves its totals, so that they do not drift. See offloads.ts. */
 export interface Offload {
-  /** The axis that numbers the updates. It is neither split nor merged. */
+  /** The axis that numbers the updates. */
   readonly along: string;
   /** The element that takes the total, for the block that the current update is in. It is written, and not read. */
   readonly slot: Expr<"load">;
 }
 
-/** Whether a GPU's threads can make a scatter's updates in any order. In 64 bits, only a sum of integers can. */
-export const hasAtomicForm = ({ buffer: { dtype }, combine }: Store): boolean =>
-  bytesOf(dtype) <= 4 || (combine === "add" && !isFloat(dtype));
-
-/** A sum of products that runs on a tiled template. The store's value is its epilogue. */
+/** A sum of products, for which an `accumulator` expression stands. */
 export interface Product {
   /** Loads, or weights that are widened from loads. */
   readonly operands: readonly Expr[];
@@ -99,43 +129,71 @@ export interface Product {
   readonly axes: readonly Axis[];
 }
 
-/** A product that has been fitted to a CPU. Each operand ignores `columns` or is contiguous along it in a panel. */
-export interface Contraction extends Product {
-  /**
-   * The terms of the sum in one lane. With several, each operand is a cast of a narrow load, and stands for that element
-   * and the next ones, and the first operand is the one that ignores `columns`.
-   */
-  readonly group: 1 | 2 | 4;
-  /** For each operand, whether whole vectors may be read past the last column. */
-  readonly padded: readonly boolean[];
-  /** The kernel's axis along vectors, cut into panels of `vectors` vectors. */
-  readonly columns: Axis;
-  readonly vectors: number;
-  /** The kernel's axis along which one tile of accumulators reuses its loads. */
-  readonly rows: Axis | undefined;
+/** A matrix product or a convolution, on a tiled template. The store's value is its epilogue. */
+export interface ContractionKernel extends Nest {
+  readonly kind: "contraction";
+  readonly product: Product;
+  /** Scheduling chooses it last, once the axes are final. Every kernel in a plan has one. */
+  readonly tiling: Tiling | undefined;
 }
 
-export const isFitted = (product: Product | undefined): product is Contraction =>
-  product !== undefined && "columns" in product;
-
-export interface Kernel {
-  /** Outermost first. Their points are independent, except along `serial`. */
-  readonly axes: readonly Axis[];
-  /** An axis whose points must run in order, on one thread. */
-  readonly serial?: string;
-  /** Each point stores the combination of the values up to its own, along `serial`. */
-  readonly running?: Combiner;
-  /** It runs only if this is positive. */
-  readonly provided?: Size;
-  readonly store: Store;
-  readonly contraction?: Product;
+/**
+ * Stores the mean of the store's values along `keys`, weighted by the softmax of `score`. Its axes are [batch…, query,
+ * column], and are neither split nor merged.
+ */
+export interface AttentionKernel extends Nest {
+  readonly kind: "attention";
+  readonly keys: Axis;
+  /** Of a query and a key, along one axis. */
+  readonly product: Product;
+  readonly score: Expr;
 }
+
+export type Kernel = MapKernel | ScanKernel | ScatterKernel | ContractionKernel | AttentionKernel;
+
+export type KernelKind = Kernel["kind"];
+export type KernelOf<K extends KernelKind> = Extract<Kernel, { kind: K }>;
+
+/** A target's way with each kind of kernel. A table that lacks one does not compile. */
+export type Templates<Machine, Result> = {
+  readonly [K in KernelKind]: (kernel: KernelOf<K>, machine: Machine) => Result;
+};
+
+export function applyTemplate<Machine, Result>(
+  templates: Templates<Machine, Result>,
+  kernel: Kernel,
+  machine: Machine,
+): Result {
+  return (templates[kernel.kind] as (kernel: Kernel, machine: Machine) => Result)(kernel, machine);
+}
+
+export const productOf = (kernel: Kernel): Product | undefined =>
+  kernel.kind === "contraction" || kernel.kind === "attention" ? kernel.product : undefined;
+
+/** The axis whose points must run in order, if any. */
+export const serialAxisOf = (kernel: Kernel): string | undefined =>
+  kernel.kind === "scan" ? kernel.along : kernel.kind === "scatter" ? kernel.serial : undefined;
+
+export function recipientsOf(kernel: Kernel): Recipient[] {
+  const { buffer } = kernel.store;
+  return kernel.kind === "scatter" ? [{ buffer, combine: kernel.combine }, ...(kernel.companions ?? [])] : [{ buffer }];
+}
+
+export const axisNamed = ({ axes }: Kernel, name: string): Axis =>
+  present(
+    axes.find((each) => each.name === name),
+    name,
+  );
+
+/** Whether a GPU's threads can make a scatter's updates in any order. In 64 bits, only a sum of integers can. */
+export const hasAtomicForm = ({ store: { buffer }, combine }: ScatterKernel): boolean =>
+  bytesOf(buffer.dtype) <= 4 || (combine === "add" && !isFloat(buffer.dtype));
 
 /**
  * Indices are in range only where their whole nest has a point, even those that mention only some of its axes. So a kernel
  * that does a part of the nest's work beforehand, over fewer axes, must not run when the others are empty.
  */
-export function onBehalfOf(nest: readonly Axis[], kernel: Kernel): Kernel {
+export function onBehalfOf<K extends Kernel>(nest: readonly Axis[], kernel: K): K {
   const isOwn = (size: Size): boolean => kernel.axes.some(({ extent }) => sz.same(extent, size));
   const doubtful = nest.flatMap((each) => (hasPoint(each) || isOwn(each.extent) ? [] : [each.extent]));
   if (doubtful.length === 0) return kernel;
@@ -154,13 +212,19 @@ export function expressionsUnder(roots: readonly Expr[]): Expr[] {
   return [...seen];
 }
 
-export function rootsOf({ store, contraction }: Kernel): Expr[] {
-  const roots = contraction ? [...contraction.operands] : [];
-  if (store.position) roots.push(store.position);
-  if (store.guard) roots.push(store.guard);
-  roots.push(store.value);
-  if (store.offload) roots.push(store.offload.slot);
-  return roots;
+export function rootsOf(kernel: Kernel): Expr[] {
+  const { value } = kernel.store;
+  switch (kernel.kind) {
+    case "map":
+    case "scan":
+      return [value];
+    case "scatter":
+      return [kernel.position, kernel.guard, value, kernel.offload?.slot].filter((root) => root !== undefined);
+    case "contraction":
+      return [...kernel.product.operands, value];
+    case "attention":
+      return [...kernel.product.operands, kernel.score, value];
+  }
 }
 
 export const expressionsOf = (kernel: Kernel): Expr[] => expressionsUnder(rootsOf(kernel));
@@ -184,12 +248,14 @@ export const indicesUnder = (roots: readonly Expr[]): Size[] =>
 
 export const indicesOf = (kernel: Kernel): Size[] => [kernel.store.offset, ...indicesUnder(rootsOf(kernel))];
 
-/** Each loop nest: the kernel's own, its contraction's, and those of its reductions. */
+/** Each loop nest: the kernel's own, its product's, its keys, and those of its reductions. */
 export function nestsOf(kernel: Kernel): (readonly Axis[])[] {
-  const reductions = expressionsOf(kernel)
-    .filter((expr) => expr.kind === "reduce" || expr.kind === "attend")
-    .map(({ axes }) => axes);
-  return [kernel.axes, ...(kernel.contraction ? [kernel.contraction.axes] : []), ...reductions];
+  const nests = [kernel.axes];
+  const product = productOf(kernel);
+  if (product) nests.push(product.axes);
+  if (kernel.kind === "attention") nests.push([kernel.keys]);
+  for (const expr of expressionsOf(kernel)) if (expr.kind === "reduce") nests.push(expr.axes);
+  return nests;
 }
 
 /** What a launch passes to a kernel, in order. */
@@ -213,7 +279,7 @@ export function signatureOf(kernel: Kernel): Signature {
     if (expr.kind === "position") note(expr.size);
     if (expr.kind === "load") buffers.add(expr.buffer);
   }
-  if (kernel.store.companions) for (const { buffer } of kernel.store.companions) buffers.add(buffer);
+  for (const { buffer } of recipientsOf(kernel)) buffers.add(buffer);
   return { buffers: [...buffers], symbols: [...symbols] };
 }
 
@@ -231,7 +297,7 @@ export function freeIn(expr: Expr): ReadonlySet<string> {
 }
 
 export function boundBy(expr: Expr): string[] {
-  if (expr.kind === "reduce" || expr.kind === "attend") return expr.axes.map(({ name }) => name);
+  if (expr.kind === "reduce") return expr.axes.map(({ name }) => name);
   return expr.kind === "lookup" ? [(expr.operands[0] as Expr<"position">).name] : [];
 }
 
@@ -251,21 +317,40 @@ export function mapUnder(roots: readonly Expr[], transform: (expr: Expr, origina
   return roots.map(image);
 }
 
-export function mapExpressions(kernel: Kernel, transform: (expr: Expr) => Expr): Kernel {
-  const { store, contraction } = kernel;
-  const roots = mapUnder(rootsOf(kernel), transform);
-  const offload = store.offload && { ...store.offload, slot: roots.pop() as Expr<"load"> };
-  const [value, guard, position] = [roots.pop() as Expr, store.guard && roots.pop(), store.position && roots.pop()];
-  return {
-    ...kernel,
-    store: { ...store, value, guard, position, offload },
-    contraction: contraction && { ...contraction, operands: roots },
-  };
+export function mapExpressions<K extends Kernel>(kernel: K, transform: (expr: Expr) => Expr): K {
+  const roots = rootsOf(kernel);
+  const images = mapUnder(roots, transform);
+  return withRoots(kernel, (root) => images[roots.indexOf(root)] as typeof root) as K;
 }
 
-/** Replaces a kernel's accumulator by a plain reduction of its products. */
-export function withReduction(kernel: Kernel, { operands, axes }: Product): Kernel {
-  return mapExpressions({ ...kernel, contraction: undefined }, (expr) => {
+function withRoots(kernel: Kernel, image: <E extends Expr>(root: E) => E): Kernel {
+  const store = { ...kernel.store, value: image(kernel.store.value) };
+  const mapped = ({ operands, axes }: Product): Product => ({ operands: operands.map(image), axes });
+  switch (kernel.kind) {
+    case "map":
+    case "scan":
+      return { ...kernel, store };
+    case "scatter": {
+      const offload = kernel.offload && { ...kernel.offload, slot: image(kernel.offload.slot) };
+      return {
+        ...kernel,
+        store,
+        position: image(kernel.position),
+        guard: kernel.guard && image(kernel.guard),
+        offload,
+      };
+    }
+    case "contraction":
+      return { ...kernel, store, product: mapped(kernel.product) };
+    case "attention":
+      return { ...kernel, store, product: mapped(kernel.product), score: image(kernel.score) };
+  }
+}
+
+/** Replaces a kernel's accumulator by a plain reduction of these products. */
+export function withReduction(kernel: ContractionKernel, { operands, axes }: Product): MapKernel {
+  const map: MapKernel = { kind: "map", axes: kernel.axes, provided: kernel.provided, store: kernel.store };
+  return mapExpressions(map, (expr) => {
     if (expr.kind !== "accumulator") return expr;
     const term: Expr = { kind: "binary", fn: "mul", dtype: expr.dtype, operands };
     return axes.length === 0 ? term : { kind: "reduce", fn: "add", axes, dtype: expr.dtype, operands: [term] };

@@ -8,11 +8,12 @@ import {
   dependsOn,
   expressionsOf,
   indicesOf,
-  isFitted,
   type Kernel,
   loadsUnder,
   mapExpressions,
   nestsOf,
+  productOf,
+  serialAxisOf,
 } from "./kernel.ts";
 import { byStride, dominant, strideAlong } from "./strides.ts";
 
@@ -27,18 +28,18 @@ const reindexSize = (size: Size, { indices }: Reindexing): Size => sz.substitute
 const reindexNest = (nest: readonly Axis[], { axes }: Reindexing): Axis[] =>
   nest.flatMap((old) => axes.get(old.name) ?? old);
 
-function reindex(kernel: Kernel, change: Reindexing): Kernel {
+function reindex<K extends Kernel>(kernel: K, change: Reindexing): K {
   const mapped = mapExpressions(kernel, (expr) => {
     if (expr.kind === "load") return { ...expr, offset: reindexSize(expr.offset, change) };
     if (expr.kind === "index") return { ...expr, size: reindexSize(expr.size, change) };
     return expr.kind === "reduce" ? { ...expr, axes: reindexNest(expr.axes, change) } : expr;
   });
-  const { store, contraction } = mapped;
+  const [{ store }, product] = [mapped, productOf(mapped)];
   return {
     ...mapped,
     axes: reindexNest(kernel.axes, change),
     store: { ...store, offset: reindexSize(store.offset, change) },
-    contraction: contraction && { ...contraction, axes: reindexNest(contraction.axes, change) },
+    ...(product && { product: { ...product, axes: reindexNest(product.axes, change) } }),
   };
 }
 
@@ -78,30 +79,33 @@ function splitFor({ left, right }: sz.Application, whole: Axis): Reindexing | un
   const [factor, misfit] = sz.divide(right, typeof stride === "number" ? Math.abs(stride) : stride);
   const [count, leftover] = sz.divide(whole.extent, factor);
   if (misfit !== 0 || leftover !== 0 || factor === 0 || factor === 1 || count === 1) return undefined;
-  const [outer, inner] = [axis(`${whole.name}o`, count), axis(`${whole.name}i`, factor)];
+  const part = (suffix: string, extent: Size): Axis => ({
+    ...axis(whole.name + suffix, extent),
+    whole: whole.whole ?? whole.name,
+  });
+  const [outer, inner] = [part("o", count), part("i", factor)];
   return {
     axes: new Map([[whole.name, [outer, inner]]]),
     indices: new Map([[whole.name, sz.add(sz.mul(outer.index, factor), inner.index)]]),
   };
 }
 
-/** The name of the axis that this one is a part of. */
-export const unsplitName = (name: string): string => name.replace(/[oi]+$/, "");
+/** The axis that is neither split nor merged, since its points have an order. */
+const orderedAxisOf = (kernel: Kernel): string | undefined =>
+  serialAxisOf(kernel) ?? (kernel.kind === "scatter" ? kernel.offload?.along : undefined);
 
-const orderedAxisOf = ({ serial, store }: Kernel): string | undefined => serial ?? store.offload?.along;
-
-export function splitAxes(kernel: Kernel): Kernel {
+export function splitAxes<K extends Kernel>(kernel: K): K {
   const indices = indicesOf(kernel);
   if (divisionsIn(indices).length === 0) return kernel;
   const free = nestsOf(kernel).flatMap((nest) => nest.filter(({ name }) => name !== orderedAxisOf(kernel)));
-  return findSplits(indices, free).splits.reduce(reindex, kernel);
+  return findSplits(indices, free).splits.reduce<K>(reindex, kernel);
 }
 
 /**
  * Orders each nest so that memory is walked in order. The axes that a row's reduction does not depend on go inside,
  * so that it is computed once for the row.
  */
-export function orderAxes(kernel: Kernel): Kernel {
+export function orderAxes<K extends Kernel>(kernel: K): K {
   const axes = byStride(kernel.axes, kernel.store.offset);
   if (!expressionsOf(kernel).some(({ kind }) => kind === "reduce")) return { ...kernel, axes };
   const ordered = mapExpressions(kernel, (expr) => {
@@ -114,12 +118,12 @@ export function orderAxes(kernel: Kernel): Kernel {
   return { ...ordered, axes: axes.sort((a, b) => users(b) - users(a)) };
 }
 
-export const simplifyLoops = (kernel: Kernel): Kernel => mergeAxes(orderAxes(splitAxes(kernel)));
+export const simplifyLoops = <K extends Kernel>(kernel: K): K => mergeAxes(orderAxes(splitAxes(kernel)));
 
-/** Merges each pair of neighbouring axes that every index walks as one. */
-export function mergeAxes(kernel: Kernel): Kernel {
+/** Merges each pair of neighbouring axes that every index walks as one, except the axis named `kept`. */
+export function mergeAxes<K extends Kernel>(kernel: K, kept?: string): K {
   const indices = indicesOf(kernel);
-  const fixed = [orderedAxisOf(kernel), isFitted(kernel.contraction) ? kernel.contraction.columns.name : undefined];
+  const fixed = [orderedAxisOf(kernel), kept];
   for (const nest of nestsOf(kernel)) {
     for (let i = 1; i < nest.length; i++) {
       const [outer, inner] = [nest[i - 1], nest[i]];
@@ -142,6 +146,7 @@ export function mergeAxes(kernel: Kernel): Kernel {
             [inner.name, merged.index],
           ]),
         }),
+        kept,
       );
     }
   }

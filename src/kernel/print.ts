@@ -3,18 +3,20 @@
 import * as sz from "../graph/size.ts";
 import {
   type Axis,
-  type Contraction,
   type Expr,
   expressionsOf,
   expressionsUnder,
-  isFitted,
   type Kernel,
+  productOf,
+  recipientsOf,
   type Signature,
-  type Store,
+  serialAxisOf,
 } from "./kernel.ts";
+import type { Tiling } from "./tiling.ts";
 
 export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): string {
-  const { axes, serial, running, provided, store, contraction } = kernel;
+  const { axes, provided, store } = kernel;
+  const [serial, product] = [serialAxisOf(kernel), productOf(kernel)];
   const names = new Map<Expr, string>();
   const name = (expr: Expr): string => names.get(expr) as string;
   const nest = (loops: readonly Axis[]): string =>
@@ -37,8 +39,6 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
         return `cube ${expr.part} of ${operands}`;
       case "reduce":
         return `reduce ${expr.fn} of ${operands} over ${nest(expr.axes)}`;
-      case "attend":
-        return `attend(${operands}) over ${nest(expr.axes)}`;
       case "position":
         return `check ${expr.name} = ${operands} within ${sz.keyOf(expr.size)}`;
       case "accumulator":
@@ -54,43 +54,81 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
   for (const expr of expressionsOf(kernel)) {
     lines.push(`  v${names.size}: ${expr.dtype} = ${describe(expr)}`);
     names.set(expr, `v${names.size}`);
-    if (!contraction?.operands.includes(expr) || !contraction.operands.every((operand) => names.has(operand))) continue;
-    const packed = isFitted(contraction) ? contraction.padded : [];
-    const factors = contraction.operands.map((operand, i) => name(operand) + (packed[i] ? " (packed)" : ""));
-    const tile = isFitted(contraction) ? `; ${describeTile(contraction)}` : "";
-    lines.push(`  accumulator = sum of ${factors.join(" * ")} over ${nest(contraction.axes) || "one point"}${tile}`);
+    if (!product?.operands.includes(expr) || !product.operands.every((operand) => names.has(operand))) continue;
+    lines.push(
+      `  accumulator = sum of ${product.operands.map(name).join(" * ")} over ${nest(product.axes) || "one point"}`,
+    );
+    if (kernel.kind === "contraction" && kernel.tiling)
+      for (const line of describeTiling(kernel.tiling)) lines.push(`    ${line}`);
   }
-  const assign = ({ buffer, combine }: Pick<Store, "buffer" | "combine">): void => {
-    const assignment = `b${buffers.indexOf(buffer)}[${sz.keyOf(store.offset)}] ${combine ?? ""}= ${running ? `running ${running} of ` : ""}${name(store.value)}`;
-    lines.push(`  ${assignment}${store.guard ? ` if ${name(store.guard)}` : ""}`);
+
+  const stored = (): string => {
+    const value = name(store.value);
+    switch (kernel.kind) {
+      case "map":
+      case "contraction":
+        return value;
+      case "scan":
+        return `running ${kernel.fn} of ${value}`;
+      case "scatter":
+        return kernel.guard ? `${value} if ${name(kernel.guard)}` : value;
+      case "attention":
+        return `mean of ${value} by the softmax of ${name(kernel.score)} over ${nest([kernel.keys])}`;
+    }
   };
-  assign(store);
-  if (store.offload) lines.push(`  offload along ${store.offload.along} to ${name(store.offload.slot)}`);
-  store.companions?.forEach(assign);
+  for (const { buffer, combine } of recipientsOf(kernel))
+    lines.push(`  b${buffers.indexOf(buffer)}[${sz.keyOf(store.offset)}] ${combine ?? ""}= ${stored()}`);
+  if (kernel.kind === "scatter" && kernel.offload)
+    lines.push(`  offload along ${kernel.offload.along} to ${name(kernel.offload.slot)}`);
   return lines.join("\n");
 }
 
-function describeTile({ rows, vectors, columns, group }: Contraction): string {
-  return `rows along ${rows?.name ?? "nothing"}, ${vectors} vectors along ${columns.name}${group > 1 ? `, in groups of ${group}` : ""}`;
+/** Every field shows, since kernels with one text share their code. */
+function describeTiling(tiling: Tiling): string[] {
+  if (tiling.kind === "workgroups") {
+    const squares = tiling.squares.map(
+      ({ side, depth, minGroups }) =>
+        `squares of ${side} by ${depth} terms${minGroups === undefined ? "" : ` from ${minGroups} workgroups`}`,
+    );
+    return [`rows of operand ${tiling.rowOperand}, ${tiling.threads.join(" × ")} threads, ${squares.join(", or ")}`];
+  }
+  const { columns, rows, vectors, heights, bandRows, blockRows, panelsFirst, group, padded, blockTerms } = tiling;
+  const { productsPerTrip, unrollsTaps, slides, prefetchers, shortBlockRows } = tiling;
+  const line = (...parts: (string | false)[]): string => parts.filter(Boolean).join(", ");
+  return [
+    `tiles of ${heights.join(" or ")} rows along ${rows ?? "nothing"}, by ${vectors} vectors along ${columns}`,
+    line(
+      `bands of ${bandRows} rows`,
+      `blocks of ${blockRows}`,
+      panelsFirst && "panels first",
+      prefetchers > 0 && `${prefetchers} tiles prefetch`,
+      shortBlockRows > 0 && `short up to ${shortBlockRows} rows`,
+    ),
+    line(
+      `${productsPerTrip} products a trip`,
+      unrollsTaps && "taps unrolled",
+      slides && "sliding",
+      blockTerms !== undefined && `${blockTerms} terms at a time`,
+      group > 1 && `in groups of ${group}`,
+      ...padded.map((isPadded, side) => isPadded && `operand ${side} packed`),
+    ),
+  ];
 }
 
 const MAX_NAME_PARTS = 5;
 
 /** A name made from what a kernel does, such as `contract_add_erf_mul`. */
 export function nameKernel(kernel: Kernel): string {
-  if (kernel.store.value.kind === "attend") return "attention";
+  if (kernel.kind === "attention") return "attention";
   const parts = expressionsUnder([kernel.store.value]).flatMap((expr): string | [] => {
     if (expr.kind === "reduce") return { add: "sum", mul: "prod", max: "amax", min: "amin" }[expr.fn];
     if ("fn" in expr) return expr.fn;
     return expr.kind === "lookup" ? "gather" : ["fma", "select", "cast", "cube"].includes(expr.kind) ? expr.kind : [];
   });
-  const role = kernel.contraction
-    ? ["contract"]
-    : kernel.store.position
-      ? ["scatter"]
-      : kernel.running
-        ? ["cumulate", kernel.running]
-        : [];
+  const role =
+    kernel.kind === "scan"
+      ? ["cumulate", kernel.fn]
+      : { map: [], scatter: ["scatter"], contraction: ["contract"] }[kernel.kind];
   const words = [...new Set([...role, ...parts])].slice(0, MAX_NAME_PARTS);
   return words.join("_") || (kernel.store.value.kind === "load" ? "copy" : "fill");
 }

@@ -2,20 +2,20 @@
 
 import { invariant } from "../error.ts";
 import * as sz from "../graph/size.ts";
-import { type Expr, expressionsOf, freeIn, type Kernel, signatureOf } from "./kernel.ts";
+import { type Expr, expressionsOf, freeIn, type Kernel, productOf, signatureOf } from "./kernel.ts";
 
 export function verifyKernel(kernel: Kernel): void {
-  const { axes, store, contraction } = kernel;
-  const keys = store.value.kind === "attend" ? store.value.axes : [];
+  const { axes, store } = kernel;
+  const product = productOf(kernel);
+  const keys = kernel.kind === "attention" ? [kernel.keys] : [];
   const outer = [...[...axes, ...keys].map(({ name }) => name), ...signatureOf(kernel).symbols];
   const inScope = (names: Iterable<string>, more: readonly string[]): void => {
     for (const name of names) invariant(outer.includes(name) || more.includes(name), `${name} is not in scope`);
   };
-  inScope(freeIn(store.value), contraction ? ["*"] : []);
-  inScope(sz.namesOf(store.offset), store.position?.kind === "position" ? [store.position.name] : []);
-  for (const operand of contraction?.operands ?? []) {
-    inScope(freeIn(operand), contraction?.axes.map(({ name }) => name) ?? []);
-  }
+  inScope(freeIn(store.value), kernel.kind === "contraction" ? ["*"] : []);
+  inScope(sz.namesOf(store.offset), kernel.kind === "scatter" ? [kernel.position.name] : []);
+  if (kernel.kind === "attention") inScope(freeIn(kernel.score), ["*"]);
+  for (const operand of product?.operands ?? []) inScope(freeIn(operand), product?.axes.map(({ name }) => name) ?? []);
   invariant(store.value.dtype === store.buffer.dtype, "a store changes the dtype");
   for (const expr of expressionsOf(kernel)) {
     const alike = sameTyped(expr);

@@ -41,7 +41,7 @@ export const mayBeEmpty = (expr: Expr): boolean => expr.kind === "reduce" && !ex
 /** An expression that is a function of its operands' values. */
 export function lowerOperation(
   c: Context,
-  expr: Expr<Exclude<ExprKind, "index" | "load" | "position" | "reduce" | "attend">>,
+  expr: Expr<Exclude<ExprKind, "index" | "load" | "position" | "reduce">>,
 ): Value {
   const { b } = c;
   const { dtype } = expr;

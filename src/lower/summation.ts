@@ -1,12 +1,3 @@
-/**
- * Long sums of floats, on every target. Adding term after term to one total drifts, and stalls altogether once the total
- * is 2²⁴ times a float32 term. So a long sum goes by blocks: the usual loops sum one block from zero, and the block's sum
- * joins the total by a compensated addition, which keeps what it rounds off for the next. The error is then that of one
- * block, whatever the length. Blocks follow from the sizes alone, so threads never change a result.
- */
-
-import { type DType, isFloat } from "../graph/dtype.ts";
-import type { Combiner } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Axis } from "../kernel/kernel.ts";
@@ -18,13 +9,6 @@ import { isNan, opaque } from "./math/strict.ts";
 
 /** A reduction's accumulator takes this many terms in a block, and so stays within a few ulps. */
 export const REDUCTION_BLOCK = 64;
-
-/** A sum that is known to be no longer than this many blocks gains too little from them to be worth their code. */
-const FEW_BLOCKS = 4;
-
-/** Whether a sum of `terms` terms needs blocks of `block`. */
-export const mayDrift = (fn: Combiner, dtype: DType, terms: Size, block: number): boolean =>
-  fn === "add" && isFloat(dtype) && sz.interval(terms)[1] > FEW_BLOCKS * block;
 
 /** Knuth's TwoSum: the rounded sum, and exactly what it lacks. A sum that is not finite lacks nothing. */
 export function twoSum(b: SsaBuilder, x: Value, y: Value): [sum: Value, error: Value] {

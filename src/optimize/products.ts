@@ -5,13 +5,14 @@
 
 import { elementsOf } from "../graph/data.ts";
 import { bytesOf, isFloat, isInteger } from "../graph/dtype.ts";
-import { isKind, type Node, producer, uniformValue, type Value } from "../graph/graph.ts";
-import type { BinaryFunction, Op, PlainKind } from "../graph/primitives.ts";
+import { isKind, type Node, producer, type Value } from "../graph/graph.ts";
+import type { Op, PlainKind } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { dataOf } from "./folding.ts";
 import { unbroadcast } from "./layouts.ts";
 import { type Rewriter, type Rule, rule } from "./rewrite.ts";
+import { matchSoftmax, operandsOf } from "./softmax.ts";
 
 const LAYOUTS: readonly string[] = ["reshape", "transpose", "slice", "window", "broadcast", "pad"];
 
@@ -39,8 +40,8 @@ function isByte(x: Value): boolean {
 
 /** The two terms of a quantised integer less its zero point. */
 function centered(x: Value): readonly Value[] | undefined {
-  const terms = binaryOf(x, "sub");
-  return terms?.every(isByte) ? terms : undefined;
+  const terms = operandsOf(x, "sub");
+  return terms.length > 0 && terms.every(isByte) ? terms : undefined;
 }
 
 const isPadded = (x: Value): boolean =>
@@ -124,30 +125,12 @@ export const PRODUCT_RULES: readonly Rule[] = [
 
   // The exponentials are then computed once and not twice. Each is at most 1, and their sum at least 1.
   rule("a softmax is normalised after the product that follows it", ["contract"], (g, op, [x, values]) => {
-    const [exponentials, scale] = (g.isUsedOnce(x) && binaryOf(x, "mul")) || [];
-    const [one, total] = (scale && binaryOf(unbroadcast(scale), "div")) || [];
-    const sum = total && uniformValue(one) === 1 ? producer(sourceOf(total), "reduce") : undefined;
-    if (sum?.op.fn !== "add" || sum.inputs[0] !== exponentials || !isShiftedExponential(exponentials, sum.op.axes))
-      return undefined;
-    const factor = unbroadcast(scale);
-    if (!summedAxes(op.left, op.rank).every((axis) => factor.shape[axis] === 1 && sum.op.axes.includes(axis)))
-      return undefined;
+    const [exponentials, scale] = g.isUsedOnce(x) ? operandsOf(x, "mul") : [];
+    const softmax = scale && matchSoftmax(exponentials, scale);
+    if (!softmax || !summedAxes(op.left, op.rank).every((axis) => softmax.axes.includes(axis))) return undefined;
     // With nothing to sum the product is 0, and the scale infinite.
-    if (!sz.provesNonNegative(sz.sub(sz.product(sum.op.axes.map((axis) => x.shape[axis])), 1))) return undefined;
+    if (!sz.provesNonNegative(sz.sub(sz.product(softmax.axes.map((axis) => x.shape[axis])), 1))) return undefined;
     const [product] = g.emit(op, [exponentials, values]);
-    return g.binary("mul", product, spread(g, factor, op.left, product.shape));
+    return g.binary("mul", product, spread(g, unbroadcast(scale), op.left, product.shape));
   }),
 ];
-
-function binaryOf(x: Value, fn: BinaryFunction): readonly Value[] | undefined {
-  const node = producer(x, "binary");
-  return node?.op.fn === fn ? node.inputs : undefined;
-}
-
-/** Whether `x` is `exp(s - max s)`, with the maximum over these axes. */
-function isShiftedExponential(x: Value, axes: readonly number[]): boolean {
-  const exp = producer(x, "unary");
-  const [scores, shift] = (exp?.op.fn === "exp" && binaryOf(exp.inputs[0], "sub")) || [];
-  const peak = shift && producer(sourceOf(shift), "reduce");
-  return peak?.op.fn === "max" && peak.inputs[0] === scores && peak.op.axes.join() === axes.join();
-}

@@ -60,7 +60,8 @@ export const winograd = (lanes: number): Rule =>
 
 /** The padded input of a plain 3×3 convolution: [batch, channels, height, width]. */
 function imageOf({ left, right, rank }: Op<"contract">, windows: Value): Value | undefined {
-  if (windows.dtype !== "float32" || `${left} · ${right} → ${rank}` !== "0,4,2,3,5,6 · 1,4,5,6 → 4") return undefined;
+  const isConvolution = rank === 4 && sz.sameShape(left, [0, 4, 2, 3, 5, 6]) && sz.sameShape(right, [1, 4, 5, 6]);
+  if (windows.dtype !== "float32" || !isConvolution) return undefined;
   return [3, 2].reduce<Value | undefined>((x, axis) => {
     const node = x && producer(x, "window");
     if (node?.op.axis !== axis || node.op.taps !== 3 || node.op.stride !== 1 || node.op.dilation !== 1)

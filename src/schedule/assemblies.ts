@@ -1,10 +1,10 @@
 /** The primitives that several kernels write: each puts its part into one buffer, so none needs a test per element. */
 
-import { isFloat } from "../graph/dtype.ts";
 import type { Node, Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import type { Expr, Store } from "../kernel/kernel.ts";
+import { mayDrift } from "../kernel/drift.ts";
+import type { Expr } from "../kernel/kernel.ts";
 import { OFFLOAD_BLOCK, offloadingUpdate } from "../kernel/offloads.ts";
 import { Variables } from "./indexing.ts";
 import { Inliner } from "./inline.ts";
@@ -43,6 +43,7 @@ export function schedulePad(s: Scheduler, node: Node<"pad">): View {
       const { axes, indices } = new Variables().over(shape.with(axis, length), "i");
       const offset = offsetIn(shifted(view, starts.with(axis, start)), indices);
       s.launch({
+        kind: "map",
         axes,
         store: { buffer: view.buffer, offset, value: { kind: "constant", dtype, operands: [], value } },
       });
@@ -53,8 +54,6 @@ export function schedulePad(s: Scheduler, node: Node<"pad">): View {
 
 /** Two rounds of offloading leave at most 2³¹ / 512² updates for the last scatter. */
 const MAX_OFFLOADS = 2;
-/** Up to this many updates cannot drift far, even if they all meet. */
-const MAX_UNOFFLOADED = 4 * OFFLOAD_BLOCK;
 
 /**
  * The base is copied and then updated. Where the base is dead, `elideCopies` removes the copy. A sum of many floats is
@@ -65,9 +64,8 @@ export function scheduleScatter(s: Scheduler, { op, inputs, outputs }: Node<"sca
   const { dtype } = base;
   const view = s.write(base, s.placeOf(outputs[0]));
   const counts = [updates.shape[op.axis]];
-  const mayDrift = (count: Size): boolean =>
-    op.fn === "add" && isFloat(dtype) && sz.interval(count)[1] > MAX_UNOFFLOADED;
-  while (counts.length <= MAX_OFFLOADS && mayDrift(counts[counts.length - 1]))
+  const isLong = (count: Size): boolean => op.fn !== "replace" && mayDrift(op.fn, dtype, count, OFFLOAD_BLOCK);
+  while (counts.length <= MAX_OFFLOADS && isLong(counts[counts.length - 1]))
     counts.push(sz.floorDiv(counts[counts.length - 1], OFFLOAD_BLOCK));
   const shapes = counts.map((count) => updates.shape.with(op.axis, count));
   const slots = shapes.slice(1).map((shape) => denseView(s.allocate(dtype, sz.product(shape), false), shape));
@@ -86,16 +84,16 @@ export function scheduleScatter(s: Scheduler, { op, inputs, outputs }: Node<"sca
     const original = indices.with(op.axis, slots.slice(0, round).reduce(offloadingUpdate, number));
     const [position, index] = inliner.position(inliner.element(chosen, original), base.shape[op.axis], op.operation);
     const block = indices.with(op.axis, sz.floorDiv(number, OFFLOAD_BLOCK));
-    const store: Store = {
+    const store = {
       buffer: view.buffer,
       offset: offsetIn(view, indices.with(op.axis, index)),
       value: round === 0 ? inliner.element(updates, indices) : slotAt(round - 1, indices),
-      position,
-      combine: op.fn === "replace" ? undefined : op.fn,
-      offload: serial !== undefined && round < slots.length ? { along: serial, slot: slotAt(round, block) } : undefined,
     };
+    const combine = op.fn === "replace" ? undefined : op.fn;
+    const offload =
+      serial !== undefined && round < slots.length ? { along: serial, slot: slotAt(round, block) } : undefined;
     if (round === 0) s.origins.set(view.buffer, { value: outputs[0], loaded: inliner.loaded.set(base, view.buffer) });
-    s.launch({ axes, serial, store });
+    s.launch({ kind: "scatter", axes, store, position, combine, serial, offload });
   }
   return view;
 }
@@ -105,8 +103,8 @@ export function scheduleCumulate(s: Scheduler, { op, inputs: [x], outputs }: Nod
   const inliner = new Inliner(s);
   const { axes, indices } = inliner.variables.over(x.shape, "i");
   const store = { buffer: view.buffer, offset: offsetIn(view, indices), value: inliner.element(x, indices) };
-  const serial = sz.nameOf(indices[op.axis]);
+  const along = sz.nameOf(indices[op.axis]);
   s.origins.set(view.buffer, { value: outputs[0], loaded: inliner.loaded });
-  s.launch(serial === undefined ? { axes, store } : { axes, serial, running: op.fn, store });
+  s.launch(along === undefined ? { kind: "map", axes, store } : { kind: "scan", axes, store, along, fn: op.fn });
   return view;
 }

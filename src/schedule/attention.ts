@@ -1,75 +1,67 @@
-/** Finds attention by its structure: a product of scores, their softmax along one axis, and a product with values. */
+/**
+ * Finds attention in a graph by its structure: a product of queries and keys, elementwise work that makes scores of it,
+ * their softmax along one axis, and a product with values. What is found is the same for every target. Each then says
+ * which of it to run as one kernel, and the rest stays two contractions with the exponentials between them.
+ */
 
-import { isKind, type Node, producer, uniformValue, type Value } from "../graph/graph.ts";
+import { isKind, type Node, producer, type Value } from "../graph/graph.ts";
+import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import { matchSoftmax } from "../optimize/softmax.ts";
 import { ROLES } from "./indexing.ts";
 import type { Traits } from "./traits.ts";
 
 export interface Attention {
-  /** Elementwise in the product of queries and keys. */
+  /** [batch…, query, column] */
+  readonly result: Value;
+  /** [batch…, query, key], elementwise in the product of queries and keys. */
   readonly scores: Value;
+  /** That product, and the values that lead from it to the scores. */
+  readonly scoring: readonly Value[];
   /** The product of the exponentials and the values. */
   readonly weighted: Node<"contract">;
-  /** All that lies between the operands and the result, the scores included. Nothing else uses any of it. */
+  /** The scores, and all that lies between them and the result. Nothing else uses any of it. */
   readonly inside: readonly Value[];
+  /** How many queries and keys there are, the length of each, and the length of each value. */
+  readonly sizes: Readonly<Record<"queries" | "keys" | "head" | "columns", Size>>;
 }
 
-/** A thread keeps one query and one row of results in its registers. */
-const MAX_HEAD_SIZE = 64;
-/** Threads share keys, so with fewer queries than this the two products are faster apart. */
-const MIN_QUERIES = 16;
+export function findAttention(traits: ReadonlyMap<Value, Traits>): Attention[] {
+  const found: Attention[] = [];
+  for (const value of traits.keys()) {
+    const attention = matchAttention(value, traits);
+    if (attention) found.push(attention);
+  }
+  return found;
+}
 
 /** `result` as the optimiser leaves it: `(exp(s - max s) · values) × (1 / Σ exp(s - max s))`, in `float32`. */
-export function matchAttention(
-  result: Value,
-  traits: ReadonlyMap<Value, Traits>,
-  stored: ReadonlySet<Value>,
-): Attention | undefined {
-  const inside: Value[] = [];
-  /** The node that makes a value that is used exactly this often, within the result's region. */
-  const own = (value: Value | undefined, uses = 1): Node | undefined => {
-    const known = value && traits.get(value);
-    if (!value || known?.uses !== uses || known.region !== traits.get(result)?.region) return undefined;
-    inside.push(value);
-    return value.node;
-  };
-  const operandsOf = (node: Node | undefined, fn: string): readonly Value[] =>
-    node && "fn" in node.op && node.op.fn === fn ? node.inputs : [];
-  /** Looks through the broadcasts, and the axes of size 1, that bring a row's statistic back to a shape. */
-  const statistic = (value: Value | undefined): Node | undefined => {
-    const node = own(value);
-    return node && (isKind(node, "broadcast") || isKind(node, "reshape")) ? statistic(node.inputs[0]) : node;
-  };
+function matchAttention(result: Value, traits: ReadonlyMap<Value, Traits>): Attention | undefined {
+  const scaling = producer(result, "binary");
+  const weighted = scaling?.op.fn === "mul" && result.dtype === "float32" && producer(scaling.inputs[0], "contract");
+  const softmax = weighted && matchSoftmax(weighted.inputs[0], scaling.inputs[1]);
+  if (!softmax) return undefined;
 
-  const [product, scale] = result.dtype === "float32" ? operandsOf(producer(result, "binary"), "mul") : [];
-  const weighted = own(product);
-  if (!weighted || !isKind(weighted, "contract")) return undefined;
-  const [exponentials] = weighted.inputs;
-  const [scores, peak] = operandsOf(own(operandsOf(own(exponentials, 2), "exp")[0]), "sub");
-  const [one, total] = operandsOf(statistic(scale), "div");
-  if (!own(scores, 2) || !stored.has(scores) || !total || uniformValue(one) !== 1) return undefined;
-
-  // The scores are [batch…, query, key], and the result is [batch…, query, column].
+  const { scores, exponentials, axes, parts } = softmax;
   const last = scores.shape.length - 1;
-  const reduces = (node: Node | undefined, fn: string, x: Value): boolean =>
-    node !== undefined && isKind(node, "reduce") && operandsOf(node, fn)[0] === x && `${node.op.axes}` === `${last}`;
-  const isPerRow = (x: Value): boolean =>
-    sz.sameShape(producer(x, "broadcast")?.inputs[0].shape ?? [], scores.shape.with(last, 1));
-  const fits =
-    reduces(statistic(peak), "max", scores) &&
-    reduces(statistic(total), "add", exponentials) &&
-    [peak, scale].every(isPerRow) &&
-    isBatchedProduct(weighted, last) &&
-    [scores.shape[last - 1], scores.shape[last]].every((length) => sz.interval(length)[1] >= MIN_QUERIES) &&
-    isHead(result.shape[last]);
-  const matching = fits ? productUnder(scores, stored) : undefined;
-  if (!matching || !isBatchedProduct(matching, last)) return undefined;
-  return isHead(matching.inputs[0].shape[matching.op.left.indexOf(last + 1)])
-    ? { scores, weighted, inside }
-    : undefined;
-}
+  const inside = [scores, ...parts, weighted.outputs[0]];
+  const { region } = traits.get(result) as Traits;
+  const isPrivate = (value: Value): boolean =>
+    traits.get(value)?.region === region &&
+    traits.get(value)?.uses === (value === scores || value === exponentials ? 2 : 1);
+  if (!sz.sameShape(axes, [last]) || !isBatchedProduct(weighted, last) || !inside.every(isPrivate)) return undefined;
 
-const isHead = (size: sz.Size): boolean => typeof size === "number" && size > 1 && size <= MAX_HEAD_SIZE;
+  const paths = pathsToProducts(scores, new Set());
+  const orderOf = ([product]: readonly Value[]): number => region.nodes.indexOf(product.node as Node);
+  // Fusion walks backward, so of several products it is the latest that shares the scores' kernel.
+  const [scoring] = paths.sort((a, b) => orderOf(b) - orderOf(a));
+  const matching = scoring && producer(scoring[0], "contract");
+  if (!matching || !isBatchedProduct(matching, last)) return undefined;
+  const [queries, keys] = scores.shape.slice(-2);
+  const head = matching.inputs[0].shape[last];
+  const sizes = { queries, keys, head, columns: result.shape[last] };
+  return { result, scores, scoring: scoring.slice(0, -1), weighted, inside, sizes };
+}
 
 /** Whether it is `[batch…, row, k] · [batch…, k, column]`, where the right operand may have its axes in any order. */
 function isBatchedProduct({ op: { left, right, rank } }: Node<"contract">, last: number): boolean {
@@ -77,10 +69,12 @@ function isBatchedProduct({ op: { left, right, rank } }: Node<"contract">, last:
   return last > 0 && rank === last + 1 && inOrder && right.includes(last) && !right.includes(last - 1);
 }
 
-/** The contraction whose epilogue computes a value element for element, in the same kernel. */
-function productUnder({ node }: Value, stored: ReadonlySet<Value>): Node<"contract"> | undefined {
-  if (node && isKind(node, "contract")) return node;
-  if (!node || ROLES[node.op.kind] !== "map" || isKind(node, "gather")) return undefined;
-  const inlined = node.inputs.filter((input) => !stored.has(input));
-  return inlined.reduce<Node<"contract"> | undefined>((found, x) => found ?? productUnder(x, stored), undefined);
+/** For each contraction that a value is elementwise in, a chain of values from its result to this one. */
+function pathsToProducts(value: Value, seen: Set<Value>): Value[][] {
+  const { node } = value;
+  if (!node || seen.has(value)) return [];
+  seen.add(value);
+  if (isKind(node, "contract")) return [[value]];
+  if (ROLES[node.op.kind] !== "map" || isKind(node, "gather")) return [];
+  return node.inputs.flatMap((input) => pathsToProducts(input, seen)).map((path) => [...path, value]);
 }

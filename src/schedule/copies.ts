@@ -92,10 +92,9 @@ export function elideCopies(plan: Plan, donated: readonly number[]): Plan {
 
 /** The target and the source, if the step copies all of one buffer to all of another, element for element. */
 function wholeCopy(step: Step): readonly PlanBuffer[] | undefined {
-  if (step.kind !== "launch" || step.buffers.length !== 2) return undefined;
-  const { axes, store, running } = step.kernel;
-  if (running) return undefined;
+  if (step.kind !== "launch" || step.kernel.kind !== "map" || step.buffers.length !== 2) return undefined;
+  const { axes, store } = step.kernel;
   const points = pointsOf(axes);
-  const straight = store.value.kind === "load" && !store.position && sz.same(store.value.offset, store.offset);
+  const straight = store.value.kind === "load" && sz.same(store.value.offset, store.offset);
   return straight && step.buffers.every(({ length }) => sz.same(length, points)) ? step.buffers : undefined;
 }

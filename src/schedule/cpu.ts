@@ -1,16 +1,17 @@
 /** Scheduling for a CPU: kernels run as fusion leaves them, and contractions are fitted to its vector registers. */
 
 import * as sz from "../graph/size.ts";
-import type { Axis, Contraction, Kernel, Product } from "../kernel/kernel.ts";
+import type { Axis, ContractionKernel } from "../kernel/kernel.ts";
 import { mergeAxes, splitAxes } from "../kernel/loops.ts";
 import { byStride } from "../kernel/strides.ts";
-import { asReduction, chooseColumns, chooseRows, tile, type VectorUnit } from "./contraction.ts";
-import { withoutCrosswiseReductions } from "./crosswise.ts";
-import { chooseStored } from "./fusion.ts";
+import { asReduction, packOperands } from "./contraction.ts";
 import type { PlanBuffer } from "./plan.ts";
 import { describeBuffer, Recipe, type Structure, structureOf } from "./repeats.ts";
 import { joinScatters } from "./scatters.ts";
-import type { Scheduler, Strategy } from "./scheduler.ts";
+import { isEmpty, type Scheduler, type Strategy } from "./scheduler.ts";
+import { withoutStridedReductions } from "./strided-reductions.ts";
+import { chooseColumns, chooseRegisterTiling, chooseVectors } from "./tiling.ts";
+import type { Processor, Tuning, VectorInstructions } from "./tuning.ts";
 
 /** The axis that a contraction's vectors run along, if any, and all its axes with that one last. */
 interface Orientation {
@@ -19,7 +20,8 @@ interface Orientation {
 }
 
 /** It remembers what it has decided, so it serves for one graph. */
-export function forCpu(unit: VectorUnit): Strategy {
+export function forCpu(instructions: VectorInstructions, tuning: Tuning): Strategy {
+  const processor: Processor = { ...instructions, tuning };
   const recipes = new Map<string, Recipe>();
   const orientations = new Map<string, Orientation>();
   const follow = (s: Scheduler, { key, buffers }: Structure, work: (recipe: Recipe) => void): void => {
@@ -29,43 +31,41 @@ export function forCpu(unit: VectorUnit): Strategy {
     recipe.follow(s, buffers);
   };
   return {
-    chooseStored: (s, graph) => chooseStored(graph, s.traits),
+    fusesAttention: () => false,
     polish: joinScatters,
     launch: (s, kernel) =>
-      follow(s, structureOf(kernel), (recipe) => recipe.launch(withoutCrosswiseReductions(kernel, recipe))),
+      follow(s, structureOf(kernel), (recipe) =>
+        recipe.launch(kernel.kind === "map" ? withoutStridedReductions(kernel, recipe) : kernel),
+      ),
     launchContraction(s, trial, place): void {
       const { key, buffers } = structureOf(trial);
-      const orientation = orientations.get(key) ?? orient(splitAxes(trial), unit);
+      const orientation = orientations.get(key) ?? orient(splitAxes(trial), processor);
       orientations.set(key, orientation);
       const kernel = place(orientation.nest);
       const result = kernel.store.buffer as PlanBuffer;
       const destination = `${describeBuffer(result)} ${buffers.indexOf(result)} ${sz.keyOf(kernel.store.offset)}`;
       follow(s, { key: `${key}\n${destination}`, buffers: buffers.with(0, result) }, (recipe) =>
-        fit(splitAxes(kernel), orientation, unit, recipe),
+        fit(splitAxes(kernel), orientation, processor, recipe),
       );
     },
   };
 }
 
-function orient(trial: Kernel, unit: VectorUnit): Orientation {
-  const columns = chooseColumns(trial, trial.contraction as Product, unit);
+function orient(trial: ContractionKernel, processor: Processor): Orientation {
+  const columns = chooseColumns(trial, processor);
   return { columns, nest: columns ? [...trial.axes.filter((axis) => axis !== columns), columns] : trial.axes };
 }
 
-function fit(kernel: Kernel, orientation: Orientation, unit: VectorUnit, recipe: Recipe): void {
-  const product = kernel.contraction as Product;
+function fit(kernel: ContractionKernel, orientation: Orientation, processor: Processor, recipe: Recipe): void {
+  if (isEmpty(kernel)) return;
   const columns = kernel.axes.find(({ name }) => name === orientation.columns?.name);
   if (!columns) {
-    recipe.launch(asReduction(kernel, product, recipe));
+    recipe.launch(asReduction(kernel, recipe));
     return;
   }
+  const vectors = chooseVectors(kernel.product, columns, processor);
+  const { product, panel } = packOperands(kernel, columns, vectors, processor, recipe);
   const others = byStride(kernel.axes, kernel.store.offset).filter((axis) => axis !== columns);
-  const merged = mergeAxes({
-    ...kernel,
-    axes: [...others, columns],
-    contraction: tile(kernel.axes, product, columns, unit, recipe),
-  });
-  const tiled = merged.contraction as Contraction;
-  const contraction: Contraction = { ...tiled, rows: chooseRows(merged.axes, tiled) };
-  recipe.submit({ ...merged, contraction });
+  const merged = mergeAxes({ ...kernel, axes: [...others, columns], product }, columns.name);
+  recipe.submit({ ...merged, tiling: chooseRegisterTiling(merged, panel, processor) });
 }

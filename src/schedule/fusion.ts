@@ -250,7 +250,7 @@ function takesReduction(node: Node<"reduce">, request: Request): boolean {
   const { core, axes } = request.group;
   const moving = axesOf(request);
   if (core === "contraction" || core === "serial" || !moving || !computesOnce(node.outputs[0], request)) return false;
-  // One that is hoisted must be over rows, as in softmax. Over columns, the kernel would walk memory crosswise.
+  // One that is hoisted must be over rows, as in softmax. Over columns, the kernel would take one element from each cache line.
   const overRows = node.op.axes[0] + node.op.axes.length === node.inputs[0].shape.length;
   return moving.length === axes.length || overRows;
 }

@@ -4,31 +4,30 @@
  */
 
 import { bytesOf } from "../graph/dtype.ts";
-import type { Graph, Value } from "../graph/graph.ts";
+import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import {
   type Axis,
   axis,
+  type ContractionKernel,
   dependsOn,
   type Expr,
   expressionsOf,
   hasAtomicForm,
-  type Kernel,
   loadsUnder,
+  type MapKernel,
   mapExpressions,
   onBehalfOf,
-  type Product,
+  type ScatterKernel,
   sidesOf,
   withReduction,
 } from "../kernel/kernel.ts";
 import { mergeAxes, simplifyLoops, splitAxes } from "../kernel/loops.ts";
 import { byStride, dominant, nominalPoints, pointsOf } from "../kernel/strides.ts";
-import { matchAttention } from "./attention.ts";
-import { limitOperands } from "./bindings.ts";
-import { chooseStored } from "./fusion.ts";
-import { elementOfNew } from "./packing.ts";
-import type { PlanBuffer } from "./plan.ts";
+import type { Attention } from "./attention.ts";
+import { elementOfNew, materialize } from "./materialize.ts";
 import type { Scheduler, Strategy } from "./scheduler.ts";
+import { chooseWorkgroupTiling } from "./tiling.ts";
 
 /** Besides its operands, a shader binds its result and the run's status. */
 const OWN_BINDINGS = 2;
@@ -36,33 +35,30 @@ const OWN_BINDINGS = 2;
 const [MIN_TILE_SIDE, MIN_TILE_DEPTH] = [8, 8];
 /** A row that is reduced and then used belongs to one workgroup, which is too few for more points than this. */
 const MAX_ROW_POINTS = 16384;
+/** In attention, a thread keeps one query and one row of results in its registers. */
+const MAX_HEAD_SIZE = 64;
+/** Threads share keys, so with fewer queries or keys than this the two products are faster apart. */
+const MIN_QUERIES = 16;
 
-export const forGpu = ({ bindings }: { readonly bindings: number }): Strategy => ({
-  chooseStored: (s, graph) => chooseStoredWithin(s, graph, bindings - OWN_BINDINGS),
-  launch: (s, kernel) => (kernel.store.position ? launchScatter : launchRows)(s, kernel),
-  launchContraction: (s, trial, place) => launchContraction(s, place(trial.axes)),
+export const forGpu = ({ bindings, threads }: Readonly<Record<"bindings" | "threads", number>>): Strategy => ({
+  maxOperands: bindings - OWN_BINDINGS,
+  fusesAttention,
+  launch(s, kernel): void {
+    if (kernel.kind === "map") launchMap(s, kernel);
+    else if (kernel.kind === "scatter") launchScatter(s, kernel);
+    else s.submit(simplifyLoops(kernel));
+  },
+  launchContraction: (s, trial, place) => launchContraction(s, place(trial.axes), threads),
 });
 
-function chooseStoredWithin(s: Scheduler, graph: Graph, operands: number): Set<Value> {
-  const stored = chooseStored(graph, s.traits);
-  const countOperands = limitOperands(graph, stored, operands);
-  for (const value of s.traits.keys()) {
-    const attention = matchAttention(value, s.traits, stored);
-    if (!attention || countOperands([attention.scores, attention.weighted.inputs[1]]) > operands) continue;
-    for (const part of attention.inside) stored.delete(part);
-    stored.add(value);
-    s.attentions.set(value, attention);
-  }
-  return stored;
+function fusesAttention({ sizes: { queries, keys, head, columns } }: Attention): boolean {
+  const fitsRegisters = (size: Size): boolean => typeof size === "number" && size > 1 && size <= MAX_HEAD_SIZE;
+  return [head, columns].every(fitsRegisters) && [queries, keys].every((count) => sz.interval(count)[1] >= MIN_QUERIES);
 }
 
-function launchContraction(s: Scheduler, whole: Kernel): void {
-  if (whole.store.value.kind === "attend") {
-    s.submit(whole);
-    return;
-  }
+function launchContraction(s: Scheduler, whole: ContractionKernel, threads: number): void {
   const kernel = splitAxes(whole);
-  const { operands, axes } = kernel.contraction as Product;
+  const { operands, axes } = kernel.product;
   const isTiled =
     bytesOf(operands[0].dtype) === 4 &&
     nominalPoints(axes) >= MIN_TILE_DEPTH &&
@@ -72,12 +68,13 @@ function launchContraction(s: Scheduler, whole: Kernel): void {
     return;
   }
   const offsets = loadsUnder(operands).map(({ offset }) => offset);
-  const contraction = { operands, axes: byStride(axes, dominant(offsets, axes)) };
-  s.submit(mergeAxes({ ...kernel, axes: byStride(kernel.axes, kernel.store.offset), contraction }));
+  const product = { operands, axes: byStride(axes, dominant(offsets, axes)) };
+  const merged = mergeAxes({ ...kernel, axes: byStride(kernel.axes, kernel.store.offset), product });
+  s.submit({ ...merged, tiling: chooseWorkgroupTiling(merged, threads) });
 }
 
 /** A reduction stays in its user's kernel only if that leaves enough rows to share, and none of them repeats it. */
-function launchRows(s: Scheduler, given: Kernel): void {
+function launchMap(s: Scheduler, given: MapKernel): void {
   const kernel = splitAxes(given);
   const reductions = expressionsOf(kernel).filter(({ kind }) => kind === "reduce");
   const rowsOf = (reduction: Expr): Axis[] => kernel.axes.filter(({ name }) => dependsOn(reduction, name));
@@ -86,20 +83,9 @@ function launchRows(s: Scheduler, given: Kernel): void {
   const isLoneRow = rows.size === 0 && along.some(({ extent }) => typeof extent !== "number");
   const isLong = isLoneRow || sz.interval(pointsOf(along))[0] > MAX_ROW_POINTS;
 
-  const apart = mapExpressions(kernel, (expr) => {
-    if (expr.kind !== "reduce" || (rowsOf(expr).length === rows.size && !isLong)) return expr;
-    const axes = rowsOf(expr);
-    const isFixed = (kernel.store.buffer as PlanBuffer).storage.kind === "derived";
-    const result = elementOfNew(s, expr, axes, isFixed);
-    s.launch(
-      onBehalfOf(kernel.axes, {
-        axes,
-        provided: kernel.provided,
-        store: { buffer: result.buffer, offset: result.offset, value: expr },
-      }),
-    );
-    return result;
-  });
+  const apart = mapExpressions(kernel, (expr) =>
+    expr.kind === "reduce" && (isLong || rowsOf(expr).length < rows.size) ? materialize(s, expr, kernel) : expr,
+  );
   s.submit(simplifyLoops(apart));
 }
 
@@ -107,14 +93,13 @@ function launchRows(s: Scheduler, given: Kernel): void {
  * Updates go in any order, through atomics. For the last write to win, each destination first finds the greatest number
  * among its updates. Only 64-bit values with no atomic form are left to go in order.
  */
-function launchScatter(s: Scheduler, kernel: Kernel): void {
-  const { axes, serial, store } = kernel;
+function launchScatter(s: Scheduler, kernel: ScatterKernel): void {
+  const { axes, serial, position } = kernel;
   const along = axes.find(({ name }) => name === serial);
-  const position = store.position as Expr<"position">;
-  const launch = (unordered: Kernel): void =>
+  const launch = (unordered: ScatterKernel): void =>
     s.submit(simplifyLoops(onBehalfOf(axes, { ...unordered, serial: undefined })));
-  if (!along || store.combine) {
-    if (hasAtomicForm(store)) launch(kernel);
+  if (!along || kernel.combine) {
+    if (hasAtomicForm(kernel)) launch(kernel);
     else s.submit(simplifyLoops(kernel));
     return;
   }
@@ -122,13 +107,16 @@ function launchScatter(s: Scheduler, kernel: Kernel): void {
   const destination = axis(position.name, position.size);
   const number: Expr = { kind: "index", dtype: "int32", operands: [], size: along.index };
   const winner = elementOfNew(s, number, moving.with(moving.indexOf(along), destination), false);
-  const contest = { buffer: winner.buffer, offset: winner.offset, position };
-  const none: Expr = { kind: "constant", dtype: "int32", operands: [], value: 0 };
+  const contest = (value: Expr, combine: "min" | "max"): void =>
+    launch({
+      kind: "scatter",
+      axes: moving,
+      store: { buffer: winner.buffer, offset: winner.offset, value },
+      position,
+      combine,
+    });
   // Only the destinations in use are cleared, so a few updates of a large tensor stay cheap.
-  launch({ axes: moving, store: { ...contest, value: none, combine: "min" } });
-  launch({ axes: moving, store: { ...contest, value: number, combine: "max" } });
-  launch({
-    axes,
-    store: { ...store, guard: { kind: "compare", fn: "equal", dtype: "bool", operands: [winner, number] } },
-  });
+  contest({ kind: "constant", dtype: "int32", operands: [], value: 0 }, "min");
+  contest(number, "max");
+  launch({ ...kernel, guard: { kind: "compare", fn: "equal", dtype: "bool", operands: [winner, number] } });
 }

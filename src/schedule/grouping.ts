@@ -57,6 +57,6 @@ function inSixteenBits(load: Expr<"load">, packer: Packer): Expr<"load"> {
   const all = axis("all$", load.buffer.length);
   const buffer = packer.allocate("int16", all.extent, false);
   const value: Expr = { kind: "cast", dtype: "int16", operands: [{ ...load, offset: all.index }] };
-  packer.launch({ axes: [all], store: { buffer, offset: all.index, value } });
+  packer.launch({ kind: "map", axes: [all], store: { buffer, offset: all.index, value } });
   return { ...load, dtype: "int16", buffer };
 }

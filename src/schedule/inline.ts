@@ -1,10 +1,10 @@
 /** Writes one element of a graph value as a kernel expression, back to the values that are in memory. */
 
 import { invariant, present } from "../error.ts";
-import { isHalf } from "../graph/dtype.ts";
+import { isFloat, isHalf } from "../graph/dtype.ts";
 import { isKind, type Node, producer, uniformValue, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
-import type { Expr, Product } from "../kernel/kernel.ts";
+import type { Axis, Expr, Product } from "../kernel/kernel.ts";
 import type { Attention } from "./attention.ts";
 import { contractIndices, indicesKey, layoutIndices, linearize, ROLES, reduceIndices, Variables } from "./indexing.ts";
 import type { PlanBuffer } from "./plan.ts";
@@ -14,8 +14,6 @@ import { offsetIn, type View } from "./view.ts";
 /** What has been settled about the values that a kernel may use. */
 export interface Settled {
   readonly traits: ReadonlyMap<Value, Traits>;
-  /** The values that are computed as attention in one piece. */
-  readonly attentions: ReadonlyMap<Value, Attention>;
   viewOf(value: Value): View | undefined;
   /** For a scalar that the plan keeps as a symbol: a loop's trip number. */
   symbolOf(value: Value): Size | undefined;
@@ -45,8 +43,17 @@ export class Inliner {
     return expr;
   }
 
+  /** What an attention kernel needs for one element of its result. */
+  attend({ scores, weighted }: Attention, indices: readonly Size[]): { keys: Axis; score: Expr; value: Expr } {
+    const {
+      axes: [keys],
+      indices: [ofScore, ofValue],
+    } = contractIndices(weighted, indices, this.variables);
+    return { keys, score: this.element(scores, ofScore), value: this.element(weighted.inputs[1], ofValue) };
+  }
+
   /** An index from data, checked against `size`, and the variable that then holds it. */
-  position(index: Expr, size: Size, operation: string): [Expr, Size] {
+  position(index: Expr, size: Size, operation: string): [Expr<"position">, Size] {
     const variable = this.variables.position(size);
     return [
       { kind: "position", dtype: index.dtype, operands: [index], name: variable.name, size, operation },
@@ -66,9 +73,6 @@ export class Inliner {
       return load;
     }
     if (ROLES[node.op.kind] === "layout") return this.element(node.inputs[0], layoutIndices(node, indices));
-
-    const attention = this.settled.attentions.get(value);
-    if (attention) return this.attend(attention, indices);
 
     const operands = (): Expr[] => node.inputs.map((input) => this.element(input, indices));
     const { op } = node;
@@ -116,12 +120,6 @@ export class Inliner {
     }
   }
 
-  private attend({ scores, weighted }: Attention, indices: readonly Size[]): Expr {
-    const inner = contractIndices(weighted, indices, this.variables);
-    const operands = [this.element(scores, inner.indices[0]), this.element(weighted.inputs[1], inner.indices[1])];
-    return { kind: "attend", axes: inner.axes, dtype: scores.dtype, operands };
-  }
-
   private load(value: Value, indices: readonly Size[]): Expr<"load"> {
     const view = this.settled.viewOf(value);
     if (view)
@@ -139,8 +137,7 @@ export class Inliner {
    */
   private fusedMultiplyAdd(node: Node, indices: readonly Size[]): Expr | undefined {
     const { dtype } = node.outputs[0];
-    if (!isKind(node, "binary") || node.op.fn !== "add" || isHalf(dtype) || !dtype.startsWith("float"))
-      return undefined;
+    if (!isKind(node, "binary") || node.op.fn !== "add" || isHalf(dtype) || !isFloat(dtype)) return undefined;
     const isPrivateProduct = (x: Value): boolean =>
       producer(x, "binary")?.op.fn === "mul" && this.settled.traits.get(x)?.uses === 1 && !this.settled.viewOf(x);
     const side = node.inputs.findIndex(isPrivateProduct);

@@ -3,7 +3,7 @@
 import type { DType } from "../graph/dtype.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import { type Axis, axis, type Expr, hasPoint, type Kernel, onBehalfOf } from "../kernel/kernel.ts";
+import { type Axis, axis, type Expr, hasPoint, type MapKernel, onBehalfOf } from "../kernel/kernel.ts";
 import { byStride, mentions } from "../kernel/strides.ts";
 import { linearize } from "./indexing.ts";
 import type { PlanBuffer } from "./plan.ts";
@@ -11,7 +11,7 @@ import type { PlanBuffer } from "./plan.ts";
 /** Makes buffers for packed operands, and runs the kernels that fill them. */
 export interface Packer {
   allocate(dtype: DType, length: Size, fixed: boolean): PlanBuffer;
-  launch(kernel: Kernel): void;
+  launch(kernel: MapKernel): void;
 }
 
 /** The order `[outer…, panel, summed…, column within the panel, inner…]`, less the axes that an operand ignores. */
@@ -21,19 +21,6 @@ export interface Packing {
   readonly width: number;
   readonly summed: readonly Axis[];
   readonly inner: readonly Axis[];
-}
-
-/** The current element of a new row-major buffer, which has one like `model` for each point of some axes. */
-export function elementOfNew(
-  memory: Pick<Packer, "allocate">,
-  model: Expr,
-  axes: readonly Axis[],
-  isFixed: boolean,
-): Expr<"load"> {
-  const { dtype } = model;
-  const [indices, shape] = [axes.map(({ index }) => index), axes.map(({ extent }) => extent)];
-  const buffer = memory.allocate(dtype, sz.product(shape), isFixed);
-  return { kind: "load", dtype, operands: [], buffer, offset: linearize(indices, shape) };
 }
 
 export const isWeight = ({ buffer }: Expr<"load">): boolean =>
@@ -63,7 +50,7 @@ export function pack(source: Expr<"load">, packing: Packing, packer: Packer): Ex
     const column = sz.add(sz.mul(panel, width), within.index);
     const offset = sz.substitute(source.offset, ({ key }) => (key === columns.name ? column : undefined));
     const store = { buffer, offset: offsetOf(panel, within.index), value: { ...source, offset } };
-    const kernel = { axes: [...outer, ...panels, ...summed, within, ...inner], store };
+    const kernel: MapKernel = { kind: "map", axes: [...outer, ...panels, ...summed, within, ...inner], store };
     packer.launch(isAtLoad ? kernel : onBehalfOf(whole, kernel));
   };
   const full = axis("panel$", sz.floorDiv(columns.extent, width));

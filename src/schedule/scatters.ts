@@ -3,9 +3,11 @@
  * graph's edges do. Their time goes in fetching rows that data chooses, and one kernel fetches each update once.
  */
 
-import type { Kernel } from "../kernel/kernel.ts";
+import { type Kernel, recipientsOf, type ScatterKernel } from "../kernel/kernel.ts";
 import type { Launch, Step } from "./plan.ts";
 import { callOf } from "./scheduler.ts";
+
+type Scatter = Launch & { readonly kernel: ScatterKernel };
 
 export function joinScatters(block: readonly Step[]): Step[] {
   const steps: Step[] = [];
@@ -17,23 +19,23 @@ export function joinScatters(block: readonly Step[]): Step[] {
     } else {
       const at = isScatter(step) ? findPartner(steps, step) : -1;
       const [earlier, ...rounds] = at < 0 ? [] : steps.splice(at, roundsFrom(steps, at));
-      steps.push(earlier ? join(earlier as Launch, step as Launch) : step, ...rounds);
+      steps.push(earlier ? join(earlier as Scatter, step as Scatter) : step, ...rounds);
     }
   }
   return steps;
 }
 
-const isScatter = (step: Step): step is Launch => step.kind === "launch" && step.kernel.store.position !== undefined;
+const isScatter = (step: Step): step is Scatter => step.kind === "launch" && step.kernel.kind === "scatter";
 
 /** A scatter that offloads is followed at once by the one that adds back what it offloaded. This counts them all. */
 const roundsFrom = (steps: readonly Step[], at: number): number =>
-  (steps[at] as Launch).kernel.store.offload ? 1 + roundsFrom(steps, at + 1) : 1;
+  (steps[at] as Scatter).kernel.offload ? 1 + roundsFrom(steps, at + 1) : 1;
 
 /** Between two scatters of one layer there is little but the copy of the second one's base. */
 const MAX_DISTANCE = 8;
 
 /** The position of an earlier scatter of the same updates that can wait until now, with its later rounds, or -1. */
-function findPartner(steps: readonly Step[], later: Launch): number {
+function findPartner(steps: readonly Step[], later: Scatter): number {
   for (let at = steps.length - 1; at >= 0 && at >= steps.length - MAX_DISTANCE; at--) {
     const step = steps[at];
     if (step.kind !== "launch") break;
@@ -46,8 +48,9 @@ function findPartner(steps: readonly Step[], later: Launch): number {
 }
 
 /** A scatter's own buffer comes first, and those of its offload and its companions last. */
-export function partsOf({ kernel: { store }, buffers }: Launch): Record<"written" | "read", Launch["buffers"]> {
-  const end = buffers.length - (store.offload ? 1 : 0) - (store.companions?.length ?? 0);
+export function partsOf({ kernel, buffers }: Launch): Record<"written" | "read", Launch["buffers"]> {
+  const end =
+    buffers.length - (kernel.kind === "scatter" ? (kernel.offload ? 1 : 0) + (kernel.companions?.length ?? 0) : 0);
   return { written: [buffers[0], ...buffers.slice(end)], read: buffers.slice(1, end) };
 }
 
@@ -58,22 +61,19 @@ function areIndependent(a: Launch, b: Launch): boolean {
 }
 
 /** A kernel offloads only its own buffer, so two that offload stay apart. */
-function areAlike(a: Launch, b: Launch): boolean {
-  if (a.kernel.store.offload && b.kernel.store.offload) return false;
-  const bare = ({ kernel }: Launch): string =>
-    callOf({ ...kernel, store: { ...kernel.store, combine: undefined, companions: undefined, offload: undefined } })
-      .key;
+function areAlike(a: Scatter, b: Scatter): boolean {
+  if (a.kernel.offload && b.kernel.offload) return false;
+  const bare = ({ kernel }: Scatter): string =>
+    callOf({ ...kernel, combine: undefined, companions: undefined, offload: undefined }).key;
   const [first, second] = [partsOf(a).read, partsOf(b).read];
   return first.every((buffer, i) => buffer === second[i]) && areIndependent(a, b) && bare(a) === bare(b);
 }
 
-function join(earlier: Launch, later: Launch): Launch {
-  const [host, guest] = later.kernel.store.offload ? [later, earlier] : [earlier, later];
-  const { store } = host.kernel;
+function join(earlier: Scatter, later: Scatter): Launch {
+  const [host, guest] = later.kernel.offload ? [later, earlier] : [earlier, later];
   // The kernel's buffers only stand for those of the launch, and the two may have had the same stand-in.
-  const guests = [guest.kernel.store, ...(guest.kernel.store.companions ?? [])];
-  const added = guests.map(({ buffer, combine }) => ({ buffer: { ...buffer }, combine }));
-  const kernel: Kernel = { ...host.kernel, store: { ...store, companions: [...(store.companions ?? []), ...added] } };
+  const added = recipientsOf(guest.kernel).map(({ buffer, combine }) => ({ buffer: { ...buffer }, combine }));
+  const kernel: Kernel = { ...host.kernel, companions: [...(host.kernel.companions ?? []), ...added] };
   const buffers = [...host.buffers, ...partsOf(guest).written];
   return { ...host, kernel, key: callOf(kernel).key, buffers, origins: [...host.origins, ...guest.origins] };
 }

@@ -13,7 +13,7 @@ import { beforeReshape, type Destination, denseView, type View } from "./view.ts
 
 export function schedule(graph: Graph, strategy: Strategy, donated: readonly number[]): Plan {
   const s = new Scheduler(graph, strategy);
-  const stored = strategy.chooseStored(s, graph);
+  const stored = s.chooseStored(graph);
   const noteSymbols = ({ nodes }: Graph): void => {
     for (const name of nodes.flatMap((node) => node.binds)) s.runSymbols.add(name);
     for (const node of nodes) regionsOf(node.op).forEach(noteSymbols);

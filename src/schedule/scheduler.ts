@@ -5,30 +5,42 @@ import type { DType } from "../graph/dtype.ts";
 import { type Graph, producer, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import { type Axis, type Kernel, loadsUnder, signatureOf } from "../kernel/kernel.ts";
-import { unsplitName } from "../kernel/loops.ts";
+import {
+  type Axis,
+  type ContractionKernel,
+  type Kernel,
+  type KernelOf,
+  loadsUnder,
+  type Store,
+  signatureOf,
+} from "../kernel/kernel.ts";
 import { printKernel } from "../kernel/print.ts";
 import { byStride, dominant } from "../kernel/strides.ts";
-import type { Attention } from "./attention.ts";
+import { type Attention, findAttention } from "./attention.ts";
+import { chooseStored } from "./fusion.ts";
 import { Inliner, type Settled } from "./inline.ts";
+import { limitOperands } from "./operand-limit.ts";
 import type { Launch, Origin, PlanBuffer, Step, Storage } from "./plan.ts";
 import { findTraits, type Traits } from "./traits.ts";
 import { type Destination, denseView, type Order, offsetIn, type View } from "./view.ts";
 
+export type UntiledKernel = KernelOf<"map" | "scan" | "scatter">;
+
 /** What differs between kinds of processor. */
 export interface Strategy {
-  /** The values that are stored in memory. */
-  chooseStored(s: Scheduler, graph: Graph): ReadonlySet<Value>;
-  launch(s: Scheduler, kernel: Kernel): void;
+  /** The most buffers that one kernel may read, if there is a limit. */
+  readonly maxOperands?: number;
+  /** Whether to run it as one attention kernel, which is launched as it is. Otherwise it is two contractions. */
+  fusesAttention(attention: Attention): boolean;
+  launch(s: Scheduler, kernel: UntiledKernel): void;
   /** `trial` has a row-major result. `place` gives the real kernel, once, laid out in the order of `nest` if it can be. */
-  launchContraction(s: Scheduler, trial: Kernel, place: (nest: readonly Axis[]) => Kernel): void;
+  launchContraction(s: Scheduler, trial: ContractionKernel, place: (nest: readonly Axis[]) => ContractionKernel): void;
   /** Improves the finished plan's steps. */
   polish?(steps: readonly Step[]): Step[];
 }
 
 export class Scheduler implements Settled {
   readonly traits: ReadonlyMap<Value, Traits>;
-  readonly attentions: Map<Value, Attention> = new Map();
   readonly views: Map<Value, View> = new Map();
   readonly trips: Map<Value, Size> = new Map();
   readonly rows: Map<Value, readonly [Value, Size]> = new Map();
@@ -38,6 +50,8 @@ export class Scheduler implements Settled {
   readonly runSymbols: Set<string> = new Set();
   /** What the next launch into each buffer computes. */
   readonly origins: Map<PlanBuffer, Origin> = new Map();
+  /** The values that are computed as attention in one piece. */
+  private readonly attentions: Map<Value, Attention> = new Map();
   /** Where `emit` appends. */
   private steps: Step[] = [];
   private readonly strategy: Strategy;
@@ -46,6 +60,24 @@ export class Scheduler implements Settled {
   constructor(graph: Graph, strategy: Strategy) {
     this.traits = findTraits(graph);
     this.strategy = strategy;
+  }
+
+  /** The values that are stored in memory. Every other is computed inside the kernels that use it. */
+  chooseStored(graph: Graph): ReadonlySet<Value> {
+    const { traits, strategy } = this;
+    const { maxOperands } = strategy;
+    const stored = chooseStored(graph, traits);
+    const fitsOneKernel = maxOperands === undefined ? undefined : limitOperands(graph, stored, maxOperands);
+    for (const attention of findAttention(traits)) {
+      const { result, scores, scoring, weighted, inside } = attention;
+      // Its kernel takes over from that of the scores, which must so be the one with the product of queries and keys.
+      if (!strategy.fusesAttention(attention) || !stored.has(scores) || scoring.some((x) => stored.has(x))) continue;
+      if (fitsOneKernel && !fitsOneKernel([scores, weighted.inputs[1]])) continue;
+      for (const part of inside) stored.delete(part);
+      stored.add(result);
+      this.attentions.set(result, attention);
+    }
+    return stored;
   }
 
   viewOf(value: Value): View | undefined {
@@ -127,24 +159,46 @@ export class Scheduler implements Settled {
   write(value: Value, destination: Destination): View {
     const inliner = new Inliner(this);
     const { axes, indices } = inliner.variables.over(value.shape, "i");
-    const element = inliner.element(value, indices);
+    const attention = this.views.has(value) ? undefined : this.attentions.get(value);
+    const attended = attention && inliner.attend(attention, indices);
+    const element = attended?.value ?? inliner.element(value, indices);
     const { product, loaded } = inliner;
     /** The tensor's axes, in the order of the kernel's. A split axis goes where its innermost part does. */
     const orderOf = (nest: readonly Axis[]): Order => {
-      const place = (index: Size): number => nest.findLastIndex(({ name }) => unsplitName(name) === sz.nameOf(index));
+      const place = (index: Size): number =>
+        nest.findLastIndex(({ name, whole }) => (whole ?? name) === sz.nameOf(index));
       return [...indices.keys()].sort((a, b) => place(indices[a]) - place(indices[b]));
     };
-    const into = (view: View): Kernel => {
+    const storeIn = (view: View): Store => {
       this.origins.set(view.buffer, { value, loaded });
-      return { axes, store: { buffer: view.buffer, offset: offsetIn(view, indices), value: element } };
+      return { buffer: view.buffer, offset: offsetIn(view, indices), value: element };
     };
 
+    if (product && attended) {
+      const view = destination(orderOf(axes));
+      this.submit({
+        kind: "attention",
+        axes,
+        store: storeIn(view),
+        keys: attended.keys,
+        product,
+        score: attended.score,
+      });
+      return view;
+    }
     if (product) {
-      const trial = { ...into(this.dense(value, { kind: "arena" })), contraction: product };
+      const into = (view: View): ContractionKernel => ({
+        kind: "contraction",
+        axes,
+        store: storeIn(view),
+        product,
+        tiling: undefined,
+      });
+      const trial = into(this.dense(value, { kind: "arena" }));
       let placed: View | undefined;
       this.strategy.launchContraction(this, trial, (nest) => {
         placed = destination(orderOf(nest));
-        return { ...into(placed), contraction: product };
+        return into(placed);
       });
       return present(placed, "place for a product");
     }
@@ -153,12 +207,12 @@ export class Scheduler implements Settled {
     const view = destination(orderOf(byStride(axes, dominant(offsets, axes))));
     const isThere =
       element.kind === "load" && element.buffer === view.buffer && sz.same(element.offset, offsetIn(view, indices));
-    if (!isThere) this.launch(into(view));
+    if (!isThere) this.launch({ kind: "map", axes, store: storeIn(view) });
     return view;
   }
 
-  /** Launches a kernel that has no contraction, in the form that suits the processor. */
-  launch(kernel: Kernel): void {
+  /** Launches a kernel in the form that suits the processor. */
+  launch(kernel: UntiledKernel): void {
     if (!isEmpty(kernel)) this.strategy.launch(this, kernel);
   }
 

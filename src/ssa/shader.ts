@@ -15,8 +15,8 @@ export const MINIMAL_GPU: GpuTarget = {
   registers: 64,
   word: "i32",
   partialNarrowAccess: false,
-  loadsFirst: false,
   quadSumBits: 0,
+  accumulatesDots: false,
   prefetches: false,
   ...MINIMAL_FEATURES,
 };

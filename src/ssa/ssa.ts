@@ -4,7 +4,7 @@ import type { ShaderOperation } from "./shader.ts";
 
 export type ScalarType = "bool" | "i32" | "i64" | "f32" | "f64";
 
-/** What lowering needs to know of a machine. A vector holds `lanes` values of `bool`, `i32` or `f32`. */
+/** What an instruction set can do, whichever processor runs it. A vector holds `lanes` values of `bool`, `i32` or `f32`. */
 export interface Target {
   readonly lanes: number;
   /** The vector registers that an inner loop can count on. */
@@ -13,10 +13,10 @@ export interface Target {
   readonly word: "i32" | "i64";
   /** Whether 8-bit and 16-bit elements can be loaded and stored with a `count`. */
   readonly partialNarrowAccess: boolean;
-  /** Whether the engine issues all the loads of a block before its arithmetic, so that each needs a register. */
-  readonly loadsFirst: boolean;
   /** The width in which `dotQuads` adds its products, or 0 where there is no such operation. */
   readonly quadSumBits: 0 | 16 | 32;
+  /** Whether one instruction does a `dotPairs` or `dotQuads` and adds it to a sum, as with VNNI. */
+  readonly accumulatesDots: boolean;
   /** Whether `prefetch` does anything. */
   readonly prefetches: boolean;
 }

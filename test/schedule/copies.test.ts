@@ -28,7 +28,8 @@ function copies(expand: Expand, donated: number[] = []): { all: number; inLoops:
   expectReferenceResults(sourceOf(expand, INPUTS, [0]), INPUTS, 0, donated);
   const { steps } = planOf(graphOf(expand, INPUTS, [0]), AVX2, donated);
   const count = (block: readonly Step[]) =>
-    new Set(launchesIn(block).filter(({ kernel: { store } }) => store.value.kind === "load" && !store.position)).size;
+    new Set(launchesIn(block).filter(({ kernel: { kind, store } }) => kind === "map" && store.value.kind === "load"))
+      .size;
   return { all: count(steps), inLoops: count(allSteps(steps).filter(({ kind }) => kind === "while")) };
 }
 

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import type { Builder } from "../../src/graph/builder.ts";
 import type { Value } from "../../src/graph/graph.ts";
 import { allSteps, runBuffers, setupLaunches } from "../../src/image/plan.ts";
-import { type Contraction, expressionsOf, expressionsUnder } from "../../src/kernel/kernel.ts";
+import { axisNamed, expressionsOf, expressionsUnder } from "../../src/kernel/kernel.ts";
 import { nominalPoints } from "../../src/kernel/strides.ts";
 import { lowerPlan } from "../../src/lower/cpu/plan.ts";
 import * as ops from "../../src/ops/index.ts";
@@ -14,7 +14,8 @@ import { type Expand, graphOf, launchesIn, noise, planOf, TARGETS, weights } fro
 
 const functionsIn = ({ kernel }: Launch): string[] =>
   expressionsOf(kernel).flatMap((expr) => ("fn" in expr ? expr.fn : []));
-const isCopy = ({ kernel }: Launch): boolean => kernel.store.value.kind === "load" && !kernel.store.position;
+const columnsOf = (kernel) => axisNamed(kernel, kernel.tiling.columns);
+const isCopy = ({ kernel }: Launch): boolean => kernel.kind === "map" && kernel.store.value.kind === "load";
 const dense = (g: Builder, x: Value, seed: number): Value =>
   ops.add(g, ops.matmul(g, x, weights(g, [96, 96], seed)), weights(g, [96], seed));
 
@@ -68,15 +69,15 @@ describe.each(TARGETS)("on %s", (_, target) => {
   test("bias, GELU and a residual are the epilogue of a product", () => {
     const [only, ...others] = launches((g, [x]) => [ops.add(g, ops.gelu(g, dense(g, x, 1)), x)], [[20, 96]]);
     expect(others).toEqual([]);
-    expect(only.kernel.contraction).toBeDefined();
+    expect(only.kernel.product).toBeDefined();
     expect(functionsIn(only)).toContain("erf");
   });
 
   test("an expensive operand of a product is computed once", () => {
     const all = launches((g, [x]) => [dense(g, g.unary("exp", x), 1)], [[20, 96]]);
-    expect(all.filter((launch) => functionsIn(launch).includes("exp")).map(({ kernel }) => kernel.contraction)).toEqual(
-      [undefined],
-    );
+    expect(all.filter((launch) => functionsIn(launch).includes("exp")).map(({ kernel }) => kernel.product)).toEqual([
+      undefined,
+    ]);
   });
 
   test("a mask is stored only if it is a result", () => {
@@ -143,7 +144,7 @@ describe.each(TARGETS)("on %s", (_, target) => {
       return [ops.conv(g, third, weights(g, [32, 32, 3, 3]), { padding: "same" })];
     };
     const all = launches(network, [[1, 3, 20, 20]], [2, 3]);
-    const contractions = [...all.keys()].filter((i) => all[i].kernel.contraction);
+    const contractions = [...all.keys()].filter((i) => all[i].kernel.product);
     expect(contractions).toHaveLength(4);
     expect(all.slice(contractions[0], contractions[3]).filter(isCopy)).toEqual([]);
   });
@@ -159,7 +160,7 @@ describe.each(TARGETS)("on %s", (_, target) => {
 
   test("a convolution runs along its channels, though its rows fill vectors as well", () => {
     const [only] = launches((g, [x]) => [ops.conv(g, x, weights(g, [64, 8, 3, 3]))], [[1, 8, 6, 130]], []);
-    expect((only.kernel.contraction as Contraction).columns.extent).toBe(64);
+    expect(columnsOf(only.kernel).extent).toBe(64);
   });
 
   test("a cache that is unstacked, lengthened and stacked again is copied once", () => {
@@ -176,8 +177,8 @@ describe.each(TARGETS)("on %s", (_, target) => {
 
   test("a transposed convolution runs along its channels and not its phases", () => {
     const upsample: Expand = (g, [x]) => [ops.convTranspose(g, x, weights(g, [16, 64, 16]), { strides: [16] })];
-    const { kernel } = launches(upsample, [[1, 16, 20]], [2]).find(({ kernel }) => kernel.contraction) as Launch;
-    expect((kernel.contraction as Contraction).columns.extent).toBe(64);
+    const { kernel } = launches(upsample, [[1, 16, 20]], [2]).find(({ kernel }) => kernel.product) as Launch;
+    expect(columnsOf(kernel).extent).toBe(64);
   });
 
   test("heads are stored so that the product after them sums over one axis", () => {
@@ -189,14 +190,14 @@ describe.each(TARGETS)("on %s", (_, target) => {
       [3, 20, 20],
       [3, 20, 32],
     ];
-    expect(launches(project, shapes, [1]).at(-1)?.kernel.contraction?.axes).toHaveLength(1);
+    expect(launches(project, shapes, [1]).at(-1)?.kernel.product?.axes).toHaveLength(1);
   });
 
   test("identical layers share their code, and weights are packed at load", () => {
     const stack = (depth: number) =>
       plan((g, [x]) => [[...Array(depth).keys()].reduce((y, i) => g.unary("tanh", dense(g, y, i)), x)], [[20, 96]]);
     const [shallow, deep] = [stack(3), stack(6)];
-    expect(launchesIn(deep.steps).map(({ kernel }) => kernel.contraction !== undefined)).toEqual(Array(6).fill(true));
+    expect(launchesIn(deep.steps).map(({ kernel }) => kernel.product !== undefined)).toEqual(Array(6).fill(true));
     expect(new Set(setupLaunches(runBuffers(deep)).map(({ buffers }) => buffers[0])).size).toBe(6);
     const [few, many] = [shallow, deep].map((each) => atOnce(lowerPlan(each, target)).module.functions.length);
     expect(many).toBe(few);

@@ -14,6 +14,7 @@ import { referenceDevice } from "../../src/runtime/reference/device.ts";
 import { forCpu } from "../../src/schedule/cpu.ts";
 import type { Launch, Plan, Step } from "../../src/schedule/plan.ts";
 import { schedule } from "../../src/schedule/schedule.ts";
+import { TUNINGS } from "../../src/schedule/tuning.ts";
 import type { Target } from "../../src/ssa/ssa.ts";
 import { Compiled } from "../../src/variants/compiled.ts";
 import { Random } from "../random.ts";
@@ -42,8 +43,10 @@ export function sourceOf(expand: Expand, inputs: readonly TensorData[], symbolic
 export const graphOf = (expand: Expand, inputs: readonly TensorData[], symbolic?: readonly number[]): Graph =>
   specialize(sourceOf(expand, inputs, symbolic), inputs).graph;
 
+const tuningOf = (target: Target) => TUNINGS[target === SIMD128 ? "wasm" : target === AVX2 ? "avx2" : "avx512"];
+
 export const planOf = (graph: Graph, target: Target, donated: readonly number[] = []): Plan =>
-  schedule(optimize(graph), forCpu(target), donated);
+  schedule(optimize(graph), forCpu(target, tuningOf(target)), donated);
 
 export const launchesIn = (steps: readonly Step[]): Launch[] =>
   allSteps(steps).filter((step) => step.kind === "launch");

@@ -19,7 +19,7 @@ test("a repeated layer is fitted once, and runs on its own buffers", () => {
     ];
   };
   const kernels = launchesIn(planOf(graphOf(stack, inputs), AVX2).steps).map(({ kernel }) => kernel);
-  const [first, second, third, fourth] = kernels.filter(({ contraction }) => contraction);
+  const [first, second, third, fourth] = kernels.filter(({ kind }) => kind === "contraction");
   expect([second === first, third === first, fourth === first]).toEqual([true, false, true]);
   expectReferenceResults(sourceOf(stack, inputs), inputs, 1e-5);
 });
@@ -32,7 +32,7 @@ test("a choice that rests on one layer's weights is not repeated for another's",
       return ops.matmul(g, g.cast(x, "int32"), g.cast(w, "int32"));
     });
   const groupsOn = (target) =>
-    launchesIn(planOf(graphOf(layers, inputs), target).steps).flatMap(({ kernel }) => kernel.contraction?.group ?? []);
+    launchesIn(planOf(graphOf(layers, inputs), target).steps).flatMap(({ kernel }) => kernel.tiling?.group ?? []);
   expect(groupsOn(AVX2)).toEqual([4, 2]);
   expect(groupsOn(AVX512_VNNI)).toEqual([4, 4]);
   expectReferenceResults(sourceOf(layers, inputs), inputs);

@@ -33,7 +33,7 @@ const CASES = {
 
 test.each(Object.entries(CASES))("%s", (_, [expand, count]) => {
   const launches = launchesIn(planOf(graphOf(expand, inputs), AVX2).steps);
-  expect(launches.filter(({ kernel }) => kernel.store.position)).toHaveLength(count);
+  expect(launches.filter(({ kernel }) => kernel.kind === "scatter")).toHaveLength(count);
   expectReferenceResults(sourceOf(expand, inputs), inputs, 1e-5);
 });
 
@@ -45,6 +45,6 @@ test.each([
   const many = [inputs[0], fromElements("int32", [edges, 1], Array(100).fill(targets).flat()), noise([edges, WIDTH])];
   const expand = (g, [h, at, m]) => combiners.map((fn) => scatter(g, fn, h, at, m));
   const launches = launchesIn(planOf(graphOf(expand, many), AVX2).steps);
-  expect(launches.filter(({ kernel }) => kernel.store.position)).toHaveLength(2);
+  expect(launches.filter(({ kernel }) => kernel.kind === "scatter")).toHaveLength(2);
   expectReferenceResults(sourceOf(expand, many), many, 1e-2);
 });

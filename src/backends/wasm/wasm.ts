@@ -12,8 +12,8 @@ export const SIMD128: Target = {
   registers: 14,
   word: "i32",
   partialNarrowAccess: true,
-  loadsFirst: true,
   quadSumBits: 0,
+  accumulatesDots: false,
   prefetches: false,
 };
 

@@ -18,11 +18,11 @@ export class Selector {
   private readonly virtuals: (Virtual | undefined)[];
   private readonly patterns: Map<string, Virtual> = new Map();
 
-  constructor(fn: SsaFunction, { lanes, quadSumBits }: Target, pool: ConstantPool) {
+  constructor(fn: SsaFunction, { lanes, accumulatesDots }: Target, pool: ConstantPool) {
     this.fn = fn;
     this.vectorBits = 32 * lanes;
     this.avx512 = this.vectorBits === 512;
-    this.vnni = quadSumBits === 32;
+    this.vnni = accumulatesDots;
     this.pool = pool;
     this.virtuals = new Array(fn.useCounts.length);
   }

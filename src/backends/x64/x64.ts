@@ -16,8 +16,8 @@ export const AVX2: Target = {
   registers: 16,
   word: "i64",
   partialNarrowAccess: false,
-  loadsFirst: false,
   quadSumBits: 16,
+  accumulatesDots: false,
   prefetches: true,
 };
 /** The F, DQ, BW and VL subsets. */
@@ -26,12 +26,12 @@ export const AVX512: Target = {
   registers: 32,
   word: "i64",
   partialNarrowAccess: true,
-  loadsFirst: false,
   quadSumBits: 16,
+  accumulatesDots: false,
   prefetches: true,
 };
 /** VNNI multiplies narrow integers and adds them to 32-bit sums in one instruction. */
-export const AVX512_VNNI: Target = { ...AVX512, quadSumBits: 32 };
+export const AVX512_VNNI: Target = { ...AVX512, quadSumBits: 32, accumulatesDots: true };
 
 export interface NativeCode {
   readonly bytes: Uint8Array;

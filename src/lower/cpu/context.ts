@@ -11,7 +11,6 @@ import type { Address, Value } from "../../ssa/ssa.ts";
 import { Context, type Lanes } from "../context.ts";
 import { elementOf, fromMemory, toMemory } from "../numbers.ts";
 import { addTerms } from "../sizes.ts";
-import { computeOnLanes } from "./expression.ts";
 import { readWord } from "./frame.ts";
 import { isVectorizable } from "./vectorize.ts";
 
@@ -19,7 +18,7 @@ import { isVectorizable } from "./vectorize.ts";
 const VECTOR_SLOT_BYTES = 64;
 export const ACCUMULATORS_OFFSET = 4096;
 
-export class CpuContext extends Context {
+export abstract class CpuContext extends Context {
   readonly frame: Value;
   readonly scratch: Value;
   private readonly pointers: Map<Buffer, Value>;
@@ -32,11 +31,7 @@ export class CpuContext extends Context {
     const passed = readWord(b, frame, FRAME.arguments);
     this.pointers = new Map(buffers.map((buffer, i) => [buffer, readWord(b, passed, i)]));
     for (const [i, name] of symbols.entries()) this.define(name, readWord(b, passed, buffers.length + i));
-    if (kernel.store.position) this.define(THREADS, readWord(b, frame, FRAME.threads));
-  }
-
-  compute(expr: Expr): Value {
-    return computeOnLanes(this, expr);
+    if (kernel.kind === "scatter") this.define(THREADS, readWord(b, frame, FRAME.threads));
   }
 
   override isOpen(expr: Expr): boolean {

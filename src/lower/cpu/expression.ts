@@ -3,12 +3,12 @@
  * An operation with no vector form is done lane by lane, so any expression can be lowered along any axis.
  */
 
-import { invariant } from "../../error.ts";
 import type { DType } from "../../graph/dtype.ts";
 import { identityOf } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { FRAME } from "../../image/frame.ts";
+import { mayDrift } from "../../kernel/drift.ts";
 import { type Axis, dependsOn, type Expr } from "../../kernel/kernel.ts";
 import { strideAlong } from "../../kernel/strides.ts";
 import type { Address, Value } from "../../ssa/ssa.ts";
@@ -17,12 +17,18 @@ import type { Lanes } from "../context.ts";
 import { absorb, hoist, lowerExpression, lowerOperation, mayBeEmpty, wrapPosition } from "../expression.ts";
 import { cast, registerType, settle } from "../numbers.ts";
 import { lowerWideSize } from "../sizes.ts";
-import { type Block, boundsWithin, mayDrift, type Range, REDUCTION_BLOCK, sumByBlocks } from "../summation.ts";
-import type { CpuContext } from "./context.ts";
+import { type Block, boundsWithin, type Range, REDUCTION_BLOCK, sumByBlocks } from "../summation.ts";
+import { CpuContext } from "./context.ts";
 import { field, writeWord } from "./frame.ts";
 import { isVectorizable, operationsIn, paysToVectorize } from "./vectorize.ts";
 
-export function computeOnLanes(c: CpuContext, expr: Expr): Value {
+export class VectorContext extends CpuContext {
+  compute(expr: Expr): Value {
+    return computeOnLanes(this, expr);
+  }
+}
+
+function computeOnLanes(c: CpuContext, expr: Expr): Value {
   const lanes = c.lanes && dependsOn(expr, c.lanes.name) ? c.lanes : undefined;
   if (lanes && !isVectorizable(expr, lanes.name)) return laneByLane(c, expr, lanes);
   switch (expr.kind) {
@@ -35,7 +41,6 @@ export function computeOnLanes(c: CpuContext, expr: Expr): Value {
     case "reduce":
       return lowerReduction(c, expr, lanes);
     default:
-      invariant(expr.kind !== "attend", "fused attention on a CPU");
       return lowerOperation(c, expr);
   }
 }

@@ -3,12 +3,12 @@
 import { bytesOf } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { type Axis, type Contraction, dependsOn, type Expr, substituteIn } from "../../kernel/kernel.ts";
+import { type Axis, dependsOn, type Expr, substituteIn } from "../../kernel/kernel.ts";
 import { strideAlong } from "../../kernel/strides.ts";
 import type { Address, Value } from "../../ssa/ssa.ts";
 import { lowerExpression } from "../expression.ts";
 import type { CpuContext } from "./context.ts";
-import type { Tile } from "./tile.ts";
+import type { Tile, TiledProduct } from "./tile.ts";
 
 /** A column is spelt as a panel and a place in it, so that a packed operand's divisions cancel. */
 export const [PANEL, COLUMN] = ["panel$", "column$"];
@@ -22,7 +22,7 @@ export interface Factor {
   readonly direct?: { readonly load: Expr<"load">; readonly rowStride: Size; readonly stepStride: Size };
 }
 
-export function factorsOf({ operands, padded, group, columns, rows, axes }: Contraction, width: number): Factor[] {
+export function factorsOf({ operands, padded, group, columns, rows, axes }: TiledProduct, width: number): Factor[] {
   const column = sz.add(sz.mul(sz.symbol(PANEL), width), sz.index(COLUMN, width));
   return substituteIn(operands, columns.name, column).map((expr, side) => {
     const factor = { expr, isVector: dependsOn(expr, COLUMN), padded: padded[side] };
@@ -41,7 +41,7 @@ export type FactorReader = (step: number, row: number, vector: number) => Value;
 
 export function factorReader(
   c: CpuContext,
-  { group, rows, axes }: Contraction,
+  { group, rows, axes }: TiledProduct,
   factor: Factor,
   tile: Tile,
 ): FactorReader {

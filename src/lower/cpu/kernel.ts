@@ -1,16 +1,17 @@
 /** A kernel as an SSA function of (frame, first task, end of the tasks, scratch). */
 
+import { invariant } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { isFitted, type Kernel, nestsOf } from "../../kernel/kernel.ts";
+import { applyTemplate, type Kernel, nestsOf, type Templates } from "../../kernel/kernel.ts";
 import { buildFunction } from "../../ssa/builder.ts";
 import type { SsaFunction, Target } from "../../ssa/ssa.ts";
-import { CpuContext } from "./context.ts";
 import { contractionTasks } from "./contraction.ts";
+import { VectorContext } from "./expression.ts";
 import { mapTasks } from "./map.ts";
 import { scanTasks } from "./scan.ts";
 import { scattersRows, scatterTasks } from "./scatter.ts";
-import { lowerTasks } from "./tasks.ts";
+import { lowerTasks, type Tasks } from "./tasks.ts";
 
 export interface LoweredKernel {
   readonly fn: SsaFunction;
@@ -20,15 +21,20 @@ export interface LoweredKernel {
   readonly extents: readonly Size[];
 }
 
+const TEMPLATES: Templates<Target, Tasks> = {
+  map: mapTasks,
+  scan: scanTasks,
+  scatter: (kernel, target) => (scattersRows(kernel) ? scatterTasks : mapTasks)(kernel, target),
+  contraction: contractionTasks,
+  attention(): never {
+    invariant(false, "a CPU schedules attention as two contractions");
+  },
+};
+
 export function lowerKernel(name: string, kernel: Kernel, target: Target): LoweredKernel {
-  const { contraction, running } = kernel;
-  const tasks = isFitted(contraction)
-    ? contractionTasks(kernel, contraction, target)
-    : running
-      ? scanTasks(kernel, running, target)
-      : (scattersRows(kernel) ? scatterTasks : mapTasks)(kernel, target);
+  const tasks = applyTemplate(TEMPLATES, kernel, target);
   const fn = buildFunction(name, target, 4, (b, [frame, begin, end, scratch]) => {
-    lowerTasks(new CpuContext(b, kernel, frame, scratch), tasks, begin, end);
+    lowerTasks(new VectorContext(b, kernel, frame, scratch), tasks, begin, end);
     return 0;
   });
   const extents = nestsOf(kernel).flatMap((nest) => nest.map(({ extent }) => extent));

@@ -1,11 +1,20 @@
-/** The tasks of a kernel without a contraction: elementwise work, reductions, gathers and scatters. */
+/** The tasks of a plain loop nest: elementwise work, reductions, gathers, and scatters of anything but whole rows. */
 
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { type Axis, dependsOn, type Expr, expressionsOf, type Kernel, rootsOf } from "../../kernel/kernel.ts";
+import {
+  type Axis,
+  dependsOn,
+  type Expr,
+  expressionsOf,
+  type KernelOf,
+  rootsOf,
+  serialAxisOf,
+} from "../../kernel/kernel.ts";
 import { nominal, pointsOf } from "../../kernel/strides.ts";
 import type { Target } from "../../ssa/ssa.ts";
-import { isVectorized, lowerNest, type Span } from "./nest.ts";
+import { isVectorized, lowerNest } from "./nest.ts";
+import { type Span, wholeSpan } from "./span.ts";
 import { TASK_COST, type Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
 
@@ -14,8 +23,8 @@ const MAX_GRID_RANK = 6;
 /** A scatter's task owns whole cache lines of each row, or threads would fight over them. */
 const MIN_SCATTER_COLUMNS = 32;
 
-export function mapTasks(kernel: Kernel, { lanes }: Target): Tasks {
-  const { axes, serial, store } = kernel;
+export function mapTasks(kernel: KernelOf<"map" | "scatter">, { lanes }: Target): Tasks {
+  const [{ axes }, serial] = [kernel, serialAxisOf(kernel)];
   const vectorized = isVectorized(kernel, lanes);
   const inner = axes.at(-1);
   const reductions = expressionsOf(kernel).filter((expr): expr is Expr<"reduce"> => expr.kind === "reduce");
@@ -54,8 +63,8 @@ export function mapTasks(kernel: Kernel, { lanes }: Target): Tasks {
     lower(c, [, ...coordinates]): void {
       const { b } = c;
       const spanOf = (axis: Axis): Span => {
+        if (axis !== blocked) return wholeSpan(c, axis);
         const extent = c.size(axis.extent);
-        if (axis !== blocked) return { axis, start: b.word(0), length: extent, greatest: sz.interval(axis.extent)[1] };
         const start = b.mul(coordinates[free.length], block);
         return {
           axis,
@@ -67,7 +76,7 @@ export function mapTasks(kernel: Kernel, { lanes }: Target): Tasks {
       const spans = axes.filter((axis) => !free.includes(axis)).map(spanOf);
       c.atAll(
         free.map(({ name }, i) => [name, coordinates[i]]),
-        () => lowerNest(c, store, spans, vectorized),
+        () => lowerNest(c, kernel, spans, vectorized),
       );
     },
   };

@@ -1,8 +1,17 @@
 /** The loops around a kernel's store. The innermost may run vectors, and then ends with one masked vector. */
 
+import { present } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { type Axis, dependsOn, type Expr, type Kernel, type Offload, type Store } from "../../kernel/kernel.ts";
+import {
+  type Axis,
+  dependsOn,
+  type Expr,
+  type Kernel,
+  recipientsOf,
+  type ScatterKernel,
+  serialAxisOf,
+} from "../../kernel/kernel.ts";
 import { OFFLOAD_BLOCK, offloadingUpdate } from "../../kernel/offloads.ts";
 import { strideAlong } from "../../kernel/strides.ts";
 import type { Value } from "../../ssa/ssa.ts";
@@ -12,36 +21,30 @@ import { cast, settle } from "../numbers.ts";
 import type { CpuContext } from "./context.ts";
 import { forEachLane, laneType } from "./expression.ts";
 import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
+import type { Span } from "./span.ts";
 import { paysToVectorize } from "./vectorize.ts";
 
-/** `length` positions of an axis, from `start`. */
-export interface Span {
-  readonly axis: Axis;
-  readonly start: Value;
-  readonly length: Value;
-  /** A bound on `length`, which may be infinite. */
-  readonly greatest: number;
-}
-
 /** Whether a kernel's innermost axis runs vectors. */
-export function isVectorized({ axes, serial, store }: Kernel, lanes: number): boolean {
+export function isVectorized(kernel: Kernel, lanes: number): boolean {
+  const { axes, store } = kernel;
   const inner = axes.at(-1);
-  if (!inner || inner.name === serial || (store.position && dependsOn(store.position, inner.name))) return false;
+  if (!inner || inner.name === serialAxisOf(kernel)) return false;
+  if (kernel.kind === "scatter" && dependsOn(kernel.position, inner.name)) return false;
   return paysToVectorize(store.value, inner, lanes, strideAlong(store.offset, inner.name) === 1);
 }
 
 /** A vectorised span must start at a multiple of the lanes, and have a ragged end only where its axis does. */
-export function lowerNest(c: CpuContext, store: Store, spans: readonly Span[], vectorized: boolean): void {
-  forEachPoint(c, store, spans, vectorized, () => {
-    if (store.position) lowerExpression(c, store.position);
-    putValue(c, store, lowerExpression(c, store.value));
+export function lowerNest(c: CpuContext, kernel: Kernel, spans: readonly Span[], vectorized: boolean): void {
+  forEachPoint(c, kernel, spans, vectorized, () => {
+    if (kernel.kind === "scatter") lowerExpression(c, kernel.position);
+    putValue(c, kernel, lowerExpression(c, kernel.store.value));
   });
 }
 
 /** The loops of `lowerNest`, around another body. */
 export function forEachPoint(
   c: CpuContext,
-  store: Store,
+  kernel: Kernel,
   spans: readonly Span[],
   vectorized: boolean,
   body: () => void,
@@ -53,22 +56,18 @@ export function forEachPoint(
   const { b } = c;
   const [{ axis, start, length }, ...inner] = spans;
   const { name } = axis;
-  const roots: Expr[] = store.position ? [store.position, store.value] : [store.value];
-  for (const root of roots)
-    hoist(
-      c,
-      root,
-      spans.map((span) => span.axis.name),
-    );
+  const roots = kernel.kind === "scatter" ? [kernel.position, kernel.store.value] : [kernel.store.value];
+  const names = spans.map((span) => span.axis.name);
+  for (const root of roots) hoist(c, root, names);
   if (inner.length > 0 || !vectorized) {
     const trip = (): void => {
       const later = (): Value => b.min(b.add(c.variable(name), LOOKAHEAD), c.size(sz.sub(axis.extent, 1)));
-      prefetchIndexedRows(c, store, axis, later, inner);
-      forEachPoint(c, store, inner, vectorized, body);
+      prefetchIndexedRows(c, kernel, axis, later, inner);
+      forEachPoint(c, kernel, inner, vectorized, body);
     };
     const trips = (from: Value, to: Value): void =>
       void b.for(from, to, 1, [], (i) => c.at(name, b.add(start, i), undefined, trip));
-    if (store.offload?.along === name) offloadByBlocks(c, store, store.offload, axis, inner, trips);
+    if (kernel.kind === "scatter" && kernel.offload?.along === name) offloadByBlocks(c, kernel, axis, inner, trips);
     else trips(b.word(0), length);
     return;
   }
@@ -83,8 +82,7 @@ export function forEachPoint(
 /** Runs `trips` over all the updates of a scatter, a block at a time, and offloads after each whole block. */
 function offloadByBlocks(
   c: CpuContext,
-  store: Store,
-  { slot }: Offload,
+  kernel: ScatterKernel,
   { name, extent, index }: Axis,
   inner: readonly Span[],
   trips: (from: Value, to: Value) => void,
@@ -96,30 +94,32 @@ function offloadByBlocks(
     trips(first, b.add(first, length));
     b.if(b.eq(length, OFFLOAD_BLOCK), () => {
       const chosen = c.at(name, first, undefined, () => c.size(offloadingUpdate(sz.floorDiv(index, OFFLOAD_BLOCK))));
-      c.at(name, chosen, undefined, () => lowerOffload(c, store, slot, inner));
+      c.at(name, chosen, undefined, () => lowerOffload(c, kernel, inner));
     });
   });
 }
 
 /** Moves the totals at the current update's destinations to their slots. */
-export function lowerOffload(c: CpuContext, store: Store, slot: Expr<"load">, spans: readonly Span[]): void {
-  const { buffer, offset, position } = store;
+export function lowerOffload(c: CpuContext, kernel: ScatterKernel, spans: readonly Span[]): void {
+  const { buffer, offset } = kernel.store;
+  const { slot } = present(kernel.offload, "offload");
   const { dtype } = buffer;
   const zero: Expr = { kind: "constant", dtype, operands: [], value: -0 };
-  forEachPoint(c, { buffer, offset, position, value: zero }, spans, false, () => {
-    if (position) lowerExpression(c, position);
+  const clearing = { ...kernel, store: { buffer, offset, value: zero }, companions: undefined };
+  forEachPoint(c, clearing, spans, false, () => {
+    lowerExpression(c, kernel.position);
     c.store(dtype, c.address(slot.buffer, slot.offset), c.load(dtype, c.address(buffer, offset)));
     c.store(dtype, c.address(buffer, offset), lowerExpression(c, zero));
   });
 }
 
 /** Stores a value, or a vector of them, at the current point. */
-export function putValue(c: CpuContext, store: Store, value: Value): void {
+export function putValue(c: CpuContext, kernel: Kernel, value: Value): void {
   const { b, lanes } = c;
-  const { offset, companions = [] } = store;
-  const { dtype } = store.buffer;
+  const { offset } = kernel.store;
+  const { dtype } = kernel.store.buffer;
   const put = (x: Value): void => {
-    for (const { buffer, combine } of [store, ...companions]) {
+    for (const { buffer, combine } of recipientsOf(kernel)) {
       const address = c.address(buffer, offset);
       const joined = combine ? settle(b, binary(b, combine, c.load(dtype, address, c.lanes), x, dtype), dtype) : x;
       c.store(dtype, address, joined, c.lanes?.count);

@@ -8,13 +8,13 @@ import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import {
   type Axis,
-  type Buffer,
   boundBy,
-  type Contraction,
   dependsOn,
   type Expr,
   expressionsUnder,
+  type Kernel,
   loadsUnder,
+  recipientsOf,
   type Store,
 } from "../../kernel/kernel.ts";
 import { mentions, strideAlong } from "../../kernel/strides.ts";
@@ -23,8 +23,8 @@ import { lowerExpression } from "../expression.ts";
 import { cast } from "../numbers.ts";
 import type { CpuContext } from "./context.ts";
 import { type Factor, PANEL } from "./factors.ts";
-import type { Span } from "./nest.ts";
-import type { Tile } from "./tile.ts";
+import type { Span } from "./span.ts";
+import type { Tile, TiledProduct } from "./tile.ts";
 
 const LINE_BYTES = 64;
 /** More prefetches than this in one trip would crowd out the loads. */
@@ -44,7 +44,7 @@ function prefetchLines(c: CpuContext, base: Value, offset: number, bytes: number
 /** For one trip of a tile's innermost loop, which takes `steps` terms. */
 export function prefetchFactors(
   c: CpuContext,
-  { axes }: Contraction,
+  { axes }: TiledProduct,
   factors: readonly Factor[],
   tile: Tile,
   steps: number,
@@ -85,14 +85,15 @@ function prefetchPanels(
   steps: number,
 ): void {
   const { b } = c;
-  const { sharersLog } = tile;
+  const { prefetchers } = tile;
   const stride = sz.mul(strideAlong(load.offset, PANEL) ?? 0, bytesOf(load.dtype));
   const panelBytes = typeof stride === "number" ? stride : 0;
   const { base, offset } = c.address(load.buffer, load.offset);
-  if (sharersLog === 0 || panelBytes > FIRST_LEVEL_BYTES) {
-    prefetchLines(c, base, offset + (sharersLog === 0 ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES), steps * stepBytes, 1);
+  if (prefetchers === 1 || panelBytes > FIRST_LEVEL_BYTES) {
+    prefetchLines(c, base, offset + (prefetchers === 1 ? MEMORY_AHEAD_BYTES : CACHE_AHEAD_BYTES), steps * stepBytes, 1);
   }
-  if (!sharersLog || panelBytes < MIN_PANEL_BYTES) return;
+  if (prefetchers <= 1 || panelBytes < MIN_PANEL_BYTES) return;
+  const shift = Math.log2(prefetchers);
 
   const startOf = (nest: readonly Axis[]): Value =>
     c.atAll(
@@ -100,17 +101,17 @@ function prefetchPanels(
       () => c.address(load.buffer, load.offset).base,
     );
   const [panel, thisLoop] = [startOf(axes), startOf(axes.slice(-1))];
-  const part = b.fma(tile.rowInBlock, Math.ceil((panelBytes >> sharersLog) / tile.rows), b.add(panel, panelBytes));
-  const first = b.add(part, b.shr(b.sub(thisLoop, panel), sharersLog));
-  const ahead = b.fma(c.variable(axes[axes.length - 1].name), stepBytes >> sharersLog, first);
-  prefetchLines(c, ahead, offset, (steps * stepBytes) >> sharersLog, 2);
+  const part = b.fma(tile.rowInBlock, Math.ceil((panelBytes >> shift) / tile.rows), b.add(panel, panelBytes));
+  const first = b.add(part, b.shr(b.sub(thisLoop, panel), shift));
+  const ahead = b.fma(c.variable(axes[axes.length - 1].name), stepBytes >> shift, first);
+  prefetchLines(c, ahead, offset, (steps * stepBytes) >> shift, 2);
 }
 
 /** The lines that a tile's epilogue will write, so that they arrive while the tile is summed. */
 export function prefetchResults(
   c: CpuContext,
   { buffer, offset }: Store,
-  { columns, rows }: Contraction,
+  { columns, rows }: TiledProduct,
   tile: Tile,
 ): void {
   const { b } = c;
@@ -135,16 +136,19 @@ export const LOOKAHEAD = 8;
 /** In a loop along an axis that gathers or scatters rows, fetches the rows for a `later` position on it. */
 export function prefetchIndexedRows(
   c: CpuContext,
-  store: Store,
+  kernel: Kernel,
   { name }: Axis,
   later: () => Value,
   [row, ...deeper]: readonly Span[],
 ): void {
   const { b } = c;
   if (!row || deeper.length > 0 || !b.target.prefetches) return;
-  const roots = store.position ? [store.position, store.value] : [store.value];
-  const companions = store.companions?.map(({ buffer }) => ({ buffer, offset: store.offset })) ?? [];
-  const accesses: readonly { buffer: Buffer; offset: Size }[] = [store, ...companions, ...loadsUnder(roots)];
+  const { store } = kernel;
+  const roots = kernel.kind === "scatter" ? [kernel.position, store.value] : [store.value];
+  const accesses = [
+    ...recipientsOf(kernel).map(({ buffer }) => ({ buffer, offset: store.offset })),
+    ...loadsUnder(roots),
+  ];
   const positions = expressionsUnder(roots).filter((expr): expr is Expr<"position"> => expr.kind === "position");
   for (const position of positions) {
     const [index] = position.operands;

@@ -8,17 +8,18 @@
 
 import { bytesOf, isFloat } from "../../graph/dtype.ts";
 import { identityOf } from "../../graph/graph.ts";
-import type { Combiner } from "../../graph/primitives.ts";
 import * as sz from "../../graph/size.ts";
-import type { Axis, Kernel, Store } from "../../kernel/kernel.ts";
+import { mayDrift } from "../../kernel/drift.ts";
+import { type Axis, axisNamed, type ScanKernel } from "../../kernel/kernel.ts";
 import { nominal } from "../../kernel/strides.ts";
 import type { Address, Target, Value } from "../../ssa/ssa.ts";
 import { binary } from "../arithmetic.ts";
 import { hoist, lowerExpression } from "../expression.ts";
 import { registerType, settle } from "../numbers.ts";
-import { forEachBlock, mayDrift, type Range, twoSum } from "../summation.ts";
+import { forEachBlock, type Range, twoSum } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
-import { forEachPoint, isVectorized, putValue, type Span } from "./nest.ts";
+import { forEachPoint, isVectorized, putValue } from "./nest.ts";
+import type { Span } from "./span.ts";
 import { TASK_COST, type Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
 
@@ -28,16 +29,15 @@ const SCAN_BLOCK = 32;
 const [MIN_LINES, MAX_LINES] = [32, 512];
 
 interface Scan {
-  readonly store: Store;
+  readonly kernel: ScanKernel;
   readonly along: Axis;
-  readonly fn: Combiner;
   readonly byBlocks: boolean;
 }
 
-export function scanTasks(kernel: Kernel, fn: Combiner, { lanes }: Target): Tasks {
-  const { axes, serial, store } = kernel;
-  const along = axes.find(({ name }) => name === serial) as Axis;
-  const scan = { store, along, fn, byBlocks: mayDrift(fn, store.buffer.dtype, along.extent, SCAN_BLOCK) };
+export function scanTasks(kernel: ScanKernel, { lanes }: Target): Tasks {
+  const { axes, store, fn } = kernel;
+  const along = axisNamed(kernel, kernel.along);
+  const scan = { kernel, along, byBlocks: mayDrift(fn, store.buffer.dtype, along.extent, SCAN_BLOCK) };
   const across = axes.at(-1) === along ? undefined : axes.at(-1);
   const outer = axes.filter((axis) => axis !== along && axis !== across);
   const vectorized = isVectorized(kernel, lanes);
@@ -64,8 +64,8 @@ export function scanTasks(kernel: Kernel, fn: Combiner, { lanes }: Target): Task
 }
 
 /** A sum starts from -0, which leaves any first element as it is. */
-function identity({ b }: CpuContext, { store: { buffer }, fn }: Scan, vector: boolean): Value {
-  const { dtype } = buffer;
+function identity({ b }: CpuContext, { kernel: { store, fn } }: Scan, vector: boolean): Value {
+  const { dtype } = store.buffer;
   return b.constant(registerType(dtype), fn === "add" && isFloat(dtype) ? -0 : identityOf(fn, dtype), vector);
 }
 
@@ -86,11 +86,12 @@ function forEachRange(
 const goesOn = (c: CpuContext, { along }: Scan, end: Value): Value => c.b.lt(end, c.size(along.extent));
 
 /** Takes in the current element and stores the result. Gives the new partial result. */
-function advance(c: CpuContext, { store, fn, byBlocks }: Scan, total: () => Value, partial: Value): Value {
+function advance(c: CpuContext, { kernel, byBlocks }: Scan, total: () => Value, partial: Value): Value {
   const { b } = c;
+  const { store, fn } = kernel;
   const { dtype } = store.buffer;
   const next = settle(b, binary(b, fn, partial, lowerExpression(c, store.value), dtype), dtype);
-  putValue(c, store, byBlocks ? b.add(total(), next) : next);
+  putValue(c, kernel, byBlocks ? b.add(total(), next) : next);
   return next;
 }
 
@@ -115,7 +116,7 @@ function scanLine(c: CpuContext, scan: Scan): void {
 /** Neighbouring lines, a row at a time. Their state is in scratch memory, which has room for whole vectors. */
 function scanLines(c: CpuContext, scan: Scan, lines: Span, vectorized: boolean): void {
   const { b } = c;
-  const { dtype } = scan.store.buffer;
+  const { dtype } = scan.kernel.store.buffer;
   const bytes = bytesOf(dtype);
   const stateOf = (line: Value): Record<"partial" | "total", Address> => {
     const base = b.fma(line, bytes, c.scratch);
@@ -145,7 +146,7 @@ function scanLines(c: CpuContext, scan: Scan, lines: Span, vectorized: boolean):
   };
   forEachRange(c, scan, [], ({ start, end }) => {
     b.for(start, end, 1, [], (position) =>
-      c.at(scan.along.name, position, undefined, () => forEachPoint(c, scan.store, [lines], vectorized, step)),
+      c.at(scan.along.name, position, undefined, () => forEachPoint(c, scan.kernel, [lines], vectorized, step)),
     );
     if (scan.byBlocks)
       b.if(goesOn(c, scan, end), () => setEach(({ partial, total }) => twoSum(b, read(total), read(partial))));

@@ -7,7 +7,7 @@
 import { bytesOf } from "../../graph/dtype.ts";
 import * as sz from "../../graph/size.ts";
 import { THREADS } from "../../image/frame.ts";
-import { dependsOn, type Expr, type Kernel, rootsOf } from "../../kernel/kernel.ts";
+import { dependsOn, rootsOf, type ScatterKernel } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
 import type { Address, Target, Value } from "../../ssa/ssa.ts";
 import { lowerExpression, wrapPosition } from "../expression.ts";
@@ -15,6 +15,7 @@ import { ifOffloading } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { isVectorized, lowerNest, lowerOffload } from "./nest.ts";
 import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
+import { wholeSpan } from "./span.ts";
 import type { Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
 
@@ -25,21 +26,13 @@ const BATCH = 8192;
 /** Cycles to sift one index, and for one row's miss in the cache. */
 const [SIFT_COST, ROW_COST] = [3, 40];
 
-export function scattersRows({ axes, serial, store: { position } }: Kernel): boolean {
-  const [along, ...row] = axes;
-  return (
-    position !== undefined &&
-    row.length > 0 &&
-    along.name === serial &&
-    !row.some(({ name }) => dependsOn(position, name))
-  );
+export function scattersRows({ axes: [along, ...row], serial, position }: ScatterKernel): boolean {
+  return row.length > 0 && along.name === serial && !row.some(({ name }) => dependsOn(position, name));
 }
 
-export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
-  const { store } = kernel;
-  const { offload } = store;
+export function scatterTasks(kernel: ScatterKernel, { lanes }: Target): Tasks {
+  const { store, position, offload } = kernel;
   const [along, ...row] = kernel.axes;
-  const position = store.position as Expr<"position">;
   const rowLength = pointsOf(row);
   const pieces = sz.ceilDiv(sz.mul(position.size, rowLength), MIN_BAND_BYTES / bytesOf(store.buffer.dtype));
   const bands = sz.max(1, [pieces, MAX_BANDS, sz.symbol(THREADS, 1)].reduce(sz.min));
@@ -55,12 +48,7 @@ export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
       base: b.add(c.scratch, b.shl(number, 2)),
       offset: ACCUMULATORS_OFFSET,
     });
-    const spans = row.map((axis) => ({
-      axis,
-      start: b.word(0),
-      length: c.size(axis.extent),
-      greatest: sz.interval(axis.extent)[1],
-    }));
+    const spans = row.map((axis) => wholeSpan(c, axis));
     const updates = c.size(along.extent);
 
     b.for(0, updates, BATCH, [], (start) => {
@@ -79,10 +67,10 @@ export function scatterTasks(kernel: Kernel, { lanes }: Target): Tasks {
       );
       const updateAt = (number: Value): Value => b.word(b.load("i32", slot(number)));
       b.for(0, count, 1, [], (number) => {
-        prefetchIndexedRows(c, store, along, () => updateAt(b.min(b.add(number, LOOKAHEAD), b.sub(count, 1))), spans);
+        prefetchIndexedRows(c, kernel, along, () => updateAt(b.min(b.add(number, LOOKAHEAD), b.sub(count, 1))), spans);
         c.at(along.name, updateAt(number), undefined, () => {
-          lowerNest(c, store, spans, isVectorized(kernel, lanes));
-          if (offload) ifOffloading(c, along, () => lowerOffload(c, store, offload.slot, spans));
+          lowerNest(c, kernel, spans, isVectorized(kernel, lanes));
+          if (offload) ifOffloading(c, along, () => lowerOffload(c, kernel, spans));
         });
       });
     });

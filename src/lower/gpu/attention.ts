@@ -4,7 +4,7 @@
  */
 
 import * as sz from "../../graph/size.ts";
-import { type Axis, axis, type Expr, type Kernel, type Product } from "../../kernel/kernel.ts";
+import { type AttentionKernel, type Axis, axis, type Expr } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
@@ -28,15 +28,19 @@ interface Table {
   readonly pitch: number;
 }
 
-export const attentionGrids = (kernel: Kernel, product: Product, attend: Expr<"attend">): Grid[] =>
-  gridsByLength(pointsOf(attend.axes), (compensates) => [attentionGrid(kernel, product, attend, compensates)]);
+export const attentionGrids = (kernel: AttentionKernel): Grid[] =>
+  gridsByLength(kernel.keys.extent, (compensates) => [attentionGrid(kernel, compensates)]);
 
-function attentionGrid({ axes, store }: Kernel, product: Product, attend: Expr<"attend">, compensates: boolean): Grid {
-  const [[queries, columns], [keys], [head]] = [axes.slice(-2), attend.axes, product.axes];
-  const [score, value] = attend.operands;
+function attentionGrid({ axes, store, keys, product, score }: AttentionKernel, compensates: boolean): Grid {
+  const [[queries, columns], [head]] = [axes.slice(-2), product.axes];
   const pitchOf = ({ extent }: Axis): number => sz.roundUp(extent, QUAD) as number;
   const keyTable: Table = { operand: product.operands[1], along: head, base: 0, pitch: pitchOf(head) };
-  const valueTable: Table = { operand: value, along: columns, base: KEYS * keyTable.pitch, pitch: pitchOf(columns) };
+  const valueTable: Table = {
+    operand: store.value,
+    along: columns,
+    base: KEYS * keyTable.pitch,
+    pitch: pitchOf(columns),
+  };
   const blocks = [...axes.slice(0, -2), axis("block$", sz.ceilDiv(queries.extent, QUERIES))];
 
   const lowerBlock = (c: ShaderContext): void => {

@@ -49,7 +49,7 @@ export class ShaderContext extends Context {
   /** Reductions are not among these: a team computes them first. */
   compute(expr: Expr): Value {
     const { b } = this;
-    invariant(expr.kind !== "reduce" && expr.kind !== "attend", "a reduction outside a team");
+    invariant(expr.kind !== "reduce", "a reduction outside a team");
     switch (expr.kind) {
       case "index": {
         const fits = sz.nameOf(expr.size) !== undefined || sz.interval(expr.size).every((end) => (end | 0) === end);

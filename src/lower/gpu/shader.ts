@@ -4,7 +4,7 @@ import { TensorkilnError } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { CLOCK, CLOCK_WORDS, GROUPS_PER_ROW, LAUNCH, STATUS, STATUS_WORDS } from "../../image/status.ts";
-import { expressionsOf, type Kernel, signatureOf } from "../../kernel/kernel.ts";
+import { applyTemplate, expressionsOf, type Kernel, signatureOf, type Templates } from "../../kernel/kernel.ts";
 import { nameKernel } from "../../kernel/print.ts";
 import { SsaBuilder } from "../../ssa/builder.ts";
 import type { GpuTarget, Shader } from "../../ssa/shader.ts";
@@ -12,9 +12,10 @@ import type { Value } from "../../ssa/ssa.ts";
 import { splitWideIntegers } from "../../ssa/wide-integers.ts";
 import { attentionGrids } from "./attention.ts";
 import { type Grid, ShaderContext } from "./context.ts";
-import { pointGrid } from "./points.ts";
-import { productGrids } from "./product.ts";
-import { reductionGrid, scanGrid } from "./rows.ts";
+import { contractionGrids } from "./contraction.ts";
+import { pointGrid } from "./elementwise.ts";
+import { reductionGrid } from "./reduction.ts";
+import { scanGrid } from "./scan.ts";
 import { addWide, update } from "./words.ts";
 
 export interface LoweredShader {
@@ -32,22 +33,24 @@ export interface Checks {
   readonly watchesLoops?: boolean;
 }
 
+const TEMPLATES: Templates<GpuTarget, Grid[]> = {
+  map(kernel, target): Grid[] {
+    const reductions = expressionsOf(kernel).filter((expr) => expr.kind === "reduce");
+    return [reductions.length > 0 ? reductionGrid(kernel, reductions, target) : pointGrid(kernel, target)];
+  },
+  scan: (kernel, target) => [scanGrid(kernel, target)],
+  scatter: (kernel, target) => [pointGrid(kernel, target)],
+  contraction: contractionGrids,
+  attention: attentionGrids,
+};
+
 /** The ways to run a kernel. The first whose margin allows is the best. */
 export function gridsOf(kernel: Kernel, target: GpuTarget): Grid[] {
-  const { contraction, store } = kernel;
-  const expressions = expressionsOf(kernel);
-  if (!(target.float64 && target.int64) && expressions.some(({ dtype }) => dtype === "float64")) {
+  if (!(target.float64 && target.int64) && expressionsOf(kernel).some(({ dtype }) => dtype === "float64")) {
     const need = "which the program needs, for a tensor of that dtype or inside an operator such as Range or Pow";
     throw new TensorkilnError("unsupported", `this GPU has no float64, ${need}; use the cpu device`);
   }
-  if (contraction) {
-    return store.value.kind === "attend"
-      ? attentionGrids(kernel, contraction, store.value)
-      : productGrids(kernel, contraction, target);
-  }
-  const reductions = expressions.filter((expr) => expr.kind === "reduce");
-  if (reductions.length > 0) return [reductionGrid(kernel, reductions, target)];
-  return [kernel.running ? scanGrid(kernel, kernel.running, target) : pointGrid(kernel, target)];
+  return applyTemplate(TEMPLATES, kernel, target);
 }
 
 export function lowerShader(
@@ -70,7 +73,7 @@ export function lowerShader(
   const fn = b.finish(nameKernel(kernel), []);
   const { parameters, sharedWords, usesStatus } = c;
   const writable = signatureOf(kernel).buffers.map(
-    (buffer, binding) => binding === 0 || buffer === kernel.store.offload?.slot.buffer,
+    (buffer, binding) => binding === 0 || (kernel.kind === "scatter" && buffer === kernel.offload?.slot.buffer),
   );
   const shader: Shader = {
     fn: target.int64 ? fn : splitWideIntegers(fn, target),

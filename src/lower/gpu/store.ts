@@ -2,7 +2,7 @@
 
 import { bytesOf } from "../../graph/dtype.ts";
 import type { Combiner } from "../../graph/primitives.ts";
-import { type Axis, hasAtomicForm, type Kernel, type Offload } from "../../kernel/kernel.ts";
+import { axisNamed, hasAtomicForm, type Kernel, type Offload, type ScatterKernel } from "../../kernel/kernel.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { binary } from "../arithmetic.ts";
 import { lowerExpression } from "../expression.ts";
@@ -11,31 +11,42 @@ import type { ShaderContext } from "./context.ts";
 import * as words from "./words.ts";
 
 export function lowerStore(c: ShaderContext, kernel: Kernel): void {
+  if (kernel.kind === "scatter") {
+    lowerUpdate(c, kernel);
+    return;
+  }
+  const { buffer, offset, value } = kernel.store;
+  const result = lowerExpression(c, value);
+  words.writeElement(c.b, 0, buffer.dtype, c.size(offset), result);
+}
+
+function lowerUpdate(c: ShaderContext, kernel: ScatterKernel): void {
   const { b } = c;
-  const { buffer, offset, value, position, combine, guard, offload } = kernel.store;
+  const { position, combine, guard, offload } = kernel;
+  const { buffer, offset, value } = kernel.store;
   const { dtype } = buffer;
-  if (position) lowerExpression(c, position);
+  lowerExpression(c, position);
   // An update that is overwritten may still hold a bad index, so it is computed whatever the guard says.
   const [x, element] = [lowerExpression(c, value), c.size(offset)];
   const write = (result: Value): void => words.writeElement(b, 0, dtype, element, result);
   if (guard) c.where(lowerExpression(c, guard), () => write(x));
   else if (!combine) write(x);
-  else if (hasAtomicForm(kernel.store)) combineAtomically(c, kernel, combine, element, x);
+  else if (hasAtomicForm(kernel)) combineAtomically(c, kernel, combine, element, x);
   // Scheduling has left any other scatter with one thread for each line.
   else write(binary(b, combine, words.readElement(b, 0, dtype, element, true), x, dtype));
   if (offload) lowerOffload(c, kernel, offload, element);
 }
 
-function lowerOffload(c: ShaderContext, { axes, store }: Kernel, { along, slot }: Offload, element: Value): void {
+function lowerOffload(c: ShaderContext, kernel: ScatterKernel, { along, slot }: Offload, element: Value): void {
   const { b } = c;
   const { dtype } = slot;
   const take = (): Value => {
-    if (hasAtomicForm(store)) return b.bitcast(words.update(b, 0, "and", element, 0), "f32");
+    if (hasAtomicForm(kernel)) return b.bitcast(words.update(b, 0, "and", element, 0), "f32");
     const total = words.readElement(b, 0, dtype, element, true);
     words.writeElement(b, 0, dtype, element, b.constant(total.type, 0));
     return total;
   };
-  ifOffloading(c, axes.find(({ name }) => name === along) as Axis, () =>
+  ifOffloading(c, axisNamed(kernel, along), () =>
     words.writeElement(b, c.bindingOf(slot.buffer), dtype, c.size(slot.offset), take()),
   );
 }

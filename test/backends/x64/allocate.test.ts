@@ -12,7 +12,7 @@ const multiplyAdds = (lines: readonly string[]): number => lines.filter((line) =
 /** Of the innermost loops in a plan's one contraction, that with the most multiply-adds. */
 function hottestLoop(expand: Expand, shape: number[], symbolic: number[], target: Target): string[] {
   const { steps } = planOf(graphOf(expand, [noise(shape)], symbolic), target);
-  const contractions = launchesIn(steps).filter(({ kernel }) => kernel.contraction);
+  const contractions = launchesIn(steps).filter(({ kernel }) => kernel.kind === "contraction");
   expect(contractions).toHaveLength(1);
   const { fn } = lowerKernel("kernel", contractions[0].kernel, target);
   const lines = listX64({ functions: [fn], exports: [] }, target).split("\n");

@@ -21,6 +21,7 @@ import type { Device } from "../../../src/runtime/device.ts";
 import { forCpu } from "../../../src/schedule/cpu.ts";
 import { forGpu } from "../../../src/schedule/gpu.ts";
 import { schedule } from "../../../src/schedule/schedule.ts";
+import { TUNINGS } from "../../../src/schedule/tuning.ts";
 import { type GpuTarget, MINIMAL_GPU } from "../../../src/ssa/shader.ts";
 import { verifyFunction, verifyShader } from "../../../src/ssa/verify.ts";
 import { atOnce } from "../../../src/stages.ts";
@@ -135,7 +136,7 @@ function findMalformedStage({ graph, calls }: Sample, withShaders: boolean): str
     const specialized = specialize(sourceOf(graph), calls[0].inputs).graph;
     const optimized = optimize(specialized);
     [graph, specialized, optimized].forEach(verifyGraph);
-    const { steps, module } = atOnce(lowerPlan(schedule(optimized, forCpu(AVX2), []), AVX2));
+    const { steps, module } = atOnce(lowerPlan(schedule(optimized, forCpu(AVX2, TUNINGS.avx2), []), AVX2));
     for (const { step } of steps) if (step.kind === "launch") verifyKernel(step.kernel);
     module.functions.forEach(verifyFunction);
     if (withShaders) {

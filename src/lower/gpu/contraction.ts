@@ -4,12 +4,21 @@
  * thread sums a square of results in registers.
  */
 
+import { invariant } from "../../error.ts";
 import { isFloat } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { type Axis, axis, type Expr, type Kernel, loadsUnder, type Product, sidesOf } from "../../kernel/kernel.ts";
+import {
+  type Axis,
+  axis,
+  type ContractionKernel,
+  type Expr,
+  type Kernel,
+  loadsUnder,
+  type Product,
+  sidesOf,
+} from "../../kernel/kernel.ts";
 import { dominant, nominalStride, pointsOf } from "../../kernel/strides.ts";
-import type { GpuTarget } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { lowerExpression } from "../expression.ts";
 import { registerType } from "../numbers.ts";
@@ -25,43 +34,37 @@ interface Side {
   readonly threads: number;
 }
 
-interface Tiling {
-  /** Rows, then columns. The result is contiguous along the columns. */
+/** One of a tiling's squares, in one shader. */
+interface Layout {
+  /** Rows, then columns. */
   readonly sides: readonly Side[];
   /** A thread's square is this many quads wide. */
   readonly quads: number;
-  /** The terms in a slab. Both slabs fit the least shared memory that a GPU may have. */
+  /** The terms in a slab. */
   readonly depth: number;
   /** Whether each sum has a second register, for the total of the blocks before this one. */
   readonly compensates: boolean;
 }
 
-/** A square of 8 reads half as much shared memory for each term as one of 4, if there are tiles to fill the GPU. */
-const MIN_LARGE_TILES = 128;
-const [WIDE, NARROW] = [16, 8];
-
-export function productGrids(kernel: Kernel, product: Product, target: GpuTarget): Grid[] {
-  const sides = sidesOf(kernel.axes, product.operands).map((axes, i): Side => {
-    const isNarrow = sz.interval(pointsOf(axes))[1] <= NARROW * QUAD;
-    return { operand: product.operands[i], axes, threads: isNarrow ? NARROW : WIDE };
-  });
-  const innermost = ({ axes }: Side): number => kernel.axes.indexOf(axes[axes.length - 1]);
-  sides.sort((a, b) => innermost(a) - innermost(b));
-  const threads = sides[0].threads * sides[1].threads;
-  if (threads > target.threads) sides[0] = { ...sides[0], threads: NARROW };
-
-  const gridsFor = (compensates: boolean): Grid[] => {
-    const small = tiledGrid(kernel, product, { sides, quads: 1, depth: 16, compensates });
-    if (sides.some((side) => side.threads === NARROW)) return [small];
-    const large = tiledGrid(kernel, product, { sides, quads: 2, depth: 8, compensates });
-    const filled = sides.map(({ axes }) => sz.sub(pointsOf(axes), 2 * QUAD * WIDE));
-    return [{ ...large, margin: filled.reduce(sz.min, sz.sub(large.groups, MIN_LARGE_TILES)) }, small];
-  };
+export function contractionGrids(kernel: ContractionKernel): Grid[] {
+  const { product, tiling } = kernel;
+  invariant(tiling?.kind === "workgroups", "a contraction has no tiling for a GPU");
+  const moving = sidesOf(kernel.axes, product.operands);
+  const sides = [tiling.rowOperand, 1 - tiling.rowOperand].map(
+    (operand, i): Side => ({ operand: product.operands[operand], axes: moving[operand], threads: tiling.threads[i] }),
+  );
+  const gridsFor = (compensates: boolean): Grid[] =>
+    tiling.squares.map(({ side, depth, minGroups }) => {
+      const grid = tiledGrid(kernel, product, { sides, quads: side / QUAD, depth, compensates });
+      if (minGroups === undefined) return grid;
+      const filled = sides.map(({ axes, threads }) => sz.sub(pointsOf(axes), side * threads));
+      return { ...grid, margin: filled.reduce(sz.min, sz.sub(grid.groups, minGroups)) };
+    });
   return isFloat(product.operands[0].dtype) ? gridsByLength(pointsOf(product.axes), gridsFor) : gridsFor(false);
 }
 
-function tiledGrid(kernel: Kernel, product: Product, tiling: Tiling): Grid {
-  const { sides, quads } = tiling;
+function tiledGrid(kernel: Kernel, product: Product, layout: Layout): Grid {
+  const { sides, quads } = layout;
   const batch = kernel.axes.filter((each) => !sides.some(({ axes }) => axes.includes(each)));
   const tiles = sides.map(({ axes, threads }, i) =>
     axis(`tile$${i}`, sz.ceilDiv(pointsOf(axes), threads * quads * QUAD)),
@@ -74,23 +77,23 @@ function tiledGrid(kernel: Kernel, product: Product, tiling: Tiling): Grid {
     lower: (c, group) =>
       c.atPoint([...batch, ...tiles], group, () => {
         const corner = sides.map(({ threads }, i) => c.b.mul(c.variable(tiles[i].name), threads * quads * QUAD));
-        finish(c, kernel, tiling, corner, accumulate(c, product, tiling, corner));
+        finish(c, kernel, layout, corner, accumulate(c, product, layout, corner));
       }),
   };
 }
 
 /** This thread's place among the workgroup's rows and columns of threads. */
-function placeOf(c: ShaderContext, { sides }: Tiling): Value[] {
+function placeOf(c: ShaderContext, { sides }: Layout): Value[] {
   const thread = c.builtin("thread");
   return [c.b.ushr(thread, Math.log2(sides[1].threads)), c.b.and(thread, sides[1].threads - 1)];
 }
 
 /** This thread's sums, row by row. Its quads are a workgroup's width apart, so that neighbours read neighbouring words. */
-function accumulate(c: ShaderContext, product: Product, tiling: Tiling, corner: readonly Value[]): readonly Value[] {
+function accumulate(c: ShaderContext, product: Product, layout: Layout, corner: readonly Value[]): readonly Value[] {
   const { b } = c;
-  const { sides, quads, depth, compensates } = tiling;
+  const { sides, quads, depth, compensates } = layout;
   const type = registerType(product.operands[0].dtype);
-  const place = placeOf(c, tiling);
+  const place = placeOf(c, layout);
   // A slab is `depth` lines. Their padding spreads a column over the banks of shared memory.
   const pitches = sides.map(({ threads }) => (threads * quads + 1) * QUAD);
   const bases = [0, depth * pitches[0]];
@@ -110,7 +113,7 @@ function accumulate(c: ShaderContext, product: Product, tiling: Tiling, corner: 
   // Each trip asks memory for the next slab before it multiplies the present one, which hides the wait.
   const zeros = range((quads * QUAD) ** 2).map(() => b.constant(type, 0));
   const addSlab = (term: Value, sums: readonly Value[]): readonly Value[] => {
-    const fetched = sides.map((side, i) => fetchSlab(c, product, tiling, side, corner[i], term));
+    const fetched = sides.map((side, i) => fetchSlab(c, product, layout, side, corner[i], term));
     const next = b.if(
       b.lt(0, term),
       () => multiply(sums),
@@ -145,7 +148,7 @@ interface SlabElement {
 function fetchSlab(
   c: ShaderContext,
   { axes: summed }: Product,
-  { sides, quads, depth }: Tiling,
+  { sides, quads, depth }: Layout,
   { operand, axes, threads }: Side,
   corner: Value,
   term: Value,
@@ -175,14 +178,14 @@ function fetchSlab(
 function finish(
   c: ShaderContext,
   kernel: Kernel,
-  tiling: Tiling,
+  layout: Layout,
   corner: readonly Value[],
   sums: readonly Value[],
 ): void {
   const { b } = c;
-  const { sides, quads } = tiling;
+  const { sides, quads } = layout;
   const [height, width] = sides.map(({ threads }) => threads * QUAD);
-  const [[down, along], thread] = [placeOf(c, tiling), c.builtin("thread")];
+  const [[down, along], thread] = [placeOf(c, layout), c.builtin("thread")];
   c.share(height * width);
   b.for(0, quads ** 2, 1, [], (quadrant) => {
     for (const part of range(quads ** 2)) {

@@ -4,8 +4,8 @@ import { type Graph, isKind, type Node, uniformValue, type Value } from "../grap
 import { regionsOf } from "../graph/primitives.ts";
 import { ROLES } from "./indexing.ts";
 
-/** Adds to `stored`, and gives a count of the buffers that a kernel would read to compute some values afresh. */
-export function limitOperands(graph: Graph, stored: Set<Value>, limit: number): (values: readonly Value[]) => number {
+/** Adds to `stored`, and gives a test of whether one kernel could compute some values afresh within the limit. */
+export function limitOperands(graph: Graph, stored: Set<Value>, limit: number): (values: readonly Value[]) => boolean {
   /** For a value that kernels can compute, the values in memory that they then read. */
   const reads = new Map<Value, ReadonlySet<Value>>();
   const readsOf = (value: Value): ReadonlySet<Value> =>
@@ -42,5 +42,5 @@ export function limitOperands(graph: Graph, stored: Set<Value>, limit: number): 
   };
   // A value that is stored late is one more buffer for earlier users that also read its operands.
   for (let count = -1; count < stored.size; visit(graph)) count = stored.size;
-  return (values) => new Set(values.flatMap((value) => [...(reads.get(value) ?? [value])])).size;
+  return (values) => new Set(values.flatMap((value) => [...(reads.get(value) ?? [value])])).size <= limit;
 }

@@ -5,33 +5,31 @@
  */
 
 import {
-  type Axis,
   boundBy,
   dependsOn,
   type Expr,
   expressionsOf,
   expressionsUnder,
-  type Kernel,
+  type MapKernel,
   mapUnder,
-  onBehalfOf,
 } from "../kernel/kernel.ts";
 import { byStride } from "../kernel/strides.ts";
-import { elementOfNew, type Packer } from "./packing.ts";
-import type { PlanBuffer } from "./plan.ts";
+import { materialize } from "./materialize.ts";
+import type { Packer } from "./packing.ts";
 
-export function withoutCrosswiseReductions(kernel: Kernel, packer: Packer): Kernel {
+export function withoutStridedReductions(kernel: MapKernel, packer: Packer): MapKernel {
   const { store } = kernel;
   const expressions = expressionsOf(kernel);
-  if (kernel.serial !== undefined || !expressions.some(isReduction)) return kernel;
+  if (!expressions.some(isReduction)) return kernel;
   const nest = byStride(kernel.axes, store.offset);
-  const isCrosswise = (expr: Expr): boolean => {
+  const isStrided = (expr: Expr): boolean => {
     const moves = nest.map(({ name }) => dependsOn(expr, name));
     return moves.some((moving, i) => moving && moves.slice(0, i).includes(false));
   };
   const inner = expressions.flatMap(boundBy);
   const isStatistic = (expr: Expr): boolean =>
     expr.kind !== "position" &&
-    isCrosswise(expr) &&
+    isStrided(expr) &&
     !inner.some((name) => dependsOn(expr, name)) &&
     expressionsUnder([expr]).some(isReduction);
 
@@ -44,20 +42,10 @@ export function withoutCrosswiseReductions(kernel: Kernel, packer: Packer): Kern
     else if (!isReduction(expr)) expr.operands.forEach(visit);
   };
   visit(store.value);
-  const isAtLoad = (store.buffer as PlanBuffer).storage.kind === "derived";
   const [value] = mapUnder([store.value], (expr, original) =>
-    statistics.has(original) ? stored(expr, nest, isAtLoad, packer) : expr,
+    statistics.has(original) ? materialize(packer, expr, { ...kernel, axes: nest }) : expr,
   );
   return { ...kernel, store: { ...store, value } };
 }
 
 const isReduction = ({ kind }: Expr): boolean => kind === "reduce";
-
-/** Launches a kernel for the values of an expression, and gives a load of them. */
-function stored(expr: Expr, nest: readonly Axis[], isAtLoad: boolean, packer: Packer): Expr<"load"> {
-  const moving = nest.filter(({ name }) => dependsOn(expr, name));
-  const result = elementOfNew(packer, expr, moving, isAtLoad);
-  const store = { buffer: result.buffer, offset: result.offset, value: expr };
-  packer.launch(onBehalfOf(nest, { axes: moving, store }));
-  return result;
-}

@@ -2,7 +2,17 @@
 
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { type Axis, axis, dependsOn, type Expr, expressionsOf, type Kernel, positionsOf } from "../../kernel/kernel.ts";
+import {
+  type Axis,
+  axis,
+  dependsOn,
+  type Expr,
+  expressionsOf,
+  type Kernel,
+  type KernelOf,
+  positionsOf,
+  serialAxisOf,
+} from "../../kernel/kernel.ts";
 import { pointsOf, strideAlong } from "../../kernel/strides.ts";
 import type { GpuTarget } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
@@ -14,8 +24,8 @@ import { QUAD, range, readQuad, writeQuad } from "./words.ts";
 /** Quads make the code four times as long. That pays for a large kernel that does little but move memory. */
 const [MIN_QUAD_POINTS, MAX_QUAD_EXPRESSIONS] = [16384, 48];
 
-export function pointGrid(kernel: Kernel, target: GpuTarget): Grid {
-  const { axes, serial } = kernel;
+export function pointGrid(kernel: KernelOf<"map" | "scatter">, target: GpuTarget): Grid {
+  const [{ axes }, serial] = [kernel, serialAxisOf(kernel)];
   const inner = axes.at(-1);
   if (inner && movesQuads(kernel, inner)) {
     const quads = axis("quad$", sz.ceilDiv(inner.extent, QUAD));
@@ -55,10 +65,10 @@ const isAligned = (offset: Size, { name, index }: Axis): boolean =>
 
 /** A last quad may be ragged if it ends the buffer, which is padded, and if no index is checked in what lies beyond. */
 function movesQuads(kernel: Kernel, inner: Axis): boolean {
-  const { axes, serial, store } = kernel;
+  const { axes, store } = kernel;
   const pays =
     sz.interval(pointsOf(axes))[1] >= MIN_QUAD_POINTS && expressionsOf(kernel).length <= MAX_QUAD_EXPRESSIONS;
-  if (!pays || serial || store.position || !isAligned(store.offset, inner)) return false;
+  if (!pays || kernel.kind === "scatter" || !isAligned(store.offset, inner)) return false;
   const fillsBuffer = axes.length === 1 && sz.same(inner.extent, store.buffer.length);
   return sz.divide(inner.extent, QUAD)[1] === 0 || (fillsBuffer && positionsOf(kernel).length === 0);
 }

@@ -1,0 +1,86 @@
+/**
+ * How a contraction is cut up. Scheduling chooses a tiling, the kernel's key spells all of it, and lowering obeys it. No
+ * choice here changes the order in which a CPU sums, except `blockTerms`.
+ */
+
+import type { Size } from "../graph/size.ts";
+import * as sz from "../graph/size.ts";
+
+export type Tiling = RegisterTiling | WorkgroupTiling;
+
+/**
+ * For a CPU, after Goto and van de Geijn. The result is a matrix of rows by columns, and vectors run along the columns.
+ *
+ *             panel: `vectors` vectors wide (NR)
+ *           ├───────┤
+ *           ┌───────┬───────┬──   ┬        ┬         ┬
+ *           │ tile  │       │     ┴ height │ band    │
+ *           ├───────┤       │       (MR)   │         │ block
+ *           │ tile  │       │              ┴         │ (MC)
+ *           ├───────┤       │                        │
+ *           │  ...  │       │                        ┴
+ *
+ * A tile's sums are in registers. A band's wait in scratch memory for the epilogue. One block of one panel is a task.
+ */
+export interface RegisterTiling {
+  readonly kind: "registers";
+  /** The kernel's axis along vectors. Each operand ignores it, or is contiguous along it within a panel. */
+  readonly columns: string;
+  /** The kernel's axis along which a tile reuses its loads. */
+  readonly rows: string | undefined;
+  readonly vectors: number;
+  /** The rows of the main tile, and then of the smaller tiles that finish a band. */
+  readonly heights: readonly number[];
+  /** A multiple of the main tile's height. */
+  readonly bandRows: number;
+  /** Blocks are of nearly equal height, and about this high at most. */
+  readonly blockRows: number;
+  /** Whether tasks take each panel through all the rows, and not each block through all the panels. */
+  readonly panelsFirst: boolean;
+
+  /** The terms that a tile sums before they join a compensated total (KC), or undefined for all of a short sum. */
+  readonly blockTerms: number | undefined;
+  /** The main tile's innermost loop is unrolled until a trip has about this many multiply-adds. */
+  readonly productsPerTrip: number;
+  /** Whether that loop, being a window's row of taps, is unrolled whole. */
+  readonly unrollsTaps: boolean;
+  /** Whether a depthwise tile keeps those taps in registers, and slides them along its rows. */
+  readonly slides: boolean;
+
+  /**
+   * The terms of the sum in one lane. With several, each operand is a cast of a narrow load, and stands for that element
+   * and the next ones, and the first operand is the one that ignores `columns`.
+   */
+  readonly group: 1 | 2 | 4;
+  /** For each operand, whether whole vectors may be read past the last column. */
+  readonly padded: readonly boolean[];
+
+  /** How many of a block's tiles share the prefetching of the next panel: a power of two, or 0 for no prefetching. */
+  readonly prefetchers: number;
+  /** A block of at most this many rows has so few tiles that each prefetches half of the next panel. 0 for never. */
+  readonly shortBlockRows: number;
+}
+
+/** The height of every block but the last. Blocks are nearly equal, since a short one reads every panel for a few rows. */
+export const heightOfBlocks = (rowCount: Size, blockRows: number, tileRows: number): Size =>
+  sz.roundUp(sz.ceilDiv(rowCount, sz.ceilDiv(rowCount, blockRows)), tileRows);
+
+/** For a GPU. A workgroup brings a slab of each operand into shared memory, and each thread sums a square of results. */
+export interface WorkgroupTiling {
+  readonly kind: "workgroups";
+  /** The operand that moves with the rows. The other moves with the columns, along which the result is contiguous. */
+  readonly rowOperand: 0 | 1;
+  /** Of a workgroup, along the rows and along the columns. */
+  readonly threads: readonly [number, number];
+  /** Largest first. A dispatch takes the first that has enough work. */
+  readonly squares: readonly Square[];
+}
+
+export interface Square {
+  /** The results along each of its sides: a multiple of four. */
+  readonly side: number;
+  /** The terms in a slab. Both slabs fit the least shared memory that a GPU may have. */
+  readonly depth: number;
+  /** It needs this many workgroups, and rows and columns to fill one. Undefined for any number. */
+  readonly minGroups: number | undefined;
+}
