@@ -41,6 +41,8 @@ interface Region {
   readonly model: Layer;
   /** For each port. One that is the same in every call was hoisted, and the others are the region's outputs. */
   readonly results: readonly Typed[];
+  /** The words of its index errors, each with the member that it names. */
+  readonly messages: readonly { readonly text: string; readonly member: number }[];
 }
 
 /**
@@ -125,7 +127,7 @@ export class LayerExpander {
 
     const body = bodyOf(region.handle);
     const weights = face.weighted.map((operand) => layer.operands[operand].constant as Constant);
-    const renaming = renamingOf(region.model, layer, face, body);
+    const renaming = renamingOf(region, layer, face);
     const outputs = expansion.g.call({ kind: "call", weights, renaming }, [region.handle, ...args]);
     return region.results.map(({ operand, stated }) => ({
       operand: outputs[body.outputs.indexOf(operand as Value)] ?? operand,
@@ -155,7 +157,9 @@ export class LayerExpander {
     try {
       const handle = g.layer(args, build);
       const areTensors = results.every((result) => isValue(result?.operand) && !packedBits.has(result.operand));
-      return areTensors && !bodyOf(handle).nodes.some(isUnshared) ? { handle, model: layer, results } : undefined;
+      const body = bodyOf(handle);
+      if (!areTensors || body.nodes.some(isUnshared)) return undefined;
+      return { handle, model: layer, results, messages: messagesIn(body, layer) };
     } catch (error) {
       // An operator needed the contents of an argument or a parameter. A real error comes again from the plain layer.
       if (error instanceof TensorkilnError || (error instanceof WeightNeeded && error.number < 0)) return undefined;
@@ -209,16 +213,22 @@ function evaluate(scope: LayerScope, layer: Layer, operands: readonly Typed[], p
   return ports.map(({ member, output }) => results[member][output]);
 }
 
-function renamingOf(model: Layer, layer: Layer, { weighted }: Interface, body: Graph): Renaming {
+function messagesIn({ nodes }: Graph, { members }: Layer): Region["messages"] {
+  const texts = new Set(nodes.flatMap(({ op }) => ("operation" in op ? op.operation : [])));
+  return [...texts]
+    .map((text) => ({ text, member: members.findIndex(({ node }) => text.includes(describeNode(node))) }))
+    .filter(({ member }) => member >= 0);
+}
+
+function renamingOf({ model, messages }: Region, layer: Layer, { weighted }: Interface): Renaming {
   const renaming = new Map<string, string>();
-  // An index error names its node in words.
-  const checksIndices = body.nodes.some(({ op }) => op.kind === "gather" || op.kind === "scatter");
   for (let at = 0; at < model.members.length; at++) {
-    const from = model.members[at].node;
-    const to = layer.members[at].node;
-    renaming.set(nameOfNode(from), nameOfNode(to));
-    if (checksIndices) renaming.set(describeNode(from), describeNode(to));
+    renaming.set(nameOfNode(model.members[at].node), nameOfNode(layer.members[at].node));
   }
   for (const operand of weighted) renaming.set(model.operands[operand].name, layer.operands[operand].name);
+  for (const { text, member } of messages) {
+    const [from, to] = [model, layer].map(({ members }) => describeNode(members[member].node));
+    renaming.set(text, text.split(from).join(to));
+  }
   return renaming;
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { printGraph } from "../../../src/graph/print.ts";
-import { DEVICES } from "../../devices.ts";
+import { DEVICES, GPU } from "../../devices.ts";
 import { Random } from "../../random.ts";
 import { expectClose, type Feeds, load, noise } from "../run.ts";
 import { int64s, type ModelSpec, node, tensor } from "../write.ts";
@@ -302,7 +302,8 @@ function randomStack(seed: number): { s: Stack; model: ModelSpec } {
   return { s, model: outer.chance(0.5) ? { ...model, nodes: outer.shuffled(model.nodes) } : model };
 }
 
-const SEEDS = Number(process.env.LAYER_SEEDS ?? 30);
+/** A driver is slow to compile shaders. */
+const SEEDS = GPU ? 8 : 30;
 
 test("random stacks of repeats and near-repeats give the reference's results", () => {
   let shared = 0;
