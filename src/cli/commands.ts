@@ -5,6 +5,8 @@ import manifest from "../../package.json" with { type: "json" };
 import { STAGES } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
 import { bench } from "./bench.ts";
+import { cache } from "./cache.ts";
+import { compile, TARGETS } from "./compile.ts";
 import { convert } from "./convert.ts";
 import { devices } from "./devices.ts";
 import { explain } from "./explain.ts";
@@ -68,6 +70,10 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   const amd = new Option("--amd", "print the SPIR-V that an AMD GPU would get; needs no GPU")
     .implies({ stage: "code" })
     .conflicts(["device", "html"]);
+  const target = new Option("--target <name...>", "compile for other machines than this")
+    .choices(Object.keys(TARGETS))
+    .conflicts("device");
+  const clear = new Option("--clear", "remove all that it holds");
 
   define(onModel("run", "run a model on tensors from files"), [input, output, device, threads], run);
   define(onModel("inspect", "list inputs, outputs, operators, weights, and all that is unsupported"), [], inspect);
@@ -80,6 +86,16 @@ export async function execute(args: readonly string[], out: Output, err: Output)
     onModel("explain", "show the kernels that a model becomes, or one stage of compilation"),
     [shape, input, stage, html, amd, device, threads],
     explain,
+  );
+  define(
+    onModel("compile", "fill the cache with a model's code, so that a later process starts at once"),
+    [shape, input, target, device],
+    compile,
+  );
+  define(
+    root.command("cache").description("show the cache of compiled code, which TENSORKILN_CACHE names"),
+    [clear],
+    cache,
   );
   define(onModel("convert", "save a model as a program").argument("<output>", "a .tkp or .json file"), [], convert);
   define(

@@ -13,6 +13,13 @@ export interface WasmFeatures {
   readonly sharedMemory: boolean;
 }
 
+/** Its fields come in one order, since a cache's key spells them. */
+export const wasmTarget = ({ relaxedSimd, sharedMemory }: WasmFeatures): CpuTarget => ({
+  kind: "wasm",
+  relaxedSimd,
+  sharedMemory,
+});
+
 /** The most pages in the memory that a module imports: all of a 32-bit address space. */
 export const MAX_PAGES = 65536;
 

@@ -5,6 +5,7 @@
 
 import type { InferenceSession, Tensor } from "onnxruntime-common";
 import { TensorkilnError } from "../error.ts";
+import { prepareToCompile } from "../program/compiling/first-load.ts";
 import { memoryLimitOf } from "../program/create.ts";
 import { openModel, readSource, withDevice } from "../program/read.ts";
 import { Runner } from "../program/runner.ts";
@@ -50,7 +51,7 @@ export class Session implements InferenceSession {
     const options = optionsOf("create", sliced ? fourth : second);
     const memoryLimit = memoryLimitOf(options);
     const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
-    const reading = readSource(resource, externalDataOf(options));
+    const reading = readSource(resource, externalDataOf(options), {}, prepareToCompile);
     const [device, graph] = await withDevice(chooseDevice(options), reading);
     const threads = chooseThreads(options, device);
     return new Session(

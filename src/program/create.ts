@@ -11,6 +11,7 @@ import { defaultDevice, defaultThreads } from "../tensor/defaults.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import { type TensorSpec, traceSource } from "../tensor/trace.ts";
 import { spell } from "../tensor/tree.ts";
+import { prepareToCompile } from "./compiling/first-load.ts";
 import { modelOf } from "./model.ts";
 import { createProgram, type NamedTensors, type Program } from "./program.ts";
 import { openModel, readSource, withDevice } from "./read.ts";
@@ -50,7 +51,10 @@ export function memoryLimitOf({ memoryLimit }: Pick<ProgramOptions, "memoryLimit
 export async function load(source: Resource, options: LoadOptions = {}): Promise<Program> {
   const { externalData, seed } = optionsOf("load", options, LOAD_OPTIONS);
   const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
-  const [device, graph] = await withDevice(deviceFor(options), readSource(source, externalData, options));
+  const [device, graph] = await withDevice(
+    deviceFor(options),
+    readSource(source, externalData, options, prepareToCompile),
+  );
   return createProgram(new Runner(await openModel(graph), device, threads, memoryLimit, seed));
 }
 

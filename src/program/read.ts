@@ -15,10 +15,12 @@ import { type Model, modelOf } from "./model.ts";
 /** An ONNX model's external data files, by the names that the model gives them. */
 export type ExternalData = Readonly<Record<string, Resource>>;
 
+/** `onOpen` is told the size of the file before it is read. */
 export async function readSource(
   model: Resource,
   externalData: ExternalData = {},
   options: DownloadOptions = {},
+  onOpen?: (fileBytes: number) => void,
 ): Promise<SourceGraph> {
   const resource = typeof model === "string" && isJsonText(model) ? new TextEncoder().encode(model) : model;
   // Every resource is opened before the first `await`, so bytes are copied before the caller can change them.
@@ -26,6 +28,7 @@ export async function readSource(
   const source = withResource(
     resource,
     async (file) => {
+      onOpen?.(file.size);
       const opening = await file.read(0, Math.min(file.size, OPENING_BYTES));
       // Loaded on demand, so that a process that runs only ONNX models starts sooner.
       if (isBinaryProgram(opening)) return (await import("../formats/saved/binary.ts")).decodeProgram(file);

@@ -1,7 +1,7 @@
 /** The variants of a function of the tensor language. Only tracing it tells what it computes, so that is always done. */
 
 import { compile } from "../compile/compile.ts";
-import { isSealed, MAX_READABLE_ELEMENTS, seal, unsealed } from "../graph/constant.ts";
+import { isSealed, MAX_READABLE_ELEMENTS, seal } from "../graph/constant.ts";
 import { countOf, type TensorData } from "../graph/data.ts";
 import { Facts } from "../graph/facts.ts";
 import { type Graph, isKind } from "../graph/graph.ts";
@@ -12,7 +12,7 @@ import { inSlices } from "../runtime/pacing/pacer.ts";
 import { HostWeight } from "../runtime/weight.ts";
 import { atOnce, type Stages } from "../stages.ts";
 import { allNodes } from "../transforms/flow.ts";
-import { cacheFor } from "./cache/cache.ts";
+import { openCache } from "./cache/cache.ts";
 import { fingerprint } from "./fingerprint.ts";
 import type { Made, Request, VariantMaker } from "./maker.ts";
 
@@ -40,16 +40,16 @@ export class FunctionMaker implements VariantMaker {
 
   private *build({ inputs, donated, target }: Request): Stages<Made> {
     const specialized = this.specialize(inputs);
-    const constants = constantsOf(specialized.graph);
+    // The interpreter defines the right answer, so it takes the graph as it is.
+    const isCompiled = target.kind !== "reference";
+    const constants = isCompiled ? constantsOf(specialized.graph) : [];
     const numbers = new Map(constants.map(({ bytes }, number) => [bytes, number]));
-    const isSealing = target.kind !== "reference" && constants.some(isLarge);
-    const graph = isSealing ? withLargeConstantsSealed(specialized.graph, numbers) : specialized.graph;
+    const graph = constants.some(isLarge) ? withLargeConstantsSealed(specialized.graph, numbers) : specialized.graph;
     yield;
-    // The graph alone does not tell how small constants are numbered, since sealing may have dropped or merged some.
+    const cache = this.isCached && isCompiled ? openCache() : undefined;
+    // The graph alone does not tell how its small constants are numbered, since sealing may have merged some.
     const numbering = (): unknown => constantsOf(graph).map(({ bytes }) => numbers.get(bytes));
-    const slot = this.isCached
-      ? cacheFor(target)?.slot<Image>(target, fingerprint(graph), numbering(), donated)
-      : undefined;
+    const slot = cache?.slot<Image>(target, fingerprint(graph), numbering(), donated);
     const cached = slot?.readSync();
     const image = cached ?? (yield* compile(graph, { target, donated, numbers }));
     if (!cached) slot?.write(image);
@@ -65,7 +65,7 @@ const constantsOf = (graph: Graph): TensorData[] =>
 
 function withLargeConstantsSealed(graph: Graph, numbers: ReadonlyMap<Uint8Array, number>): Graph {
   const sealing = rule("a large constant is sealed", ["constant"], (g, { data }) =>
-    isSealed(data) || !isLarge(data) ? undefined : g.constant(seal(data, numbers.get(unsealed(data).bytes) as number)),
+    isSealed(data) || !isLarge(data) ? undefined : g.constant(seal(data, numbers.get(data.bytes) as number)),
   );
   const g = new Rewriter(new Facts(), [sealing]);
   const inputs = graph.inputs.map((input) => g.input(input));

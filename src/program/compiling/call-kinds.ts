@@ -55,21 +55,42 @@ function resized(inputs: readonly TensorData[], sizes: ReadonlyMap<Dimension, nu
   });
 }
 
-/** A length that is the sum of two others stays so, as a language model's mask covers its cache and its new tokens. */
-function keepingSums(dimensions: readonly Dimension[], changed: Dimension, size: number): Map<Dimension, number> {
+/**
+ * The ways to give one dimension a new size. A length that is the sum of it and another stays so, as a language model's mask
+ * covers its cache and its new tokens. Where several lengths could be that sum, each is tried.
+ */
+function changesOf(dimensions: readonly Dimension[], changed: Dimension, size: number): Map<Dimension, number>[] {
   const others = changed.isBatch ? [] : dimensions.filter((other) => other !== changed && !other.isBatch);
   const totals = others.filter((total) =>
     others.some((rest) => rest !== total && total.size === changed.size + rest.size),
   );
-  return new Map([[changed, size], ...totals.map((total) => [total, total.size - changed.size + size] as const)]);
+  const alone = new Map([[changed, size]]);
+  return totals.length === 0
+    ? [alone]
+    : totals.map((total) => new Map(alone).set(total, total.size - changed.size + size));
 }
 
 /** Calls of the kinds that differ from this one's in a single dimension, the likeliest first. A model may refuse some. */
-export function neighboursOf(declared: Declared, inputs: readonly TensorData[]): TensorData[][] {
+export function neighboursOf(declared: Declared, inputs: readonly TensorData[]): (readonly TensorData[])[] {
   const dimensions = dimensionsOf(declared, inputs);
   const changes = [
-    ...dimensions.filter(({ size }) => size < 2).map((dimension) => [dimension, generalSize(dimension)] as const),
-    ...[1, 0].flatMap((small) => dimensions.filter(({ size }) => size !== small).map((each) => [each, small] as const)),
+    ...dimensions.filter(({ size }) => size < 2).flatMap((each) => changesOf(dimensions, each, generalSize(each))),
+    ...[1, 0].flatMap((small) =>
+      dimensions.filter(({ size }) => size !== small).flatMap((each) => changesOf(dimensions, each, small)),
+    ),
   ];
-  return changes.map(([dimension, size]) => resized(inputs, keepingSums(dimensions, dimension, size)));
+  return changes.map((sizes) => resized(inputs, sizes));
+}
+
+/** More would make too many combinations. */
+const MAX_GENERALIZED = 5;
+
+/** The call itself, and then with each combination of its dimensions of size 1 made larger. */
+export function generalizationsOf(declared: Declared, inputs: readonly TensorData[]): (readonly TensorData[])[] {
+  const ones = dimensionsOf(declared, inputs).filter(({ size }) => size === 1);
+  const calls = [inputs];
+  for (const each of ones.slice(0, MAX_GENERALIZED)) {
+    calls.push(...calls.map((call) => resized(call, new Map([[each, generalSize(each)]]))));
+  }
+  return calls;
 }

@@ -1,6 +1,6 @@
 /** Work that waits until no model has run for a while, so that it never competes with a run for the cores. */
 
-const QUIET_MILLISECONDS = 50;
+const QUIET_MILLISECONDS = 100;
 
 type Task = () => Promise<void>;
 

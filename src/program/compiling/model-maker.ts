@@ -7,7 +7,7 @@ import { admit } from "../../image/guards.ts";
 import type { Specialized } from "../../optimize/specialize.ts";
 import { inSlices } from "../../runtime/pacing/pacer.ts";
 import { atOnce } from "../../stages.ts";
-import { cacheFor, type Slot } from "../../variants/cache/cache.ts";
+import { type Cache, openCache, type Slot } from "../../variants/cache/cache.ts";
 import type { GuardedImage, Made, Request, VariantMaker } from "../../variants/maker.ts";
 import { detached, type Model } from "../model.ts";
 import { kindOf, neighboursOf } from "./call-kinds.ts";
@@ -16,7 +16,7 @@ import { asCompilerSees, outcomeOf } from "./messages.ts";
 import { compileOutline, digestOf, graphOf, type Outline, specializeOutline } from "./outline.ts";
 
 /** A smaller model compiles here, a stage at a time, in less time than a thread takes to start. */
-export const MIN_NODES_FOR_THREAD = 48;
+const MIN_NODES_FOR_THREAD = 48;
 /** The variants of one kind of call that the cache keeps. A model that needs one for each size must not fill it. */
 const SLOTS_FOR_A_KIND = 8;
 /** For each variant in use, how many others are compiled ahead. */
@@ -26,6 +26,7 @@ let outlineCount = 0;
 
 export class ModelMaker implements VariantMaker {
   private readonly model: Model;
+  private readonly openCache: () => Cache | undefined;
   /** The model's own, until a weight has to be revealed. */
   private outline: Outline;
   private outlineId: number = outlineCount++;
@@ -33,7 +34,8 @@ export class ModelMaker implements VariantMaker {
   /** By `keyOf`: the kinds of call that have been used or compiled ahead, and the images of the latter until they are used. */
   private readonly anticipated: Map<string, GuardedImage | undefined> = new Map();
 
-  constructor(model: Model) {
+  constructor(model: Model, cacheOpener: () => Cache | undefined = openCache) {
+    this.openCache = cacheOpener;
     this.model = model;
     this.outline = model.outline;
   }
@@ -44,7 +46,7 @@ export class ModelMaker implements VariantMaker {
 
   make(request: Request): Made {
     const made = this.revealing(() => {
-      const search = new Search(request, this.slotsFor(request));
+      const search = this.search(request);
       let found = this.takeAnticipated(request);
       while (!found && search.slot) found = search.consider(search.slot.readSync());
       return found ?? search.store(atOnce(compileOutline(this.outline, graphOf(this.outline), request)));
@@ -67,14 +69,19 @@ export class ModelMaker implements VariantMaker {
   anticipate(request: Request): void {
     if (this.model.nodeCount < MIN_NODES_FOR_THREAD) return;
     const sample = { ...request, inputs: request.inputs.map(asCompilerSees) };
-    const done = cacheFor(request.target)?.slot<true>(request.target, ...this.cacheKeyOf(request), "anticipated");
+    const done = this.slot<true>(request, "anticipated");
     this.anticipated.set(this.keyOf(request), undefined);
     whenIdle(this, async () => {
       if (await done?.read()) return;
       const neighbours = neighboursOf(this.outline.declared, sample.inputs).slice(0, MAX_NEIGHBOURS);
       const tasks = neighbours.map((inputs) => () => this.compileAhead({ ...sample, inputs }));
-      whenIdle(this, ...tasks, async () => done?.write(true));
+      whenIdle(this, ...tasks, async () => this.noteAnticipated(sample));
     });
+  }
+
+  /** Tells later processes that the cache has all the neighbours of this kind of call that can be had. */
+  noteAnticipated(request: Request): void {
+    this.slot(request, "anticipated")?.write(true);
   }
 
   dispose(): void {
@@ -84,10 +91,7 @@ export class ModelMaker implements VariantMaker {
 
   private async compileAhead(request: Request): Promise<void> {
     const key = this.keyOf(request);
-    if (this.anticipated.has(key)) return;
-    this.anticipated.set(key, undefined);
-    const made = await this.findOrCompile(request, false);
-    if (this.anticipated.has(key)) this.anticipated.set(key, made);
+    if (!this.anticipated.has(key)) this.anticipated.set(key, await this.findOrCompile(request, false));
   }
 
   private takeAnticipated(request: Request): GuardedImage | undefined {
@@ -101,7 +105,7 @@ export class ModelMaker implements VariantMaker {
   /** What nobody awaits is compiled only if another thread can do it. */
   private async findOrCompile(request: Request, isAwaited: boolean): Promise<GuardedImage | undefined> {
     const { outline, outlineId } = this;
-    const search = new Search(request, this.slotsFor(request));
+    const search = this.search(request);
     while (search.slot) {
       const found = search.consider(await search.slot.read());
       if (found) return found;
@@ -118,16 +122,15 @@ export class ModelMaker implements VariantMaker {
     return JSON.stringify([kindOf(this.outline.declared, inputs), donated, target]);
   }
 
-  private cacheKeyOf(request: Request): string[] {
+  private slot<Entry>(request: Request, name: string | number): Slot<Entry> | undefined {
+    const cache = this.openCache();
+    if (!cache) return undefined;
     this.digest ??= digestOf(this.outline);
-    return [this.digest, this.keyOf(request)];
+    return cache.slot(this.digest, this.keyOf(request), name);
   }
 
-  private slotsFor(request: Request): Slot<GuardedImage>[] {
-    const cache = cacheFor(request.target);
-    if (!cache) return [];
-    const key = this.cacheKeyOf(request);
-    return Array.from({ length: SLOTS_FOR_A_KIND }, (_, i) => cache.slot(request.target, ...key, i));
+  private search(request: Request): Search {
+    return new Search(request, (position) => (position < SLOTS_FOR_A_KIND ? this.slot(request, position) : undefined));
   }
 
   private revealing<Result>(work: () => Result): Result {
@@ -152,26 +155,25 @@ export class ModelMaker implements VariantMaker {
 
 /** Goes through the cache's slots for a kind of call, until one serves the call or is empty. */
 class Search {
+  /** The one to read next, while the search goes on. */
+  slot: Slot<GuardedImage> | undefined;
   private readonly request: Request;
-  private readonly slots: readonly Slot<GuardedImage>[];
+  private readonly slotAt: (position: number) => Slot<GuardedImage> | undefined;
   private position = 0;
   private vacancy: Slot<GuardedImage> | undefined;
 
-  constructor(request: Request, slots: readonly Slot<GuardedImage>[]) {
+  constructor(request: Request, slotAt: (position: number) => Slot<GuardedImage> | undefined) {
     this.request = request;
-    this.slots = slots;
-  }
-
-  /** The one to read next, if the search goes on. */
-  get slot(): Slot<GuardedImage> | undefined {
-    return this.vacancy ? undefined : this.slots[this.position];
+    this.slotAt = slotAt;
+    this.slot = slotAt(0);
   }
 
   /** Takes what `slot` holds, and gives it back if it serves the call. */
   consider(entry: GuardedImage | undefined): GuardedImage | undefined {
+    if (entry && admit(entry.guards, this.request.inputs)) return entry;
     if (!entry) this.vacancy = this.slot;
-    this.position++;
-    return entry && admit(entry.guards, this.request.inputs) ? entry : undefined;
+    this.slot = entry && this.slotAt(++this.position);
+    return undefined;
   }
 
   store(made: GuardedImage): GuardedImage {

@@ -5,6 +5,7 @@ import { TensorkilnError } from "../../error.ts";
 import { WORD_BYTES } from "../../image/frame.ts";
 import type { TrialModule } from "../../image/support.ts";
 import type { WasmFeatures } from "../../image/target.ts";
+import { wasmTarget } from "../../image/target.ts";
 import { POOL_WORDS } from "../../image/thread-pool.ts";
 import type { Block, Code, Compactor, Host } from "../cpu/host.ts";
 import { copyBytes } from "../out-of-memory.ts";
@@ -60,7 +61,7 @@ export function wasmHost(trialModule: TrialModule, whyAlone: string | undefined 
   return {
     name: "wasm",
     description: describe(features, memory, whyAlone),
-    target: { kind: "wasm", ...features },
+    target: wasmTarget(features),
     pool: pool.address,
     sliceFuel: SLICE_FUEL,
     guardsBuffers: false,

@@ -6,7 +6,6 @@
 import { sha256 } from "#host/formats/saved/digest";
 import { RELEASE } from "#host/variants/cache/release";
 import { openStore } from "#host/variants/cache/store";
-import type { CompileTarget } from "../../image/target.ts";
 
 /** Where entries are kept: a folder, or a browser's database. An entry is anything that `structuredClone` takes. */
 export interface Store {
@@ -31,9 +30,9 @@ export class Cache {
     this.store = store;
   }
 
-  /** `inputs` must tell apart all that the compiler reads besides the target, and survive `JSON.stringify`. */
-  slot<Entry>(target: CompileTarget, ...inputs: readonly unknown[]): Slot<Entry> {
-    const key = sha256(new TextEncoder().encode(JSON.stringify([RELEASE, target, inputs])));
+  /** `inputs` must tell apart all that the compiler reads, the target too, and survive `JSON.stringify`. */
+  slot<Entry>(...inputs: readonly unknown[]): Slot<Entry> {
+    const key = sha256(new TextEncoder().encode(JSON.stringify([RELEASE, inputs])));
     return {
       read: () => this.store.read(key) as Promise<Entry | undefined>,
       readSync: () => this.store.readSync(key) as Entry | undefined,
@@ -42,8 +41,8 @@ export class Cache {
   }
 }
 
-/** Undefined if the cache is off, or the target compiles nothing. */
-export function cacheFor(target: CompileTarget): Cache | undefined {
-  const store = target.kind === "reference" ? undefined : openStore();
+/** Undefined if the cache is off. */
+export function openCache(): Cache | undefined {
+  const store = openStore();
   return store && new Cache(store);
 }

@@ -12,7 +12,7 @@ import { deserialize, serialize } from "node:v8";
 import type { Store } from "./cache.ts";
 
 /** Room for the variants of some hundreds of large models. */
-const MAX_BYTES = 256 * 2 ** 20;
+const MAX_BYTES = 250e6;
 /** An entry counts as at least this much, which bounds the number of files too. */
 const LEAST_ENTRY_BYTES = 64 * 2 ** 10;
 /** Eviction goes down to this share of the bound, so that it is rare. */
@@ -31,7 +31,7 @@ export interface CacheFile {
 
 export class CacheFolder implements Store {
   readonly path: string;
-  private readonly maxBytes: number;
+  readonly maxBytes: number;
   /** What may be written before the folder is measured again. Other processes write too, so it is a part of the room. */
   private allowance = 0;
   private hasWarned = false;
@@ -95,7 +95,7 @@ export class CacheFolder implements Store {
     for (const { path } of this.files()) fs.rmSync(path, { force: true });
   }
 
-  /** Throws `NotPrivate` if others can write to the folder. */
+  /** Throws if others can write to the folder. */
   requirePrivate(): fs.Stats {
     return requirePrivate(this.path, fs.statSync(this.path));
   }
@@ -133,7 +133,7 @@ export class CacheFolder implements Store {
   }
 }
 
-export class NotPrivate extends Error {}
+class NotPrivate extends Error {}
 
 /** Windows has no such owners and modes. There a user's own folders are private by their access lists. */
 function requirePrivate(path: string, status: fs.Stats): fs.Stats {

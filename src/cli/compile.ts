@@ -1,0 +1,54 @@
+/** `tensorkiln compile`. */
+
+import { requestDevice } from "../devices/devices.ts";
+import { TensorkilnError } from "../error.ts";
+import { counted } from "../formats/quantities.ts";
+import { zeros } from "../graph/data.ts";
+import { type CompileTarget, ISAS, wasmTarget } from "../image/target.ts";
+import { RUN_KEYS } from "../onnx/run-keys.ts";
+import { compileEveryKind } from "../program/compiling/ahead-of-time.ts";
+import { isFirstLoad } from "../program/compiling/first-load.ts";
+import { openModel, readSource } from "../program/read.ts";
+import { checkArgument } from "../program/signature.ts";
+import { Cache } from "../variants/cache/cache.ts";
+import { openCacheFolder, usingFolder } from "./cache.ts";
+import { type Report, section } from "./report.ts";
+import { argumentsToJson, describeArguments, type Setup, sampleArguments, trying } from "./setup.ts";
+
+const x64 = ISAS.map((isa) => ({ kind: "x64", isa }) as const);
+
+/** A name stands for several targets where the user cannot know which the other machine will be. */
+export const TARGETS: Readonly<Record<string, readonly CompileTarget[]>> = {
+  x64,
+  ...Object.fromEntries(x64.map((target) => [target.isa, [target]])),
+  wasm: [false, true].map((relaxedSimd) => wasmTarget({ relaxedSimd, sharedMemory: true })),
+};
+
+export async function compile(path: string, options: Setup & { readonly target?: readonly string[] }): Promise<Report> {
+  const folder = openCacheFolder();
+  const targets = options.target?.flatMap((name) => TARGETS[name]) ?? [(await requestDevice(options.device)).target];
+  if (targets[0].kind === "reference") throw new TensorkilnError("argument", "the reference device compiles nothing");
+  const model = await openModel(await readSource(path, {}, {}, isFirstLoad));
+  const args = await sampleArguments(model.inputs, options);
+  for (const [i, { dtype, shape }] of args.entries()) checkArgument(model.inputs[i], dtype, shape);
+  const sample = model.takesKeys ? [...args, zeros(RUN_KEYS.dtype, RUN_KEYS.shape)] : args;
+
+  // Elsewhere a cache that cannot be written only costs time, but here it is the whole task.
+  const cache = new Cache({
+    read: (key) => folder.read(key),
+    readSync: (key) => folder.readSync(key),
+    write: (key, entry) => usingFolder(folder, () => folder.writeOrThrow(key, entry)),
+  });
+  const served = await trying(model.inputs, args, () =>
+    targets.map((target) => compileEveryKind(model, cache, target, sample)),
+  );
+  const variants = served.flat().length;
+  const calls = served[0].map((inputs) => inputs.slice(0, args.length));
+  const others = calls.length > 1 ? `\n\nThe other variants are for axes of size 0 or 1, or that stop being so.` : "";
+  return {
+    json: () => ({ path: folder.path, variants, calls: calls.map((call) => argumentsToJson(model.inputs, call)) }),
+    text: () =>
+      `${folder.path} has ${counted(variants, "variant")} of the model, for ${counted(targets.length, "target")}.\n\n` +
+      `${section("The first serves calls like this", describeArguments(model.inputs, calls[0]))}${others}`,
+  };
+}
