@@ -134,9 +134,10 @@ function groupQueryAttention(n: OnnxNode): Value[] {
   };
   const [key, value] = inputs.slice(1).map((fresh, i) => {
     const past = n.optional(3 + i, 4) ?? g.full(fresh.dtype, fresh.shape.with(2, 0), 0);
-    const cache = padTo(g, past, 2, ops.greaterSize(g, n.size(6), past.shape[2]));
-    const slots = ops.unsqueeze(g, g.iota("int32", cache.shape[2]), 1);
-    const kept = ops.where(g, ops.less(g, slots, sharesCache ? lengths : starts), cache, 0);
+    const slots = ops.unsqueeze(g, g.iota("int32", past.shape[2]), 1);
+    // Masking before padding lets one kernel write the old entries straight into the new cache.
+    const old = ops.where(g, ops.less(g, slots, sharesCache ? lengths : starts), past, 0);
+    const kept = padTo(g, old, 2, ops.greaterSize(g, n.size(6), past.shape[2]));
     return sharesCache ? kept : writeAt(n, kept, i === 0 ? turn(fresh) : fresh, 2, ops.flatten(g, starts), false);
   });
 
