@@ -10,3 +10,16 @@ export function atOnce<Result>(stages: Stages<Result>): Result {
     if (step.done) return step.value;
   }
 }
+
+/** `map`, with a pause after each item and wherever its work has one. */
+export function* mapInStages<Item, Result>(
+  items: Iterable<Item>,
+  work: (item: Item) => Stages<Result>,
+): Stages<Result[]> {
+  const results: Result[] = [];
+  for (const item of items) {
+    results.push(yield* work(item));
+    yield;
+  }
+  return results;
+}

@@ -4,6 +4,7 @@ import { TensorkilnError } from "../error.ts";
 import type { TensorData } from "../graph/data.ts";
 import { MAX_NESTING, MAX_NODES, MAX_SYMBOL, overLimit } from "../graph/limits.ts";
 import type { Attribute, SourceFunction, SourceGraph, SourceNode, SourceValue } from "../graph/source.ts";
+import { mapInStages, type Stages } from "../stages.ts";
 import { elementTypeName, findDType } from "./element-types.ts";
 import { identifyImpostor } from "./impostors.ts";
 import { inRunningOrder } from "./order.ts";
@@ -48,28 +49,15 @@ interface Context {
   readonly read: { nodes: number };
 }
 
-/** The constants are views of `bytes`, which must not change afterwards. */
-export function parseOnnx(bytes: Uint8Array, readExternal?: ExternalReader): SourceGraph {
+/** The constants are views of `bytes`, which must not change afterwards. It pauses after each node and tensor. */
+export function* parseOnnx(bytes: Uint8Array, readExternal?: ExternalReader): Stages<SourceGraph> {
   const model = openModel(bytes);
   const context = { versions: readVersions(model.messages(MODEL.opsets)), readExternal, depth: 0, read: { nodes: 0 } };
-  const functions = model.messages(MODEL.functions).map((message) => readFunction(message, context));
-  const graph = readGraph(model.messages(MODEL.graph)[0], context);
+  const functions = yield* mapInStages(model.messages(MODEL.functions), (message) => readFunction(message, context));
+  const graph = yield* readGraph(model.messages(MODEL.graph)[0], context);
   // Old exporters list every weight as an input too.
   const weights = new Set([...graph.constants.keys(), ...graph.nodes.flatMap((node) => node.outputs)]);
   return { ...graph, inputs: graph.inputs.filter(({ name }) => !weights.has(name)), functions };
-}
-
-/** The files that hold a model's external data, relative to it. */
-export function externalFiles(bytes: Uint8Array): string[] {
-  const locations = new Set<string>();
-  let blank = new Uint8Array(0);
-  parseOnnx(bytes, (location, _, length) => {
-    locations.add(location);
-    // Pages that nothing touches cost no memory.
-    if (blank.length < length) blank = new Uint8Array(length);
-    return blank;
-  });
-  return [...locations];
 }
 
 function openModel(bytes: Uint8Array): Message {
@@ -103,7 +91,7 @@ const overloaded = (name: string, overload: string): string => (overload === "" 
 const readVersions = (opsets: readonly Message[]): Map<string, number> =>
   new Map(opsets.map((opset) => [domainOf(opset.string(OPSET.domain)), Number(opset.integer(OPSET.version))]));
 
-function readFunction(message: Message, outer: Context): SourceFunction {
+function* readFunction(message: Message, outer: Context): Stages<SourceFunction> {
   const versions = new Map([...outer.versions, ...readVersions(message.messages(FUNCTION.opsets))]);
   const context = { ...outer, versions };
   const untyped = (field: number): SourceValue[] =>
@@ -111,30 +99,34 @@ function readFunction(message: Message, outer: Context): SourceFunction {
   return {
     domain: domainOf(message.string(FUNCTION.domain)),
     operator: overloaded(message.string(FUNCTION.name), message.string(FUNCTION.overload)),
-    defaults: readAttributes(message.messages(FUNCTION.defaults), context),
+    defaults: yield* readAttributes(message.messages(FUNCTION.defaults), context),
     body: {
       inputs: untyped(FUNCTION.inputs),
       outputs: untyped(FUNCTION.outputs),
       constants: new Map(),
-      nodes: inRunningOrder(readNodes(message, FUNCTION.nodes, context)),
+      nodes: inRunningOrder(yield* readNodes(message, FUNCTION.nodes, context)),
       functions: [],
     },
   };
 }
 
-function readGraph(message: Message, outer: Context): SourceGraph {
+function* readGraph(message: Message, outer: Context): Stages<SourceGraph> {
   if (outer.depth > MAX_NESTING) throw overLimit("the model's graphs nest too deeply", MAX_NESTING);
   const context = { ...outer, depth: outer.depth + 1 };
   const constants = new Map<string, TensorData>();
   const nodes: SourceNode[] = [];
-  for (const { name, data } of [
-    ...message.messages(GRAPH.initializers).map((tensor) => readTensor(tensor, context.readExternal)),
-    ...message.messages(GRAPH.sparseInitializers).map((tensor) => readSparseTensor(tensor, context.readExternal)),
-  ]) {
-    if ("dtype" in data) constants.set(name, data);
-    else nodes.push(foreignConstant(name, data, context));
+  for (const [field, read] of [
+    [GRAPH.initializers, readTensor],
+    [GRAPH.sparseInitializers, readSparseTensor],
+  ] as const) {
+    for (const tensor of message.eachMessage(field)) {
+      const { name, data } = read(tensor, context.readExternal);
+      if ("dtype" in data) constants.set(name, data);
+      else nodes.push(foreignConstant(name, data, context));
+      yield;
+    }
   }
-  for (const node of readNodes(message, GRAPH.nodes, context)) nodes.push(node);
+  for (const node of yield* readNodes(message, GRAPH.nodes, context)) nodes.push(node);
   const [inputs, outputs] = [GRAPH.inputs, GRAPH.outputs].map((field) => message.messages(field).map(readValue));
   return { inputs, outputs, constants, nodes: inRunningOrder(nodes), functions: [] };
 }
@@ -154,13 +146,13 @@ const foreignConstant = (name: string, data: ForeignTensor, { versions }: Contex
 });
 
 /** They are counted first, since a node takes a hundred times the memory of its bytes. */
-function readNodes(message: Message, field: number, context: Context): SourceNode[] {
+function readNodes(message: Message, field: number, context: Context): Stages<SourceNode[]> {
   context.read.nodes += message.count(field);
   if (context.read.nodes > MAX_NODES) throw overLimit("the model has too many nodes", MAX_NODES);
-  return message.messages(field).map((node) => readNode(node, context));
+  return mapInStages(message.eachMessage(field), (node) => readNode(node, context));
 }
 
-function readNode(message: Message, context: Context): SourceNode {
+function* readNode(message: Message, context: Context): Stages<SourceNode> {
   const domain = domainOf(message.string(NODE.domain));
   return {
     domain,
@@ -169,25 +161,43 @@ function readNode(message: Message, context: Context): SourceNode {
     label: message.string(NODE.name),
     inputs: message.strings(NODE.inputs),
     outputs: message.strings(NODE.outputs),
-    attributes: readAttributes(message.messages(NODE.attributes), context),
+    attributes: yield* readAttributes(message.messages(NODE.attributes), context),
   };
 }
 
-const readAttributes = (messages: readonly Message[], context: Context): Map<string, Attribute> =>
-  new Map(messages.map((message) => [message.string(ATTRIBUTE.name), readAttribute(message, context)]));
+function* readAttributes(messages: readonly Message[], context: Context): Stages<Map<string, Attribute>> {
+  const attributes = new Map<string, Attribute>();
+  for (const message of messages) {
+    const [name, kind] = [message.string(ATTRIBUTE.name), kindOf(message)];
+    if (kind === "graph" || kind === "graphs") {
+      const graphs = yield* mapInStages(message.messages(ATTRIBUTE[kind]), (graph) => readGraph(graph, context));
+      attributes.set(name, kind === "graphs" ? graphs : (graphs.at(-1) ?? null));
+    } else attributes.set(name, readAttribute(message, kind, context));
+  }
+  return attributes;
+}
 
-function readAttribute(message: Message, context: Context): Attribute {
-  if (message.has(ATTRIBUTE.reference)) return { reference: message.string(ATTRIBUTE.reference) };
-  const kind: (typeof ATTRIBUTE_KINDS)[number] | undefined =
-    ATTRIBUTE_KINDS[Number(message.integer(ATTRIBUTE.type)) - 1] ??
-    ATTRIBUTE_KINDS.find((candidate) => message.has(ATTRIBUTE[candidate]));
+type AttributeKind = (typeof ATTRIBUTE_KINDS)[number] | "reference" | undefined;
+
+const kindOf = (attribute: Message): AttributeKind =>
+  attribute.has(ATTRIBUTE.reference)
+    ? "reference"
+    : (ATTRIBUTE_KINDS[Number(attribute.integer(ATTRIBUTE.type)) - 1] ??
+      ATTRIBUTE_KINDS.find((candidate) => attribute.has(ATTRIBUTE[candidate])));
+
+function readAttribute(
+  message: Message,
+  kind: Exclude<AttributeKind, "graph" | "graphs">,
+  context: Context,
+): Attribute {
   // A type, as `Optional` takes, says nothing that we use.
   if (kind === undefined) return null;
   const field = ATTRIBUTE[kind];
   const tensors = (read: typeof readTensor): Attribute[] =>
     message.messages(field).map((tensor) => tensorAttribute(read(tensor, context.readExternal).data));
-  const graphs = (): Attribute[] => message.messages(field).map((graph) => readGraph(graph, context));
   switch (kind) {
+    case "reference":
+      return { reference: message.string(field) };
     case "float":
       return message.floats(field).at(-1) ?? 0;
     case "int":
@@ -198,8 +208,6 @@ function readAttribute(message: Message, context: Context): Attribute {
       return tensors(readTensor).at(-1) ?? null;
     case "sparse":
       return tensors(readSparseTensor).at(-1) ?? null;
-    case "graph":
-      return graphs().at(-1) ?? null;
     case "floats":
       return message.floats(field);
     case "ints":
@@ -208,8 +216,6 @@ function readAttribute(message: Message, context: Context): Attribute {
       return message.strings(field);
     case "tensors":
       return tensors(readTensor);
-    case "graphs":
-      return graphs();
   }
 }
 

@@ -27,8 +27,15 @@ enum SparseField {
   Dims = 3,
 }
 
-/** Gives `length` bytes from `offset` of a file beside the model, or fewer where the file ends sooner. */
-export type ExternalReader = (location: string, offset: number, length: number) => Uint8Array;
+/** Where a tensor's bytes are, in a file beside the model. */
+export interface ExternalRange {
+  readonly location: string;
+  readonly offset: number;
+  readonly length: number;
+}
+
+/** Gives the bytes, or fewer where the file ends sooner. If it gives nothing, as when it only takes notes, the tensor has none. */
+export type ExternalReader = (range: ExternalRange) => Uint8Array | undefined;
 
 /** A tensor of an element type that is no dtype. Only packed integers keep their bytes. */
 export interface ForeignTensor {
@@ -57,6 +64,7 @@ export function readTensor(message: Message, readExternal: ExternalReader | unde
   const read = (dtype: DType, stored: readonly number[]): TensorData => {
     const length = byteLengthOf(dtype, stored);
     const bytes = isExternal(message) ? externalBytes(message, length, readExternal) : inlineBytes(message, dtype);
+    if (bytes === undefined) return { dtype, shape: stored, bytes: new Uint8Array() };
     if (bytes.length !== length) {
       throw new TensorkilnError(
         "model",
@@ -87,6 +95,8 @@ export function readSparseTensor(message: Message, readExternal: ExternalReader 
   }
   const [dense, width] = [zeros(dtype, shape), bytesOf(dtype)];
   const coordinates = elementsOf(native(indices.data));
+  // The reader of external data has only taken note of them.
+  if (coordinates.length < countOf(indices.data.shape)) return { name: values.name, data: dense };
   const extents = indices.data.shape.length === 1 ? [countOf(shape)] : shape;
   for (let i = 0; i * width < bytes.length; i++) {
     const position = extents.reduce((offset, extent, axis) => {
@@ -126,7 +136,11 @@ function leavesFolder(location: string): boolean {
   return /^$|^[\\/]|^[a-z][a-z\d+.-]*:/i.test(bare) || bare.split(/[\\/]/).includes("..");
 }
 
-function externalBytes(message: Message, length: number, readExternal: ExternalReader | undefined): Uint8Array {
+function externalBytes(
+  message: Message,
+  length: number,
+  readExternal: ExternalReader | undefined,
+): Uint8Array | undefined {
   const name = message.string(TensorField.Name);
   const entries = new Map(message.messages(TensorField.ExternalData).map((pair) => [pair.string(1), pair.string(2)]));
   const location = entries.get("location") ?? "";
@@ -141,8 +155,8 @@ function externalBytes(message: Message, length: number, readExternal: ExternalR
     const advice = "load the model from its path, with that file beside it";
     throw new TensorkilnError("io", `the model's weights are in the external data file "${location}": ${advice}`);
   }
-  const bytes = readExternal(location, offset, length);
-  if (bytes.length >= length) return bytes.subarray(0, length);
+  const bytes = readExternal({ location, offset, length });
+  if (bytes === undefined || bytes.length >= length) return bytes?.subarray(0, length);
   const needs = `the tensor "${name}" ends at byte ${offset + length}`;
   throw new TensorkilnError("io", `the external data file "${location}" is cut off: ${needs}`);
 }

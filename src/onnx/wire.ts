@@ -60,6 +60,11 @@ export class Message {
     return this.all(number, Wire.Bytes).map(({ start, end }) => new Message(this.reader, start, end));
   }
 
+  /** `messages`, where there may be so many that each should be opened only when its turn comes. */
+  *eachMessage(number: number): Generator<Message> {
+    for (const { start, end } of this.all(number, Wire.Bytes)) yield new Message(this.reader, start, end);
+  }
+
   message(number: number): Message | undefined {
     return this.messages(number).at(-1);
   }

@@ -1,16 +1,13 @@
 /** Reads a model or a saved program into a source graph. The contents decide the format, and never the name. */
 
-import { externalDataBeside } from "#host/onnx/external";
-import { TensorkilnError } from "../error.ts";
 import type { DownloadOptions } from "../formats/download.ts";
-import { locationOf, type Resource, readAll, withResource } from "../formats/resource.ts";
+import { type Resource, readAll, withResource } from "../formats/resource.ts";
 import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/signature.ts";
 import type { SourceGraph } from "../graph/source.ts";
-import { externalFiles, parseOnnx } from "../onnx/model.ts";
-import type { ExternalReader } from "../onnx/tensor.ts";
 import type { Device } from "../runtime/device.ts";
 import { inSlices } from "../runtime/pacing/pacer.ts";
 import { type Model, modelOf } from "./model.ts";
+import { readNamed, readOnnx } from "./read-onnx.ts";
 
 /** An ONNX model's external data files, by the names that the model gives them. */
 export type ExternalData = Readonly<Record<string, Resource>>;
@@ -36,8 +33,7 @@ export async function readSource(
       if (isJsonText(new TextDecoder().decode(opening))) {
         return (await import("../formats/saved/json.ts")).programFromJson(bytes);
       }
-      const files = new Map(await given);
-      return parseOnnx(bytes, await externalReader(resource, bytes, files, options));
+      return readOnnx(bytes, resource, new Map(await given), options);
     },
     options,
   );
@@ -56,42 +52,3 @@ export async function withDevice<T>(request: Promise<Device>, reading: Promise<T
   reading.catch(() => {});
   return [await request, await reading];
 }
-
-const readNamed = async (name: string, file: Resource, options: DownloadOptions): Promise<[string, Uint8Array]> => [
-  normalize(name),
-  await withResource(file, readAll, options),
-];
-
-const normalize = (location: string): string => location.replace(/^(\.\/)+/, "");
-
-/** Looks among the files that the caller gave, and then beside the model. */
-async function externalReader(
-  model: Resource,
-  bytes: Uint8Array,
-  files: Map<string, Uint8Array>,
-  options: DownloadOptions,
-): Promise<ExternalReader> {
-  const origin = locationOf(model);
-  // Nothing is beside a `blob:` or `data:` URL.
-  for (const location of origin instanceof URL && URL.canParse("./", origin) ? externalFiles(bytes) : []) {
-    if (files.has(normalize(location))) continue;
-    // Escaped, so that a location can only be a path below the model's and never another address.
-    const path = location.split("/").map(encodeURIComponent).join("/");
-    files.set(...(await readNamed(location, new URL(`./${path}`, origin), options).catch(missing(location))));
-  }
-  return (location, offset, length) => {
-    const file = files.get(normalize(location));
-    if (file) return file.subarray(offset, offset + length);
-    if (typeof origin === "string") return externalDataBeside(origin)(location, offset, length);
-    return missing(location)(
-      new TensorkilnError("io", "load the model by its path or URL, or pass the file in the externalData option"),
-    );
-  };
-}
-
-const missing =
-  (location: string) =>
-  (cause: unknown): never => {
-    if (!(cause instanceof TensorkilnError)) throw cause;
-    throw new TensorkilnError("io", `the model's external data file ${location} is missing: ${cause.message}`);
-  };

@@ -5,10 +5,10 @@ import { gzipSync } from "node:zlib";
 import { afterAll, describe, expect, test } from "vitest";
 import { PAGE, withOperatorTable } from "../../scripts/operator-table.ts";
 import { TensorkilnError } from "../../src/error.ts";
-import { externalDataBeside } from "../../src/onnx/external-node.ts";
-import { externalFiles, parseOnnx } from "../../src/onnx/model.ts";
 import { findUnsupported, requireSupported } from "../../src/onnx/support.ts";
 import { parseTensorProto } from "../../src/onnx/tensor.ts";
+import { readOnnx } from "../../src/program/read-onnx.ts";
+import { parseOnnx } from "./parse.ts";
 import { noise, run, valuesOf } from "./run.ts";
 import { encode, int64s, type ModelSpec, node, type TensorSpec, tensor, writeModel } from "./write.ts";
 
@@ -121,14 +121,13 @@ describe("external data", () => {
   writeFileSync(join(folder, "model.onnx"), "");
   symlinkSync("../../blobs/1", join(folder, "model.onnx_data"));
   symlinkSync("../../blob", join(folder, "stray"));
-  const reader = externalDataBeside(join(folder, "model.onnx"));
+  const read = (bytes: Uint8Array) => readOnnx(bytes, join(folder, "model.onnx"), new Map(), {});
   afterAll(() => rmSync(root, { recursive: true }));
   const stored = (location: string, offset = 5) =>
     writeModel(scaling({ ...WEIGHT, external: { location, offset, length: 12 } }));
 
-  test("is read through a hub cache's symbolic link", () => {
-    expect(parseOnnx(stored("model.onnx_data"), reader).constants.get("w")).toEqual(WEIGHT);
-    expect(externalFiles(stored("model.onnx_data"))).toEqual(["model.onnx_data"]);
+  test("is read through a hub cache's symbolic link", async () => {
+    expect((await read(stored("model.onnx_data"))).constants.get("w")).toEqual(WEIGHT);
   });
 
   test.each([
@@ -141,17 +140,17 @@ describe("external data", () => {
     "%2e%2e/blob",
     " /blob",
     "",
-  ])("cannot be %j", (location) => {
-    expect(() => parseOnnx(stored(location), reader)).toThrow(failure("model", /outside the model's folder/));
+  ])("cannot be %j", async (location) => {
+    await expect(read(stored(location))).rejects.toThrow(failure("model", /outside the model's folder/));
   });
 
-  test("cannot be a link to any other place", () => {
-    expect(() => parseOnnx(stored("stray"), reader)).toThrow(failure("model", /links to a file outside/));
+  test("cannot be a link to any other place", async () => {
+    await expect(read(stored("stray"))).rejects.toThrow(failure("model", /links to a file outside/));
   });
 
-  test("is named when it is missing, short or out of reach", () => {
-    expect(() => parseOnnx(stored("other.bin"), reader)).toThrow(failure("io", /other\.bin is missing/));
-    expect(() => parseOnnx(stored("model.onnx_data", 6), reader)).toThrow(failure("io", /cut off/));
+  test("is named when it is missing, short or out of reach", async () => {
+    await expect(read(stored("other.bin"))).rejects.toThrow(failure("io", /other\.bin is missing/));
+    await expect(read(stored("model.onnx_data", 6))).rejects.toThrow(failure("io", /cut off/));
     expect(() => parseOnnx(stored("model.onnx_data"))).toThrow(failure("io", /external data file "model.onnx_data"/));
   });
 });

@@ -3,9 +3,9 @@ import { bytesIn } from "../../src/image/arena.ts";
 import { allSteps, buffersOf } from "../../src/image/plan.ts";
 import { elementTypeCode } from "../../src/onnx/element-types.ts";
 import { expandOnnx } from "../../src/onnx/expand.ts";
-import { parseOnnx } from "../../src/onnx/model.ts";
 import { DEVICES } from "../devices.ts";
 import { graphOf, planOf, TARGETS } from "../schedule/plans.ts";
+import { parseOnnx } from "./parse.ts";
 import { expectLikePeer, noise, run, taking, valuesOf } from "./run.ts";
 import { int64s, type NodeSpec, node, tensor, writeModel } from "./write.ts";
 

@@ -6,11 +6,11 @@ import { openDevice } from "../../src/devices/devices.ts";
 import { elementsOf, fromStorage, storageOf, type TensorData } from "../../src/graph/data.ts";
 import { type DType, isFloat, isHalf } from "../../src/graph/dtype.ts";
 import { formatType } from "../../src/graph/graph.ts";
-import { parseOnnx } from "../../src/onnx/model.ts";
 import { modelOf } from "../../src/program/model.ts";
 import { Runner } from "../../src/program/runner.ts";
 import { atOnce } from "../../src/stages.ts";
 import { DEVICES } from "../devices.ts";
+import { parseOnnx } from "./parse.ts";
 import { type ModelSpec, tensor, writeModel } from "./write.ts";
 
 export type Feeds = Record<string, TensorData>;

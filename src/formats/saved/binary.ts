@@ -4,6 +4,8 @@ import { crc32 } from "#host/formats/saved/digest";
 import { TensorkilnError } from "../../error.ts";
 import { byteLengthOf } from "../../graph/data.ts";
 import type { SourceGraph } from "../../graph/source.ts";
+import { inSlices } from "../../runtime/pacing/pacer.ts";
+import type { Stages } from "../../stages.ts";
 import { type ByteSource, fromForeignBytes, paddingFor, startsWith, totalLength, viewOf } from "../bytes.ts";
 import {
   asList,
@@ -60,9 +62,24 @@ export async function decodeProgram(file: ByteSource): Promise<SourceGraph> {
   const padded: Uint8Array[] = [];
   for (const length of lengths) padded.push(await readNext(length + paddingFor(length, ALIGNMENT)));
   if (offset !== file.size) throw damaged("it holds more than it describes");
-  if (crc32(padded) !== header.getUint32(FIELD.tensorsChecksum, true)) throw damaged("its weights fail their checksum");
+  if ((await inSlices(checksumOf(padded))) !== header.getUint32(FIELD.tensorsChecksum, true))
+    throw damaged("its weights fail their checksum");
   const data = types.map(({ dtype, shape }, i) => fromForeignBytes(dtype, shape, padded[i].subarray(0, lengths[i])));
   return graphFromTree(graph, data);
+}
+
+/** A few milliseconds' worth. */
+const CHECKED_BYTES_BETWEEN_PAUSES = 2 ** 21;
+
+function* checksumOf(chunks: readonly Uint8Array[]): Stages<number> {
+  let checksum = 0;
+  for (const chunk of chunks) {
+    for (let start = 0; start < chunk.length; start += CHECKED_BYTES_BETWEEN_PAUSES) {
+      checksum = crc32([chunk.subarray(start, start + CHECKED_BYTES_BETWEEN_PAUSES)], checksum);
+      yield;
+    }
+  }
+  return checksum;
 }
 
 async function readHeader(file: ByteSource): Promise<DataView> {

@@ -5,8 +5,9 @@ import { bytesToHex } from "@noble/hashes/utils.js";
 import base64 from "base64-js";
 import crc from "crc-32";
 
-export const crc32 = (chunks: readonly Uint8Array[]): number =>
-  chunks.reduce((checksum, chunk) => crc.buf(chunk, checksum), 0) >>> 0;
+/** `before` is the checksum of what comes before the chunks. */
+export const crc32 = (chunks: readonly Uint8Array[], before = 0): number =>
+  chunks.reduce((checksum, chunk) => crc.buf(chunk, checksum), before) >>> 0;
 
 /** In hexadecimal. */
 export const sha256 = (bytes: Uint8Array): string => bytesToHex(digest(bytes));

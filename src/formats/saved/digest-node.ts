@@ -14,8 +14,9 @@ function* piecesOf(chunks: readonly Uint8Array[]): Generator<Uint8Array> {
   }
 }
 
-export function crc32(chunks: readonly Uint8Array[]): number {
-  let checksum = 0;
+/** `before` is the checksum of what comes before the chunks. */
+export function crc32(chunks: readonly Uint8Array[], before = 0): number {
+  let checksum = before;
   for (const piece of piecesOf(chunks)) checksum = zlibCrc32(piece, checksum);
   return checksum;
 }

@@ -5,11 +5,11 @@ import type { TensorData } from "../../../src/graph/data.ts";
 import { isKind } from "../../../src/graph/graph.ts";
 import { verifyGraph } from "../../../src/graph/verify.ts";
 import { expandOnnx } from "../../../src/onnx/expand.ts";
-import { parseOnnx } from "../../../src/onnx/model.ts";
 import { optimize } from "../../../src/optimize/optimize.ts";
 import { specialize } from "../../../src/optimize/specialize.ts";
 import { allNodes } from "../../../src/transforms/flow.ts";
 import { launchesIn, planOf } from "../../schedule/plans.ts";
+import { parseOnnx } from "../parse.ts";
 import { type Feeds, noise } from "../run.ts";
 import { type AttributeSpec, int64s, type ModelSpec, type NodeSpec, node, tensor, writeModel } from "../write.ts";
 
