@@ -13,7 +13,7 @@ import { type ExprKind, expressionsOf, type Kernel, loadsUnder, productOf, roots
 import { nameKernel } from "../kernel/print.ts";
 import { ROLES } from "../schedule/indexing.ts";
 import type { Launch, Origin, PlanBuffer, Step } from "../schedule/plan.ts";
-import { partsOf } from "../schedule/scatters.ts";
+import { partsOf } from "../schedule/scatter-joining.ts";
 import { holdsWeights, sourceOf, weightsIn } from "../schedule/sources.ts";
 import { type Work, workOf } from "./work.ts";
 

@@ -1,3 +1,10 @@
+/**
+ * Long sums of floats, on every target. Adding term after term to one total drifts, and stalls altogether once the total
+ * is 2²⁴ times a float32 term. So a long sum goes by blocks: the usual loops sum one block from zero, and the block's sum
+ * joins the total by a compensated addition, which keeps what it rounds off for the next. The error is then that of one
+ * block, whatever the length. Blocks follow from the sizes alone, so threads never change a result.
+ */
+
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Axis } from "../kernel/kernel.ts";
@@ -5,18 +12,15 @@ import { OFFLOAD_BLOCK, offloadingPlace } from "../kernel/offloads.ts";
 import type { SsaBuilder } from "../ssa/builder.ts";
 import type { Value } from "../ssa/ssa.ts";
 import type { Context } from "./context.ts";
+import { exactSum } from "./math/double-word.ts";
 import { isNan, opaque } from "./math/strict.ts";
 
 /** A reduction's accumulator takes this many terms in a block, and so stays within a few ulps. */
 export const REDUCTION_BLOCK = 64;
 
-/** Knuth's TwoSum: the rounded sum, and exactly what it lacks. A sum that is not finite lacks nothing. */
+/** The rounded sum, and exactly what it lacks. A sum that is not finite lacks nothing. */
 export function twoSum(b: SsaBuilder, x: Value, y: Value): [sum: Value, error: Value] {
-  const [first, second] = [opaque(b, x), opaque(b, y)];
-  const sub = (left: Value, right: Value): Value => opaque(b, b.sub(left, right));
-  const sum = opaque(b, b.add(first, second));
-  const taken = sub(sum, first);
-  const error = b.add(sub(first, sub(sum, taken)), sub(second, taken));
+  const [sum, error] = exactSum(b, opaque(b, x), opaque(b, y));
   return [sum, b.select(isNan(b, error), 0, error)];
 }
 

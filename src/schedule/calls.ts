@@ -12,7 +12,7 @@ import { type Kernel, mapExpressions, positionsOf } from "../kernel/kernel.ts";
 import type { RegionScheduler } from "./control.ts";
 import type { Launch, PlanBuffer, Step } from "./plan.ts";
 import { describeBuffer } from "./repeats.ts";
-import { partsOf } from "./scatters.ts";
+import { partsOf } from "./scatter-joining.ts";
 import type { Scheduler } from "./scheduler.ts";
 import { denseView, type Order, type View } from "./view.ts";
 

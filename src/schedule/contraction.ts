@@ -18,7 +18,7 @@ import {
   withReduction,
 } from "../kernel/kernel.ts";
 import { byStride, dominant, mentions, nominalPoints, strideAlong } from "../kernel/strides.ts";
-import { inGroups } from "./grouping.ts";
+import { inGroups } from "./integer-dot-products.ts";
 import { isWeight, type Packer, pack } from "./packing.ts";
 import type { Panel } from "./tiling.ts";
 import type { Processor } from "./tuning.ts";

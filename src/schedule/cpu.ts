@@ -7,7 +7,7 @@ import { byStride } from "../kernel/strides.ts";
 import { asReduction, packOperands } from "./contraction.ts";
 import type { PlanBuffer } from "./plan.ts";
 import { describeBuffer, Recipe, type Structure, structureOf } from "./repeats.ts";
-import { joinScatters } from "./scatters.ts";
+import { joinScatters } from "./scatter-joining.ts";
 import { isEmpty, type Scheduler, type Strategy } from "./scheduler.ts";
 import { withoutStridedReductions } from "./strided-reductions.ts";
 import { chooseColumns, chooseRegisterTiling, chooseVectors } from "./tiling.ts";

@@ -14,8 +14,8 @@ import * as sz from "../graph/size.ts";
 import type { Axis } from "../kernel/kernel.ts";
 import { divisionsIn, findSplits } from "../kernel/loops.ts";
 import { pointsOf } from "../kernel/strides.ts";
-import { GROUPABLE } from "./grouping.ts";
 import { contractIndices, indicesKey, layoutIndices, ROLES, reduceIndices, Variables } from "./indexing.ts";
+import { GROUPABLE } from "./integer-dot-products.ts";
 import type { Traits } from "./traits.ts";
 
 /** A kernel in the making. */

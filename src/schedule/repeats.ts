@@ -7,7 +7,7 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { type Kernel, positionsOf } from "../kernel/kernel.ts";
 import { simplifyLoops } from "../kernel/loops.ts";
-import { holdsReducedRange } from "./grouping.ts";
+import { holdsReducedRange } from "./integer-dot-products.ts";
 import type { Packer } from "./packing.ts";
 import type { PlanBuffer } from "./plan.ts";
 import { callOf, isEmpty, type KernelCall, type Scheduler } from "./scheduler.ts";

@@ -3,11 +3,13 @@
 import { type Graph, isKind, type Node, producer, type Value } from "../graph/graph.ts";
 import { regionsOf } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
-import { partsOf, scheduleConcat, scheduleCumulate, schedulePad, scheduleScatter } from "./assemblies.ts";
 import { CallScheduler } from "./calls.ts";
+import { partsOf, scheduleConcat, schedulePad } from "./concatenation.ts";
 import { type RegionScheduler, readScalar, scheduleBranch, scheduleLoop, scheduleRoutine } from "./control.ts";
-import { elideCopies } from "./copies.ts";
+import { elideCopies } from "./copy-elision.ts";
 import type { Plan } from "./plan.ts";
+import { scheduleCumulate } from "./scan.ts";
+import { scheduleScatter } from "./scatter.ts";
 import { Scheduler, type Strategy } from "./scheduler.ts";
 import { beforeReshape, type Destination, denseView, type View } from "./view.ts";
 

@@ -10,7 +10,7 @@ import type { Bindings, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { accumulate, contract, cumulate, map, reduce, zip } from "./arithmetic.ts";
 import { cube } from "./cube.ts";
-import { concat, copyOf, indexedOffsets, offsetOf, place, read, select, view, write } from "./moves.ts";
+import { concat, copyOf, indexedOffsets, offsetOf, place, read, select, view, write } from "./data-movement.ts";
 import { runRoutine } from "./routines.ts";
 import { binaryFunction, COMPARISONS, castFunction, unaryFunction } from "./scalars.ts";
 import { offsetsOf, stridesOf } from "./strides.ts";

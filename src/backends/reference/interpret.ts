@@ -17,8 +17,8 @@ import { requireMemory } from "../../graph/limits.ts";
 import { LoopOutput, type Op, type PlainKind } from "../../graph/primitives.ts";
 import type { Bindings } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
+import { concat } from "./data-movement.ts";
 import { evaluateOp, evaluateSizes, iota } from "./evaluate.ts";
-import { concat } from "./moves.ts";
 
 /** A run that pauses after each node, which it yields, and after each trip, for which it yields the loop. */
 export type Steps = Generator<Node, TensorData[], void>;

@@ -17,8 +17,8 @@ import { type Block, forEachBlock, isFirstBlock, twoSum } from "../summation.ts"
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { laneType } from "./expression.ts";
 import { type Factor, factorsOf } from "./factors.ts";
+import { isVectorized, lowerNest } from "./loop-nest.ts";
 import { lowerTile } from "./microkernel.ts";
-import { isVectorized, lowerNest } from "./nest.ts";
 import { prefetchResults } from "./prefetch.ts";
 import type { Tasks } from "./tasks.ts";
 import type { Tile, TiledProduct } from "./tile.ts";

@@ -13,7 +13,7 @@ import {
 } from "../../kernel/kernel.ts";
 import { nominal, pointsOf } from "../../kernel/strides.ts";
 import type { Target } from "../../ssa/ssa.ts";
-import { isVectorized, lowerNest } from "./nest.ts";
+import { isVectorized, lowerNest } from "./loop-nest.ts";
 import { type Span, wholeSpan } from "./span.ts";
 import { TASK_COST, type Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";

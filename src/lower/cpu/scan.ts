@@ -18,7 +18,7 @@ import { hoist, lowerExpression } from "../expression.ts";
 import { registerType, settle } from "../numbers.ts";
 import { forEachBlock, type Range, twoSum } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
-import { forEachPoint, isVectorized, putValue } from "./nest.ts";
+import { forEachPoint, isVectorized, putValue } from "./loop-nest.ts";
 import type { Span } from "./span.ts";
 import { TASK_COST, type Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";

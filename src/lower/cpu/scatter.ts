@@ -13,7 +13,7 @@ import type { Address, Target, Value } from "../../ssa/ssa.ts";
 import { lowerExpression, wrapPosition } from "../expression.ts";
 import { ifOffloading } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
-import { isVectorized, lowerNest, lowerOffload } from "./nest.ts";
+import { isVectorized, lowerNest, lowerOffload } from "./loop-nest.ts";
 import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import { wholeSpan } from "./span.ts";
 import type { Tasks } from "./tasks.ts";

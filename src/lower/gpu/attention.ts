@@ -12,7 +12,7 @@ import { compare, unary } from "../arithmetic.ts";
 import { lowerExpression } from "../expression.ts";
 import type { Grid, ShaderContext } from "./context.ts";
 import { atEndOfBlock, gridsByLength, moveToTotals } from "./long-sums.ts";
-import { QUAD, range, readWords, writeElement, writeWords } from "./words.ts";
+import { QUAD, range, readWords, writeElement, writeWords } from "./memory.ts";
 
 const QUERIES = 64;
 /** The keys in shared memory at a time. With their values, they fit the least that a GPU may have. */

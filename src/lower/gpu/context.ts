@@ -12,7 +12,7 @@ import { Context } from "../context.ts";
 import { lowerExpression, lowerOperation, wrapPosition } from "../expression.ts";
 import { cast } from "../numbers.ts";
 import { type Lookup, lowerWideSize } from "../sizes.ts";
-import { readElement, toWords, update } from "./words.ts";
+import { readElement, toWords, update } from "./memory.ts";
 
 /** How a kernel's points are spread over workgroups. */
 export interface Grid {

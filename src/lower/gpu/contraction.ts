@@ -24,8 +24,8 @@ import { lowerExpression } from "../expression.ts";
 import { registerType } from "../numbers.ts";
 import type { Grid, ShaderContext } from "./context.ts";
 import { atEndOfBlock, gridsByLength, moveToTotals } from "./long-sums.ts";
+import { QUAD, range, readWords, writeWords } from "./memory.ts";
 import { lowerStore } from "./store.ts";
-import { QUAD, range, readWords, writeWords } from "./words.ts";
 
 interface Side {
   readonly operand: Expr;

@@ -18,8 +18,8 @@ import type { GpuTarget } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { hoist, lowerExpression } from "../expression.ts";
 import { fullWorkgroup, type Grid, type ShaderContext } from "./context.ts";
+import { QUAD, range, readQuad, writeQuad } from "./memory.ts";
 import { lowerStore } from "./store.ts";
-import { QUAD, range, readQuad, writeQuad } from "./words.ts";
 
 /** Quads make the code four times as long. That pays for a large kernel that does little but move memory. */
 const [MIN_QUAD_POINTS, MAX_QUAD_EXPRESSIONS] = [16384, 48];

@@ -12,8 +12,8 @@ import { opaque } from "../math/strict.ts";
 import { registerType } from "../numbers.ts";
 import { REDUCTION_BLOCK, twoSum } from "../summation.ts";
 import type { Grid } from "./context.ts";
+import { writeElement } from "./memory.ts";
 import { chooseFormation, teamGrid } from "./team.ts";
-import { writeElement } from "./words.ts";
 
 /** A team scans as many elements at a time as it has members, and carries their total on to the next. */
 export function scanGrid(kernel: ScanKernel, target: GpuTarget): Grid {

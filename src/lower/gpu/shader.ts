@@ -14,9 +14,9 @@ import { attentionGrids } from "./attention.ts";
 import { type Grid, ShaderContext } from "./context.ts";
 import { contractionGrids } from "./contraction.ts";
 import { pointGrid } from "./elementwise.ts";
+import { addWide, update } from "./memory.ts";
 import { reductionGrid } from "./reduction.ts";
 import { scanGrid } from "./scan.ts";
-import { addWide, update } from "./words.ts";
 
 export interface LoweredShader {
   /** Its bindings are the kernel's buffers, and then the run's status if it `usesStatus`. */

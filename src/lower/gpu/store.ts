@@ -8,7 +8,7 @@ import { binary } from "../arithmetic.ts";
 import { lowerExpression } from "../expression.ts";
 import { ifOffloading } from "../summation.ts";
 import type { ShaderContext } from "./context.ts";
-import * as words from "./words.ts";
+import * as memory from "./memory.ts";
 
 export function lowerStore(c: ShaderContext, kernel: Kernel): void {
   if (kernel.kind === "scatter") {
@@ -17,7 +17,7 @@ export function lowerStore(c: ShaderContext, kernel: Kernel): void {
   }
   const { buffer, offset, value } = kernel.store;
   const result = lowerExpression(c, value);
-  words.writeElement(c.b, 0, buffer.dtype, c.size(offset), result);
+  memory.writeElement(c.b, 0, buffer.dtype, c.size(offset), result);
 }
 
 function lowerUpdate(c: ShaderContext, kernel: ScatterKernel): void {
@@ -28,12 +28,12 @@ function lowerUpdate(c: ShaderContext, kernel: ScatterKernel): void {
   lowerExpression(c, position);
   // An update that is overwritten may still hold a bad index, so it is computed whatever the guard says.
   const [x, element] = [lowerExpression(c, value), c.size(offset)];
-  const write = (result: Value): void => words.writeElement(b, 0, dtype, element, result);
+  const write = (result: Value): void => memory.writeElement(b, 0, dtype, element, result);
   if (guard) c.where(lowerExpression(c, guard), () => write(x));
   else if (!combine) write(x);
   else if (hasAtomicForm(kernel)) combineAtomically(c, kernel, combine, element, x);
   // Scheduling has left any other scatter with one thread for each line.
-  else write(binary(b, combine, words.readElement(b, 0, dtype, element, true), x, dtype));
+  else write(binary(b, combine, memory.readElement(b, 0, dtype, element, true), x, dtype));
   if (offload) lowerOffload(c, kernel, offload, element);
 }
 
@@ -41,13 +41,13 @@ function lowerOffload(c: ShaderContext, kernel: ScatterKernel, { along, slot }: 
   const { b } = c;
   const { dtype } = slot;
   const take = (): Value => {
-    if (hasAtomicForm(kernel)) return b.bitcast(words.update(b, 0, "and", element, 0), "f32");
-    const total = words.readElement(b, 0, dtype, element, true);
-    words.writeElement(b, 0, dtype, element, b.constant(total.type, 0));
+    if (hasAtomicForm(kernel)) return b.bitcast(memory.update(b, 0, "and", element, 0), "f32");
+    const total = memory.readElement(b, 0, dtype, element, true);
+    memory.writeElement(b, 0, dtype, element, b.constant(total.type, 0));
     return total;
   };
   ifOffloading(c, axisNamed(kernel, along), () =>
-    words.writeElement(b, c.bindingOf(slot.buffer), dtype, c.size(slot.offset), take()),
+    memory.writeElement(b, c.bindingOf(slot.buffer), dtype, c.size(slot.offset), take()),
   );
 }
 
@@ -55,19 +55,19 @@ function combineAtomically(c: ShaderContext, kernel: Kernel, fn: Combiner, eleme
   const { b } = c;
   const { dtype } = kernel.store.buffer;
   if (bytesOf(dtype) === 8) {
-    const [low, high] = words.toWords(b, x);
-    words.addWide(b, 0, b.shl(element, 1), low, high);
+    const [low, high] = memory.toWords(b, x);
+    memory.addWide(b, 0, b.shl(element, 1), low, high);
   } else if (fn !== "mul" && (dtype === "int32" || (dtype === "uint32" && fn === "add"))) {
-    words.update(b, 0, fn, element, x);
+    memory.update(b, 0, fn, element, x);
   } else if (fn === "add" && dtype === "float32" && c.target.floatAtomics) {
-    words.update(b, 0, "addFloat", element, x);
+    memory.update(b, 0, "addFloat", element, x);
   } else {
-    const { word, shift } = words.fieldOf(b, dtype, element);
-    b.loop([words.update(b, 0, "load", word)], ([expected]) => {
-      const joined = binary(b, fn, words.extract(b, dtype, expected, shift), x, dtype);
-      const others = b.and(expected, words.othersMask(b, dtype, shift));
-      const replacement = b.or(others, words.deposit(b, dtype, joined, shift));
-      const found = words.update(b, 0, "compareExchange", word, expected, replacement);
+    const { word, shift } = memory.fieldOf(b, dtype, element);
+    b.loop([memory.update(b, 0, "load", word)], ([expected]) => {
+      const joined = binary(b, fn, memory.extract(b, dtype, expected, shift), x, dtype);
+      const others = b.and(expected, memory.othersMask(b, dtype, shift));
+      const replacement = b.or(others, memory.deposit(b, dtype, joined, shift));
+      const found = memory.update(b, 0, "compareExchange", word, expected, replacement);
       return { next: [found], repeat: b.ne(found, expected) };
     });
   }

@@ -11,7 +11,7 @@ import type { ScalarType, Value } from "../../ssa/ssa.ts";
 import { binary } from "../arithmetic.ts";
 import { isNan } from "../math/strict.ts";
 import { fullWorkgroup, type Grid, type ShaderContext } from "./context.ts";
-import { fromWords, readWords, toWords, wordsIn, writeWords } from "./words.ts";
+import { fromWords, readWords, toWords, wordsIn, writeWords } from "./memory.ts";
 
 /** A workgroup is `teams` teams of `size` threads. Neighbouring threads should touch neighbouring memory. */
 export interface Formation {

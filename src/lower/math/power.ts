@@ -4,10 +4,10 @@ import type { SsaBuilder } from "../../ssa/builder.ts";
 import { isGpu } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { LOG_TAIL } from "./coefficients.ts";
+import { exactSum, type Pair, pairProduct, pairQuotient } from "./double-word.ts";
 import { exp } from "./exponential.ts";
 import { formatOf, polynomial, powerOfTwo, roundProduct, timesSignOf } from "./format.ts";
 import { decompose, log } from "./logarithm.ts";
-import { exactSum, type Pair, pairProduct, pairQuotient } from "./pairs.ts";
 import { abs, equal, keepNan, less, opaque, toWhole } from "./strict.ts";
 
 /** Up to here the two halves of the scale are normal numbers, and the result is long since 0 or infinite. */

@@ -3,7 +3,7 @@
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { formatOf, polynomial, timesSignOf } from "./format.ts";
-import { reduceAngle } from "./quarter-turns.ts";
+import { reduceAngle } from "./range-reduction.ts";
 import { abs, bitsOf } from "./strict.ts";
 
 export const sin = (b: SsaBuilder, x: Value): Value => timesSignOf(b, shiftedSine(b, x, 0), x);

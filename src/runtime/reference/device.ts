@@ -1,8 +1,8 @@
 /** The reference interpreter as a device: nothing is optimised, and each node counts as a kernel. */
 
+import { copyOf } from "../../backends/reference/data-movement.ts";
 import { interpret, interpretInSteps } from "../../backends/reference/interpret.ts";
 import { isKernel, leavesOf } from "../../backends/reference/kernels.ts";
-import { copyOf } from "../../backends/reference/moves.ts";
 import { invariant, present } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
 import type { Graph, Node } from "../../graph/graph.ts";

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { listShader } from "../../../src/compile/shaders.ts";
 import { openWebGpu } from "../../../src/devices/webgpu.ts";
 import { binary } from "../../../src/lower/arithmetic.ts";
-import { update } from "../../../src/lower/gpu/words.ts";
+import { update } from "../../../src/lower/gpu/memory.ts";
 import { isNan } from "../../../src/lower/math/strict.ts";
 import { builtin, parameter, read, shadersOn, write } from "../../runtime/gpu/shaders.ts";
 
