@@ -92,7 +92,7 @@ describe("masked attention stores no score on a GPU", () => {
     const inputs = [1, 2, 3].map((seed) => noise([2, 4, 40, 8], seed));
     const graph = optimize(graphOf(expand, [...inputs, digits(dtype, 2, 1, 1, 40)]));
     const kernels = launchesIn(schedule(graph, forGpu(MINIMAL_GPU), []).steps).map(({ kernel }) => kernel);
-    expect(kernels.filter(({ store }) => store.value.kind === "attend")).toHaveLength(1);
+    expect(kernels.filter(({ kind }) => kind === "attention")).toHaveLength(1);
     // One finds the blind queries, and one clears their results.
     expect(kernels.length).toBeLessThanOrEqual(3);
   });
