@@ -289,8 +289,7 @@ test.each<[string, (TensorData | undefined)[], NodeSpec["attributes"]?]>([
   const names = operands.map((operand, i) => (operand ? `x${i}` : ""));
   const feeds = Object.fromEntries(operands.flatMap((operand, i) => (operand ? [[names[i], operand]] : [])));
   const model = { outputs: ["y"], nodes: [node(operator, names, "y", attributes)] };
-  for (const device of DEVICES)
-    expect(() => run(model, feeds, device)).toThrow(expect.objectContaining({ code: "index" }));
+  for (const device of DEVICES) expect(() => run(model, feeds, device)).toThrow(/: .* is negative$/);
 });
 
 test.each(["Conv", "ConvTranspose"])("%s refuses a kernel_shape that is not its weight's", (operator) => {

@@ -122,7 +122,7 @@ export const ATTENTION: OperatorTable = {
   RotaryEmbedding: onFloats((n) => {
     const positions = n.optional(3, 2);
     const tables = [1, 2].map((i) =>
-      positions ? ops.take(n.g, n.input(i, 2), 0, fromStart(n.g, positions), n.name) : n.input(i, 3),
+      positions ? ops.take(n.g, n.input(i, 2), 0, fromStart(n, "a position", positions), n.name) : n.input(i, 3),
     );
     return rotaryEmbedding(n, tables, () => n.positive("num_heads"));
   }),

@@ -42,7 +42,7 @@ function eachRegion(
   ];
   const { collected } = g.loop({ state: [], scanned }, (_trip, _state, [box, index]) => {
     const [left, top, right, bottom] = ops.split(g, box, ops.ones(4), 0).map((edge) => g.reshape(edge, []));
-    const image = ops.take(g, n.input(0, 4), 0, fromStart(g, index), n.name);
+    const image = ops.take(g, n.input(0, 4), 0, fromStart(n, "a batch index", index), n.name);
     return {
       state: [],
       emitted: [

@@ -1,8 +1,6 @@
 /** Every form of gather and scatter, onto the indexing primitives. */
 
-import type { Builder } from "../../graph/builder.ts";
 import { atMost } from "../../graph/condition.ts";
-import { kindOf } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { Combiner } from "../../graph/primitives.ts";
 import type { Size } from "../../graph/size.ts";
@@ -77,14 +75,18 @@ function oneHot(n: OnnxNode): Value {
   return ops.where(g, ops.equal(g, ops.unsqueeze(g, wrapped, axis), classes), on, off);
 }
 
-/** Indices that never count from the end. Read as unsigned, a negative one is out of range, and so an `index` error. */
-export const fromStart = (g: Builder, indices: Value): Value =>
-  kindOf(indices.dtype) === "signed" ? g.cast(indices, indices.dtype === "int64" ? "uint64" : "uint32") : indices;
+/**
+ * Indices that never count from the end, so that a negative one is an `index` error. The message names the operator and
+ * not the node, which lets the layers of a model share one check.
+ */
+export const fromStart = ({ g, source }: OnnxNode, what: string, indices: Value): Value =>
+  ops.failWhere(g, ops.less(g, indices, 0), indices, `${source.operator}: ${what} is negative`);
 
 /** Lengths as `int32`, or an `index` error in the run if one is negative or beyond `most`. */
 export function lengthsWithin(n: OnnxNode, lengths: Value, most: Size): Value {
   const { g } = n;
-  return ops.indexSelect(g, g.iota("int32", sz.add(most, 1)), 0, fromStart(g, lengths), `the lengths of ${n.name}`);
+  const unsigned = g.cast(lengths, lengths.dtype === "int64" ? "uint64" : "uint32");
+  return ops.indexSelect(g, g.iota("int32", sz.add(most, 1)), 0, unsigned, `the lengths of ${n.name}`);
 }
 
 function reverseSequence(n: OnnxNode): Value {
@@ -117,7 +119,7 @@ export function writeAt(
   const grid = update.shape.map((size, i) => (i === 0 || i === axis ? size : 1));
   const offsets = ops.alongAxis(g, g.cast(starts, "int64"), grid, 0, "the write indices");
   const slots = ops.add(g, offsets, g.cast(ops.positions(g, grid, axis), "int64"));
-  const indices = circular ? ops.floorMod(g, slots, g.size(capacity, "int64")) : fromStart(g, slots);
+  const indices = circular ? ops.floorMod(g, slots, g.size(capacity, "int64")) : slots;
   return ops.scatter(g, cache, axis, g.broadcast(indices, update.shape), update, "replace", n.name);
 }
 
@@ -138,7 +140,7 @@ export const INDEXING: OperatorTable = {
   TensorScatter: (n) => {
     const cache = n.batched(0, 2);
     const [update, axis] = [n.input(1, cache.shape.length), n.axis(cache.shape.length, -2)];
-    const starts = n.optional(2) ?? n.g.full("int64", [cache.shape[0]], 0);
+    const starts = n.optional(2) ? fromStart(n, "a write index", n.input(2)) : n.g.full("int64", [cache.shape[0]], 0);
     return writeAt(n, cache, update, axis, starts, n.choice("mode", "linear", "circular") === "circular");
   },
 };

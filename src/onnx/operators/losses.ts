@@ -10,7 +10,7 @@ function negativeLogLikelihood(n: OnnxNode, logarithms: Value): Value {
   const { g } = n;
   const given = g.cast(n.input(1, logarithms.shape.length - 1), "int64");
   const ignored = n.has("ignore_index") ? ops.equal(g, given, n.int("ignore_index")) : g.full("bool", given.shape, 0);
-  const labels = fromStart(g, ops.where(g, ignored, 0, given));
+  const labels = fromStart(n, "a label other than ignore_index", ops.where(g, ignored, 0, given));
   const weights = n.optional(2)
     ? ops.take(g, n.input(2, 1), 0, labels, n.name)
     : g.full(logarithms.dtype, labels.shape, 1);

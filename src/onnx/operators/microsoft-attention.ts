@@ -104,7 +104,7 @@ function rotaryPositions(n: OnnxNode, starts: Value, queries: sz.Size): Value {
   const from = (start: Value): Value => ops.add(g, start, g.iota(start.dtype, queries));
   if (given === undefined) return from(ops.flatten(g, starts, 1));
   const isFirstPrompt = ops.equal(g, g.cast(n.scalar(6), "int32"), g.size(queries, "int32"));
-  return ops.where(g, isFirstPrompt, from(g.slice(given, [0, 0], [1, 1])), given);
+  return fromStart(n, "a position", ops.where(g, isFirstPrompt, from(g.slice(given, [0, 0], [1, 1])), given));
 }
 
 /**
@@ -129,7 +129,7 @@ function groupQueryAttention(n: OnnxNode): Value[] {
   const turn = (x: Value): Value => {
     if (!n.flag("do_rotary")) return x;
     const positions = rotaryPositions(n, starts, queries);
-    const [cosines, sines] = [7, 8].map((i) => ops.take(g, n.input(i, 2), 0, fromStart(g, positions), n.name));
+    const [cosines, sines] = [7, 8].map((i) => ops.take(g, n.input(i, 2), 0, positions, n.name));
     return rotate(g, x, cosines, sines, n.flag("rotary_interleaved"));
   };
   const [key, value] = inputs.slice(1).map((fresh, i) => {
@@ -171,7 +171,7 @@ function rotary(n: OnnxNode): Value {
     given.shape.length === 2
       ? given
       : ops.add(g, n.scalar(1), ops.unsqueeze(g, g.iota(given.dtype, x.shape[x.shape.length - 2]), 0));
-  const tables = [2, 3].map((i) => ops.take(g, n.input(i, 2), 0, fromStart(g, positions), n.name));
+  const tables = [2, 3].map((i) => ops.take(g, n.input(i, 2), 0, fromStart(n, "a position", positions), n.name));
   const implied = (): number =>
     g.facts.concrete(sz.floorDiv(x.shape[2], sz.mul(tables[0].shape[2], 2))) ?? n.missing("num_heads");
   return rotaryEmbedding(n, tables, () => n.int("num_heads", 0) || implied());

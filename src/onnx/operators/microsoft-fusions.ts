@@ -35,7 +35,7 @@ const skipNormalization =
 function embedLayerNormalization(n: OnnxNode): Value[] {
   const [{ g }, tokens, mask] = [n, n.input(0, 2), n.optional(7, 2)];
   const rows = (table: number, indices: Value): Value =>
-    ops.take(g, n.input(table, 2), 0, fromStart(g, indices), n.name);
+    ops.take(g, n.input(table, 2), 0, fromStart(n, "an id", indices), n.name);
   const placed = ops.add(g, rows(2, tokens), rows(3, n.optional(8, 2) ?? g.iota("int32", tokens.shape[1])));
   const total = n.optional(1) ? ops.add(g, placed, rows(4, n.input(1, 2))) : placed;
   const lengths = mask ? ops.sum(g, g.cast(ops.equal(g, mask, 1), "int32"), 1) : g.full("int32", [tokens.shape[0]], 0);

@@ -45,7 +45,7 @@ function maxUnpool(n: OnnxNode): Value {
   );
   const natural = [...x.shape.slice(0, 2), ...space];
   const shape = n.optional(2) ? n.sizes(2) : natural;
-  const [indices, values] = [fromStart(g, n.input(1)), x].map((value) => ops.flatten(g, value));
+  const [indices, values] = [fromStart(n, "an index", n.input(1)), x].map((value) => ops.flatten(g, value));
   return g.reshape(
     ops.indexPut(g, g.full(x.dtype, [sz.product(shape)], 0), 0, indices, values, "replace", n.name),
     shape,
