@@ -342,3 +342,11 @@ test.each([16, 20])("an exported atan2 finds the phases of the real coefficients
     expect(phases).not.toContain(NaN);
   }
 });
+
+test.each(DEVICES)("the coefficients of a symmetric signal lie on one side of the branch cut, on %s", (device) => {
+  const x = tensor("float32", [1, 20, 1], (i) => Math.sin(Math.min(i, 20 - i) ** 2));
+  const [spectrum] = run({ outputs: ["y"], nodes: [node("DFT", ["x"], "y", { onesided: 1n })] }, { x }, device);
+  const imaginary = valuesOf(spectrum).filter((_, i) => i % 2 === 1) as number[];
+  expect(imaginary.map(Math.sign)).toEqual([...new Array(10).fill(1), -1]);
+  expect(Math.max(...imaginary.map(Math.abs))).toBeLessThan(1e-12);
+});

@@ -21,11 +21,13 @@ function complexRows(g: Builder, x: Value, length: Size): Value {
 }
 
 /**
- * A real signal's coefficients at frequency 0 and at half the rate are real, so a negative one lies on the branch cut,
- * between the phases π and -π. ONNX has no `atan2`, and the formula that exporters write for it takes an exact 0 as below
- * the cut, and 0/0 as NaN. Vocoders that read phases work only because other runtimes leave rounding noise there: in ONNX
- * Runtime it is mostly above the cut at frequency 0, and below it at half the rate. These two imaginary parts get those
- * signs, and a size far below any rounding error.
+ * A real signal's coefficients are real at frequency 0 and at half the rate, and at every frequency if the signal is
+ * symmetric, as a constant one is. A negative one lies on the branch cut, between the phases π and -π. ONNX has no `atan2`,
+ * and the formula that exporters write for it takes an exact 0 as below the cut, and 0/0 as NaN. Vocoders that read phases
+ * work only because other runtimes leave rounding noise there.
+ *
+ * So an imaginary part that vanishes becomes positive, by far less than a rounding error, which gives a true `atan2`'s π.
+ * At half the rate it becomes negative, as ONNX Runtime's rounding mostly leaves it.
  */
 function offBranchCut(g: Builder, spectrum: Value, signal: Value, length: Size): Value {
   const squaredPrecision = spectrum.dtype === "float64" ? 2 ** -106 : 2 ** -48;
@@ -33,8 +35,8 @@ function offBranchCut(g: Builder, spectrum: Value, signal: Value, length: Size):
   const noise = ops.sum(g, magnitudes, [-2, -1], { keepdims: true });
   const [frequency, part] = [0, 1].map((axis) => ops.positions(g, spectrum.shape.slice(-2), axis));
   const isHalfRate = ops.equal(g, ops.mul(g, frequency, 2), g.size(length, "int32"));
-  const imaginary = ops.where(g, isHalfRate, g.unary("neg", noise), spectrum);
-  return ops.where(g, ops.equal(g, part, 0), spectrum, ops.where(g, ops.equal(g, frequency, 0), noise, imaginary));
+  const lifted = ops.where(g, ops.less(g, g.unary("abs", spectrum), noise), noise, spectrum);
+  return ops.where(g, ops.equal(g, part, 0), spectrum, ops.where(g, isHalfRate, g.unary("neg", noise), lifted));
 }
 
 function transform(g: Builder, x: Value, length: Size, inverse: boolean, onesided: boolean): Value {
