@@ -36,22 +36,32 @@ export const isInstance = (object: object, form: Form): boolean =>
 
 /** In the object's own order. */
 export function contentsOf(object: object, form: Form): Content[] {
-  const item = (value: unknown, key: unknown): Content => ({ kind: "item", key, value });
-  if (form === "object")
-    return fieldsOf(object, [...Object.getOwnPropertyNames(object), ...Object.getOwnPropertySymbols(object)]);
-  const items =
-    object instanceof Map
-      ? Array.from(object, ([key, value]) => item(value, key))
-      : Array.from(object as Iterable<unknown>, item);
+  if (form === "object") return ownFieldsOf(object);
+  const items: Content[] = [];
+  if (object instanceof Map) for (const [key, value] of object) items.push({ kind: "item", key, value });
+  else for (const value of object as Iterable<unknown>) items.push({ kind: "item", key: items.length, value });
   // An array's keys start with its indices.
   const names = Object.keys(object).slice(form === "array" ? items.length : 0);
   return names.length === 0 ? items : [...items, ...fieldsOf(object, names)];
 }
 
+/** Every call of a `jit` function comes here, so the usual object, which hides nothing, is not asked about each key. */
+function ownFieldsOf(object: object): Content[] {
+  const names = Object.getOwnPropertyNames(object);
+  const symbols = Object.getOwnPropertySymbols(object);
+  const hidesNothing = symbols.length === 0 && names.length === Object.keys(object).length;
+  return hidesNothing ? names.map((name) => fieldOf(object, name)) : fieldsOf(object, [...names, ...symbols]);
+}
+
+const fieldOf = (object: object, key: PropertyKey): Content => ({
+  kind: "field",
+  key,
+  value: (object as Record<PropertyKey, unknown>)[key],
+});
+
 const fieldsOf = (object: object, keys: readonly PropertyKey[]): Content[] =>
   keys.map((key) => {
-    if (Object.prototype.propertyIsEnumerable.call(object, key))
-      return { kind: "field", key, value: (object as Record<PropertyKey, unknown>)[key] };
+    if (Object.prototype.propertyIsEnumerable.call(object, key)) return fieldOf(object, key);
     const descriptor = Object.getOwnPropertyDescriptor(object, key) ?? {};
     return { kind: "hidden field", key, value: "value" in descriptor ? descriptor.value : new Accessor(descriptor) };
   });
@@ -64,7 +74,10 @@ export function emptyContainer(form: Form, prototype: object | null): object {
 
 /** Goes round the setters and methods of a class, which may check or change what they are given. */
 export function put(container: object, form: Form, { kind, key }: Place, value: unknown): void {
-  if (kind !== "item") {
+  // Assigning is far faster than defining, and does the same where no prototype has the key.
+  if (kind === "field" && !((key as PropertyKey) in container)) {
+    (container as Record<PropertyKey, unknown>)[key as PropertyKey] = value;
+  } else if (kind !== "item") {
     const field = { value, enumerable: kind === "field", writable: true, configurable: true };
     Object.defineProperty(container, key as PropertyKey, value instanceof Accessor ? value.descriptor : field);
   } else if (form === "array") (container as unknown[])[key as number] = value;

@@ -7,7 +7,6 @@ import {
   Accessor,
   type Content,
   contentsOf,
-  type Form,
   formOf,
   hasPrivateMembers,
   isBoundTo,
@@ -40,14 +39,21 @@ export function flatten<Tree>(
 
 const MAKE_VISIBLE = "Keep tensors in ordinary fields, or let the function capture what is not to change";
 
+/** A container that is being visited, and the place in it that the visit has reached. */
+interface Step {
+  readonly object: object;
+  readonly container: Container;
+  place: Place;
+}
+
 class Flattening {
   readonly tensors: Tensor[] = [];
   private readonly operation: string;
   private readonly name: string;
   private readonly options: FlattenOptions;
-  /** The instances so far, and the containers that are being visited. */
-  private readonly met: Map<object, Container> = new Map();
-  private readonly steps: [Form, Place][] = [];
+  private readonly instances: Map<object, Container> = new Map();
+  /** From the root to the value that is being visited. */
+  private readonly path: Step[] = [];
   private containerCount = 0;
   /** The least number of a container, not a constant, that an alias has led to from within the current one. */
   private earliestAlias = Infinity;
@@ -66,7 +72,8 @@ class Flattening {
     }
     if (typeof value !== "object" || value === null) return { kind: "static", value };
     if (ArrayBuffer.isView(value) || value instanceof Accessor || isImmutable(value)) return { kind: "static", value };
-    const earlier = this.met.get(value);
+    // Plain data has no identity: the same array in two places is two arrays, unless it is inside itself.
+    const earlier = this.instances.get(value) ?? this.path.find(({ object }) => object === value)?.container;
     if (earlier === undefined) return this.enter(value, inInstance);
     if (!earlier.constant) this.earliestAlias = Math.min(this.earliestAlias, earlier.number);
     return { kind: "alias", of: earlier };
@@ -83,13 +90,12 @@ class Flattening {
       slots: [],
       constant: undefined,
     };
-    const [tensorsBefore, aliasBefore] = [this.tensors.length, this.earliestAlias];
+    const tensorsBefore = this.tensors.length;
+    const aliasBefore = this.earliestAlias;
     this.earliestAlias = Infinity;
-    this.met.set(object, container);
+    if (container.isInstance) this.instances.set(object, container);
     const contents = contentsOf(object, form);
-    container.slots = this.slotsFor(form, contents, inInstance || container.isInstance);
-    // Plain data has no identity: the same array in two places is two arrays.
-    if (!container.isInstance) this.met.delete(object);
+    container.slots = this.slotsFor(object, container, contents, inInstance || container.isInstance);
 
     const leadsToTensors = this.tensors.length > tensorsBefore || this.earliestAlias < container.number;
     if (!leadsToTensors && (container.isInstance || form === "map" || form === "set")) container.constant = object;
@@ -99,25 +105,26 @@ class Flattening {
   }
 
   /** Tensors are numbered in the order of their keys, so the order in which fields were written does not matter. */
-  private slotsFor(form: Form, contents: readonly Content[], inInstance: boolean): Slot[] {
-    const order = contents.map((_, i) => i);
-    if (form === "object" || form === "map") {
-      const names = contents.map(({ key }) => (typeof key === "string" ? key : spell(key)));
-      order.sort((a, b) => Number(names[a] > names[b]) - Number(names[a] < names[b]));
-    }
+  private slotsFor(object: object, container: Container, contents: readonly Content[], inInstance: boolean): Slot[] {
+    const order = container.form === "object" || container.form === "map" ? orderByKey(contents) : undefined;
+    const keepsApart = this.options.apart && this.path.length === 0;
+    const step = { object, container, place: contents[0] };
     const slots = new Array<Slot>(contents.length);
-    for (const i of order) {
+    for (let n = 0; n < contents.length; n++) {
+      const i = order ? order[n] : n;
       const { kind, key, value } = contents[i];
       if (isTensor(key)) this.refuse("has a tensor for a key, which its copy would not have");
-      if (this.options.apart && this.steps.length === 0) this.met.clear();
-      this.steps.push([form, contents[i]]);
+      if (keepsApart) this.instances.clear();
+      step.place = contents[i];
+      this.path.push(step);
       slots[i] = { kind, key, part: this.visit(value, inInstance) };
-      this.steps.pop();
+      this.path.pop();
     }
     return slots;
   }
 
-  private requireTransparent(instance: object, { prototype, constant }: Container, contents: readonly Content[]): void {
+  private requireTransparent(instance: object, container: Container, contents: readonly Content[]): void {
+    const { prototype, constant } = container;
     if (instance instanceof WeakMap || instance instanceof WeakRef) {
       this.refuse(`is a weak reference, whose contents cannot be seen. ${MAKE_VISIBLE}`);
     }
@@ -126,12 +133,28 @@ class Flattening {
     }
     const bound = constant ? undefined : contents.find(({ value }) => isBoundTo(instance, value));
     if (bound === undefined) return;
-    this.steps.push(["object", bound]);
+    this.path.push({ object: instance, container, place: bound });
     this.refuse("is bound to its instance, so in a copy it would still use the old tensors. Make it a method");
   }
 
   private refuse(problem: string): never {
-    const path = this.name + this.steps.map(([form, place]) => stepTo(form, place)).join("");
+    const path = this.name + this.path.map(({ container, place }) => stepTo(container.form, place)).join("");
     throw new TensorkilnError("argument", `${this.operation}: ${path} ${problem}`);
   }
+}
+
+/** Up to this many keys, an insertion sort has finished before `Array.sort` has set itself up. */
+const FEW_KEYS = 8;
+
+/** The positions of the contents, sorted by their keys. */
+function orderByKey(contents: readonly Content[]): number[] {
+  const names = contents.map(({ key }) => (typeof key === "string" ? key : spell(key)));
+  const order = names.map((_, i) => i);
+  if (names.length > FEW_KEYS) return order.sort((a, b) => (names[a] < names[b] ? -1 : Number(names[a] > names[b])));
+  for (let i = 1; i < order.length; i++) {
+    let at = i;
+    for (; at > 0 && names[order[at - 1]] > names[i]; at--) order[at] = order[at - 1];
+    order[at] = i;
+  }
+  return order;
 }

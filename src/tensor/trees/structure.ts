@@ -80,12 +80,12 @@ export class Structure<Tree> {
 
   /** Equal for trees that no function can tell apart but by their tensors. */
   get key(): string {
-    return spellPart(this.root, true);
+    return keyOf(this.root);
   }
 
   /** Fit for a message. The order of fields and the identity of constants make no difference to it. */
   toString(): string {
-    return spellPart(this.root, false);
+    return spellPart(this.root);
   }
 }
 
@@ -120,13 +120,25 @@ export function labelOf(part: Part): string {
   return form === "map" ? "Map" : form === "set" ? "Set" : "";
 }
 
-function spellPart(part: Part, exactly: boolean): string {
-  if (part.kind !== "container") return labelOf(part);
-  const label = exactly && part.constant ? `${labelOf(part)} #${identityOf(part.constant)}` : labelOf(part);
+/** Each call of a `jit` function needs one, so it is made for speed and not for reading. */
+function keyOf(part: Part): string {
+  if (part.kind !== "container") return part.kind === "tensor" ? "%" : labelOf(part);
+  const isList = part.form === "array" || part.form === "set";
+  let text = `${labelOf(part)}${part.constant ? `#${identityOf(part.constant)}` : ""}${isList ? "[" : "{"}`;
+  for (const { kind, key, part: inner } of part.slots) {
+    // With its length in front, a name needs no quoting.
+    if (!isList || kind !== "item") text += typeof key === "string" ? `${key.length}'${key}` : `${spell(key)}:`;
+    text += `${keyOf(inner)},`;
+  }
+  return `${text}}`;
+}
+
+function spellPart(part: Part): string {
+  const label = labelOf(part);
+  if (part.kind !== "container") return label;
   const isList = part.form === "array" || part.form === "set";
   const slots = part.slots.map(({ kind, key, part }) =>
-    isList && kind === "item" ? spellPart(part, exactly) : `${spell(key)}: ${spellPart(part, exactly)}`,
+    isList && kind === "item" ? spellPart(part) : `${spell(key)}: ${spellPart(part)}`,
   );
-  if (!exactly && !isList) slots.sort();
-  return `${label && `${label} `}${isList ? `[${slots.join(", ")}]` : `{${slots.join(", ")}}`}`;
+  return `${label && `${label} `}${isList ? `[${slots.join(", ")}]` : `{${slots.sort().join(", ")}}`}`;
 }
