@@ -166,6 +166,46 @@ onDevices(
       expect(await refusal(() => compute().dataSync())).toContain(`${message}. Cast`);
     });
 
+    test.each(["int32", "uint32"] as const)("of %s is refused wherever a running sum leaves it", async (dtype) => {
+      const [Storage, most] = dtype === "int32" ? [Int32Array, 2 ** 31 - 1] : [Uint32Array, 2 ** 32 - 1];
+      const terms = (at: number, second: number) =>
+        new Storage(9000).fill(most, at, at + 1).fill(second, at + 1, at + 2);
+      for (const at of [0, 4095, 4096, 8191, 8998]) {
+        for (const reverse of [false, true]) {
+          const sums = (second: number) => t(terms(at, second)).cumsum(0, { reverse }).dataSync();
+          expect(sums(0).at(reverse ? 0 : -1)).toBe(most);
+          expect(await refusal(() => sums(1))).toContain("does not fit");
+        }
+      }
+      const columns = tk.tensor(Storage.of(1, most, 2, 1)).reshape([2, 2]);
+      expect(await refusal(() => columns.cumsum(0).dataSync())).toContain("does not fit");
+      expect(columns.cumsum(0, { exclusive: true }).toArray()).toEqual([
+        [0, 0],
+        [1, most],
+      ]);
+      expect(tk.zeros([3, 0], { dtype }).cumsum(0).shape).toEqual([3, 0]);
+    });
+
+    test("may run to either end of int32, in a batch too", async () => {
+      const terms = t(Int32Array.of(-(2 ** 31), 2 ** 31 - 1, 2 ** 31 - 1, -(2 ** 31)));
+      const sums = [-(2 ** 31), -1, 2 ** 31 - 2, -2];
+      expect(
+        tk
+          .vmap((row: tk.Tensor) => row.cumsum())(tk.stack([terms, terms]))
+          .toArray(),
+      ).toEqual([sums, sums]);
+      expect(
+        await refusal(() =>
+          t(Int32Array.of(-(2 ** 31), -1, 1))
+            .cumsum()
+            .dataSync(),
+        ),
+      ).toContain("does not fit");
+      const program = tk.trace(({ x }) => ({ y: x.cumsum(0) }), { x: { dtype: "int32", shape: ["n"] } });
+      expect(program.runSync({ x: terms }).y.toArray()).toEqual(sums);
+      expect(program.runSync({ x: t(new Int32Array()) }).y.toArray()).toEqual([]);
+    });
+
     test("is checked in a traced program, at any size", async () => {
       const program = tk.trace(({ x }) => ({ y: x.sum() }), { x: { dtype: "int16", shape: ["n"] } });
       const loaded = await tk.load(program.encode());

@@ -60,7 +60,10 @@ function safeCount(fn: "add" | "mul", dtype: DType): number {
   return 2 ** (32 - 8 * bytesOf(dtype));
 }
 
-/** Applies `total`, which combines `count` elements at a time. Integers are right or an error, and never wrap. */
+/**
+ * Applies `total`, which combines `count` elements at a time. Integers are right or an error, and never wrap. `check` is
+ * for totals that show by themselves whether they have wrapped.
+ */
 function totalOf(
   g: Builder,
   name: string,
@@ -68,11 +71,13 @@ function totalOf(
   x: Value,
   count: Size,
   total: (x: Value) => Value,
+  check?: (totals: Value) => Value,
 ): Value {
   if (isFloat(x.dtype) || isBigInt(x.dtype)) return total(x);
   const wideTotal = ([terms]: readonly Value[]): Value => total(g.cast(terms, widened(terms.dtype)));
   const isSafe = g.facts.decide(atMost(count, safeCount(fn, x.dtype))) ?? x.dtype === "bool";
-  return isSafe ? wideTotal([x]) : ops.withoutWrapping(g, name, [x], wideTotal);
+  if (isSafe) return wideTotal([x]);
+  return check ? check(wideTotal([x])) : ops.withoutWrapping(g, name, [x], wideTotal);
 }
 
 const totalling = (name: string, fn: "add" | "mul", reduce: ops.Reduction): Reduction =>
@@ -137,7 +142,10 @@ function cumulative(name: string, fn: "add" | "mul"): Reduction<CumulativeOption
   const step = lift(name, (g: Builder, input: Value, axis: number | undefined, options: CumulativeOptions) => {
     const x = axis === undefined ? ops.flatten(g, input) : input;
     const along = ops.axisOf(name, x, axis ?? 0);
-    return totalOf(g, name, fn, x, x.shape[along], (terms) => ops.cumulate(g, fn, terms, along, options));
+    const total = (terms: Value): Value => ops.cumulate(g, fn, terms, along, options);
+    const check = (sums: Value): Value =>
+      ops.runningSumsWithoutWrapping(g, name, sums, along, options.reverse ?? false);
+    return totalOf(g, name, fn, x, x.shape[along], total, fn === "add" ? check : undefined);
   });
   return (x, axis, options) =>
     step(toTensor(name, x), axis ?? undefined, optionsOf(name, options, { exclusive: "boolean", reverse: "boolean" }));
