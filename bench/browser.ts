@@ -8,8 +8,8 @@ import { BLANK_PAGE, ISOLATION, serve, visit, withBrowser } from "../checks/brow
 import { bundleForBrowser, LIBRARY } from "../scripts/bundle.ts";
 import { quantile } from "../src/cli/measuring.ts";
 import { compare, type Row } from "./compare.ts";
-import { Laboratory, type Runtime } from "./laboratory.ts";
 import type { Measurement } from "./measure.ts";
+import { Processes, type Runtime } from "./processes.ts";
 import { formatProgress, formatResults } from "./results.ts";
 import type { Job, Timing } from "./timing.ts";
 import { WORKLOADS } from "./workloads.ts";
@@ -32,12 +32,12 @@ const MODULES: Partial<Record<Runtime, string>> = {
 
 const site = await mkdtemp(join(tmpdir(), "tensorkiln-bench-"));
 const url = await serve(site, ISOLATION);
-const laboratory = await Laboratory.open();
+const processes = await Processes.open();
 let version = "";
 
 /** Each measurement has a browser to itself, so that no idle thread of one spins during the next. */
 async function measure(runtime: Runtime, job: Omit<Job, "runtime">): Promise<Measurement> {
-  if (MODULES[runtime] === undefined) return laboratory.measure(runtime, job);
+  if (MODULES[runtime] === undefined) return processes.measure(runtime, job);
   await rm(join(site, "model.onnx"), { force: true });
   await symlink(resolve(job.model), join(site, "model.onnx"));
   const { times, outputs } = await withBrowser(async (browser) => {
@@ -58,13 +58,13 @@ try {
   await symlink(resolve("node_modules/onnxruntime-web/dist"), join(site, "onnxruntime-web"));
   const method = { devices: ["wasm"], threads, rounds: quick ? 1 : 3, peers: true, quick } as const;
   for (const workload of workloads) {
-    for (const row of await compare({ measure, store: (...file) => laboratory.store(...file) }, workload, method)) {
+    for (const row of await compare({ measure, store: (...file) => processes.store(...file) }, workload, method)) {
       console.error(formatProgress(row));
       rows.push(row);
     }
   }
 } finally {
-  await Promise.all([laboratory.close(), rm(site, { recursive: true })]);
+  await Promise.all([processes.close(), rm(site, { recursive: true })]);
 }
 
 console.log(`\n${cpus()[0].model.trim()}, ${availableParallelism()} cores, Chromium ${version}; threads: ${threads}\n`);

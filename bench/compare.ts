@@ -2,8 +2,9 @@
 
 import { quantile } from "../src/cli/measuring.ts";
 import { relativeError } from "./agreement.ts";
-import type { Laboratory, Runtime } from "./laboratory.ts";
 import { measureFmaPeak } from "./peak.ts";
+import type { Pipeline } from "./pipelines/catalogue.ts";
+import type { Processes, Runtime } from "./processes.ts";
 import type { Job } from "./timing.ts";
 import type { Workload } from "./workloads.ts";
 
@@ -29,7 +30,7 @@ export interface Side {
 
 export interface Row {
   readonly workload: string;
-  readonly group: Workload["group"];
+  readonly group: (Workload | Pipeline)["group"];
   readonly device: DeviceName;
   readonly ours: Side;
   readonly peer?: Side;
@@ -51,19 +52,19 @@ export type Measure = (runtime: Runtime, job: Pick<Job, "provider" | "threads" |
 
 /** Makes a workload's model and inputs, and finds the right answers. */
 export async function prepare(
-  laboratory: Pick<Laboratory, "store" | "measure">,
+  processes: Pick<Processes, "store" | "measure">,
   workload: Pick<Workload, "name" | "model" | "calls" | "tolerance">,
 ): Promise<Measure> {
   const { name, tolerance = USUAL_TOLERANCE } = workload;
   const model = await workload.model();
   const task = {
-    model: typeof model === "string" ? model : await laboratory.store(name, model),
+    model: typeof model === "string" ? model : await processes.store(name, model),
     calls: await workload.calls(),
   };
   // On one thread, since on more its ScatterND loses updates to repeated indices.
-  const expected = await laboratory.measure("onnxruntime-node", { ...task, provider: "cpu", threads: 1 });
+  const expected = await processes.measure("onnxruntime-node", { ...task, provider: "cpu", threads: 1 });
   return async (runtime, job) => {
-    const { ms, peakBytes, outputs } = await laboratory.measure(runtime, { ...task, ...job });
+    const { ms, peakBytes, outputs } = await processes.measure(runtime, { ...task, ...job });
     const error = Math.max(...outputs.map((actual, i) => relativeError(actual, expected.outputs[i])));
     // A peer's own error is recorded, and does not excuse us from the comparison.
     if (runtime === "tensorkiln" && !(error < tolerance)) {
@@ -82,7 +83,7 @@ interface Contestant {
 }
 
 export async function compare(
-  laboratory: Pick<Laboratory, "store" | "measure">,
+  processes: Pick<Processes, "store" | "measure">,
   workload: Workload,
   method: Method,
 ): Promise<Row[]> {
@@ -97,7 +98,7 @@ export async function compare(
 
   let measure: Measure;
   try {
-    measure = await prepare(laboratory, workload);
+    measure = await prepare(processes, workload);
   } catch (error) {
     return devices.map((device) => ({ ...identify(device), ours: { failure: (error as Error).message } }));
   }

@@ -5,13 +5,15 @@ import { Command, Option } from "commander";
 import { table } from "../src/cli/report.ts";
 import { counted } from "../src/formats/quantities.ts";
 import { compare, type DeviceName, type Method, PEERS, type Row } from "./compare.ts";
-import { Laboratory } from "./laboratory.ts";
+import { PIPELINES, type Pipeline } from "./pipelines/catalogue.ts";
+import { comparePipeline, installProjects, lackOf, type Projects } from "./pipelines/compare.ts";
+import { Processes } from "./processes.ts";
 import { formatFinding, formatProgress, formatResults, geometricMeans, type Results } from "./results.ts";
 import { conduct, type Finding, STUDIES, type Study } from "./scaling.ts";
 import { WORKLOADS, type Workload } from "./workloads.ts";
 
-type Listed = Workload | Study;
-const LISTED: readonly Listed[] = [...WORKLOADS, ...STUDIES];
+type Listed = Workload | Pipeline | Study;
+const LISTED: readonly Listed[] = [...PIPELINES, ...WORKLOADS, ...STUDIES];
 
 const command = new Command("npm run bench --")
   .argument("[filters...]", "run only the workloads of these groups, or whose names contain these words")
@@ -39,33 +41,46 @@ if (![threads, rounds].every((count) => Number.isInteger(count) && count >= 1)) 
   command.error("error: --threads and --rounds take a whole number of at least 1");
 }
 
-const matches = ({ name, group }: Listed, filter: string): boolean => group === filter || name.includes(filter);
+const isGroup = (filter: string): boolean => LISTED.some(({ group }) => group === filter);
+const matches = ({ name, group }: Listed, filter: string): boolean =>
+  isGroup(filter) ? group === filter : name.includes(filter);
 const filters = command.args;
 const unknown = filters.find((filter) => !LISTED.some((each) => matches(each, filter)));
 if (unknown !== undefined) command.error(`error: no workload matches "${unknown}"; --help lists them`);
 const isChosen = (each: Listed): boolean => filters.length === 0 || filters.some((filter) => matches(each, filter));
+const pipelines = device === "wasm" ? [] : PIPELINES.filter(isChosen);
 const studies = device === "wasm" ? [] : STUDIES.filter(isChosen);
 
 const rows: Row[] = [];
 const findings: Finding[] = [];
-const laboratory = await Laboratory.open();
+const processes = await Processes.open();
 try {
+  let projects: Projects | undefined;
+  for (const pipeline of pipelines) {
+    if (lackOf(pipeline)) {
+      console.error(`SKIPPING ${pipeline.name}: ${lackOf(pipeline)}`);
+      continue;
+    }
+    projects ??= await installProjects(processes.folder);
+    rows.push(await comparePipeline(projects, pipeline, method));
+    console.error(formatProgress(rows[rows.length - 1]));
+  }
   for (const workload of WORKLOADS.filter(isChosen)) {
     if (workload.missing) {
       console.error(`SKIPPING ${workload.name}: ${workload.missing}`);
       continue;
     }
-    for (const row of await compare(laboratory, workload, method)) {
+    for (const row of await compare(processes, workload, method)) {
       console.error(formatProgress(row));
       rows.push(row);
     }
   }
   for (const study of studies) {
-    findings.push(await conduct(laboratory, study, method));
+    findings.push(await conduct(processes, study, method));
     console.error(formatFinding(findings[findings.length - 1]));
   }
 } finally {
-  await laboratory.close();
+  await processes.close();
 }
 
 const machine = { processor: cpus()[0].model.trim(), cores: availableParallelism(), node: process.version };

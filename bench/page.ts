@@ -6,7 +6,7 @@ import { drawChart } from "./chart.ts";
 import { type DeviceName, PEERS, type Row, type Side } from "./compare.ts";
 import { distinct, formatRatio, type Results } from "./results.ts";
 import { growthOf } from "./scaling.ts";
-import { descriptionOf, WORKLOADS } from "./workloads.ts";
+import { descriptionOf, MEMORY_WORKLOADS } from "./workloads.ts";
 
 const [PAGE, CHART] = ["docs/performance.md", "docs/performance.svg"];
 const DEVICES = Object.keys(PEERS) as DeviceName[];
@@ -52,8 +52,8 @@ const speed = distinct(compared.map(({ group }) => group)).flatMap((group) => {
   return names.length > 2 ? [...lines, mean] : lines;
 });
 
-const memory = WORKLOADS.filter(({ reportsMemory }) => reportsMemory).map(({ name, description }) => [
-  description,
+const memory = MEMORY_WORKLOADS.map((name) => [
+  descriptionOf(name),
   ...across(name).flatMap((row) => [
     marked(megabytes(row?.ours), (row?.ours.peakBytes ?? 0) > (row?.peer?.peakBytes ?? Infinity)),
     megabytes(row?.peer),

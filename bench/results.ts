@@ -4,7 +4,7 @@ import { section, table } from "../src/cli/report.ts";
 import { formatBytes, formatMs } from "../src/formats/quantities.ts";
 import { type DeviceName, type Method, PEERS, type Row, type Side } from "./compare.ts";
 import { type Finding, growthOf } from "./scaling.ts";
-import { WORKLOADS } from "./workloads.ts";
+import { MEMORY_WORKLOADS } from "./workloads.ts";
 
 export interface Mean {
   readonly device: DeviceName;
@@ -86,7 +86,7 @@ export function formatResults(rows: readonly Row[], findings: readonly Finding[]
   const formatMemory = (side: Side | undefined): string => (side?.peakBytes ? formatBytes(side.peakBytes) : "-");
   const memory = rows
     .filter((row) => row.ours.peakBytes)
-    .filter((row) => WORKLOADS.some(({ name, reportsMemory }) => reportsMemory && name === row.workload))
+    .filter((row) => MEMORY_WORKLOADS.includes(row.workload))
     .map(({ workload, device, ours, peer }) => [workload, device, formatMemory(ours), formatMemory(peer)]);
   const failures = rows.flatMap(({ workload, device, ours, peer }) => [
     ...(ours.failure === undefined ? [] : [`${workload} on ${device}: ${ours.failure}`]),

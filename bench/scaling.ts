@@ -3,8 +3,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { type Method, prepare, type Round, type Side, summarise } from "./compare.ts";
-import type { Laboratory } from "./laboratory.ts";
 import { images, LINES, MODELS, sentences, type Tensors } from "./models.ts";
+import type { Processes } from "./processes.ts";
 import { gatedScan, messagePassing } from "./programs.ts";
 import { randomGraph, sequence, type Workload } from "./workloads.ts";
 
@@ -73,11 +73,11 @@ export function growthOf({ before, after }: Finding, field: "ms" | "peakBytes"):
   return first && second && second / first;
 }
 
-export async function conduct(laboratory: Laboratory, chosen: Study, method: Method): Promise<Finding> {
+export async function conduct(processes: Processes, chosen: Study, method: Method): Promise<Finding> {
   const { name, description, varies, model, inputs } = chosen;
   const heading = { name, description, limit: varies === "work" ? SCALE : BUSY_LIMIT };
   const at = (scale: number): ReturnType<typeof prepare> =>
-    prepare(laboratory, { name, model, calls: async () => [await inputs(scale)] });
+    prepare(processes, { name, model, calls: async () => [await inputs(scale)] });
   const rounds: Round[][] = [[], []];
   try {
     const usual = await at(1);

@@ -16,6 +16,7 @@ import {
   speechStep,
   type Tensors,
 } from "./models.ts";
+import { PIPELINES } from "./pipelines/catalogue.ts";
 import { gatedScan, maskedChain, messagePassing, product } from "./programs.ts";
 
 export interface Workload {
@@ -152,5 +153,11 @@ export const WORKLOADS: readonly Workload[] = [
   },
 ];
 
+/** The names of the workloads whose peak memory is reported. */
+export const MEMORY_WORKLOADS: readonly string[] = [
+  ...PIPELINES.filter(({ group }) => group === "pipelines"),
+  ...WORKLOADS.filter(({ reportsMemory }) => reportsMemory),
+].map(({ name }) => name);
+
 export const descriptionOf = (name: string): string =>
-  WORKLOADS.find((workload) => workload.name === name)?.description ?? name;
+  [...WORKLOADS, ...PIPELINES].find((workload) => workload.name === name)?.description ?? name;

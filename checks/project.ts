@@ -27,10 +27,10 @@ export const pack = (folder: string): string =>
     shell(folder, "npm", "pack", "--silent", "--pack-destination", scratch).trim().split("\n").at(-1) ?? "",
   );
 
-/** Packs dist/ as it is, where packing the repository would build it again. */
-export function packBuild(): string {
+/** Packs a build as it is, where packing the repository would build it again. */
+export function packBuild(dist = "dist"): string {
   const built = join(scratch, "built");
-  cpSync("dist", join(built, "dist"), { recursive: true });
+  cpSync(dist, join(built, "dist"), { recursive: true });
   writeFileSync(join(built, "package.json"), JSON.stringify({ ...ours, scripts: {} }));
   return pack(built);
 }

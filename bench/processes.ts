@@ -1,6 +1,7 @@
 /** A fresh build of the package, and processes that measure it and its peers with plain Node. */
 
 import { fork } from "node:child_process";
+import { mkdtempSync } from "node:fs";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -16,20 +17,21 @@ const CACHE = resolve("node_modules/.cache");
 /** Far longer than any workload takes. A run that hangs is then reported as failed. */
 const TIMEOUT_MS = 180_000;
 
-export class Laboratory {
-  private readonly folder: string;
+export class Processes {
+  /** It holds the build. */
+  readonly folder: string;
 
   private constructor(folder: string) {
     this.folder = folder;
   }
 
-  static async open(): Promise<Laboratory> {
+  static async open(): Promise<Processes> {
     await mkdir(CACHE, { recursive: true });
     const folder = await mkdtemp(join(CACHE, "tensorkiln-bench-"));
     await writeFile(join(folder, "package.json"), JSON.stringify({ type: "module" }));
     await bundle(ENTRIES, folder);
     await bundle({ measure: "bench/measure.ts" }, folder);
-    return new Laboratory(folder);
+    return new Processes(folder);
   }
 
   async store(name: string, model: Uint8Array): Promise<string> {
@@ -44,6 +46,8 @@ export class Laboratory {
       runtime === "tensorkiln" ? pathToFileURL(join(this.folder, "ort.js")).href : import.meta.resolve(runtime);
     const child = fork(join(this.folder, "measure.js"), {
       execArgv: [],
+      // Each process starts with an empty cache, as a new user's does.
+      env: { ...process.env, TENSORKILN_CACHE: mkdtempSync(join(this.folder, "cache-")) },
       serialization: "advanced",
       stdio: ["ignore", process.stderr, process.stderr, "ipc"],
       timeout: TIMEOUT_MS,

@@ -1,0 +1,90 @@
+/**
+ * One measurement of a pipeline, in a process of its own. It is copied into a project that has transformers.js, over one
+ * runtime or the other. It takes a `PipelineJob` as its argument, and prints a `PipelineMeasurement`.
+ */
+
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { peakMemoryBytes, quantile } from "../../src/cli/measuring.ts";
+import { type Pipeline, ZOO } from "./catalogue.ts";
+
+export interface PipelineJob {
+  readonly pipeline: Pipeline;
+  readonly threads: number;
+  /** The warm calls to time. With none, the time is that of everything from the import to the first answer. */
+  readonly calls: number;
+}
+
+/** An embedding, or words. */
+export type Answer = readonly number[] | string;
+
+export interface PipelineMeasurement {
+  readonly ms: number;
+  readonly peakBytes: number;
+  readonly answer: Answer;
+}
+
+/** As much of the library as is used here. It is no dependency of this repository. */
+type Callable = <Result>(input: unknown, options?: object) => Promise<Result>;
+interface Library {
+  readonly env: { allowRemoteModels: boolean; localModelPath: string };
+  pipeline(task: string, model: string, options: object): Promise<Callable>;
+}
+
+const LIBRARY: string = "@huggingface/transformers";
+const TOKENS = 40;
+const SENTENCE = "A potter loads the kiln in the evening, and keeps the fire low through the night. ";
+
+/** The zoo's speech, from the 16-bit samples at 22,050 Hz that espeak-ng writes to Whisper's 16 kHz. */
+function readSpeech(): Float32Array {
+  const [file, header, step] = [readFileSync(join(ZOO, "inputs", "speech.wav")), 44, 22_050 / 16_000];
+  const count = Math.floor((file.length - header) / 2 / step) - 1;
+  const sample = (i: number): number => file.readInt16LE(header + 2 * i) / 32768;
+  return Float32Array.from({ length: count }, (_, i) => {
+    const before = Math.floor(i * step);
+    return sample(before) + (sample(before + 1) - sample(before)) * (i * step - before);
+  });
+}
+
+/** The input is made now, so that no measurement includes it. */
+function askerFor({ task, passages }: Pipeline): (pipe: Callable) => Promise<Answer> {
+  switch (task) {
+    case "feature-extraction": {
+      const texts = passages ? Array(passages).fill(SENTENCE.repeat(40)) : "How hot is a kiln?";
+      return async (pipe) => [...(await pipe<{ data: Float32Array }>(texts, { pooling: "mean" })).data];
+    }
+    case "text-generation": {
+      const question = [{ role: "user", content: "Why is the sky blue?" }];
+      const options = { min_new_tokens: TOKENS, max_new_tokens: TOKENS, do_sample: false };
+      type Chats = { generated_text: { content: string }[] }[];
+      return async (pipe) => (await pipe<Chats>(question, options))[0].generated_text[1].content;
+    }
+    case "automatic-speech-recognition": {
+      const speech = readSpeech();
+      return async (pipe) => (await pipe<{ text: string }>(speech)).text;
+    }
+    case "image-classification":
+      return async (pipe) => (await pipe<{ label: string }[]>(join(ZOO, "inputs", "chelsea.png")))[0].label;
+  }
+}
+
+async function measure({ pipeline, threads, calls }: PipelineJob): Promise<PipelineMeasurement> {
+  const ask = askerFor(pipeline);
+  const start = performance.now();
+  const library: Library = await import(LIBRARY);
+  library.env.allowRemoteModels = false;
+  library.env.localModelPath = ZOO;
+  const options = { dtype: pipeline.dtype, session_options: { intraOpNumThreads: threads } };
+  const pipe = await library.pipeline(pipeline.task, pipeline.model, options);
+  let answer = await ask(pipe);
+  const times = calls > 0 ? [] : [performance.now() - start];
+  while (times.length < calls) {
+    const before = performance.now();
+    answer = await ask(pipe);
+    times.push(performance.now() - before);
+  }
+  return { ms: quantile(times, 0.5), peakBytes: peakMemoryBytes(), answer };
+}
+
+const measurement = await measure(JSON.parse(process.argv[2]));
+process.stdout.write(JSON.stringify(measurement), () => process.exit());
