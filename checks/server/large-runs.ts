@@ -88,7 +88,7 @@ export async function givenBack(device: string): Promise<string> {
     await disposed.run(0.9);
     assert(left() > 0.8 * GIGABYTE, "the run's memory is not seen");
   }
-  // Too soon for the device to have found itself idle. `wasm` must wait for its helpers to end, and for a collection.
+  // Too soon for the device to have found itself idle. `wasm` must wait for each of its threads to collect garbage.
   const afterDispose = await leftAfter(device === "native" ? 0 : 30);
   await kept.run(0.9);
   const whenIdle = await leftAfter(200);

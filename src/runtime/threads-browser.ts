@@ -16,7 +16,7 @@ export function startHelper(source: string): Helper | undefined {
     URL.revokeObjectURL(url);
     // A script that was refused gives a plain event. One that threw gives an ErrorEvent, which the browser reports.
     worker.addEventListener("error", (event) => event instanceof ErrorEvent || warnOfRefusal());
-    return { send: (message) => worker.postMessage(message), stop: () => worker.terminate() };
+    return { send: (message) => worker.postMessage(message) };
   } catch {
     // A service worker can start no workers, and trusted types refuse the URL.
     warnOfRefusal();

@@ -8,7 +8,6 @@ import { reasonOf, warnOfSlowdown } from "./slowdown.ts";
 
 export interface Helper {
   send(message: object): void;
-  stop(): void;
 }
 
 /** A worker reserves addresses for its compiled JavaScript: by default far more than a helper needs. */
@@ -40,7 +39,7 @@ export function startHelper(source: string): Helper | undefined {
     starting.add(worker);
     for (const event of ["online", "exit"]) worker.once(event, () => starting.delete(worker));
     worker.on("error", warnOfFailure).unref();
-    return { send: (message) => worker.postMessage(message), stop: () => void worker.terminate() };
+    return { send: (message) => worker.postMessage(message) };
   } catch (error) {
     warnOfFailure(error);
     return undefined;

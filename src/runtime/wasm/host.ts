@@ -31,8 +31,7 @@ export function wasmHost(trialModule: TrialModule, whyAlone: string | undefined 
   const allocate = (length: number): Block => memory.allocate(length);
   // As the first block, it has the same address in every memory.
   const pool = allocate(POOL_WORDS * WORD_BYTES);
-  const newWorkers = (): WorkerPool => new WorkerPool(memory.current, pool.address, allocate);
-  let workers = newWorkers();
+  const workers = new WorkerPool(memory.current, pool.address, allocate);
   /** An instance belongs to one memory, so a module gets one when it is first entered there. */
   let entries = new WeakMap<WebAssembly.Module, Entry>();
   let [moduleCount, moves] = [0, 0];
@@ -50,8 +49,7 @@ export function wasmHost(trialModule: TrialModule, whyAlone: string | undefined 
     compact(): void {
       if (!memory.move()) return;
       moves++;
-      workers.stop();
-      workers = newWorkers();
+      workers.moveTo(memory.current);
       pool.bytes().fill(0);
       entries = new WeakMap();
       promptCollection();

@@ -19,7 +19,7 @@ const SLACK_BYTES = 64;
 const MAXIMUMS = [1, 2, 4, 8, 16, 32, 64].map((divisor) => MAX_PAGES / divisor);
 /** Short of addresses, V8 may agree to a maximum and reserve only the first page. Growing by this much finds that out. */
 const TRIAL_PAGES = 16;
-/** A move copies every block and restarts the helpers. It must give back this much, and half of what it copies. */
+/** A move copies every block and instantiates modules again. It must give back this much, and half of what it copies. */
 const MIN_GAINED_BYTES = 64 * 2 ** 20;
 /** Gaps between blocks that come to less than this are not worth closing. */
 const MIN_GAP_BYTES = 2 ** 20;

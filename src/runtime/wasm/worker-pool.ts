@@ -15,15 +15,16 @@ const MODULES_BETWEEN_COLLECTIONS = 16;
 
 /**
  * A worker's whole program. It stays inside a module's `serve` until a job comes from another module, and goes back to
- * its event loop only when it has not been sent that one yet.
+ * its event loop only when it has not been sent that one yet. A message with no module says to forget one, or all.
  */
 const HELPER_SOURCE = `
 const servers = new Map();
 let forgotten = 0;
 return ({ memory, pool, record, id, module }) => {
   if (!module) {
-    servers.delete(id);
-    if (++forgotten % ${MODULES_BETWEEN_COLLECTIONS} === 0) try { new ArrayBuffer(${BALLAST_BYTES}); } catch {}
+    if (id === undefined) servers.clear();
+    else servers.delete(id);
+    if (id === undefined || ++forgotten % ${MODULES_BETWEEN_COLLECTIONS} === 0) try { new ArrayBuffer(${BALLAST_BYTES}); } catch {}
     return;
   }
   servers.set(id, new WebAssembly.Instance(module, { env: { memory } }).exports.serve);
@@ -41,7 +42,7 @@ interface Member {
 }
 
 export class WorkerPool {
-  private readonly memory: WebAssembly.Memory;
+  private memory: WebAssembly.Memory;
   private readonly pool: number;
   private readonly allocate: (length: number) => Block;
   private readonly members: Member[] = [];
@@ -72,18 +73,19 @@ export class WorkerPool {
     for (const { helper, modules } of this.members) if (modules.delete(id)) helper.send({ id });
   }
 
-  /** Ends the workers, which lets go of their hold on the memory. */
-  stop(): void {
-    // Naming a module that no worker is in brings each back to JavaScript, where it can be stopped at once.
-    const words = new Int32Array(this.memory.buffer, this.pool, POOL.ranges);
-    const [module, epoch] = [POOL.module, POOL.epoch].map((word) => (word * WORD_BYTES) / words.BYTES_PER_ELEMENT);
-    words[module] = -1;
-    Atomics.add(words, epoch, 1);
-    Atomics.notify(words, epoch);
-    for (const { helper, record, scratch } of this.members.splice(0)) {
-      helper.stop();
-      record.free();
-      scratch.free();
+  /** Has the workers let go of the old memory, once its blocks have moved to this one. */
+  moveTo(memory: WebAssembly.Memory): void {
+    // Naming a module that no worker is in brings each back to its event loop.
+    const old = new Int32Array(this.memory.buffer, this.pool, POOL.ranges);
+    const [module, epoch] = [POOL.module, POOL.epoch].map((word) => (word * WORD_BYTES) / old.BYTES_PER_ELEMENT);
+    old[module] = -1;
+    Atomics.add(old, epoch, 1);
+    Atomics.notify(old, epoch);
+    this.memory = memory;
+    for (const { helper, record, scratch, modules } of this.members) {
+      new Words(record.bytes).set(HELPER.scratch, scratch.address);
+      modules.clear();
+      helper.send({});
     }
   }
 
