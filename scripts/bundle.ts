@@ -39,7 +39,7 @@ const EXPLORER_ASSETS: Plugin = {
 };
 
 /** The compiler's worker is bundled now too, and travels as text. */
-const WORKER_SCRIPT: Plugin = {
+export const WORKER_SCRIPT: Plugin = {
   name: "worker-script",
   setup: ({ onLoad }) =>
     onLoad({ filter: /worker-script-node\.ts$/ }, async () => {
@@ -48,7 +48,7 @@ const WORKER_SCRIPT: Plugin = {
     }),
 };
 
-const RELEASE_DIGEST: Plugin = {
+export const RELEASE_DIGEST: Plugin = {
   name: "release-digest",
   setup: ({ onLoad }) =>
     onLoad({ filter: /cache[\\/]release-(node|browser)\.ts$/ }, () => ({
