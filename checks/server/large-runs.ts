@@ -76,6 +76,8 @@ export async function givenBack(device: string): Promise<string> {
   /** Does `meanwhile` until the memory is back, and gives what is left. */
   const leftAfter = async (pauses: number, meanwhile?: () => unknown): Promise<string> => {
     for (let i = 0; i < pauses && left() > MAX_LEFT_BYTES; i++) await Promise.all([sleep(50), meanwhile?.()]);
+    // Unmapping may still be under way on another thread.
+    if (pauses > 0) await sleep(200);
     const bytes = left();
     assert(bytes < MAX_LEFT_BYTES, `${megabytes(bytes)} were left`);
     await ask(network, 500);
