@@ -13,6 +13,14 @@ export class TensorkilnError extends Error {
   }
 }
 
+/** The error as part of something larger, such as an ONNX node or a function, whose `name` its message then starts with. */
+export function attributedTo(name: string, error: unknown): unknown {
+  if (!(error instanceof TensorkilnError)) return error;
+  // Operations in `ops/` already speak in the name that their caller gives them.
+  const isNamed = error.message.startsWith(`${name}:`) || error.message.startsWith(`${name} `);
+  return isNamed ? error : new TensorkilnError(error.code, `${name}: ${error.message}`, { cause: error });
+}
+
 const ASSERTION = "assert ";
 
 /** What stands for the operation of an index that is out of range only to say that an assertion has failed. */

@@ -1,5 +1,6 @@
 /** What a graph under construction may assume about its sizes and inputs, and the guards that make it so. */
 
+import { present } from "../error.ts";
 import { type Condition, formatCondition, holds, negate, settle } from "./condition.ts";
 import { elementsOf, onHost, type TensorData } from "./data.ts";
 import { isInteger } from "./dtype.ts";
@@ -11,6 +12,16 @@ import * as sz from "./size.ts";
 /** Where a call gives a symbol its value: an axis of an input, or an element of one. */
 export type Origin = { readonly input: number } & ({ readonly axis: number } | { readonly element: number });
 
+/** A symbol that each call binds, to `least` or more. */
+export interface CallSymbol {
+  readonly name: string;
+  readonly origin: Origin;
+  readonly least: number;
+}
+
+/** Sizes 0 and 1 are compiled as constants, because broadcasting and reshaping treat them specially. */
+export const LEAST_SYMBOLIC_SIZE = 2;
+
 /** Inputs up to this many elements may steer compilation. Shapes, axes and flags are far smaller. */
 export const MAX_STEERING_ELEMENTS = 64;
 
@@ -19,28 +30,31 @@ export const MAX_STEERING_ELEMENTS = 64;
  * becomes a guard that later calls must pass. With no call, as under `trace`, only what can be proved is known.
  */
 export class Facts {
-  readonly origins: Map<string, Origin> = new Map();
+  readonly symbols: Map<string, CallSymbol> = new Map();
   readonly guards: Map<string, Condition> = new Map();
   /** Inputs whose exact contents were used, by position. */
   readonly pinned: Map<number, TensorData> = new Map();
   private readonly hints: Map<string, number> = new Map();
   private readonly arguments: Map<Value, { input: number; data: TensorData }> = new Map();
-  private freshCount = 0;
+  /** The symbols that `fresh` has made, each with its position among them. */
+  private readonly freshSymbols: Map<string, number> = new Map();
 
   /** A symbol for a size that depends on data. */
   fresh(): sz.Polynomial {
-    return sz.symbol(`_${this.freshCount++}`);
+    const symbol = sz.dataSymbol(`_${this.freshSymbols.size}`);
+    this.freshSymbols.set(symbol.key, this.freshSymbols.size);
+    return symbol;
   }
 
   /** Gives a test of whether a size mentions a symbol that `fresh` makes from now on. */
   watchFresh(): (size: Size) => boolean {
-    const first = this.freshCount;
-    return (size) => sz.namesOf(size).some((name) => /^_\d+$/.test(name) && Number(name.slice(1)) >= first);
+    const first = this.freshSymbols.size;
+    return (size) => sz.someVariable(size, ({ key }) => (this.freshSymbols.get(key) ?? -1) >= first);
   }
 
   /** A symbol that each call binds, and whose value in this call is `hint`. */
   declare(name: string, origin: Origin, hint: number, least: number): Size {
-    this.origins.set(name, origin);
+    this.symbols.set(name, { name, origin, least });
     this.hints.set(name, hint);
     return sz.symbol(name, least);
   }
@@ -53,6 +67,11 @@ export class Facts {
   /** The size's value in this call, if the inputs decide it. Adds no guard, so it is for messages. */
   hint(size: Size): number | undefined {
     return sz.someVariable(size, ({ key }) => !this.hints.has(key)) ? undefined : sz.evaluate(size, this.hints);
+  }
+
+  /** The size with each symbol that this call binds replaced by its value. It adds no guard either. */
+  withHints(size: Size): Size {
+    return sz.substitute(size, ({ key }) => this.hints.get(key));
   }
 
   /** The condition's value, by proof or under a guard. Undefined when only the run will tell. */
@@ -93,8 +112,23 @@ export class Facts {
       this.inputData(value);
       return elements;
     }
+    return this.declareElements(value, input, elements, 0);
+  }
+
+  /** The elements of an integer input that holds nothing but sizes, of `LEAST_SYMBOLIC_SIZE` or more, as symbols. */
+  sizeParameters(value: Value): Size[] {
+    const { input, data } = present(this.arguments.get(value), "argument with the sizes");
+    return this.declareElements(
+      value,
+      input,
+      Array.from<number | bigint, number>(elementsOf(data), Number),
+      LEAST_SYMBOLIC_SIZE,
+    );
+  }
+
+  private declareElements(value: Value, input: number, elements: readonly number[], least: number): Size[] {
     for (const size of value.shape) this.concrete(size);
-    return elements.map((hint, element) => this.declare(`_in${input}_${element}`, { input, element }, hint, 0));
+    return elements.map((hint, element) => this.declare(`_in${input}_${element}`, { input, element }, hint, least));
   }
 
   private steering(value: Value): { input: number; data: TensorData } | undefined {

@@ -35,6 +35,8 @@ interface Bounded {
 /** An unknown that is never negative. An index is also less than `below`. */
 export interface Variable extends Bounded {
   readonly kind: "variable";
+  /** A `size` is known before a run starts, `data` only once the run has computed it, and an `index` belongs to a loop. */
+  readonly role: "size" | "data" | "index";
   readonly key: string;
   readonly below: Size | undefined;
 }
@@ -53,11 +55,18 @@ export type Bindings = ReadonlyMap<string, number>;
 
 /** A size that is known only at run time. The name is an identifier. */
 export const symbol = (name: string, least = 0): Polynomial =>
-  ofAtom({ kind: "variable", key: name, least, greatest: Infinity, below: undefined });
+  ofAtom({ kind: "variable", role: "size", key: name, least, greatest: Infinity, below: undefined });
+
+/** A size that depends on the elements of a tensor. */
+export const dataSymbol = (name: string): Polynomial =>
+  ofAtom({ kind: "variable", role: "data", key: name, least: 0, greatest: Infinity, below: undefined });
+
+/** Whether a user's name for an axis can be a symbol's: it must not look like arithmetic, or start with our own `_`. */
+export const canNameSymbol = (name: string): boolean => /^[a-z]\w*$/i.test(name);
 
 /** A position on an axis of the given size. */
 export const index = (name: string, below: Size): Polynomial =>
-  ofAtom({ kind: "variable", key: name, least: 0, greatest: Math.max(0, bound(below, 1) - 1), below });
+  ofAtom({ kind: "variable", role: "index", key: name, least: 0, greatest: Math.max(0, bound(below, 1) - 1), below });
 
 export const keyOf = (size: Size): string => (typeof size === "number" ? String(size) : size.key);
 
@@ -219,9 +228,11 @@ function atomExtreme(atom: Atom, direction: number): Size | undefined {
   return remainder === -1 ? sub(quotient, 1) : floorDiv(left, atom.right);
 }
 
-const isIndex = (variable: Variable): boolean => variable.below !== undefined;
+const isIndex = (variable: Variable): boolean => variable.role === "index";
 
 export const hasIndex = (size: Size): boolean => someVariable(size, isIndex);
+
+export const dependsOnData = (size: Size): boolean => someVariable(size, ({ role }) => role === "data");
 
 /** Numeric bounds, possibly infinite, by interval arithmetic. */
 export const interval = (size: Size): readonly [least: number, greatest: number] => [bound(size, -1), bound(size, 1)];

@@ -3,7 +3,7 @@
 import { type Condition, holds } from "../graph/condition.ts";
 import { elementsOf, type TensorData } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
-import type { Origin } from "../graph/facts.ts";
+import type { CallSymbol } from "../graph/facts.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
@@ -11,7 +11,7 @@ import * as sz from "../graph/size.ts";
 /** What a call must satisfy to use a specialised graph. */
 export interface Guards {
   readonly inputs: readonly { readonly dtype: DType; readonly shape: readonly Size[] }[];
-  readonly symbols: readonly { readonly name: string; readonly origin: Origin; readonly least: number }[];
+  readonly symbols: readonly CallSymbol[];
   readonly conditions: readonly Condition[];
   readonly pinned: ReadonlyMap<number, TensorData>;
 }

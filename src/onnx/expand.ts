@@ -1,6 +1,6 @@
 /** Expands a source graph of ONNX operators into primitives. */
 
-import { TensorkilnError } from "../error.ts";
+import { attributedTo, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
 import { MAX_NODES, overLimit } from "../graph/limits.ts";
@@ -108,7 +108,8 @@ class Scope implements Surroundings, LayerScope {
       }
       return results;
     } catch (error) {
-      throw blame(error, source);
+      // An error inside a nested graph gets the name of each node on the way to it.
+      throw attributedTo(describeNode(source), error);
     }
   }
 
@@ -163,13 +164,6 @@ class Scope implements Surroundings, LayerScope {
     const found = this.find(name);
     if (found !== undefined) return found;
     const error = new TensorkilnError("model", `nothing in the model defines "${name}"`);
-    throw reader ? blame(error, reader) : error;
+    throw reader ? attributedTo(describeNode(reader), error) : error;
   }
-}
-
-/** An error inside a nested graph gets the name of each node on the way to it. */
-function blame(error: unknown, node: SourceNode): unknown {
-  const name = describeNode(node);
-  if (!(error instanceof TensorkilnError) || error.message.startsWith(name)) return error;
-  return new TensorkilnError(error.code, `${name}: ${error.message}`, { cause: error });
 }

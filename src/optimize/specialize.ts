@@ -2,7 +2,7 @@
 
 import { Builder } from "../graph/builder.ts";
 import type { TensorData } from "../graph/data.ts";
-import { Facts } from "../graph/facts.ts";
+import { Facts, LEAST_SYMBOLIC_SIZE } from "../graph/facts.ts";
 import type { Graph, Value } from "../graph/graph.ts";
 import { Replay } from "../graph/replay.ts";
 import type { Size } from "../graph/size.ts";
@@ -24,9 +24,6 @@ export interface Specialized {
   readonly guards: Guards;
 }
 
-/** Sizes 0 and 1 are compiled as constants, because broadcasting and reshaping treat them specially. */
-const LEAST_SYMBOLIC_SIZE = 2;
-
 /** With `sharesLayers`, what the source repeats may come as one layer and its calls. */
 export function specialize(source: Source, args: readonly TensorData[], sharesLayers = false): Specialized {
   const facts = new Facts();
@@ -39,11 +36,7 @@ export function specialize(source: Source, args: readonly TensorData[], sharesLa
   });
   const graph = unifySymbols(g.finish(source.expand(g, inputs)), facts);
 
-  const symbols = [...facts.origins].map(([name, origin]) => ({
-    name,
-    origin,
-    least: "axis" in origin ? LEAST_SYMBOLIC_SIZE : 0,
-  }));
+  const symbols = [...facts.symbols.values()];
   return { graph, guards: { inputs, symbols, conditions: [...facts.guards.values()], pinned: facts.pinned } };
 }
 
@@ -57,8 +50,7 @@ export function declareShapes(declarations: Source["declared"], args: readonly T
       if (size < LEAST_SYMBOLIC_SIZE || typeof name === "number") return size;
       const namesake = name === null ? undefined : named.get(name);
       if (namesake !== undefined && facts.hint(namesake) === size) return namesake;
-      // Names from a model are kept for messages only where they cannot be mistaken for arithmetic or for our own.
-      const readable = name !== null && namesake === undefined && /^[a-z]\w*$/i.test(name);
+      const readable = name !== null && namesake === undefined && sz.canNameSymbol(name);
       const symbol = facts.declare(readable ? name : `_in${input}d${axis}`, { input, axis }, size, LEAST_SYMBOLIC_SIZE);
       if (name !== null && namesake === undefined) named.set(name, symbol);
       return symbol;

@@ -1,10 +1,9 @@
 /** Applies a step to expressions. The step is checked at once, and runs when a result is needed. */
 
-import { TensorkilnError } from "../error.ts";
+import { attributedTo, TensorkilnError } from "../error.ts";
 import { Builder } from "../graph/builder.ts";
 import type { Facts } from "../graph/facts.ts";
 import type { TensorType } from "../graph/graph.ts";
-import * as sz from "../graph/size.ts";
 import type { Device } from "../runtime/device.ts";
 import { Recent } from "../runtime/recent.ts";
 import { computeEarly, limitChain, weightOf } from "./evaluate.ts";
@@ -69,24 +68,31 @@ function resultTypes(
   facts: Facts | undefined,
   checked: Checked,
 ): readonly TensorType[] {
-  const key = operands.every(isStatic) && `${operands.map(({ dtype, shape }) => `${dtype}[${shape}]`)} ${step.key}`;
+  const key =
+    operands.every(isStatic) && `${operands.map(({ dtype, shape }) => `${dtype}[${shape}]`)} ${step.sizes} ${step.key}`;
   const remembered = key && checked.get(key);
   if (remembered) return remembered;
-  const g = new Builder(facts);
   try {
-    const inputs = operands.map((operand) => g.input(operand));
-    const types = step.build(g, inputs).map(({ dtype, shape }) => ({ dtype, shape }));
+    const types = inferTypes(step, operands, facts);
     return key && types.every(isStatic) ? checked.add(key, types) : types;
   } catch (error) {
-    throw error instanceof TensorkilnError ? inUsersTerms(error, step.name, g.facts) : error;
+    throw attributedTo(step.name, (facts && errorInThisCall(step, operands, facts)) ?? error);
   }
 }
 
-/** Names the function that the user called, and gives the sizes of `jit`'s arguments as the numbers that they are. */
-function inUsersTerms(error: TensorkilnError, operation: string, facts: Facts): TensorkilnError {
-  const message = error.message
-    .replace(/, where _in\w+ = .*$/, "")
-    .replace(/\b_in\w+/g, (name) => String(facts.hint(sz.symbol(name)) ?? name));
-  const named = message.startsWith(operation) && !/\w/.test(message[operation.length]);
-  return new TensorkilnError(error.code, named ? message : `${operation}: ${message}`);
+function inferTypes(step: Step, operands: readonly TensorType[], facts: Facts | undefined): TensorType[] {
+  const g = new Builder(facts);
+  const inputs = operands.map((operand) => g.input(operand));
+  return step.build(g, inputs, step.sizes).map(({ dtype, shape }) => ({ dtype, shape }));
+}
+
+/** Under `jit` a message would show our symbols for the arguments' sizes. Built with their values, the step shows those. */
+function errorInThisCall(step: Step, operands: readonly TensorType[], facts: Facts): unknown {
+  const seen = operands.map(({ dtype, shape }) => ({ dtype, shape: shape.map((size) => facts.withHints(size)) }));
+  try {
+    inferTypes(step, seen, facts);
+    return undefined;
+  } catch (error) {
+    return error;
+  }
 }

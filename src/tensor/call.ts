@@ -32,6 +32,7 @@ export function callSource(source: Source, args: readonly Tensor[], keys?: Tenso
 const stepOf = (source: Source, known: readonly (TensorData | undefined)[]): Step => ({
   name: "call",
   key: `call ${identityOf(source)} ${spell(known)}`,
+  sizes: [],
   build: (g, operands) =>
     source.expand(
       g,

@@ -279,7 +279,7 @@ function keepType(g: Builder, what: string, wanted: TensorType, value: Value): V
 
 function padRows(g: Builder, name: string, rows: Value, length: Size): Value {
   const [trips] = rows.shape;
-  const made = sz.namesOf(trips).some((name) => /^_\d/.test(name)) ? "more trips" : `${sz.keyOf(trips)} trips, more`;
+  const made = sz.dependsOnData(trips) ? "more trips" : `${sz.keyOf(trips)} trips, more`;
   const message = (): string =>
     `loop: it makes ${made} than the length ${sz.keyOf(length)} that "${name}" is collected to`;
   g.require(atMost(trips, length), message);

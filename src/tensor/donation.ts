@@ -5,7 +5,7 @@ import { dataExpression, type Expression, hold, isOnGpu, pendingResults, release
 import { dataIn } from "./inputs.ts";
 
 /** A run's results own their memory, so a program that does nothing is a copy. */
-const COPY: Step = { name: "copy", key: "copy", build: (_, operands) => operands };
+const COPY: Step = { name: "copy", key: "copy", sizes: [], build: (_, operands) => operands };
 
 /** The arguments of a run, of which the `donated` may be overwritten. They are held, and the caller releases them. */
 export function handOver(args: readonly Expression[], donated: readonly number[]): Expression[] {

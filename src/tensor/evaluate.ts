@@ -1,10 +1,10 @@
 /**
- * Runs lazy expressions. All that a read needs becomes one program, so it fuses. Every leaf is an input of that program,
- * scalars and sizes included, so the cache of programs knows only steps, dtypes and ranks.
+ * Runs lazy expressions. All that a read needs becomes one program, so it fuses. Every leaf, scalar and size is an input
+ * of that program, so the cache of programs knows only steps, dtypes and ranks.
  */
 
 import { TensorkilnError } from "../error.ts";
-import { byteLengthOf, onHost, type TensorData } from "../graph/data.ts";
+import { byteLengthOf, fromStorage, onHost, type TensorData } from "../graph/data.ts";
 import { formatType } from "../graph/graph.ts";
 import type { Source } from "../optimize/specialize.ts";
 import type { Device, Executable } from "../runtime/device.ts";
@@ -53,7 +53,7 @@ export async function computeAsync(roots: readonly Expression[]): Promise<void> 
   const { leaves, results, device } = job;
   await holding(leaves, async () => {
     if (!leaves.every((leaf) => isAtHand(leaf, device))) await arrival(leaves, device);
-    const inputs = leaves.map(inputFrom);
+    const inputs = job.withSizes(leaves.map(inputFrom));
     settleAll(results, await job.program().run(inputs, { threads: defaultThreads() }));
     job.markRun();
   });
@@ -74,7 +74,7 @@ export function read(expression: Expression): Promise<TensorData> {
 
 function runNow(job: Job | undefined): void {
   if (job === undefined) return;
-  const inputs = job.leaves.map(inputFrom);
+  const inputs = job.withSizes(job.leaves.map(inputFrom));
   settleAll(job.results, job.program().runSync(inputs, { threads: defaultThreads() }));
   job.markRun();
 }
@@ -91,13 +91,13 @@ function start(roots: readonly Expression[]): void {
     return;
   }
   const options = { threads: defaultThreads() };
-  const compile = (): Executable => job.program().prepare(leaves.map(inputFrom), options)[0];
+  const compile = (): Executable => job.program().prepare(job.withSizes(leaves.map(inputFrom)), options)[0];
   if (leaves.every(({ state }) => state.kind === "data") && unlessWaiting(device, compile)?.runsSync) {
     runNow(job);
     return;
   }
   job.markRun();
-  runLater(leaves, results, device, (inputs) => job.program().run(inputs, options));
+  runLater(leaves, results, device, (inputs) => job.program().run(job.withSizes(inputs), options));
 }
 
 export const isIndexError = (error: unknown): error is TensorkilnError =>
@@ -137,6 +137,8 @@ interface Job {
   readonly device: Device;
   readonly leaves: readonly Expression[];
   readonly results: readonly Expression[];
+  /** The program's inputs: the leaves' data, and then the tape's sizes, if it has any. */
+  withSizes(data: readonly TensorData[]): readonly TensorData[];
   /** Ask just before the run, since the cache may drop a program while a job waits. */
   program(): Compiled;
   markRun(): void;
@@ -156,12 +158,15 @@ function plan(roots: readonly Expression[]): Job | undefined {
   const results = [...wanted];
   const { device } = results[0];
   const tape = record(leaves, applications, results);
+  const { sizes } = tape;
   // A GPU that was lost is opened again under the same name.
   const key = `${identityOf(device)} ${leaves.map(({ dtype, shape }) => `${dtype}/${shape.length}`)} ${tape.key}`;
   return {
     device,
     leaves,
     results,
+    withSizes: (data) =>
+      sizes.length > 0 ? [...data, fromStorage("int32", [sizes.length], Int32Array.from(sizes))] : data,
     program: () => programs.get(key) ?? programs.add(key, new Compiled(sourceOf(tape), device)),
     markRun(): void {
       for (const application of applications) application.hasRun = true;
@@ -170,7 +175,13 @@ function plan(roots: readonly Expression[]): Job | undefined {
 }
 
 /** Made here, where the closure can hold on to nothing but the tape. */
-const sourceOf = (tape: Tape): Source => ({ declared: [], expand: (g, inputs) => play(g, tape, inputs) });
+const sourceOf = (tape: Tape): Source => ({
+  declared: [],
+  expand: (g, inputs) =>
+    tape.sizes.length > 0
+      ? play(g, tape, inputs.slice(0, -1), g.facts.sizeParameters(inputs[inputs.length - 1]))
+      : play(g, tape, inputs, []),
+});
 
 export function requireUntraced(expression: Expression): void {
   if (expression.scope === undefined) return;

@@ -19,7 +19,9 @@ export interface Step {
   readonly name: string;
   /** Steps with equal keys build the same thing. */
   readonly key: string;
-  build(g: Builder, operands: readonly Value[]): readonly Value[];
+  /** The sizes that the call gave as numbers, each 2 or more. They are not in the key, and `build` may get symbols for them. */
+  readonly sizes: readonly number[];
+  build(g: Builder, operands: readonly Value[], sizes: readonly Size[]): readonly Value[];
 }
 
 export interface Application {
@@ -126,5 +128,5 @@ let unreadSizes = 0;
 /** The type of a result that outlives its graph unread. Each size from data gets a symbol that nothing else has. */
 export const unread = ({ dtype, shape }: TensorType): TensorType => ({
   dtype,
-  shape: shape.map((size) => (typeof size === "number" ? size : sz.symbol(`_unread${unreadSizes++}`))),
+  shape: shape.map((size) => (typeof size === "number" ? size : sz.dataSymbol(`_unread${unreadSizes++}`))),
 });

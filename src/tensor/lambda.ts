@@ -5,6 +5,7 @@ import { Builder } from "../graph/builder.ts";
 import { onHost, type TensorData } from "../graph/data.ts";
 import type { Facts } from "../graph/facts.ts";
 import type { Graph, TensorType, Value } from "../graph/graph.ts";
+import type { Size } from "../graph/size.ts";
 import type { Device } from "../runtime/device.ts";
 import { compute } from "./evaluate.ts";
 import { Expression } from "./expression.ts";
@@ -32,7 +33,7 @@ export class Lambda {
       compute([capture]);
       return bind?.(capture) ?? g.constant(onHost(dataIn(capture, "a captured tensor")));
     });
-    return play(g, this.tape, [...args, ...constants]);
+    return play(g, this.tape, [...args, ...constants], this.tape.sizes);
   }
 }
 
@@ -40,21 +41,23 @@ export class Lambda {
 export class Closure {
   readonly captures: readonly Value[];
   private readonly tape: Tape;
+  private readonly sizes: readonly Size[];
 
-  constructor(tape: Tape, captures: readonly Value[]) {
+  constructor(tape: Tape, captures: readonly Value[], sizes: readonly Size[]) {
+    this.sizes = sizes;
     this.tape = tape;
     this.captures = captures;
   }
 
   call(g: Builder, args: readonly Value[]): Value[] {
-    return play(g, this.tape, [...args, ...this.captures]);
+    return play(g, this.tape, [...args, ...this.captures], this.sizes);
   }
 
   /** The function as a graph of its own, whose inputs are the parameters and then the captures. */
   graph(facts: Facts, parameters: readonly TensorType[]): Graph {
     const g = new Builder(facts);
     const inputs = [...parameters, ...this.captures].map((type) => g.input(type));
-    return g.finish(play(g, this.tape, inputs));
+    return g.finish(play(g, this.tape, inputs, this.sizes));
   }
 }
 

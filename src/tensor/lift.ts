@@ -1,14 +1,15 @@
 /** Turns a function over graph values, such as those of `ops/`, into one over tensors. */
 
+import { present } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
+import { LEAST_SYMBOLIC_SIZE } from "../graph/facts.ts";
 import type { Value } from "../graph/graph.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Polynomial, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { apply } from "./apply.ts";
-import { dataExpression, type Expression, type Step } from "./expression.ts";
+import type { Expression, Step } from "./expression.ts";
 import { Closure, Lambda } from "./lambda.ts";
-import { currentDevice } from "./scope.ts";
 import { measureOf, SymbolicSize, substituteAxes } from "./size.ts";
 import type { Tape } from "./tape.ts";
 import { expressionOf, isTensor, Tensor } from "./tensor.ts";
@@ -29,11 +30,17 @@ export type Lifted<T> = T extends Value
 type Hole = Tensor | SymbolicSize | Lambda;
 type Build = (g: Builder, ...args: unknown[]) => Value | readonly Value[];
 
-/** How an argument is made from a step's operands. A size's variables are `operand_axis`. */
+/** How an argument is made from a step's operands and sizes, which are given by position. */
 type Filler =
-  | { readonly operand: number }
-  | { readonly size: Size }
-  | { readonly tape: Tape; readonly captures: readonly number[] };
+  | { readonly kind: "operand"; readonly operand: number }
+  | { readonly kind: "parameter"; readonly size: number; readonly sign: number }
+  /** Each variable of the formula is a key of `axes`. */
+  | {
+      readonly kind: "formula";
+      readonly formula: Size;
+      readonly axes: ReadonlyMap<string, readonly [operand: number, axis: number]>;
+    }
+  | { readonly kind: "lambda"; readonly tape: Tape; readonly captures: readonly number[]; readonly firstSize: number };
 
 const isHole = (value: unknown): value is Hole =>
   value instanceof Tensor || value instanceof SymbolicSize || value instanceof Lambda;
@@ -52,8 +59,8 @@ export function liftMany<Args extends unknown[]>(
 ): (...args: Lifted<Args>) => Tensor[] {
   const id = `${name}#${liftCount++}`;
   const call = (holes: readonly Hole[], skeleton: Skeleton<unknown[]>): Tensor[] => {
-    const { operands, fillers } = gatherOperands(name, holes);
-    return apply(stepOf(name, id, build as Build, skeleton, fillers), operands, holes.some(isLambda));
+    const { operands, sizes, fillers } = parametersOf(name, holes);
+    return apply(stepOf(name, id, build as Build, skeleton, fillers, sizes), operands, holes.some(isLambda));
   };
   return (...args) => {
     const [holes, skeleton] = takeApart(args as unknown[], isHole);
@@ -97,56 +104,89 @@ export function lift<Args extends unknown[]>(
   return (...args) => lifted(...args)[0];
 }
 
-/**
- * Sizes given as numbers become the axes of one more operand, which is empty. Where operands are inputs they are then
- * symbols, and a new size compiles nothing. Where operands are constants, as under `jit`, they are numbers again.
- */
-function gatherOperands(name: string, holes: readonly Hole[]): { operands: Expression[]; fillers: Filler[] } {
+/** A call's tensors and numeric sizes, and how its arguments are made from them. */
+interface CallParameters {
+  readonly operands: readonly Expression[];
+  readonly sizes: readonly number[];
+  readonly fillers: readonly Filler[];
+}
+
+/** Sizes given as numbers become parameters. A lazy program takes them as symbols, so a new size compiles nothing. */
+function parametersOf(name: string, holes: readonly Hole[]): CallParameters {
   const operands: Expression[] = [];
+  const sizes: number[] = [];
   const add = (operand: Expression): number => operands.push(operand) - 1;
-  const ruler = [0];
   const fillers = holes.map((hole): Filler => {
-    if (hole instanceof Tensor) return { operand: add(expressionOf(hole, name)) };
-    if (hole instanceof Lambda) return { tape: hole.tape, captures: hole.captures.map(add) };
-    const measure = measureOf(hole);
-    const { formula } = measure;
-    if (typeof formula !== "number") {
-      return { size: substituteAxes(measure, (tensor, axis) => sz.symbol(`${add(tensor)}_${axis}`)) };
+    if (hole instanceof Tensor) return { kind: "operand", operand: add(expressionOf(hole, name)) };
+    if (hole instanceof Lambda) {
+      const firstSize = sizes.length;
+      for (const size of hole.tape.sizes) sizes.push(size);
+      return { kind: "lambda", tape: hole.tape, captures: hole.captures.map(add), firstSize };
     }
+    const measure = measureOf(hole);
+    const given = measure.formula;
     // 0, 1 and -1 have meanings of their own.
-    if (Math.abs(formula) < 2 || Math.abs(formula) >= MAX_SYMBOL) return { size: formula };
-    return { size: sz.mul(sz.symbol(`-1_${ruler.push(Math.abs(formula)) - 1}`), Math.sign(formula)) };
+    if (typeof given === "number" && Math.abs(given) >= LEAST_SYMBOLIC_SIZE && Math.abs(given) < MAX_SYMBOL) {
+      return { kind: "parameter", size: sizes.push(Math.abs(given)) - 1, sign: Math.sign(given) };
+    }
+    const axes = new Map<string, [operand: number, axis: number]>();
+    const formula = substituteAxes(measure, (tensor, axis) => {
+      const operand = add(tensor);
+      const variable = sz.symbol(`%${operand}[${axis}]`);
+      axes.set(variable.key, [operand, axis]);
+      return variable;
+    });
+    return { kind: "formula", formula, axes };
   });
-  if (ruler.length > 1) {
-    add(
-      dataExpression({ dtype: "uint8", shape: ruler, bytes: new Uint8Array() }, operands[0]?.device ?? currentDevice()),
-    );
-  }
-  return { operands, fillers };
+  return { operands, sizes, fillers };
 }
 
 /** Made here, where the closure can hold on to no tensor. */
-function stepOf(name: string, id: string, build: Build, skeleton: Skeleton<unknown[]>, fillers: Filler[]): Step {
-  const spell = (filler: Filler): string => {
-    if ("operand" in filler) return `%${filler.operand}`;
-    return "size" in filler ? sz.keyOf(filler.size) : `${filler.tape.key}<${filler.captures}>`;
-  };
-  const fill = (filler: Filler, operands: readonly Value[]): Value | Size | Closure => {
-    if ("operand" in filler) return operands[filler.operand];
-    if ("tape" in filler) {
-      return new Closure(
-        filler.tape,
-        filler.captures.map((operand) => operands[operand]),
-      );
-    }
-    return sz.substitute(filler.size, ({ key }) => {
-      const [operand, axis] = key.split("_").map(Number);
-      return operands.at(operand)?.shape[axis];
-    });
-  };
+function stepOf(
+  name: string,
+  id: string,
+  build: Build,
+  skeleton: Skeleton<unknown[]>,
+  fillers: readonly Filler[],
+  sizes: readonly number[],
+): Step {
   return {
     name,
-    key: `${id}${skeleton}[${fillers.map(spell).join("|")}]`,
-    build: (g, operands) => [build(g, ...skeleton.fill(fillers.map((filler) => fill(filler, operands))))].flat(),
+    key: `${id}${skeleton}[${fillers.map(keyOf).join("|")}]`,
+    sizes,
+    build: (g, operands, given) =>
+      [build(g, ...skeleton.fill(fillers.map((filler) => fill(filler, operands, given))))].flat(),
   };
+}
+
+function keyOf(filler: Filler): string {
+  switch (filler.kind) {
+    case "operand":
+      return `%${filler.operand}`;
+    case "parameter":
+      return filler.sign < 0 ? "-size" : "size";
+    case "formula":
+      return sz.keyOf(filler.formula);
+    case "lambda":
+      return `${filler.tape.key}<${filler.captures}>`;
+  }
+}
+
+function fill(filler: Filler, operands: readonly Value[], sizes: readonly Size[]): Value | Size | Closure {
+  switch (filler.kind) {
+    case "operand":
+      return operands[filler.operand];
+    case "parameter":
+      return sz.mul(sizes[filler.size], filler.sign);
+    case "formula":
+      return sz.substitute(filler.formula, ({ key }) => {
+        const [operand, axis] = present(filler.axes.get(key), `axis ${key}`);
+        return operands[operand].shape[axis];
+      });
+    case "lambda": {
+      const { tape, firstSize } = filler;
+      const captures = filler.captures.map((operand) => operands[operand]);
+      return new Closure(tape, captures, sizes.slice(firstSize, firstSize + tape.sizes.length));
+    }
+  }
 }

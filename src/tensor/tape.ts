@@ -3,13 +3,16 @@
 import { present } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
+import type { Size } from "../graph/size.ts";
 import type { Application, Expression, Step } from "./expression.ts";
 
 /** Values are numbered in order: first the inputs, and then the results of each step. */
 export interface Tape {
   readonly steps: readonly { readonly step: Step; readonly operands: readonly number[] }[];
   readonly outputs: readonly number[];
-  /** Tapes with equal keys build the same graph from the same inputs. */
+  /** The `sizes` of all the steps, in order. */
+  readonly sizes: readonly number[];
+  /** Tapes with equal keys build the same graph from the same inputs and sizes. */
   readonly key: string;
 }
 
@@ -55,12 +58,15 @@ export function record(
   });
   const outputs = results.map(numberOf);
   const body = steps.map(({ step, operands }) => `${step.key}(${operands})`).join(";");
-  return { steps, outputs, key: `${inputs.length}{${body}}${outputs}` };
+  return { steps, outputs, sizes: steps.flatMap(({ step }) => step.sizes), key: `${inputs.length}{${body}}${outputs}` };
 }
 
-export function play(g: Builder, { steps, outputs }: Tape, inputs: readonly Value[]): Value[] {
+/** `sizes` stand for those of the tape. */
+export function play(g: Builder, { steps, outputs }: Tape, inputs: readonly Value[], sizes: readonly Size[]): Value[] {
   const values = [...inputs];
+  const unused = [...sizes];
   const numbered = (numbers: readonly number[]): Value[] => numbers.map((number) => values[number]);
-  for (const { step, operands } of steps) values.push(...step.build(g, numbered(operands)));
+  for (const { step, operands } of steps)
+    values.push(...step.build(g, numbered(operands), unused.splice(0, step.sizes.length)));
   return numbered(outputs);
 }

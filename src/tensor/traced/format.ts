@@ -16,7 +16,7 @@ export interface DeclaredInput {
   readonly shape: readonly (number | string | null)[];
 }
 
-/** Axes of one name share a symbol, which has that name unless it could be mistaken for arithmetic or for our own. */
+/** Axes of one name share a symbol, which has that name if it can. */
 export function inputTypes(inputs: readonly DeclaredInput[]): TensorType[] {
   const names = [...new Set(inputs.flatMap(({ shape }) => shape))];
   return inputs.map(({ dtype, shape }, input) => ({
@@ -24,7 +24,7 @@ export function inputTypes(inputs: readonly DeclaredInput[]): TensorType[] {
     shape: shape.map((size, axis) => {
       if (typeof size === "number") return size;
       if (size === null) return sz.symbol(`_free${input}_${axis}`);
-      return sz.symbol(/^[a-z]\w*$/i.test(size) ? size : `_named${names.indexOf(size)}`);
+      return sz.symbol(sz.canNameSymbol(size) ? size : `_named${names.indexOf(size)}`);
     }),
   }));
 }
