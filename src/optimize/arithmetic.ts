@@ -1,7 +1,8 @@
 /** Rules for arithmetic with a literal. Each keeps NaN, the infinities and the sign of zero. */
 
 import { isFloat, isHalf } from "../graph/dtype.ts";
-import { producer, uniformValue, type Value } from "../graph/graph.ts";
+import { uniformValue, type Value } from "../graph/graph.ts";
+import { binary, match, named } from "./pattern.ts";
 import { type Rewriter, type Rule, rule } from "./rewrite.ts";
 
 /** The float or small integer that a tensor repeats, or NaN. */
@@ -12,6 +13,8 @@ const like = (g: Rewriter, x: Value, value: number): Value => g.full(x.dtype, x.
 /** Within this factor of 1, a constant and its reciprocal are normal numbers in every float dtype. */
 const MODERATE = 2 ** 14;
 const isModerate = (value: number): boolean => Math.abs(value) <= MODERATE && Math.abs(value) >= 1 / MODERATE;
+
+const QUOTIENT = binary("div", named("dividend"), named("divisor"));
 
 export const ARITHMETIC_RULES: readonly Rule[] = [
   rule("a constant goes on the right", ["binary"], (g, { fn }, [a, b]) => {
@@ -60,11 +63,11 @@ export const ARITHMETIC_RULES: readonly Rule[] = [
 
   // Both forms round twice. With a fraction for a factor, neither is exact on whole numbers, and neither overflows first.
   rule("a quotient that is scaled is one product", ["binary"], (g, { fn }, [x, y]) => {
-    const quotient = fn === "mul" && isFloat(x.dtype) && !isHalf(x.dtype) ? producer(x, "binary") : undefined;
-    if (quotient?.op.fn !== "div" || !g.isUsedOnce(x)) return undefined;
-    const [divisor, factor] = [literal(quotient.inputs[1]), literal(y)];
+    const quotient = fn === "mul" && isFloat(x.dtype) && !isHalf(x.dtype) ? match(QUOTIENT, x) : undefined;
+    if (!quotient || !g.isUsedOnce(x)) return undefined;
+    const [divisor, factor] = [literal(quotient.divisor), literal(y)];
     const isRound = Number.isInteger(factor * 1024);
     if (!(divisor >= 1 && isModerate(divisor) && isModerate(factor)) || isRound) return undefined;
-    return g.binary("mul", quotient.inputs[0], like(g, x, factor / divisor));
+    return g.binary("mul", quotient.dividend, like(g, x, factor / divisor));
   }),
 ];

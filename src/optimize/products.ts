@@ -11,8 +11,9 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { dataOf } from "./folding.ts";
 import { unbroadcast } from "./layouts.ts";
+import { binary, match, named, satisfying } from "./pattern.ts";
 import { type Rewriter, type Rule, rule } from "./rewrite.ts";
-import { matchSoftmax, operandsOf } from "./softmax.ts";
+import { matchSoftmax } from "./softmax.ts";
 
 const LAYOUTS: readonly string[] = ["reshape", "transpose", "slice", "window", "broadcast", "pad"];
 
@@ -38,11 +39,10 @@ function isByte(x: Value): boolean {
   return narrow !== undefined && isInteger(narrow.dtype) && bytesOf(narrow.dtype) === 1;
 }
 
-/** The two terms of a quantised integer less its zero point. */
-function centered(x: Value): readonly Value[] | undefined {
-  const terms = operandsOf(x, "sub");
-  return terms.length > 0 && terms.every(isByte) ? terms : undefined;
-}
+/** A quantised integer less its zero point. */
+const CENTERED = binary("sub", named("quantized", satisfying(isByte)), named("zeroPoint", satisfying(isByte)));
+
+const SCALED = binary("mul", named("exponentials"), named("scale"));
 
 const isPadded = (x: Value): boolean =>
   x !== sourceOf(x) && (isKind(x.node, "pad") || isPadded((x.node as Node).inputs[0]));
@@ -73,10 +73,10 @@ function withoutZeroPoint(
   side: number,
 ): Value | undefined {
   const [x, other] = [operands[side], operands[1 - side]];
-  const terms = x.dtype === "int32" ? centered(sourceOf(x)) : undefined;
+  const terms = x.dtype === "int32" ? match(CENTERED, sourceOf(x)) : undefined;
   if (!terms) return undefined;
-  const zero = unbroadcast(terms[1]);
-  const products = (): Value => g.emit(op, operands.with(side, restart(g, x, terms[0])))[0];
+  const zero = unbroadcast(terms.zeroPoint);
+  const products = (): Value => g.emit(op, operands.with(side, restart(g, x, terms.quantized)))[0];
   if (dataOf(zero)?.bytes.every((byte) => byte === 0)) return products();
 
   const [labels, otherLabels] = side === 0 ? [op.left, op.right] : [op.right, op.left];
@@ -119,14 +119,16 @@ export const PRODUCT_RULES: readonly Rule[] = [
 
   rule("padded quantised activations are stored in 16 bits", ["contract"], (g, op, [x, weights]) => {
     const source = sourceOf(x);
-    if (x.dtype !== "int32" || !isPadded(x) || !(centered(source) || isByte(source))) return undefined;
+    if (x.dtype !== "int32" || !isPadded(x) || !(match(CENTERED, source) || isByte(source))) return undefined;
     return g.emit(op, [g.cast(restart(g, x, g.cast(source, "int16")), "int32"), weights])[0];
   }),
 
   // The exponentials are then computed once and not twice. Each is at most 1, and their sum at least 1.
   rule("a softmax is normalised after the product that follows it", ["contract"], (g, op, [x, values]) => {
-    const [exponentials, scale] = g.isUsedOnce(x) ? operandsOf(x, "mul") : [];
-    const softmax = scale && matchSoftmax(exponentials, scale);
+    const factors = match(SCALED, x);
+    if (!factors || !g.isUsedOnce(x)) return undefined;
+    const { exponentials, scale } = factors;
+    const softmax = matchSoftmax(exponentials, scale);
     if (!softmax || !summedAxes(op.left, op.rank).every((axis) => softmax.axes.includes(axis))) return undefined;
     // With nothing to sum the product is 0, and the scale infinite.
     if (!sz.provesNonNegative(sz.sub(sz.product(softmax.axes.map((axis) => x.shape[axis])), 1))) return undefined;

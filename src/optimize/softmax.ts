@@ -1,9 +1,10 @@
 /** Recognises a softmax by its structure, for the rule that moves its division and for finding attention. */
 
-import { isKind, producer, uniformValue, type Value } from "../graph/graph.ts";
-import type { BinaryFunction, Combiner } from "../graph/primitives.ts";
+import type { Value } from "../graph/graph.ts";
+import type { Kind } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
 import { unbroadcast } from "./layouts.ts";
+import { behind, binary, matchEach, named, reduce, repeating, unary } from "./pattern.ts";
 
 export interface Softmax {
   readonly scores: Value;
@@ -15,35 +16,29 @@ export interface Softmax {
   readonly parts: readonly Value[];
 }
 
+/** The layouts that bring a statistic of each row back to a shape. */
+const SPREADING: readonly Kind[] = ["broadcast", "reshape"];
+
+const PEAK = named("peak", behind(SPREADING, named("maxima", reduce("max", named("scores")))));
+const TOTAL = named("total", behind(SPREADING, named("sums", reduce("add", named("exponentials")))));
+const SOFTMAX = [
+  named("exponentials", unary("exp", named("shifted", binary("sub", named("scores"), PEAK)))),
+  behind(SPREADING, binary("div", repeating(1), TOTAL)),
+] as const;
+
 /** Matches `exponentials = exp(s - max s)` and `scale = 1 / Σ exponentials`, where the scale may be broadcast to any shape. */
 export function matchSoftmax(exponentials: Value, scale: Value): Softmax | undefined {
-  const parts: Value[] = [exponentials];
-  /** Looks through the broadcasts and reshapes that bring a statistic back to a shape. */
-  const statistic = (value: Value): Value => {
-    parts.push(value);
-    const { node } = value;
-    return node && (isKind(node, "broadcast") || isKind(node, "reshape")) ? statistic(node.inputs[0]) : value;
-  };
-  const axesOf = (value: Value, fn: Combiner, operand: Value): readonly number[] | undefined => {
-    const node = producer(statistic(value), "reduce");
-    return node?.op.fn === fn && node.inputs[0] === operand ? node.op.axes : undefined;
-  };
-
-  const exp = producer(exponentials, "unary");
-  if (exp?.op.fn !== "exp") return undefined;
-  parts.push(exp.inputs[0]);
-  const [scores, peak] = operandsOf(exp.inputs[0], "sub");
-  const [one, total] = operandsOf(statistic(scale), "div");
-  if (!peak || !total || uniformValue(one) !== 1) return undefined;
-  const [axes, summed] = [axesOf(peak, "max", scores), axesOf(total, "add", exponentials)];
-  if (!axes || !summed || !sz.sameShape(axes, summed)) return undefined;
+  const found = matchEach(SOFTMAX, [exponentials, scale]);
+  if (!found) return undefined;
+  const { scores, shifted, peak, total, maxima, sums } = found;
+  const { axes } = maxima.node.op;
   // Each statistic must go back to the row that it came from.
   const rows = scores.shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
   const isPerRow = (value: Value): boolean => sz.sameShape(unbroadcast(value).shape, rows);
-  return [peak, scale].every(isPerRow) ? { scores, exponentials, axes, parts } : undefined;
+  if (!sz.sameShape(axes, sums.node.op.axes) || !isPerRow(peak) || !isPerRow(scale)) return undefined;
+  return { scores, exponentials, axes, parts: [exponentials, shifted, ...[scale, peak, total].flatMap(spreadingOf)] };
 }
 
-export function operandsOf(x: Value, fn: BinaryFunction): readonly Value[] {
-  const node = producer(x, "binary");
-  return node?.op.fn === fn ? node.inputs : [];
-}
+/** A spread statistic, and each earlier form of it. */
+const spreadingOf = (value: Value): Value[] =>
+  value.node && SPREADING.includes(value.node.op.kind) ? [value, ...spreadingOf(value.node.inputs[0])] : [value];

@@ -1,9 +1,10 @@
 /** Rules that move a constant scale and shift into the weights and bias before them: batch norm, for one. */
 
 import { elementsOf } from "../graph/data.ts";
-import { isKind, type Node, producer, type Value } from "../graph/graph.ts";
+import { isKind, type Node, type Value } from "../graph/graph.ts";
 import { dataOf } from "./folding.ts";
 import { unbroadcast } from "./layouts.ts";
+import { binary, match, named, primitive, type ResultOf, satisfying } from "./pattern.ts";
 import { type Rewriter, type Rule, rule } from "./rewrite.ts";
 
 /** A scale outside this range could overflow or flush a weight although the result would not. */
@@ -18,18 +19,19 @@ export function isWeight({ node }: Value): boolean {
   return isKind(node, "constant");
 }
 
-/** A float contraction with weights on the right, that nothing else uses. */
-function layer(g: Rewriter, x: Value): Node<"contract"> | undefined {
-  const node = x.dtype === "float32" || x.dtype === "float64" ? producer(x, "contract") : undefined;
-  return node && g.isUsedOnce(x) && isWeight(node.inputs[1]) ? node : undefined;
-}
+const isWideFloat = ({ dtype }: Value): boolean => dtype === "float32" || dtype === "float64";
 
-/** Such a contraction plus a constant bias, as those two values. */
-function biasedLayer(g: Rewriter, x: Value): readonly Value[] | undefined {
-  const sum = producer(x, "binary");
-  return sum?.op.fn === "add" && g.isUsedOnce(x) && layer(g, sum.inputs[0]) && isConstant(sum.inputs[1])
-    ? sum.inputs
-    : undefined;
+/** A float contraction with weights on the right, and the same plus a constant bias. */
+const LINEAR = named(
+  "product",
+  primitive("contract", () => true, satisfying(isWideFloat), satisfying(isWeight)),
+);
+const AFFINE = binary("add", LINEAR, named("bias", satisfying(isConstant)));
+
+/** The parts of either, if nothing else uses them. */
+function layerOf(g: Rewriter, x: Value): { product: ResultOf<"contract">; bias?: Value } | undefined {
+  const layer = match(AFFINE, x) ?? match(LINEAR, x);
+  return layer && g.isUsedOnce(x) && g.isUsedOnce(layer.product) ? layer : undefined;
 }
 
 /** The contraction with its weights scaled, if the scale varies only along axes that they have. */
@@ -46,17 +48,15 @@ function scaled(g: Rewriter, { op, inputs: [x, weights] }: Node<"contract">, sca
 
 export const WEIGHT_RULES: readonly Rule[] = [
   rule("a scale goes into the weights", ["binary"], (g, { fn }, [x, scale]) => {
-    if (fn !== "mul") return undefined;
-    const [product, bias] = biasedLayer(g, x) ?? [x];
-    const node = layer(g, product);
-    const result = node && scaled(g, node, scale);
-    return result && bias ? g.binary("add", result, g.binary("mul", bias, scale)) : result;
+    const layer = fn === "mul" ? layerOf(g, x) : undefined;
+    const result = layer && scaled(g, layer.product.node, scale);
+    return result && layer.bias ? g.binary("add", result, g.binary("mul", layer.bias, scale)) : result;
   }),
 
   rule("a shift goes into the bias", ["binary"], (g, { fn }, [x, shift]) => {
     if ((fn !== "add" && fn !== "sub") || !isConstant(shift)) return undefined;
-    const parts = biasedLayer(g, x);
-    if (parts) return g.binary("add", parts[0], g.binary(fn, parts[1], shift));
-    return fn === "sub" && layer(g, x) ? g.binary("add", x, g.unary("neg", shift)) : undefined;
+    const layer = layerOf(g, x);
+    if (layer?.bias) return g.binary("add", layer.product, g.binary(fn, layer.bias, shift));
+    return fn === "sub" && layer ? g.binary("add", x, g.unary("neg", shift)) : undefined;
   }),
 ];

@@ -13,11 +13,12 @@
 
 import type { Builder } from "../graph/builder.ts";
 import { fromElements, type TensorData } from "../graph/data.ts";
-import { producer, type Value } from "../graph/graph.ts";
+import type { Value } from "../graph/graph.ts";
 import type { Op } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { narrow, repeat } from "../ops/layout.ts";
+import { matchEach, named, type Pattern, primitive, satisfying } from "./pattern.ts";
 import { type Rule, rule } from "./rewrite.ts";
 import { isWeight } from "./weights.ts";
 
@@ -50,25 +51,32 @@ const USUAL_SIDE = 224;
 /** No sum of products of such numbers overflows. */
 const MODERATE = 2 ** 50;
 
-export const winograd = (lanes: number): Rule =>
-  rule("a 3×3 convolution of many channels takes fewer products", ["contract"], (g, op, [windows, weights]) => {
-    const image = imageOf(op, windows);
-    return image && isWeight(weights) && pays(windows.shape, weights.shape[0] as number, lanes)
-      ? convolve(g, image, weights)
-      : undefined;
-  });
+/** Windows of three neighbours, at every place along an axis. */
+const threeTaps = <Parts>(axis: number, input: Pattern<Value, Parts>): Pattern<Value, Parts> =>
+  primitive(
+    "window",
+    (op, [x]) =>
+      op.axis === axis &&
+      op.taps === 3 &&
+      op.stride === 1 &&
+      op.dilation === 1 &&
+      sz.same(sz.add(op.count, 2), x.shape[axis]),
+    input,
+  );
 
-/** The padded input of a plain 3×3 convolution: [batch, channels, height, width]. */
-function imageOf({ left, right, rank }: Op<"contract">, windows: Value): Value | undefined {
-  const isConvolution = rank === 4 && sz.sameShape(left, [0, 4, 2, 3, 5, 6]) && sz.sameShape(right, [1, 4, 5, 6]);
-  if (windows.dtype !== "float32" || !isConvolution) return undefined;
-  return [3, 2].reduce<Value | undefined>((x, axis) => {
-    const node = x && producer(x, "window");
-    if (node?.op.axis !== axis || node.op.taps !== 3 || node.op.stride !== 1 || node.op.dilation !== 1)
-      return undefined;
-    return sz.same(sz.add(node.op.count, 2), node.inputs[0].shape[axis]) ? node.inputs[0] : undefined;
-  }, windows);
-}
+/** The operands of a plain 3×3 convolution. The image is padded already: [batch, channels, height, width]. */
+const OPERANDS = [threeTaps(3, threeTaps(2, named("image"))), satisfying(isWeight)] as const;
+
+const isConvolution = ({ left, right, rank }: Op<"contract">): boolean =>
+  rank === 4 && sz.sameShape(left, [0, 4, 2, 3, 5, 6]) && sz.sameShape(right, [1, 4, 5, 6]);
+
+export const winograd = (lanes: number): Rule =>
+  rule("a 3×3 convolution of many channels takes fewer products", ["contract"], (g, op, operands) => {
+    const found = operands[0].dtype === "float32" && isConvolution(op) && matchEach(OPERANDS, operands);
+    if (!found) return undefined;
+    const [windows, weights] = operands;
+    return pays(windows.shape, weights.shape[0] as number, lanes) ? convolve(g, found.image, weights) : undefined;
+  });
 
 function pays([batch, channels, ...sides]: readonly Size[], outputs: number, lanes: number): boolean {
   const inputs = channels as number;
@@ -113,7 +121,7 @@ function transformInput(g: Builder, d: Value): Value {
   const flat = (x: Value): Value => g.reshape(x, [sz.mul(16, tiles), channels]);
   const along = (axis: number, x: Value, inner: (x: Value) => Value): Value => {
     const partner = repeat(g, narrow(g, x, axis, 2, 2, -1), 2, axis);
-    const signs = flat(pattern(g, INPUT_SIGNS, axis, d.shape));
+    const signs = flat(varyingAlong(g, INPUT_SIGNS, axis, d.shape));
     return g.binary("add", inner(x), g.binary("mul", signs, inner(partner)));
   };
   return g.reshape(
@@ -150,14 +158,14 @@ function plainSums(g: Builder, d: Value, weights: Value): Value {
     g.broadcast(g.reshape(weights, [1, 1, 1, 1, 1, ...weights.shape]), terms),
   );
   const sums = [0, 1].reduce((x, axis) => repeat(g, x, 2, axis), g.reduce("add", products, [6, 7, 8]));
-  const [down, across] = [0, 1].map((axis) => pattern(g, [1, 0, 0, 1], axis, sums.shape));
+  const [down, across] = [0, 1].map((axis) => varyingAlong(g, [1, 0, 0, 1], axis, sums.shape));
   const zeros = g.full("float32", sums.shape, 0);
   const isCorner = g.compare("less", zeros, g.binary("mul", down, across));
   return g.reshape(g.select(isCorner, sums, zeros), [16, sz.product(places), outputs]);
 }
 
 /** A tensor that varies along one axis alone. */
-function pattern(g: Builder, values: readonly number[], axis: number, shape: readonly Size[]): Value {
+function varyingAlong(g: Builder, values: readonly number[], axis: number, shape: readonly Size[]): Value {
   const line = shape.map((_, each) => (each === axis ? values.length : 1));
   return g.broadcast(g.constant(fromElements("float32", line, values)), shape);
 }
