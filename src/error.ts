@@ -1,7 +1,17 @@
 /** The one error type that users see. */
 
 export type ErrorCode =
-  "shape" | "dtype" | "index" | "model" | "unsupported" | "limit" | "device" | "disposed" | "io" | "argument";
+  | "shape"
+  | "dtype"
+  | "index"
+  | "overflow"
+  | "model"
+  | "unsupported"
+  | "limit"
+  | "device"
+  | "disposed"
+  | "io"
+  | "argument";
 
 export class TensorkilnError extends Error {
   override readonly name: string = "TensorkilnError";
@@ -21,16 +31,33 @@ export function attributedTo(name: string, error: unknown): unknown {
   return isNamed ? error : new TensorkilnError(error.code, `${name}: ${error.message}`, { cause: error });
 }
 
-const ASSERTION = "assert ";
+/** A condition on data. A kernel can only check indices, so it reads out of range where the condition fails. */
+export interface Assertion {
+  readonly code: "index" | "overflow";
+  readonly problem: string;
+}
 
-/** What stands for the operation of an index that is out of range only to say that an assertion has failed. */
-export const assertionLabel = (message: string): string => ASSERTION + message;
+/** What a check of an index from data is for, and so what its error says. */
+export interface CheckPurpose {
+  /** What the user wrote: a function or an ONNX node. */
+  readonly operation: string;
+  /** Only where the index is not the user's, and stands for this. */
+  readonly assertion?: Assertion;
+}
 
-/** The same words on every device. `operation` is what the user wrote: a function or an ONNX node. */
-export function indexError(operation: string, index: number | bigint, size: number): TensorkilnError {
-  if (operation.startsWith(ASSERTION)) return new TensorkilnError("index", operation.slice(ASSERTION.length));
+/** The same words on every device. */
+export function failedIndexCheck(
+  { operation, assertion }: CheckPurpose,
+  index: number | bigint,
+  size: number,
+): TensorkilnError {
+  if (assertion) return new TensorkilnError(assertion.code, `${operation}: ${assertion.problem}`);
   return new TensorkilnError("index", `${operation}: index ${index} is out of range for an axis of size ${size}`);
 }
+
+/** Whether the error comes of a tensor's elements. Such an error waits until a result that depends on them is read. */
+export const isDataError = (error: unknown): error is TensorkilnError =>
+  error instanceof TensorkilnError && (error.code === "index" || error.code === "overflow");
 
 /** States an invariant of the compiler. A failure is a fault of ours, never of the user's input. */
 export function invariant(holds: unknown, what: string): asserts holds {

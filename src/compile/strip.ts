@@ -95,7 +95,11 @@ export class Stripper {
   private launch({ kernel, buffers }: Launch): ImageLaunch {
     const indexChecks =
       this.checks.get(kernel) ??
-      positionsOf(kernel).map(({ operation, dtype }) => ({ operation, isSigned: kindOf(dtype) === "signed" }));
+      positionsOf(kernel).map(({ operation, assertion, dtype }) => ({
+        operation,
+        assertion,
+        isSigned: kindOf(dtype) === "signed",
+      }));
     this.checks.set(kernel, indexChecks);
     return { kind: "launch", buffers: buffers.map(this.buffer), indexChecks };
   }

@@ -6,6 +6,7 @@
  * float is widened to float32 for each primitive and its result is rounded.
  */
 
+import type { Assertion } from "../error.ts";
 import type { Condition } from "./condition.ts";
 import type { Constant } from "./constant.ts";
 import type { CubePart } from "./cube.ts";
@@ -143,9 +144,9 @@ interface Primitives {
 
   /**
    * (x, indices), alike in shape but for `axis`. A negative index counts from the end, and one out of range is an
-   * `index` error that names `operation`. Whole slices are chosen by broadcasting the indices.
+   * `index` error that names `operation`, or else the error of `assertion`. Whole slices are chosen by broadcasting the indices.
    */
-  gather: { axis: number; operation: string };
+  gather: { axis: number; operation: string; assertion?: Assertion };
   /** (x, indices, updates), with indices as for `gather` and of the updates' shape. The last `replace` wins. */
   scatter: { axis: number; fn: Combiner | "replace"; operation: string };
 

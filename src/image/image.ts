@@ -5,6 +5,7 @@
  * refer to each other directly, and a clone keeps those references.
  */
 
+import type { CheckPurpose } from "../error.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import type { Lifetime } from "./arena.ts";
@@ -38,9 +39,7 @@ export interface ImageLaunch extends AnyLaunch {
   readonly setup?: Setup;
 }
 
-export interface IndexCheck {
-  /** What the user wrote: a function or an ONNX node. */
-  readonly operation: string;
+export interface IndexCheck extends CheckPurpose {
   readonly isSigned: boolean;
 }
 

@@ -5,7 +5,7 @@
  * Expressions form a DAG, and one that is reached twice is computed once.
  */
 
-import { present } from "../error.ts";
+import { type CheckPurpose, present } from "../error.ts";
 import type { CubePart } from "../graph/cube.ts";
 import type { Scalar } from "../graph/data.ts";
 import { bytesOf, type DType, isFloat } from "../graph/dtype.ts";
@@ -51,7 +51,7 @@ interface Variants {
   /** Combines its operand over `axes`, outermost first. */
   reduce: { fn: Combiner; axes: readonly Axis[] };
   /** Checks its operand, an index from data, against `size`, and gives the result to the variable `name`. */
-  position: { name: string; size: Size; operation: string };
+  position: { name: string; size: Size } & CheckPurpose;
   /** (position, body): the body, in which the position's variable may be used. */
   lookup: unknown;
   /** The sum that the kernel's product has made for this point. */

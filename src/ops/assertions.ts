@@ -1,6 +1,6 @@
 /** Checks on data. Only an index is checked inside a kernel, so a failed assertion is a read out of range. */
 
-import { assertionLabel } from "../error.ts";
+import type { Assertion } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import { bytesOf, type DType, isBigInt, isInteger } from "../graph/dtype.ts";
 import type { Value } from "../graph/graph.ts";
@@ -12,13 +12,10 @@ import { flatten, lesserSize, narrow } from "./layout.ts";
 /** The running sums that one task checks. */
 const BLOCK = 4096;
 
-/** `x`, but an `index` error with this message wherever `fault`, a mask of its shape, is true. */
-export function failWhere(g: Builder, fault: Value, x: Value, message: string): Value {
+/** `x`, but an error wherever `fault`, a mask of its shape, is true. */
+export function failWhere(g: Builder, fault: Value, x: Value, operation: string, assertion: Assertion): Value {
   const [choices, index] = [x, g.cast(fault, "int32")].map((value) => g.reshape(value, [1, ...x.shape]));
-  return g.reshape(
-    g.emit({ kind: "gather", axis: 0, operation: assertionLabel(message) }, [choices, index])[0],
-    x.shape,
-  );
+  return g.reshape(g.emit({ kind: "gather", axis: 0, operation, assertion }, [choices, index])[0], x.shape);
 }
 
 /**
@@ -81,8 +78,8 @@ function anyWrapped(g: Builder, before: Value, after: Value): Value {
 /** A scalar. One check serves a whole result, since a checked read is done lane by lane. */
 function zeroUnlessWrapped(g: Builder, operation: string, dtype: DType, hasWrapped: Value): Value {
   const wider = bytesOf(dtype) < 4 ? '"int32"' : '"int64"';
-  const message = `${operation}: the result does not fit in ${dtype}. Cast first, with astype(${wider}) or to a float`;
-  return failWhere(g, hasWrapped, g.full(dtype, [], 0), message);
+  const problem = `the result does not fit in ${dtype}. Cast first, with astype(${wider}) or to a float`;
+  return failWhere(g, hasWrapped, g.full(dtype, [], 0), operation, { code: "overflow", problem });
 }
 
 /** `product(operands)`. A few terms overflow 8 or 16 bits, so there a result that does not fit is an error. */

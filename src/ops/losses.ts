@@ -36,12 +36,8 @@ export function crossEntropy(
   const ignored = canOccur ? equal(g, labels, ignoreIndex) : g.full("bool", labels.shape, 0);
   const kept = where(g, ignored, 0, labels);
   // As an index, a negative label would count from the end.
-  const classes = failWhere(
-    g,
-    less(g, kept, 0),
-    kept,
-    `${operation}: a label is negative, and ignoreIndex is ${ignoreIndex}`,
-  );
+  const problem = `a label is negative, and ignoreIndex is ${ignoreIndex}`;
+  const classes = failWhere(g, less(g, kept, 0), kept, operation, { code: "index", problem });
 
   return floatFormula(g, operation, logits, (scores) => {
     const chosen = gather(g, logSoftmax(g, scores, -1), -1, unsqueeze(g, classes, -1), operation);

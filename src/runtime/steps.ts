@@ -1,6 +1,6 @@
 /** What the host makes of a step's outcome, whichever device ran the plan. */
 
-import { indexError, type TensorkilnError } from "../error.ts";
+import { failedIndexCheck, type TensorkilnError } from "../error.ts";
 import type { TensorData } from "../graph/data.ts";
 import * as sz from "../graph/size.ts";
 import type { ImageLaunch } from "../image/image.ts";
@@ -8,8 +8,8 @@ import type { RoutineStep } from "../image/plan.ts";
 
 /** For the index that failed one of a launch's checks, given as 64 bits with no sign. */
 export function badIndex(launch: ImageLaunch, check: number, bits: bigint, size: number): TensorkilnError {
-  const { operation, isSigned } = launch.indexChecks[check];
-  return indexError(operation, isSigned ? BigInt.asIntN(64, bits) : bits, size);
+  const failed = launch.indexChecks[check];
+  return failedIndexCheck(failed, failed.isSigned ? BigInt.asIntN(64, bits) : bits, size);
 }
 
 /** The symbols that a routine binds, each with the size that its results have there. */

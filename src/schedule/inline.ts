@@ -1,5 +1,6 @@
 /** Writes one element of a graph value as a kernel expression, back to the values that are in memory. */
 
+import type { CheckPurpose } from "../error.ts";
 import { invariant, present } from "../error.ts";
 import { isFloat, isHalf } from "../graph/dtype.ts";
 import { isKind, type Node, producer, uniformValue, type Value } from "../graph/graph.ts";
@@ -53,10 +54,10 @@ export class Inliner {
   }
 
   /** An index from data, checked against `size`, and the variable that then holds it. */
-  position(index: Expr, size: Size, operation: string): [Expr<"position">, Size] {
+  position(index: Expr, size: Size, { operation, assertion }: CheckPurpose): [Expr<"position">, Size] {
     const variable = this.variables.position(size);
     return [
-      { kind: "position", dtype: index.dtype, operands: [index], name: variable.name, size, operation },
+      { kind: "position", dtype: index.dtype, operands: [index], name: variable.name, size, operation, assertion },
       variable.index,
     ];
   }
@@ -96,7 +97,7 @@ export class Inliner {
         return { kind: op.kind, dtype, operands: operands() };
       case "gather": {
         const [source, chosen] = node.inputs;
-        const [position, index] = this.position(this.element(chosen, indices), source.shape[op.axis], op.operation);
+        const [position, index] = this.position(this.element(chosen, indices), source.shape[op.axis], op);
         return { kind: "lookup", dtype, operands: [position, this.element(source, indices.with(op.axis, index))] };
       }
       case "reduce": {

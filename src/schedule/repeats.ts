@@ -24,7 +24,9 @@ export const describeBuffer = (buffer: PlanBuffer): string =>
 export function structureOf(kernel: Kernel): Structure {
   const { key, buffers } = callOf(kernel);
   // Code is the same whichever node checks an index, but the kernel also gives the error its words.
-  const operations = positionsOf(kernel).map(({ operation }) => operation);
+  const operations = positionsOf(kernel).map(
+    ({ operation, assertion }) => `${operation} ${assertion?.code} ${assertion?.problem}`,
+  );
   return { key: `${key}\n${buffers.map(describeBuffer)}\n${operations}`, buffers };
 }
 

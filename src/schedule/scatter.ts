@@ -40,7 +40,7 @@ export function scheduleScatter(s: Scheduler, { op, inputs, outputs }: Node<"sca
     const { axes, indices } = inliner.variables.over(shape, "i");
     const [number, serial] = [indices[op.axis], sz.nameOf(indices[op.axis])];
     const original = indices.with(op.axis, slots.slice(0, round).reduce(offloadingUpdate, number));
-    const [position, index] = inliner.position(inliner.element(chosen, original), base.shape[op.axis], op.operation);
+    const [position, index] = inliner.position(inliner.element(chosen, original), base.shape[op.axis], op);
     const block = indices.with(op.axis, sz.floorDiv(number, OFFLOAD_BLOCK));
     const store = {
       buffer: view.buffer,

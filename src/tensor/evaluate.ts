@@ -3,7 +3,7 @@
  * of that program, so the cache of programs knows only steps, dtypes and ranks.
  */
 
-import { TensorkilnError } from "../error.ts";
+import { isDataError, TensorkilnError } from "../error.ts";
 import { byteLengthOf, fromStorage, onHost, type TensorData } from "../graph/data.ts";
 import { formatType } from "../graph/graph.ts";
 import type { Source } from "../optimize/specialize.ts";
@@ -41,7 +41,7 @@ const programs = new Recent<Compiled>(MAX_PROGRAMS, (program) => program.dispose
 /** The roots are on one device. If that cannot block, their runs are only started. */
 export function compute(roots: readonly Expression[]): void {
   for (const root of roots) requireUntraced(root);
-  // There an index error is found late and spoils all that a run gives, so unrelated tensors must not share one.
+  // There an error in the data is found late and spoils all that a run gives, so unrelated tensors must not share one.
   if (roots[0]?.device.blocks === false) for (const root of roots) start([root]);
   else runNow(plan(roots));
 }
@@ -100,10 +100,7 @@ function start(roots: readonly Expression[]): void {
   runLater(leaves, results, device, (inputs) => job.program().run(job.withSizes(inputs), options));
 }
 
-export const isIndexError = (error: unknown): error is TensorkilnError =>
-  error instanceof TensorkilnError && error.code === "index";
-
-/** Computes results that nobody has read yet, and keeps `others` too. An index error waits for a read. */
+/** Computes results that nobody has read yet, and keeps `others` too. An error in the data waits for a read. */
 export function computeEarly(results: readonly Expression[], others: readonly Expression[] = []): void {
   if (results[0]?.device.blocks === false) {
     compute(others);
@@ -113,7 +110,7 @@ export function computeEarly(results: readonly Expression[], others: readonly Ex
   try {
     compute([...results, ...others]);
   } catch (error) {
-    if (!isIndexError(error)) throw error;
+    if (!isDataError(error)) throw error;
     failAll(results, error);
   }
 }

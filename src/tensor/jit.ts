@@ -1,7 +1,7 @@
 /** `jit`: a function traced once for each kind of call, and then run as one compiled program. */
 
 import type { Explanation } from "../compile/explanation.ts";
-import { present, TensorkilnError } from "../error.ts";
+import { isDataError, present, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { TensorData } from "../graph/data.ts";
 import type { TensorType, Value } from "../graph/graph.ts";
@@ -15,7 +15,7 @@ import { commonDevice } from "./apply.ts";
 import { optionsOf, requireFunction } from "./arguments.ts";
 import { defaultThreads } from "./defaults.ts";
 import { handOver } from "./donation.ts";
-import { compute, isIndexError } from "./evaluate.ts";
+import { compute } from "./evaluate.ts";
 import { Expression, hold, isStatic, release, type State, unread } from "./expression.ts";
 import { inputFrom, runLater, standIn, unlessWaiting } from "./inputs.ts";
 import { traceLambda } from "./lambda.ts";
@@ -66,7 +66,7 @@ export function jit<Args extends unknown[], Result>(
   const call = (...args: Args): Result => {
     if (currentScope()) return f(...args);
     const [program, given] = bind(args);
-    // Lazily, an argument's index error reaches only the results that depend on it.
+    // Lazily, an error in an argument's data reaches only the results that depend on it.
     return computes(given.tensors) ? program.run(given) : f(...args);
   };
   const explain = (...args: Args): Explanation => {
@@ -80,13 +80,13 @@ export function jit<Args extends unknown[], Result>(
   return Object.assign(call, { explain, dispose: () => programs.trim(0) });
 }
 
-/** Computes the tensors together, and says whether that went without an index error and told their shapes. */
+/** Computes the tensors together, and says whether that went without an error in the data and told their shapes. */
 function computes(tensors: readonly Tensor[]): boolean {
   const expressions = tensors.map((tensor) => expressionOf(tensor));
   try {
     compute(expressions);
   } catch (error) {
-    if (isIndexError(error)) return false;
+    if (isDataError(error)) return false;
     throw error;
   }
   return expressions.every((expression) => expression.state.kind !== "failed" && isStatic(expression));
@@ -204,7 +204,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
     try {
       return executable.runSync({ ...call, inputs: inputs.map(inputFrom) }).map((data) => fromData(data, device));
     } catch (error) {
-      if (!isIndexError(error)) throw error;
+      if (!isDataError(error)) throw error;
       return unfinished({ kind: "failed", error }).map(wrap);
     }
   }

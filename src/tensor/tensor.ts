@@ -3,7 +3,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import { requestDevice } from "../devices/devices.ts";
-import { TensorkilnError } from "../error.ts";
+import { isDataError, TensorkilnError } from "../error.ts";
 import { tensorToJson } from "../formats/json-tensor.ts";
 import { countOf, onHost, type TensorData, type TypedArray } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
@@ -11,7 +11,7 @@ import { formatType, type TensorType } from "../graph/graph.ts";
 import { formatShape } from "../graph/size.ts";
 import { axisOf } from "../ops/checks.ts";
 import type { Device } from "../runtime/device.ts";
-import { compute, isIndexError, read, requireUntraced } from "./evaluate.ts";
+import { compute, read, requireUntraced } from "./evaluate.ts";
 import { dataExpression, Expression, hold, isStatic, release } from "./expression.ts";
 import { cannotWait, dataIn, inputFrom } from "./inputs.ts";
 import { type Element, type NestedArray, toNestedArray, toTypedArray } from "./literal.ts";
@@ -175,7 +175,7 @@ export class Tensor {
     try {
       return this.toString();
     } catch (error) {
-      if (!isIndexError(error)) throw error;
+      if (!isDataError(error)) throw error;
       return `Tensor ${this.dtype} (${error.message})`;
     }
   }

@@ -163,7 +163,7 @@ onDevices(
         () => k.apply(k.reduce("sum", k.load(0, { shape: [2] }, "uint8"), 0), [filled(2, 200, "uint8")]),
       ],
     ])("is refused: %s", async (message, compute) => {
-      expect(await refusal(() => compute().dataSync())).toContain(`${message}. Cast`);
+      expect(await refusal(() => compute().dataSync())).toContain(`overflow: ${message}. Cast`);
     });
 
     test.each(["int32", "uint32"] as const)("of %s is refused wherever a running sum leaves it", async (dtype) => {
@@ -210,7 +210,9 @@ onDevices(
       const program = tk.trace(({ x }) => ({ y: x.sum() }), { x: { dtype: "int16", shape: ["n"] } });
       const loaded = await tk.load(program.encode());
       expect(loaded.runSync({ x: filled(3, 30_000, "int16") }).y.item()).toBe(90_000);
-      expect(await refusal(() => loaded.runSync({ x: filled(80_000, 30_000, "int16") }))).toContain("does not fit");
+      expect(await refusal(() => loaded.runSync({ x: filled(80_000, 30_000, "int16") }))).toContain(
+        "overflow: sum: the result does not fit",
+      );
     });
 
     test("costs no check where it is sure to fit", () => {

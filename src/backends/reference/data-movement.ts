@@ -1,6 +1,6 @@
 /** The primitives that move elements without reading them, so that every bit survives. */
 
-import { indexError } from "../../error.ts";
+import { type CheckPurpose, failedIndexCheck } from "../../error.ts";
 import { elementsOf, storageOf, type TensorData, type TypedArray, zeros } from "../../graph/data.ts";
 import { bytesOf, type DType } from "../../graph/dtype.ts";
 import { offsetsOf, stridesOf } from "./strides.ts";
@@ -54,12 +54,12 @@ export function select(condition: TensorData, whenTrue: TensorData, whenFalse: T
 }
 
 /** The offsets in `x` that the indices of a gather or scatter name. */
-export function indexedOffsets(x: TensorData, indices: TensorData, axis: number, operation: string): Uint32Array {
+export function indexedOffsets(x: TensorData, indices: TensorData, axis: number, purpose: CheckPurpose): Uint32Array {
   const [size, strides, positions] = [x.shape[axis], stridesOf(x.shape), elementsOf(indices)];
   const offsets = offsetsOf(indices.shape, strides.with(axis, 0));
   for (let i = 0; i < offsets.length; i++) {
     const position = Number(positions[i]);
-    if (position < -size || position >= size) throw indexError(operation, positions[i], size);
+    if (position < -size || position >= size) throw failedIndexCheck(purpose, positions[i], size);
     offsets[i] += (position < 0 ? position + size : position) * strides[axis];
   }
   return offsets;

@@ -79,9 +79,9 @@ const RULES: { [K in PlainKind]: Rule<K> } = {
   },
   concat: ({ axis }, parts) => concat(parts, axis),
 
-  gather: ({ axis, operation }, [x, indices]) => read(x, indices.shape, indexedOffsets(x, indices, axis, operation)),
+  gather: (op, [x, indices]) => read(x, indices.shape, indexedOffsets(x, indices, op.axis, op)),
   scatter: ({ axis, fn, operation }, [x, indices, updates]) => {
-    const offsets = indexedOffsets(x, indices, axis, operation);
+    const offsets = indexedOffsets(x, indices, axis, { operation });
     return fn === "replace" ? write(updates, copyOf(x), offsets) : accumulate(fn, x, updates, offsets);
   },
 

@@ -80,7 +80,10 @@ function oneHot(n: OnnxNode): Value {
  * not the node, which lets the layers of a model share one check.
  */
 export const fromStart = ({ g, source }: OnnxNode, what: string, indices: Value): Value =>
-  ops.failWhere(g, ops.less(g, indices, 0), indices, `${source.operator}: ${what} is negative`);
+  ops.failWhere(g, ops.less(g, indices, 0), indices, source.operator, {
+    code: "index",
+    problem: `${what} is negative`,
+  });
 
 /** Lengths as `int32`, or an `index` error in the run if one is negative or beyond `most`. */
 export function lengthsWithin(n: OnnxNode, lengths: Value, most: Size): Value {

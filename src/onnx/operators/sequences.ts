@@ -1,6 +1,6 @@
 /** The operators on sequences and optionals. */
 
-import { indexError } from "../../error.ts";
+import { failedIndexCheck } from "../../error.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
@@ -19,7 +19,7 @@ function listed(n: OnnxNode, position: number): Listed {
 /** A position among `count`, from an input that is needed to compile. */
 function positionIn(n: OnnxNode, input: number, length: number, count: number): number {
   const position = n.number(input);
-  if (position < -length || position >= count) throw indexError(n.name, position, length);
+  if (position < -length || position >= count) throw failedIndexCheck({ operation: n.name }, position, length);
   return position < 0 ? position + length : position;
 }
 

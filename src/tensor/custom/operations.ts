@@ -155,8 +155,11 @@ export function id(x: KernelValue, ...extra: []): KernelValue {
 const narrowed = lift("reduce", (g: Builder, total: Value, dtype: DType) => {
   if (total.dtype === dtype) return total;
   const result = g.cast(total, dtype);
-  const message = `reduce: the result does not fit in ${dtype}. Cast to a wider dtype first`;
-  return failWhere(g, g.compare("notEqual", g.cast(result, total.dtype), total), result, message);
+  const problem = `the result does not fit in ${dtype}. Cast to a wider dtype first`;
+  return failWhere(g, g.compare("notEqual", g.cast(result, total.dtype), total), result, "reduce", {
+    code: "overflow",
+    problem,
+  });
 });
 
 /** The axis stays, with size 1, and so does the dtype. */

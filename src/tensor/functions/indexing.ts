@@ -82,7 +82,10 @@ export function takeAlongAxis(x: TensorLike, indices: TensorLike, axis = -1, ...
 const oneHotStep = lift("oneHot", (g: Builder, indices: Value, classes: Size, dtype: DType) => {
   // Reading the class numbers by index checks their range, but would count a label such as -100 from the end.
   const inRange = ops.take(g, g.iota("int32", classes), 0, indices, "oneHot");
-  const checked = ops.failWhere(g, ops.less(g, indices, 0), inRange, "oneHot: a class is negative");
+  const checked = ops.failWhere(g, ops.less(g, indices, 0), inRange, "oneHot", {
+    code: "index",
+    problem: "a class is negative",
+  });
   return g.cast(ops.equal(g, ops.unsqueeze(g, checked, -1), g.iota("int32", classes)), dtype);
 });
 

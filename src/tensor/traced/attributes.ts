@@ -52,6 +52,10 @@ export class Fields {
     this.valueNamed = valueNamed;
   }
 
+  has(name: string): boolean {
+    return this.node.attributes.has(name);
+  }
+
   get<T>(name: string, read: Reader<T>): T {
     const field = read(this.node.attributes.get(name));
     if (field === undefined) throw malformed(`the "${name}" of a ${this.node.operator} is missing or wrong`);
@@ -115,7 +119,14 @@ export const READERS: { readonly [K in Kinds]: (f: Fields) => Omit<Op<K>, "kind"
   }),
   pad: (f) => ({ before: f.get("before", f.sizes), after: f.get("after", f.sizes), value: f.get("value", scalar) }),
   concat: (f) => ({ axis: f.get("axis", integer) }),
-  gather: (f) => ({ axis: f.get("axis", integer), operation: f.get("operation", text) }),
+  gather: (f) => {
+    const gather = { axis: f.get("axis", integer), operation: f.get("operation", text) };
+    if (!f.has("code")) return gather;
+    return {
+      ...gather,
+      assertion: { code: f.get("code", oneOf(["index", "overflow"])), problem: f.get("problem", text) },
+    };
+  },
   scatter: (f) => ({
     axis: f.get("axis", integer),
     fn: f.get("fn", oneOf([...COMBINERS, "replace"])),

@@ -4,6 +4,7 @@ import { present } from "../../error.ts";
 import { unsealed } from "../../graph/constant.ts";
 import type { TensorData } from "../../graph/data.ts";
 import { type Graph, isKind, loopParts, type Node, type Value } from "../../graph/graph.ts";
+import type { Op } from "../../graph/primitives.ts";
 import type { Atom, Polynomial, Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { type Attribute, OWN_DOMAIN, type SourceGraph, type SourceNode, type SourceValue } from "../../graph/source.ts";
@@ -98,11 +99,7 @@ class Encoder {
       const limit = node.op.limit === undefined ? null : this.size(node.op.limit);
       return { limit, resizing, orders, body: this.region(node.op.body) };
     }
-    const { kind: _, ...fields } = isKind(node, "check")
-      ? { kind: node.op.kind, ...node.op.condition, message: node.op.message }
-      : isKind(node, "routine")
-        ? { kind: node.op.kind, ...node.op.routine }
-        : node.op;
+    const { kind: _, ...fields } = flattened(node.op);
     return Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, this.field(field)]));
   }
 
@@ -137,4 +134,13 @@ class Encoder {
     const name = `%${this.count++}`;
     return this.taken.has(name) ? this.freshName() : name;
   }
+}
+
+/** A primitive with the fields of its condition, routine or assertion among its own. */
+function flattened(op: Op): { readonly kind: string; readonly [field: string]: unknown } {
+  if (op.kind === "check") return { kind: op.kind, ...op.condition, message: op.message };
+  if (op.kind === "routine") return { kind: op.kind, ...op.routine };
+  if (op.kind !== "gather") return op;
+  const { assertion, ...gather } = op;
+  return { ...gather, ...assertion };
 }
