@@ -9,7 +9,9 @@ import { findLifetimes, fixedBytes } from "../image/arena.ts";
 import type { ImageLaunch, PlannedImage, Setup, StridedCopy } from "../image/image.ts";
 import type * as image from "../image/plan.ts";
 import { runBuffers } from "../image/plan.ts";
-import { type Kernel, positionsOf } from "../kernel/kernel.ts";
+import { axis, type Kernel, positionsOf, signatureOf } from "../kernel/kernel.ts";
+import { reindex } from "../kernel/loops.ts";
+import { printKernel } from "../kernel/print.ts";
 import { pointsOf, strideAlong } from "../kernel/strides.ts";
 import type { Dense, Launch, Plan, PlanBuffer, Step } from "../schedule/plan.ts";
 
@@ -104,9 +106,10 @@ export class Stripper {
     return { kind: "launch", buffers: buffers.map(this.buffer), indexChecks };
   }
 
-  private setup({ key, kernel }: Launch): Setup {
+  private setup(launch: Launch): Setup {
+    const { key, kernel } = launch;
     const setup = this.setups.get(key) ?? {
-      recipe: renumbered(key),
+      recipe: recipeOf(launch),
       elements: pointsOf(kernel.axes) as number,
       copy: stridedCopyIn(kernel),
     };
@@ -122,10 +125,15 @@ export class Stripper {
   }
 }
 
-/** Numbers a kernel's variables by first appearance. In a variant with an axis of size 1, the later ones have moved up. */
-function renumbered(key: string): string {
-  const variables = [...new Set(key.match(/\$\d+/g))];
-  return key.replace(/\$\d+/g, (variable) => `$${variables.indexOf(variable)}`);
+/** Packing borrows its loops from a contraction, which numbers them otherwise in a variant with an axis of size 1. */
+function recipeOf({ key, kernel }: Launch): string {
+  if (kernel.kind !== "map") return key;
+  const renamed = kernel.axes.map(({ name, extent }, i) => [name, axis(`loop$${i}`, extent)] as const);
+  const canonical = reindex(kernel, {
+    axes: new Map(renamed.map(([name, loop]) => [name, [loop]])),
+    indices: new Map(renamed.map(([name, { index }]) => [name, index])),
+  });
+  return printKernel(canonical, signatureOf(canonical));
 }
 
 function stridedCopyIn({ kind, axes, store }: Kernel): StridedCopy | undefined {

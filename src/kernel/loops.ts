@@ -28,7 +28,7 @@ const reindexSize = (size: Size, { indices }: Reindexing): Size => sz.substitute
 const reindexNest = (nest: readonly Axis[], { axes }: Reindexing): Axis[] =>
   nest.flatMap((old) => axes.get(old.name) ?? old);
 
-function reindex<K extends Kernel>(kernel: K, change: Reindexing): K {
+export function reindex<K extends Kernel>(kernel: K, change: Reindexing): K {
   const mapped = mapExpressions(kernel, (expr) => {
     if (expr.kind === "load") return { ...expr, offset: reindexSize(expr.offset, change) };
     if (expr.kind === "index") return { ...expr, size: reindexSize(expr.size, change) };
