@@ -5,7 +5,7 @@ import { TensorkilnError } from "../src/error.ts";
 import { explore } from "../src/explorer/explore.ts";
 import { type Limits, measureLimits } from "../src/explorer/limits.ts";
 import { formatDeclared } from "../src/formats/source-text.ts";
-import { elementsOf, type TensorData } from "../src/graph/data.ts";
+import { elementsOf, fetchData, type TensorData } from "../src/graph/data.ts";
 import type { SourceGraph } from "../src/graph/source.ts";
 import { modelOf } from "../src/program/model.ts";
 import { readSource } from "../src/program/read.ts";
@@ -74,8 +74,8 @@ async function readModel({ files: [model, ...rest], settings }: ModelSource): Pr
 async function timedRun(runner: Runner, args: readonly TensorData[]): Promise<[TensorData[], number]> {
   const start = performance.now();
   const results = await runner.run(args);
-  await Promise.all(results.map(({ remote }) => remote?.fetch()));
+  const fetched = await Promise.all(results.map(fetchData));
   const ms = performance.now() - start;
   for (const { remote } of results) remote?.dispose();
-  return [results, ms];
+  return [fetched, ms];
 }

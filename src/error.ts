@@ -23,6 +23,17 @@ export class TensorkilnError extends Error {
   }
 }
 
+/** A synchronous call needs elements from a device that no thread can wait for. */
+export class WouldBlock extends TensorkilnError {
+  constructor(message: string) {
+    super("device", message);
+  }
+}
+
+/** Whether the error, or one that caused it, is a `WouldBlock`. The same call may then succeed once the elements are here. */
+export const wouldBlock = (error: unknown): boolean =>
+  error instanceof WouldBlock || (error instanceof TensorkilnError && wouldBlock(error.cause));
+
 /** The error as part of something larger, such as an ONNX node or a function, whose `name` its message then starts with. */
 export function attributedTo(name: string, error: unknown): unknown {
   if (!(error instanceof TensorkilnError)) return error;

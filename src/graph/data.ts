@@ -10,19 +10,30 @@ import { bytesOf, type DType, isBigInt, isHalf } from "./dtype.ts";
 export interface TensorData {
   readonly dtype: DType;
   readonly shape: readonly number[];
-  /** Of a tensor on a GPU, they are fetched when first read. Where that cannot block, it is a `device` error. */
   readonly bytes: Uint8Array;
-  readonly remote?: Remote;
+  readonly remote?: undefined;
 }
 
-/** The memory of a tensor that a GPU holds. */
+/** A tensor whose elements a GPU holds, or is still computing. */
+export interface RemoteTensor {
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  readonly remote: Remote;
+}
+
+/** What a run takes and gives. `fetchData` and `fetchDataSync` get at the elements, wherever they are. */
+export type TensorHandle = TensorData | RemoteTensor;
+
+/** The memory of a tensor on a GPU. */
 export interface Remote {
   /** The name of the device. */
   readonly device: string;
-  /** Whether the host has the bytes too, so that reading them costs nothing. */
+  /** Whether the host has the bytes too, so that fetching them costs nothing. */
   readonly fetched: boolean;
-  /** Resolves once `bytes` can be read without waiting. Rejects with the error of any run that the tensor depends on. */
-  fetch(): Promise<void>;
+  /** Downloads the bytes, once. Rejects with the error of any run that the tensor depends on. */
+  fetch(): Promise<Uint8Array>;
+  /** The same, with the thread waiting. Where it cannot wait, this throws `WouldBlock`. */
+  fetchSync(): Uint8Array;
   /** Frees the GPU's memory. Unless the bytes have been fetched, a later use is a `disposed` error. */
   dispose(): void;
 }
@@ -66,9 +77,16 @@ export function zeros(dtype: DType, shape: readonly number[]): TensorData {
   return { dtype, shape, bytes: new Uint8Array(byteLengthOf(dtype, shape)) };
 }
 
-/** The tensor with no tie to a GPU. Of one that has not been fetched, this reads the bytes. */
-export const onHost = (data: TensorData): TensorData =>
-  data.remote ? { dtype: data.dtype, shape: data.shape, bytes: data.bytes } : data;
+/** Whether the elements can be had with no download. */
+export const isOnHost = ({ remote }: TensorHandle): boolean => remote?.fetched !== false;
+
+/** The tensor on the host, with no tie to a GPU. */
+export const fetchData = async (tensor: TensorHandle): Promise<TensorData> =>
+  tensor.remote ? { dtype: tensor.dtype, shape: tensor.shape, bytes: await tensor.remote.fetch() } : tensor;
+
+/** `fetchData`, with the thread waiting for any download. */
+export const fetchDataSync = (tensor: TensorHandle): TensorData =>
+  tensor.remote ? { dtype: tensor.dtype, shape: tensor.shape, bytes: tensor.remote.fetchSync() } : tensor;
 
 /** Wraps an array of the dtype's storage type without a copy. */
 export function fromStorage(dtype: DType, shape: readonly number[], storage: ArrayBufferView): TensorData {

@@ -2,7 +2,7 @@
 
 import { present } from "../error.ts";
 import { type Condition, formatCondition, holds, negate, settle } from "./condition.ts";
-import { elementsOf, onHost, type TensorData } from "./data.ts";
+import { countOf, elementsOf, fetchDataSync, type TensorData, type TensorHandle } from "./data.ts";
 import { isInteger } from "./dtype.ts";
 import type { Value } from "./graph.ts";
 import { MAX_SYMBOL } from "./limits.ts";
@@ -25,6 +25,8 @@ export const LEAST_SYMBOLIC_SIZE = 2;
 /** Inputs up to this many elements may steer compilation. Shapes, axes and flags are far smaller. */
 export const MAX_STEERING_ELEMENTS = 64;
 
+export const canSteer = ({ shape }: TensorHandle): boolean => countOf(shape) <= MAX_STEERING_ELEMENTS;
+
 /**
  * While a program is specialised, `Facts` knows one real call. A question is answered for that call, and the answer
  * becomes a guard that later calls must pass. With no call, as under `trace`, only what can be proved is known.
@@ -35,7 +37,7 @@ export class Facts {
   /** Inputs whose exact contents were used, by position. */
   readonly pinned: Map<number, TensorData> = new Map();
   private readonly hints: Map<string, number> = new Map();
-  private readonly arguments: Map<Value, { input: number; data: TensorData }> = new Map();
+  private readonly arguments: Map<Value, { input: number; data: TensorHandle }> = new Map();
   /** The symbols that `fresh` has made, each with its position among them. */
   private readonly freshSymbols: Map<string, number> = new Map();
 
@@ -60,7 +62,7 @@ export class Facts {
   }
 
   /** Records that the call passes `data` for a graph input. */
-  pass(value: Value, input: number, data: TensorData): void {
+  pass(value: Value, input: number, data: TensorHandle): void {
     this.arguments.set(value, { input, data });
   }
 
@@ -96,7 +98,8 @@ export class Facts {
     const argument = this.steering(value);
     if (argument === undefined) return undefined;
     for (const size of value.shape) this.concrete(size);
-    const data = { ...onHost(argument.data), bytes: new Uint8Array(argument.data.bytes) };
+    const { dtype, shape, bytes } = fetchDataSync(argument.data);
+    const data = { dtype, shape, bytes: new Uint8Array(bytes) };
     this.pinned.set(argument.input, data);
     return data;
   }
@@ -106,7 +109,7 @@ export class Facts {
     const argument = this.steering(value);
     if (argument === undefined || !isInteger(value.dtype)) return undefined;
     const { input, data } = argument;
-    const elements = Array.from<number | bigint, number>(elementsOf(data), Number);
+    const elements = Array.from<number | bigint, number>(elementsOf(fetchDataSync(data)), Number);
     // Symbols are never negative and stay exact in a double. Flags such as -1 and INT64_MAX are pinned instead.
     if (elements.some((element) => element < 0 || element > MAX_SYMBOL)) {
       this.inputData(value);
@@ -121,7 +124,7 @@ export class Facts {
     return this.declareElements(
       value,
       input,
-      Array.from<number | bigint, number>(elementsOf(data), Number),
+      Array.from<number | bigint, number>(elementsOf(fetchDataSync(data)), Number),
       LEAST_SYMBOLIC_SIZE,
     );
   }
@@ -131,9 +134,8 @@ export class Facts {
     return elements.map((hint, element) => this.declare(`_in${input}_${element}`, { input, element }, hint, least));
   }
 
-  private steering(value: Value): { input: number; data: TensorData } | undefined {
+  private steering(value: Value): { input: number; data: TensorHandle } | undefined {
     const argument = this.arguments.get(value);
-    const small = argument !== undefined && (sz.product(argument.data.shape) as number) <= MAX_STEERING_ELEMENTS;
-    return small ? argument : undefined;
+    return argument && canSteer(argument.data) ? argument : undefined;
   }
 }

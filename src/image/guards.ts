@@ -1,7 +1,7 @@
 /** Which calls an image serves. */
 
 import { type Condition, holds } from "../graph/condition.ts";
-import { elementsOf, type TensorData } from "../graph/data.ts";
+import { elementsOf, fetchDataSync, type TensorData, type TensorHandle } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { CallSymbol } from "../graph/facts.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
@@ -16,17 +16,17 @@ export interface Guards {
   readonly pinned: ReadonlyMap<number, TensorData>;
 }
 
-/** The values of the symbols for a call, or undefined if a guard fails. */
-export function admit(guards: Guards, args: readonly TensorData[]): Bindings | undefined {
+/** The values of the symbols for a call, or undefined if a guard fails. An input whose elements are guarded is fetched. */
+export function admit(guards: Guards, args: readonly TensorHandle[]): Bindings | undefined {
   const { inputs, symbols, conditions, pinned } = guards;
-  const sameRanks = (arg: TensorData, i: number): boolean =>
+  const sameRanks = (arg: TensorHandle, i: number): boolean =>
     arg.dtype === inputs[i].dtype && arg.shape.length === inputs[i].shape.length;
   if (args.length !== inputs.length || !args.every(sameRanks)) return undefined;
 
   const bindings = new Map<string, number>();
   for (const { name, origin, least } of symbols) {
     const arg = args[origin.input];
-    const value = "axis" in origin ? arg.shape[origin.axis] : Number(elementsOf(arg)[origin.element]);
+    const value = "axis" in origin ? arg.shape[origin.axis] : Number(elementsOf(fetchDataSync(arg))[origin.element]);
     if (!(value >= least && value <= MAX_SYMBOL)) return undefined;
     bindings.set(name, value);
   }
@@ -35,7 +35,8 @@ export function admit(guards: Guards, args: readonly TensorData[]): Bindings | u
   }
   if (!conditions.every((condition) => holds(condition, bindings))) return undefined;
   for (const [i, { bytes }] of pinned) {
-    if (!bytes.every((byte, position) => byte === args[i].bytes[position])) return undefined;
+    const given = fetchDataSync(args[i]).bytes;
+    if (!bytes.every((byte, position) => byte === given[position])) return undefined;
   }
   return bindings;
 }

@@ -1,7 +1,7 @@
 /** Turns a source program into a typed graph for one call, with guards that say which other calls it serves. */
 
 import { Builder } from "../graph/builder.ts";
-import type { TensorData } from "../graph/data.ts";
+import type { TensorHandle } from "../graph/data.ts";
 import { Facts, LEAST_SYMBOLIC_SIZE } from "../graph/facts.ts";
 import type { Graph, Value } from "../graph/graph.ts";
 import { Replay } from "../graph/replay.ts";
@@ -25,7 +25,7 @@ export interface Specialized {
 }
 
 /** With `sharesLayers`, what the source repeats may come as one layer and its calls. */
-export function specialize(source: Source, args: readonly TensorData[], sharesLayers = false): Specialized {
+export function specialize(source: Source, args: readonly TensorHandle[], sharesLayers = false): Specialized {
   const facts = new Facts();
   const g = new Builder(facts, sharesLayers);
   const inputs = declareShapes(source.declared, args, facts).map((shape, input) => {
@@ -41,7 +41,7 @@ export function specialize(source: Source, args: readonly TensorData[], sharesLa
 }
 
 /** The inputs' shapes as they are compiled, with a symbol for each axis that may vary. */
-export function declareShapes(declarations: Source["declared"], args: readonly TensorData[], facts: Facts): Size[][] {
+export function declareShapes(declarations: Source["declared"], args: readonly TensorHandle[], facts: Facts): Size[][] {
   const named = new Map<string, Size>();
   return args.map(({ shape }, input) => {
     const declared = declarations[input]?.length === shape.length ? declarations[input] : undefined;

@@ -11,7 +11,7 @@ import { encodeProgram } from "../formats/saved/binary.ts";
 import { hashOf } from "../formats/saved/hash.ts";
 import { programToJson } from "../formats/saved/json.ts";
 import { formatSignature, formatSource } from "../formats/source-text.ts";
-import { byteLengthOf, onHost, type TensorData } from "../graph/data.ts";
+import { byteLengthOf, fetchDataSync, type TensorHandle } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { SourceValue } from "../graph/source.ts";
 import type { Device } from "../runtime/device.ts";
@@ -21,7 +21,7 @@ import { handOver } from "../tensor/donation.ts";
 import { compute, computeAsync } from "../tensor/evaluate.ts";
 import { dataExpression, type Expression, isOnGpu, release } from "../tensor/expression.ts";
 import { stack } from "../tensor/functions/layout.ts";
-import { arrival, dataIn, holding, inputFrom, isAtHand, standIn } from "../tensor/inputs.ts";
+import { arrival, dataIn, handleOf, holding, inputFrom, isAtHand } from "../tensor/inputs.ts";
 import { INSPECT } from "../tensor/print.ts";
 import { currentDevice, currentScope } from "../tensor/scope.ts";
 import { expressionOf, fromData, isTensor, markDonated, measured, type Tensor, typeOf } from "../tensor/tensor.ts";
@@ -96,7 +96,7 @@ export class Program {
     const { device } = runner.compiled;
     // Taken now, so that overlapping runs draw in the order of their calls, however long their inputs take.
     const keys = runner.keys?.next();
-    const start = async (): Promise<TensorData[]> => {
+    const start = async (): Promise<TensorHandle[]> => {
       const inputs = takeInputs(runner, args, donated);
       try {
         const compiling =
@@ -128,7 +128,7 @@ export class Program {
     const inputs = takeInputs(runner, args, donated);
     try {
       // A call that the compiler refuses must cost the caller no tensor.
-      if (donated.length > 0) runner.prepare(inputs.map(standIn), donated);
+      if (donated.length > 0) runner.prepare(inputs.map(handleOf), donated);
       for (const i of donated) markDonated(tensors[i]);
       return named(runner, runner.runSync(inputs.map(inputFrom), donated), fromRunner);
     } finally {
@@ -242,7 +242,7 @@ export class Program {
   }
 }
 
-const fromRunner = (data: TensorData, runner: Runner): Tensor => fromData(data, runner.compiled.device);
+const fromRunner = (data: TensorHandle, runner: Runner): Tensor => fromData(data, runner.compiled.device);
 
 function named<T>(
   runner: Runner,
@@ -290,15 +290,15 @@ async function computeInBackground(args: readonly Expression[], device: Device):
 /** Every device takes what is on the host, but only its own GPU can use a GPU's tensor. */
 function moved(arg: Expression, device: Device): Expression {
   if (arg.device === device || !isOnGpu(arg)) return arg;
-  const copy = dataExpression(onHost(dataIn(arg)), device);
+  const copy = dataExpression(fetchDataSync(dataIn(arg)), device);
   copy.shared = true;
   return copy;
 }
 
-function sampleOf(tensor: Tensor): TensorData {
+function sampleOf(tensor: Tensor): TensorHandle {
   const expression = measured(untraced("explain", tensor));
   compute([expression]);
-  return standIn(expression);
+  return handleOf(expression);
 }
 
 /** The inputs of a run, held for it. */
@@ -320,7 +320,7 @@ function donateAndCompile(
   donated: readonly number[],
   signal: AbortSignal | undefined,
 ): Promise<void> | undefined {
-  const compiling = runner.prepareAsync(inputs.map(standIn), donated, signal);
+  const compiling = runner.prepareAsync(inputs.map(handleOf), donated, signal);
   const giveBack =
     (undos: readonly (() => void)[]) =>
     (error: unknown): never => {

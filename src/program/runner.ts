@@ -2,7 +2,7 @@
 
 import type { Inspection } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
-import { onHost, type TensorData } from "../graph/data.ts";
+import { fetchData, type TensorData, type TensorHandle } from "../graph/data.ts";
 import type { Source } from "../optimize/specialize.ts";
 import type { Device, KernelTime } from "../runtime/device.ts";
 import { threadPacer } from "../runtime/pacing/pacer.ts";
@@ -43,42 +43,40 @@ export class Runner {
     return this.wholeSource;
   }
 
-  runSync(args: readonly TensorData[], donated?: readonly number[]): TensorData[] {
+  runSync(args: readonly TensorHandle[], donated?: readonly number[]): TensorHandle[] {
     return this.compiled.runSync(this.inputsFor(args, this.keys?.next()), { threads: this.threads, donated });
   }
 
   /** Throws at once, with the arguments untouched, if they are wrong. The caller may change them as soon as it returns. */
   run(
-    args: readonly TensorData[],
+    args: readonly TensorHandle[],
     donated?: readonly number[],
     signal?: AbortSignal,
-    keys: TensorData | undefined = this.keys?.next(),
-  ): Promise<TensorData[]> {
+    keys: TensorHandle | undefined = this.keys?.next(),
+  ): Promise<TensorHandle[]> {
     const running = this.compiled.run(this.inputsFor(args, keys), { threads: this.threads, donated, signal });
     return whileBusy(running).then(threadPacer.yieldIfDue);
   }
 
   /** `run`, for a caller that wants plain bytes. Only the `wanted` results are downloaded from a GPU, and given. */
-  async runToHost(args: readonly TensorData[], wanted?: readonly number[]): Promise<TensorData[]> {
+  async runToHost(args: readonly TensorHandle[], wanted?: readonly number[]): Promise<TensorData[]> {
     const results = await this.run(args);
     const chosen = wanted?.map((position) => results[position]) ?? results;
-    if (!results.some(({ remote }) => remote)) return chosen;
     try {
-      await Promise.all(chosen.map(({ remote }) => remote?.fetch()));
-      return chosen.map(onHost);
+      return await Promise.all(chosen.map(fetchData));
     } finally {
       for (const { remote } of results) remote?.dispose();
     }
   }
 
   /** Compiles for these arguments, or throws what a run would throw before it starts. */
-  prepare(args: readonly TensorData[], donated: readonly number[]): void {
+  prepare(args: readonly TensorHandle[], donated: readonly number[]): void {
     this.compiled.prepare(this.inputsFor(args), { threads: this.threads, donated });
   }
 
   /** `prepare`, with the event loop left free. Gives nothing if there is nothing to wait for. */
   prepareAsync(
-    args: readonly TensorData[],
+    args: readonly TensorHandle[],
     donated: readonly number[],
     signal?: AbortSignal,
   ): Promise<void> | undefined {
@@ -87,16 +85,16 @@ export class Runner {
     return this.compiled.prepareAsync(inputs, { threads: this.threads, donated, signal });
   }
 
-  profile(args: readonly TensorData[]): Promise<KernelTime[]> {
+  profile(args: readonly TensorHandle[]): Promise<KernelTime[]> {
     return this.compiled.profile(this.inputsFor(args), { threads: this.threads });
   }
 
   /** For a GPU. */
-  clocks(args: readonly TensorData[]): Promise<number[]> {
+  clocks(args: readonly TensorHandle[]): Promise<number[]> {
     return this.compiled.clocks(this.inputsFor(args), { threads: this.threads });
   }
 
-  inspect(args: readonly TensorData[], donated?: readonly number[]): Inspection {
+  inspect(args: readonly TensorHandle[], donated?: readonly number[]): Inspection {
     return this.compiled.inspect(this.inputsFor(args), donated);
   }
 
@@ -106,7 +104,10 @@ export class Runner {
   }
 
   /** What `compiled` takes: the arguments, once they are checked, and then any keys. */
-  inputsFor(args: readonly TensorData[], keys: TensorData | undefined = this.keys?.peek()): readonly TensorData[] {
+  inputsFor(
+    args: readonly TensorHandle[],
+    keys: TensorHandle | undefined = this.keys?.peek(),
+  ): readonly TensorHandle[] {
     for (let i = 0; i < args.length; i++) checkArgument(this.model.inputs[i], args[i].dtype, args[i].shape);
     return keys ? [...args, keys] : args;
   }

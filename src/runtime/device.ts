@@ -1,6 +1,6 @@
 /** What every device offers: it loads an image, and runs it for any sizes. */
 
-import type { TensorData } from "../graph/data.ts";
+import type { RemoteTensor, TensorData, TensorHandle } from "../graph/data.ts";
 import type { Bindings } from "../graph/size.ts";
 import type { Image } from "../image/image.ts";
 import type { CompileTarget } from "../image/target.ts";
@@ -20,11 +20,11 @@ export interface Device {
   /** `weights` are by the image's numbers. They are brought to the device by the first run. */
   load(image: Image, weights: readonly HostWeight[]): Executable;
   /** Only a GPU has it. Gives the tensor in the GPU's memory, already `fetched`: it shares the bytes, and never changes them. */
-  upload?(data: TensorData): TensorData;
+  upload?(data: TensorData): RemoteTensor;
 }
 
 export interface Call {
-  readonly inputs: readonly TensorData[];
+  readonly inputs: readonly TensorHandle[];
   readonly bindings: Bindings;
   /** The most threads that the run may use. */
   readonly threads: number;
@@ -36,12 +36,12 @@ export interface Executable {
   /** Whether `runSync` works. On a device that does not block, it does not if the host must read values in mid-run. */
   readonly runsSync: boolean;
   /** Results own their bytes: they share none with a constant, with each other, or with an input not donated. */
-  runSync(call: Call): TensorData[];
+  runSync(call: Call): TensorHandle[];
   /**
    * Never blocks the event loop for long. The inputs are read before it returns or else copied, so the caller may
    * change them at once. Rejects with the signal's reason when aborted.
    */
-  run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]>;
+  run(call: Call, signal: AbortSignal | undefined): Promise<TensorHandle[]>;
   /** Runs once, and gives the time spent in each launch. */
   profile(call: Call): Promise<KernelTime[]>;
   /** Only a GPU has it. Runs an image that is `clocked` once, and gives the mean ticks of a workgroup in each launch. */

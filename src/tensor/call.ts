@@ -1,7 +1,7 @@
 /** Applies a whole program to lazy or traced tensors, so that it fuses with what is around it and has a gradient. */
 
 import { TensorkilnError } from "../error.ts";
-import { countOf, type TensorData } from "../graph/data.ts";
+import { countOf, fetchDataSync, type TensorData } from "../graph/data.ts";
 import { isFloat } from "../graph/dtype.ts";
 import { MAX_STEERING_ELEMENTS } from "../graph/facts.ts";
 import type { Source } from "../optimize/specialize.ts";
@@ -46,6 +46,5 @@ function steeringData(operand: Expression): TensorData | undefined {
   const small = isStatic(operand) && countOf(operand.shape as number[]) <= MAX_STEERING_ELEMENTS;
   if (operand.scope || !small) return undefined;
   compute([operand]);
-  const { dtype, shape, bytes } = dataIn(operand, "call");
-  return { dtype, shape, bytes };
+  return fetchDataSync(dataIn(operand, "call"));
 }

@@ -1,5 +1,6 @@
 /** Donation: a run may overwrite an argument, so one that anything else still needs is copied first. */
 
+import { fetchDataSync } from "../graph/data.ts";
 import { compute } from "./evaluate.ts";
 import { dataExpression, type Expression, hold, isOnGpu, pendingResults, release, type Step } from "./expression.ts";
 import { dataIn } from "./inputs.ts";
@@ -31,6 +32,6 @@ function copyOf(original: Expression): Expression {
   const { device } = original;
   if (isOnGpu(original))
     return pendingResults(COPY, [original], [original], { device, scope: undefined, weight: 1 })[0];
-  const { dtype, shape, bytes } = dataIn(original);
+  const { dtype, shape, bytes } = fetchDataSync(dataIn(original));
   return dataExpression({ dtype, shape, bytes: new Uint8Array(bytes) }, device);
 }

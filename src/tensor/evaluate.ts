@@ -4,7 +4,7 @@
  */
 
 import { isDataError, TensorkilnError } from "../error.ts";
-import { byteLengthOf, fromStorage, onHost, type TensorData } from "../graph/data.ts";
+import { byteLengthOf, fetchData, fromStorage, type TensorData, type TensorHandle } from "../graph/data.ts";
 import { formatType } from "../graph/graph.ts";
 import type { Source } from "../optimize/specialize.ts";
 import type { Device, Executable } from "../runtime/device.ts";
@@ -21,7 +21,7 @@ import {
   isAtHand,
   runLater,
   settleAll,
-  unlessWaiting,
+  unlessBlocked,
 } from "./inputs.ts";
 import { ancestryOf, play, record, type Tape } from "./tape.ts";
 import { identityOf } from "./tree.ts";
@@ -66,9 +66,7 @@ export function read(expression: Expression): Promise<TensorData> {
   return holding([expression], async () => {
     await computeAsync([expression]);
     if (expression.state.kind === "running") await expression.state.done;
-    const data = dataIn(expression);
-    await data.remote?.fetch();
-    return onHost(data);
+    return fetchData(dataIn(expression));
   });
 }
 
@@ -92,7 +90,7 @@ function start(roots: readonly Expression[]): void {
   }
   const options = { threads: defaultThreads() };
   const compile = (): Executable => job.program().prepare(job.withSizes(leaves.map(inputFrom)), options)[0];
-  if (leaves.every(({ state }) => state.kind === "data") && unlessWaiting(device, compile)?.runsSync) {
+  if (leaves.every(({ state }) => state.kind === "data") && unlessBlocked(compile)?.runsSync) {
     runNow(job);
     return;
   }
@@ -135,7 +133,7 @@ interface Job {
   readonly leaves: readonly Expression[];
   readonly results: readonly Expression[];
   /** The program's inputs: the leaves' data, and then the tape's sizes, if it has any. */
-  withSizes(data: readonly TensorData[]): readonly TensorData[];
+  withSizes(data: readonly TensorHandle[]): readonly TensorHandle[];
   /** Ask just before the run, since the cache may drop a program while a job waits. */
   program(): Compiled;
   markRun(): void;

@@ -5,7 +5,7 @@
 
 import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
-import type { TensorData } from "../graph/data.ts";
+import type { TensorData, TensorHandle } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { TensorType, Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
@@ -37,7 +37,7 @@ export interface Application {
 }
 
 export type State =
-  | { readonly kind: "data"; readonly data: TensorData }
+  | { readonly kind: "data"; readonly data: TensorHandle }
   | { readonly kind: "pending"; readonly application: Application; readonly index: number }
   /** Its run has been started on a device that cannot block. `done` never rejects. */
   | { readonly kind: "running"; readonly done: Promise<void> }
@@ -118,7 +118,7 @@ export function pendingResults(
   return types.map((type, index) => new Expression(type, device, { kind: "pending", application, index }, scope));
 }
 
-export const dataExpression = (data: TensorData, device: Device): Expression =>
+export const dataExpression = (data: TensorHandle, device: Device): Expression =>
   new Expression(data, device, { kind: "data", data });
 
 export const isStatic = (type: TensorType): boolean => type.shape.every((size) => typeof size === "number");

@@ -1,19 +1,19 @@
 /** Expressions as the inputs of a run. On a device that cannot block, they may have to be waited for. */
 
-import { invariant, TensorkilnError } from "../error.ts";
-import { countOf, type TensorData } from "../graph/data.ts";
-import { MAX_STEERING_ELEMENTS } from "../graph/facts.ts";
+import { invariant, WouldBlock, wouldBlock } from "../error.ts";
+import { fetchData, fetchDataSync, isOnHost, type Remote, type TensorHandle } from "../graph/data.ts";
+import { canSteer } from "../graph/facts.ts";
 import type { Device } from "../runtime/device.ts";
 import { type Expression, hold, release } from "./expression.ts";
 
 /** Up to this size, sending a tensor with each run costs less than a buffer of its own on the GPU. */
 const MAX_RESENT_BYTES = 1024;
 
-export const cannotWait = (operation: string, { name }: Device): TensorkilnError =>
-  new TensorkilnError("device", `${operation}: ${name} cannot be read synchronously. Await t.array() or t.data()`);
+export const cannotWait = (operation: string, { name }: Device): WouldBlock =>
+  new WouldBlock(`${operation}: ${name} cannot be read synchronously. Await t.array() or t.data()`);
 
 /** The contents of an expression that has been computed. */
-export function dataIn({ state, device }: Expression, operation = "read"): TensorData {
+export function dataIn({ state, device }: Expression, operation = "read"): TensorHandle {
   if (state.kind === "failed") throw state.error;
   if (state.kind === "running") throw cannotWait(operation, device);
   invariant(state.kind === "data", "an expression is read before it is computed");
@@ -21,7 +21,7 @@ export function dataIn({ state, device }: Expression, operation = "read"): Tenso
 }
 
 /** `dataIn`, for a run. A tensor of a GPU that is still on the host goes there now, and stays. */
-export function inputFrom(expression: Expression): TensorData {
+export function inputFrom(expression: Expression): TensorHandle {
   const data = dataIn(expression);
   const { device } = expression;
   if (!device.upload || data.remote || data.bytes.length <= MAX_RESENT_BYTES) return data;
@@ -29,32 +29,35 @@ export function inputFrom(expression: Expression): TensorData {
   return expression.state.data;
 }
 
-/** Enough to compile for: of a tensor that is still running, its type alone. */
-export function standIn(expression: Expression): TensorData {
-  if (expression.state.kind !== "running") return inputFrom(expression);
-  return {
-    dtype: expression.dtype,
-    shape: expression.shape as readonly number[],
-    get bytes(): Uint8Array {
-      return dataIn(expression).bytes;
-    },
+/** `inputFrom`, but for a tensor that is still running too. That one can be compiled for, and not yet be run on. */
+export function handleOf(expression: Expression): TensorHandle {
+  const { dtype, shape, state, device } = expression;
+  if (state.kind !== "running") return inputFrom(expression);
+  const remote: Remote = {
+    device: device.name,
+    fetched: false,
+    fetch: async () => (await state.done.then(() => fetchData(dataIn(expression)))).bytes,
+    fetchSync: () => fetchDataSync(dataIn(expression)).bytes,
+    // The memory will be the expression's.
+    dispose(): void {},
   };
+  return { dtype, shape: shape as readonly number[], remote };
 }
 
-/** Gives undefined where compiling needs a value that has yet to arrive. Any other fault will come again in the run. */
-export function unlessWaiting<Result>(device: Device, compile: () => Result): Result | undefined {
+/** Gives undefined where compiling needs elements that have yet to arrive. */
+export function unlessBlocked<Result>(compile: () => Result): Result | undefined {
   try {
     return compile();
   } catch (error) {
-    if (!device.blocks && error instanceof TensorkilnError && error.code === "device") return undefined;
+    if (wouldBlock(error)) return undefined;
     throw error;
   }
 }
 
 /** Whether a run on `device` needs the bytes on the host: to move them, or since compiling may ask and cannot wait. */
 function needsFetch({ state, device: home }: Expression, device: Device): boolean {
-  if (state.kind !== "data" || state.data.remote?.fetched !== false) return false;
-  return home !== device || (!home.blocks && countOf(state.data.shape) <= MAX_STEERING_ELEMENTS);
+  if (state.kind !== "data" || isOnHost(state.data)) return false;
+  return home !== device || (!home.blocks && canSteer(state.data));
 }
 
 export const isAtHand = (input: Expression, device: Device): boolean =>
@@ -81,7 +84,7 @@ export function runLater(
   inputs: readonly Expression[],
   results: readonly Expression[],
   device: Device,
-  run: (data: TensorData[]) => Promise<readonly TensorData[]>,
+  run: (data: TensorHandle[]) => Promise<readonly TensorHandle[]>,
 ): Promise<void> {
   const done = holding(inputs, () => arrival(inputs, device).then(() => run(inputs.map(inputFrom)))).then(
     (outputs) => settleAll(results, outputs),
@@ -91,7 +94,7 @@ export function runLater(
   return done;
 }
 
-export function settleAll(results: readonly Expression[], outputs: readonly TensorData[]): void {
+export function settleAll(results: readonly Expression[], outputs: readonly TensorHandle[]): void {
   for (const [i, result] of results.entries()) result.settle({ kind: "data", data: outputs[i] });
 }
 

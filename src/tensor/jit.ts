@@ -3,7 +3,7 @@
 import type { Explanation } from "../compile/explanation.ts";
 import { isDataError, present, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
-import type { TensorData } from "../graph/data.ts";
+import type { TensorData, TensorHandle } from "../graph/data.ts";
 import type { TensorType, Value } from "../graph/graph.ts";
 import * as sz from "../graph/size.ts";
 import type { Source } from "../optimize/specialize.ts";
@@ -17,10 +17,10 @@ import { defaultThreads } from "./defaults.ts";
 import { handOver } from "./donation.ts";
 import { compute } from "./evaluate.ts";
 import { Expression, hold, isStatic, release, type State, unread } from "./expression.ts";
-import { inputFrom, runLater, standIn, unlessWaiting } from "./inputs.ts";
+import { handleOf, inputFrom, runLater, unlessBlocked } from "./inputs.ts";
 import { traceLambda } from "./lambda.ts";
 import { currentScope } from "./scope.ts";
-import { expressionOf, fromData, isOnHost, markDonated, measured, type Tensor, wrap } from "./tensor.ts";
+import { expressionOf, fromData, hasHostData, markDonated, measured, type Tensor, wrap } from "./tensor.ts";
 import { identityOf, spell } from "./tree.ts";
 import { callOnCopy, requireNoClosureOver } from "./trees/copies.ts";
 import { flatten } from "./trees/flatten.ts";
@@ -73,7 +73,7 @@ export function jit<Args extends unknown[], Result>(
     const [program, given] = bind(args);
     const expressions = given.tensors.map((tensor) => measured(expressionOf(tensor)));
     compute(expressions);
-    const inputs = expressions.map(standIn);
+    const inputs = expressions.map(handleOf);
     program.prepare(inputs, given);
     return program.compiled.inspect(inputs, given.donated).explain();
   };
@@ -145,7 +145,8 @@ class Specialization<Args extends unknown[], Result> implements Source {
     requireNoClosureOver("jit", given.structure, given.tensors, lambda.captures);
     const captures: Expression[] = [];
     const outputs = lambda.inline(g, inputs, (capture) => {
-      if (isOnHost(capture) || capture.state.kind === "failed" || capture.device !== tracing.device) return undefined;
+      if (hasHostData(capture) || capture.state.kind === "failed" || capture.device !== tracing.device)
+        return undefined;
       captures.push(capture);
       return g.input(measured(capture));
     });
@@ -154,7 +155,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
     return outputs;
   }
 
-  prepare(inputs: readonly TensorData[], args: Arguments<Args>): [Executable, Call, Results<Result>] {
+  prepare(inputs: readonly TensorHandle[], args: Arguments<Args>): [Executable, Call, Results<Result>] {
     this.current = args;
     try {
       const [executable, call] = this.compiled.prepare(inputs, { threads: defaultThreads(), donated: args.donated });
@@ -172,7 +173,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
       donated,
     );
     try {
-      const prepared = unlessWaiting(this.compiled.device, () => this.prepare(given.map(standIn), args));
+      const prepared = unlessBlocked(() => this.prepare(given.map(handleOf), args));
       // The trace needs a value that is still on its way. Called lazily, the function can do without it until its run.
       if (prepared === undefined) return this.f(...args.structure.fill(tensors));
       const [executable, call, { structure, types, captures }] = prepared;

@@ -2,7 +2,7 @@
 
 import { TensorkilnError } from "../error.ts";
 import { Builder } from "../graph/builder.ts";
-import { onHost, type TensorData } from "../graph/data.ts";
+import { fetchDataSync, type TensorData } from "../graph/data.ts";
 import type { Facts } from "../graph/facts.ts";
 import type { Graph, TensorType, Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
@@ -31,7 +31,7 @@ export class Lambda {
     const constants = this.captures.map((capture) => {
       capture.shared = true;
       compute([capture]);
-      return bind?.(capture) ?? g.constant(onHost(dataIn(capture, "a captured tensor")));
+      return bind?.(capture) ?? g.constant(fetchDataSync(dataIn(capture, "a captured tensor")));
     });
     return play(g, this.tape, [...args, ...constants], this.tape.sizes);
   }

@@ -5,7 +5,14 @@
 import { requestDevice } from "../devices/devices.ts";
 import { isDataError, TensorkilnError } from "../error.ts";
 import { tensorToJson } from "../formats/json-tensor.ts";
-import { countOf, onHost, type TensorData, type TypedArray } from "../graph/data.ts";
+import {
+  countOf,
+  fetchDataSync,
+  isOnHost,
+  type TensorData,
+  type TensorHandle,
+  type TypedArray,
+} from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import { formatType, type TensorType } from "../graph/graph.ts";
 import { formatShape } from "../graph/size.ts";
@@ -143,12 +150,12 @@ export class Tensor {
     if (!(content instanceof Expression)) return `Tensor ${this.dtype} (${content})`;
     const { scope } = content;
     if (scope) return `Tensor ${this.dtype}${formatShape(asSeen(content.shape, scope))} (traced by ${scope.operation})`;
-    if (!content.device.blocks && !isOnHost(content)) {
+    if (!content.device.blocks && !hasHostData(content)) {
       const shape = content.shape.map((size) => (typeof size === "number" ? size : "?"));
       return `Tensor ${this.dtype}[${shape.join(", ")}] (on ${this.device}: await t.array() for its values)`;
     }
     compute([content]);
-    const values = printData(dataIn(content));
+    const values = printData(fetchDataSync(dataIn(content)));
     return `Tensor ${formatType(content)}${values.includes("\n") ? "\n" : " "}${values}`;
   }
 
@@ -187,8 +194,7 @@ export class Tensor {
 }
 
 /** Whether the values can be read with no run and no download. */
-export const isOnHost = ({ state }: Expression): boolean =>
-  state.kind === "data" && state.data.remote?.fetched !== false;
+export const hasHostData = ({ state }: Expression): boolean => state.kind === "data" && isOnHost(state.data);
 
 export const isTensor = (value: unknown): value is Tensor => value instanceof Tensor;
 
@@ -203,7 +209,7 @@ export function measured(expression: Expression): Expression {
 export const typeOf = (operation: string, tensor: Tensor): TensorType => measured(expressionOf(tensor, operation));
 
 /** The tensor takes the bytes, which nothing may change afterwards. */
-export const fromData = (data: TensorData, device: Device): Tensor => wrap(dataExpression(data, device));
+export const fromData = (data: TensorHandle, device: Device): Tensor => wrap(dataExpression(data, device));
 
 /** A synchronous read, which gives the tensor's own bytes. The caller must not change them. */
 export function dataOf(tensor: Tensor, operation = "read"): TensorData {
@@ -212,5 +218,5 @@ export function dataOf(tensor: Tensor, operation = "read"): TensorData {
   // Even where the bytes are at hand, so that a program does not work or fail by what it happened to read before.
   if (!expression.device.blocks) throw cannotWait(operation, expression.device);
   compute([expression]);
-  return onHost(dataIn(expression));
+  return fetchDataSync(dataIn(expression));
 }

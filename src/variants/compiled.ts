@@ -5,7 +5,7 @@
 
 import { type Inspection, inspect } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
-import type { TensorData } from "../graph/data.ts";
+import type { TensorHandle } from "../graph/data.ts";
 import type { Graph } from "../graph/graph.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Bindings } from "../graph/size.ts";
@@ -59,13 +59,13 @@ export class Compiled {
     this.device = device;
   }
 
-  runSync(inputs: readonly TensorData[], options: RunOptions): TensorData[] {
+  runSync(inputs: readonly TensorHandle[], options: RunOptions): TensorHandle[] {
     const [executable, call] = this.prepare(inputs, options);
     return executable.runSync(call);
   }
 
   /** The caller may change inputs on the host as soon as this returns, and keeps those on a GPU until it has ended. */
-  async run(inputs: readonly TensorData[], options: RunOptions): Promise<TensorData[]> {
+  async run(inputs: readonly TensorHandle[], options: RunOptions): Promise<TensorHandle[]> {
     const { donated = [], signal } = options;
     signal?.throwIfAborted();
     const match = this.find(inputs, donated);
@@ -75,17 +75,17 @@ export class Compiled {
   }
 
   /** Whether a call would find its variant at once. */
-  isReadyFor(inputs: readonly TensorData[], donated: readonly number[]): boolean {
+  isReadyFor(inputs: readonly TensorHandle[], donated: readonly number[]): boolean {
     return this.find(inputs, donated) !== undefined;
   }
 
   /** `prepare`, with the event loop left free. The inputs must not change meanwhile. */
-  prepareAsync(inputs: readonly TensorData[], options: RunOptions): Promise<void> {
+  prepareAsync(inputs: readonly TensorHandle[], options: RunOptions): Promise<void> {
     return this.whenMade(inputs, options, async () => {});
   }
 
   /** The variant that serves a call, made now if there is none. It is valid until the next call. */
-  prepare(inputs: readonly TensorData[], options: RunOptions): [Executable, Call] {
+  prepare(inputs: readonly TensorHandle[], options: RunOptions): [Executable, Call] {
     const { donated = [] } = options;
     const request = { inputs, donated, target: this.device.target };
     const match = this.find(inputs, donated) ?? this.add(request, this.maker.make(request));
@@ -93,13 +93,13 @@ export class Compiled {
   }
 
   /** Runs once, and gives the time spent in each launch. */
-  profile(inputs: readonly TensorData[], options: RunOptions): Promise<KernelTime[]> {
+  profile(inputs: readonly TensorHandle[], options: RunOptions): Promise<KernelTime[]> {
     const [executable, call] = this.prepare(inputs, options);
     return executable.profile(call);
   }
 
   /** Runs once on a GPU with a clock in each shader, and gives the mean ticks of a workgroup in each launch. */
-  async clocks(inputs: readonly TensorData[], options: RunOptions): Promise<number[]> {
+  async clocks(inputs: readonly TensorHandle[], options: RunOptions): Promise<number[]> {
     const { target, description } = this.device;
     if (target.kind !== "gpu" || target.features.clockBits === 0) {
       throw new TensorkilnError("unsupported", `shaders have no clock on ${description}`);
@@ -114,7 +114,7 @@ export class Compiled {
   }
 
   /** How a call is compiled. An image keeps none of that, so the stages are gone through again. */
-  inspect(inputs: readonly TensorData[], donated: readonly number[] = []): Inspection {
+  inspect(inputs: readonly TensorHandle[], donated: readonly number[] = []): Inspection {
     const [variant] = this.find(inputs, donated) ?? [];
     const { graph, guards } = variant?.graph ? { ...variant, graph: variant.graph } : this.maker.specialize(inputs);
     return inspect(graph, this.device.target, donated, bind(guards, inputs));
@@ -138,7 +138,7 @@ export class Compiled {
 
   /** Calls `use` as soon as the variant is there, before anything can evict it. An abort ends the wait, not the making. */
   private async whenMade<Result>(
-    inputs: readonly TensorData[],
+    inputs: readonly TensorHandle[],
     { donated = [], signal }: RunOptions,
     use: (match: Match) => Promise<Result>,
   ): Promise<Result> {
@@ -164,11 +164,11 @@ export class Compiled {
     return (await turn).result;
   }
 
-  private callOf(inputs: readonly TensorData[], [, bindings]: Match, { threads }: RunOptions): Call {
+  private callOf(inputs: readonly TensorHandle[], [, bindings]: Match, { threads }: RunOptions): Call {
     return { inputs, bindings, threads, memoryLimit: this.memoryLimit };
   }
 
-  private find(inputs: readonly TensorData[], donated: readonly number[]): Match | undefined {
+  private find(inputs: readonly TensorHandle[], donated: readonly number[]): Match | undefined {
     const { variants } = this;
     const spelt = donated.join();
     for (const [position, variant] of variants.entries()) {
@@ -198,7 +198,7 @@ export class Compiled {
 }
 
 /** For guards that were made for this very call, which fails them only by being too large for any. */
-function bind(guards: Guards, inputs: readonly TensorData[]): Bindings {
+function bind(guards: Guards, inputs: readonly TensorHandle[]): Bindings {
   const bindings = admit(guards, inputs);
   if (bindings) return bindings;
   throw new TensorkilnError("limit", `an input has an axis of more than ${MAX_SYMBOL} elements`);

@@ -2,7 +2,7 @@
 
 import { compile } from "../compile/compile.ts";
 import { isSealed, MAX_READABLE_ELEMENTS, seal } from "../graph/constant.ts";
-import { countOf, type TensorData } from "../graph/data.ts";
+import { countOf, type TensorData, type TensorHandle } from "../graph/data.ts";
 import { Facts } from "../graph/facts.ts";
 import { type Graph, isKind } from "../graph/graph.ts";
 import type { Image } from "../image/image.ts";
@@ -26,7 +26,7 @@ export class FunctionMaker implements VariantMaker {
     this.isCached = isCached;
   }
 
-  specialize(inputs: readonly TensorData[]): Specialized {
+  specialize(inputs: readonly TensorHandle[]): Specialized {
     return specialize(this.source, inputs);
   }
 

@@ -1,6 +1,6 @@
 /** Where a program's variants come from. */
 
-import type { TensorData } from "../graph/data.ts";
+import type { TensorHandle } from "../graph/data.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { Guards } from "../image/guards.ts";
 import type { Image } from "../image/image.ts";
@@ -9,7 +9,7 @@ import type { HostWeight } from "../runtime/weight.ts";
 
 /** A call that needs a variant. */
 export interface Request {
-  readonly inputs: readonly TensorData[];
+  readonly inputs: readonly TensorHandle[];
   readonly donated: readonly number[];
   readonly target: CompileTarget;
 }
@@ -29,7 +29,7 @@ export interface Made extends GuardedImage {
 
 export interface VariantMaker {
   /** The graph that would be compiled for a call. */
-  specialize(inputs: readonly TensorData[]): { readonly graph: Graph; readonly guards: Guards };
+  specialize(inputs: readonly TensorHandle[]): { readonly graph: Graph; readonly guards: Guards };
   make(request: Request): Made;
   /** Leaves the event loop free. The inputs must not change until it has ended. */
   makeAsync(request: Request): Promise<Made>;

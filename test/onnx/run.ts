@@ -3,7 +3,7 @@
 import { InferenceSession, Tensor } from "onnxruntime-node";
 import { expect } from "vitest";
 import { openDevice } from "../../src/devices/devices.ts";
-import { elementsOf, fromStorage, storageOf, type TensorData } from "../../src/graph/data.ts";
+import { elementsOf, fetchDataSync, fromStorage, storageOf, type TensorData } from "../../src/graph/data.ts";
 import { type DType, isFloat, isHalf } from "../../src/graph/dtype.ts";
 import { formatType } from "../../src/graph/graph.ts";
 import { modelOf } from "../../src/program/model.ts";
@@ -39,7 +39,7 @@ export function load(model: ModelSpec, device = "reference") {
     ...source.inputs.map(({ name }) => feeds[name]),
     ...(runner.keys ? [runner.keys.next()] : []),
   ];
-  return { compiled, args, run: (feeds: Feeds) => compiled.runSync(args(feeds), { threads: 1 }) };
+  return { compiled, args, run: (feeds: Feeds) => compiled.runSync(args(feeds), { threads: 1 }).map(fetchDataSync) };
 }
 
 export function run(model: ModelSpec, feeds: Feeds, device = "reference"): TensorData[] {

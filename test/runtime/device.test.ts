@@ -1,7 +1,7 @@
 /** What `Device` and `Executable` promise, on every device. */
 
 import { describe, expect, test } from "vitest";
-import { elementsOf, fromElements, type TensorData } from "../../src/graph/data.ts";
+import { elementsOf, fetchDataSync, fromElements, type TensorData } from "../../src/graph/data.ts";
 import { DTYPES, integerRange, isInteger } from "../../src/graph/dtype.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
 import { DEVICES } from "../devices.ts";
@@ -10,7 +10,7 @@ import { compile, runOnce } from "./trial.ts";
 type Expand = Source["expand"];
 
 const floats = (...values: number[]) => fromElements("float32", [values.length], values);
-const valuesOf = (results: readonly TensorData[]) => results.map((result) => [...elementsOf(result)]);
+const valuesOf = (results: readonly TensorData[]) => results.map((result) => [...elementsOf(fetchDataSync(result))]);
 const negate: Expand = (g, [x]) => [g.unary("neg", x)];
 
 /** Adds 1 to a counter until it equals the input, which a negative input takes 2⁶⁴ trips to do. */
@@ -31,7 +31,7 @@ describe.each(DEVICES)("%s", (device) => {
       [-1, -2],
       [7, 8],
     ];
-    const results = program.runSync([input], { threads: 1 });
+    const results = program.runSync([input], { threads: 1 }).map(fetchDataSync);
     for (const [i, result] of results.entries()) {
       expect(valuesOf([result])).toEqual([expected[i]]);
       result.bytes.fill(0);

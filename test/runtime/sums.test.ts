@@ -1,7 +1,14 @@
 /** Long sums of floats. Their terms are all alike, so rounding errors pile up soonest, and the exact sum is known. */
 
 import { describe, expect, test } from "vitest";
-import { countOf, elementsOf, fromElements, fromStorage, type TensorData } from "../../src/graph/data.ts";
+import {
+  countOf,
+  elementsOf,
+  fetchDataSync,
+  fromElements,
+  fromStorage,
+  type TensorData,
+} from "../../src/graph/data.ts";
 import { softmax } from "../../src/ops/normalization.ts";
 import { variance } from "../../src/ops/reductions.ts";
 import { Compiled } from "../../src/variants/compiled.ts";
@@ -101,7 +108,7 @@ describe.each(INSTRUCTION_SETS)("on %s", (target) => {
   test.each(Object.entries(CASES))("%s does not drift", (_, [f, inputs, exact, tolerance]) => {
     for (const declared of [[], inputs.map(({ shape }) => shape)]) {
       const compiled = new Compiled({ declared, expand: (g, xs) => [f(g, xs)] }, openTarget(target));
-      const [[alone], [shared]] = [1, 2].map((threads) => compiled.runSync(inputs, { threads }));
+      const [[alone], [shared]] = [1, 2].map((threads) => compiled.runSync(inputs, { threads }).map(fetchDataSync));
       compiled.dispose();
       expect(worstError(alone, exact)).toBeLessThan(tolerance);
       if (!isGpu(target)) expect(Buffer.compare(alone.bytes, shared.bytes)).toBe(0);
@@ -131,7 +138,9 @@ describe.each(INSTRUCTION_SETS)("on %s", (target) => {
   test("running totals of terms that are not negative never decrease", () => {
     const terms = Array.from({ length: 5000 }, (_, i) => (i % 3 ? 0 : 1.37 ** ((i * 7) % 41)));
     const compiled = compile(target, (g, [x]) => [cumulate(g, x, 0)]);
-    const totals = [...elementsOf(compiled.runSync([fromElements("float32", [5000], terms)], { threads: 1 })[0])];
+    const totals = [
+      ...elementsOf(compiled.runSync([fromElements("float32", [5000], terms)], { threads: 1 }).map(fetchDataSync)[0]),
+    ];
     compiled.dispose();
     // A GPU's team adds its members' terms in a tree, which rounds each total its own way.
     const slack = isGpu(target) ? 1 - 1e-6 : 1;

@@ -1,7 +1,7 @@
 /** Runs a small function on a device and on the reference. */
 
 import { expect } from "vitest";
-import { countOf, fromElements, type TensorData } from "../../src/graph/data.ts";
+import { countOf, fetchDataSync, fromElements, type TensorData } from "../../src/graph/data.ts";
 import type { DType } from "../../src/graph/dtype.ts";
 import type { Source } from "../../src/optimize/specialize.ts";
 import { Compiled } from "../../src/variants/compiled.ts";
@@ -24,7 +24,7 @@ export const compile = (device: string, expand: Source["expand"]): Compiled =>
 export function runOnce(device: string, expand: Source["expand"], inputs: readonly TensorData[]): TensorData[] {
   const compiled = compile(device, expand);
   try {
-    return compiled.runSync(inputs, { threads: 1 });
+    return compiled.runSync(inputs, { threads: 1 }).map(fetchDataSync);
   } finally {
     compiled.dispose();
   }
@@ -40,7 +40,7 @@ export function expectAgreement(
 ): void {
   const programs = ["reference", ...targets].map((device) => compile(device, expand));
   for (const inputs of calls) {
-    const [expected, ...others] = programs.map((program) => program.runSync(inputs, { threads: 2 }));
+    const [expected, ...others] = programs.map((program) => program.runSync(inputs, { threads: 2 }).map(fetchDataSync));
     for (const [i, results] of others.entries()) {
       for (const [output, result] of results.entries()) {
         const operands = inputs.filter(({ shape }) => shape.join() === result.shape.join());

@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { SIMD128 } from "../../src/backends/wasm/wasm.ts";
 import { AVX2, AVX512 } from "../../src/backends/x64/x64.ts";
 import type { Builder } from "../../src/graph/builder.ts";
-import { countOf, type TensorData } from "../../src/graph/data.ts";
+import { countOf, fetchDataSync, type TensorData } from "../../src/graph/data.ts";
 import type { Graph, Value } from "../../src/graph/graph.ts";
 import { allSteps } from "../../src/image/plan.ts";
 import { optimize } from "../../src/optimize/optimize.ts";
@@ -61,7 +61,7 @@ export function expectReferenceResults(
   const [expected, ...others] = ["reference", ...EVERY_HOST].map((name) => {
     const compiled = new Compiled(source, name === "reference" ? referenceDevice : cpuDevice(openHost(name)));
     const copies = inputs.map((input) => ({ ...input, bytes: input.bytes.slice() }));
-    const results = compiled.runSync(copies, { threads: 1, donated });
+    const results = compiled.runSync(copies, { threads: 1, donated }).map(fetchDataSync);
     compiled.dispose();
     return results;
   });

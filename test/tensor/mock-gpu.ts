@@ -2,8 +2,8 @@
 
 import { vi } from "vitest";
 import * as devices from "../../src/devices/devices.ts";
-import { TensorkilnError } from "../../src/error.ts";
-import type { TensorData } from "../../src/graph/data.ts";
+import { TensorkilnError, WouldBlock } from "../../src/error.ts";
+import type { RemoteTensor, TensorData, TensorHandle } from "../../src/graph/data.ts";
 import { bytesOf } from "../../src/graph/dtype.ts";
 import * as sz from "../../src/graph/size.ts";
 import type { Call, Device, Executable } from "../../src/runtime/device.ts";
@@ -29,7 +29,7 @@ export class MockGpu implements Device {
     this.blocks = blocks;
   }
 
-  upload(data: TensorData): TensorData {
+  upload(data: TensorData): RemoteTensor {
     return this.remote(data, this.take(data), true);
   }
 
@@ -75,7 +75,7 @@ export class MockGpu implements Device {
     });
   }
 
-  private take(data: TensorData): Uint8Array | Error {
+  private take(data: TensorHandle): Uint8Array | Error {
     if (!data.remote) {
       this.counts.uploaded += data.bytes.length;
       return data.bytes.slice();
@@ -85,19 +85,24 @@ export class MockGpu implements Device {
     return contents;
   }
 
-  private remote({ dtype, shape }, contents: Uint8Array | Error, fetched: boolean): TensorData {
+  private remote({ dtype, shape }, contents: Uint8Array | Error, fetched: boolean): RemoteTensor {
     const cell: Cell = { contents };
     const download = () => {
-      if (remote.fetched) return;
+      if (remote.fetched) return contents as Uint8Array;
       if (cell.contents === undefined) throw new Error("freed memory was read");
       if (contents instanceof Error) throw contents;
       this.counts.downloaded += sz.product([bytesOf(dtype), ...shape]) as number;
       remote.fetched = true;
+      return contents;
     };
     const remote = {
       device: this.name,
       fetched,
       fetch: () => nextTurn().then(download),
+      fetchSync: () => {
+        if (!this.blocks && !remote.fetched) throw new WouldBlock("the bytes must be awaited");
+        return download();
+      },
       dispose: () => {
         cell.contents = undefined;
         this.live.delete(cell);
@@ -105,17 +110,7 @@ export class MockGpu implements Device {
     };
     this.cells.set(remote, cell);
     this.live.add(cell);
-    const { blocks } = this;
-    return {
-      dtype,
-      shape,
-      remote,
-      get bytes() {
-        if (!blocks && !remote.fetched) throw new TensorkilnError("device", "the bytes must be awaited");
-        download();
-        return contents as Uint8Array;
-      },
-    };
+    return { dtype, shape, remote };
   }
 }
 

@@ -3,14 +3,14 @@
  * and 1. Most kinds need one variant, so a kind is where to look in the cache, and what to compile ahead.
  */
 
-import { byteLengthOf, countOf, type TensorData } from "../../graph/data.ts";
+import { byteLengthOf, countOf, type TensorData, type TensorHandle } from "../../graph/data.ts";
 import { Facts, MAX_STEERING_ELEMENTS } from "../../graph/facts.ts";
 import * as sz from "../../graph/size.ts";
 import { declareShapes, type Source } from "../../optimize/specialize.ts";
 
 type Declared = Source["declared"];
 
-export function kindOf(declared: Declared, inputs: readonly TensorData[]): string {
+export function kindOf(declared: Declared, inputs: readonly TensorHandle[]): string {
   const shapes = declareShapes(declared, inputs, new Facts());
   return inputs.map(({ dtype }, i) => dtype + sz.formatShape(shapes[i])).join();
 }

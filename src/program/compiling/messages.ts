@@ -2,9 +2,8 @@
 
 import { type ErrorCode, TensorkilnError } from "../../error.ts";
 import { WeightNeeded } from "../../graph/constant.ts";
-import type { TensorData } from "../../graph/data.ts";
-import { countOf } from "../../graph/data.ts";
-import { MAX_STEERING_ELEMENTS } from "../../graph/facts.ts";
+import { fetchData, fetchDataSync, isOnHost, type TensorData, type TensorHandle, zeros } from "../../graph/data.ts";
+import { canSteer } from "../../graph/facts.ts";
 import type { GuardedImage, Request } from "../../variants/maker.ts";
 import type { Outline } from "./outline.ts";
 
@@ -25,9 +24,15 @@ export type Answer =
 const NO_BYTES = new Uint8Array();
 
 /** As much of an input as the compiler may look at: its type, and the elements of a small one. */
-export function asCompilerSees(input: TensorData): TensorData {
+export async function asCompilerSees(input: TensorHandle): Promise<TensorData> {
+  return sampleOf(canSteer(input) && !isOnHost(input) ? await fetchData(input) : input);
+}
+
+/** The same at once, for compiling ahead. Elements that have not reached the host are taken for zeros. */
+export function sampleOf(input: TensorHandle): TensorData {
   const { dtype, shape } = input;
-  return { dtype, shape, bytes: countOf(shape) <= MAX_STEERING_ELEMENTS ? input.bytes.slice() : NO_BYTES };
+  if (!canSteer(input)) return { dtype, shape, bytes: NO_BYTES };
+  return isOnHost(input) ? { dtype, shape, bytes: fetchDataSync(input).bytes.slice() } : zeros(dtype, shape);
 }
 
 export function answerFrom(work: () => GuardedImage): Answer {

@@ -2,7 +2,7 @@
 
 import { compileElsewhere } from "#host/program/compiling/thread";
 import { WeightNeeded } from "../../graph/constant.ts";
-import type { TensorData } from "../../graph/data.ts";
+import type { TensorHandle } from "../../graph/data.ts";
 import { admit } from "../../image/guards.ts";
 import type { Specialized } from "../../optimize/specialize.ts";
 import { inSlices } from "../../runtime/pacing/pacer.ts";
@@ -12,7 +12,7 @@ import type { GuardedImage, Made, Request, VariantMaker } from "../../variants/m
 import { detached, type Model } from "../model.ts";
 import { kindOf, neighboursOf } from "./call-kinds.ts";
 import { cancelIdleWork, whenIdle } from "./idle.ts";
-import { asCompilerSees, outcomeOf } from "./messages.ts";
+import { asCompilerSees, outcomeOf, sampleOf } from "./messages.ts";
 import { compileOutline, digestOf, graphOf, type Outline, specializeOutline } from "./outline.ts";
 
 /** A smaller model compiles here, a stage at a time, in less time than a thread takes to start. */
@@ -40,7 +40,7 @@ export class ModelMaker implements VariantMaker {
     this.outline = model.outline;
   }
 
-  specialize(inputs: readonly TensorData[]): Specialized {
+  specialize(inputs: readonly TensorHandle[]): Specialized {
     return this.revealing(() => specializeOutline(this.outline, graphOf(this.outline), inputs));
   }
 
@@ -68,7 +68,7 @@ export class ModelMaker implements VariantMaker {
   /** So that the first batch of two, say, does not wait for the compiler. */
   anticipate(request: Request): void {
     if (this.model.nodeCount < MIN_NODES_FOR_THREAD) return;
-    const sample = { ...request, inputs: request.inputs.map(asCompilerSees) };
+    const sample = { ...request, inputs: request.inputs.map(sampleOf) };
     const done = this.slot<true>(request, "anticipated");
     this.anticipated.set(this.keyOf(request), undefined);
     whenIdle(this, async () => {
@@ -111,7 +111,8 @@ export class ModelMaker implements VariantMaker {
       if (found) return found;
     }
     if (this.model.nodeCount >= MIN_NODES_FOR_THREAD) {
-      const job = { outline, outlineId, request: { ...request, inputs: request.inputs.map(asCompilerSees) } };
+      const inputs = await Promise.all(request.inputs.map(asCompilerSees));
+      const job = { outline, outlineId, request: { ...request, inputs } };
       const answer = await compileElsewhere(job, isAwaited);
       if (answer) return search.store(outcomeOf(answer));
     }

@@ -5,7 +5,7 @@ import { compile } from "../../compile/compile.ts";
 import { concatenate } from "../../formats/bytes.ts";
 import { graphFromTree } from "../../formats/saved/document.ts";
 import { type Constant, isSealed } from "../../graph/constant.ts";
-import type { TensorData } from "../../graph/data.ts";
+import type { TensorHandle } from "../../graph/data.ts";
 import { OWN_DOMAIN, type SourceGraph } from "../../graph/source.ts";
 import { expandOnnx } from "../../onnx/expand.ts";
 import { type Source, type Specialized, specialize } from "../../optimize/specialize.ts";
@@ -39,7 +39,7 @@ export function sourceOf(graph: SourceGraph, declared: Source["declared"]): Sour
 }
 
 /** `graph` is the outline's. Throws `WeightNeeded` if a weight that is sealed must be read. */
-export const specializeOutline = (outline: Outline, graph: SourceGraph, inputs: readonly TensorData[]): Specialized =>
+export const specializeOutline = (outline: Outline, graph: SourceGraph, inputs: readonly TensorHandle[]): Specialized =>
   specialize(sourceOf(graph, outline.declared), inputs, true);
 
 export function* compileOutline(outline: Outline, graph: SourceGraph, request: Request): Stages<GuardedImage> {

@@ -1,7 +1,7 @@
 /** An awaited run on a CPU: it waits for the device, loads its weights if it must, waits for memory, and is paced to its end. */
 
 import { present } from "../../error.ts";
-import type { TensorData } from "../../graph/data.ts";
+import { byteLengthOf, fetchDataSync, type TensorData } from "../../graph/data.ts";
 import type { Stages } from "../../stages.ts";
 import type { Call } from "../device.ts";
 import type { Account } from "../ledger.ts";
@@ -40,7 +40,7 @@ export class AwaitedRun {
     this.machine = machine;
     this.program = program;
     this.call = call;
-    this.inputBytes = call.inputs.reduce((total, { bytes }) => total + bytes.length, 0);
+    this.inputBytes = call.inputs.reduce((total, { dtype, shape }) => total + byteLengthOf(dtype, shape), 0);
   }
 
   async finish(signal: AbortSignal | undefined): Promise<TensorData[]> {
@@ -59,7 +59,7 @@ export class AwaitedRun {
   keep(): void {
     if (this.inputsAre !== "borrowed") return;
     if (this.run) this.run.copyInputs();
-    else this.copyInputsFrom(this.call.inputs.map(({ bytes }) => bytes));
+    else this.copyInputsFrom(this.call.inputs.map((input) => fetchDataSync(input).bytes));
     this.inputsAre = this.run ? "in the run" : "copied";
   }
 
@@ -119,7 +119,7 @@ export class AwaitedRun {
   private recoverInputs(): boolean {
     const { run, call, inputsAre } = this;
     if (run?.hasAdvanced && this.program.donated.length > 0) return false;
-    if (inputsAre === "borrowed") this.copyInputsFrom(call.inputs.map(({ bytes }) => bytes));
+    if (inputsAre === "borrowed") this.copyInputsFrom(call.inputs.map((input) => fetchDataSync(input).bytes));
     // An input that the plan never reads has no place in the run.
     if (inputsAre === "in the run") this.copyInputsFrom(call.inputs.map((_, i) => run?.input(i) ?? new Uint8Array()));
     this.inputsAre = "copied";

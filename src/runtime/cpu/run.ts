@@ -3,7 +3,7 @@
 import { runRoutine } from "../../backends/reference/routines.ts";
 import { invariant, present, type TensorkilnError } from "../../error.ts";
 import { failedCheck, relates } from "../../graph/condition.ts";
-import { byteLengthOf, countOf, elementsOf, type TensorData } from "../../graph/data.ts";
+import { byteLengthOf, countOf, elementsOf, fetchDataSync, type TensorData } from "../../graph/data.ts";
 import { bytesOf } from "../../graph/dtype.ts";
 import { MAX_SYMBOL, overLimit, sizeFromData } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
@@ -52,7 +52,7 @@ export class Run {
     const guarded = host.guardsBuffers ? loaded.image.lifetimes.map(({ buffer }) => buffer) : [];
     for (const buffer of loaded.ends.concat(guarded)) {
       const { storage } = buffer;
-      if (storage.kind === "input") this.place(buffer, host.borrow(inputs[storage.position].bytes));
+      if (storage.kind === "input") this.place(buffer, host.borrow(fetchDataSync(inputs[storage.position]).bytes));
       else this.place(buffer, host.allocateResult(bytesIn(buffer, bindings)));
     }
   }

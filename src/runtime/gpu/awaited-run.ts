@@ -1,7 +1,7 @@
 /** An awaited run on a GPU: it waits for memory, and is paced while it makes its commands and waits for its reads. */
 
 import { present } from "../../error.ts";
-import type { TensorData } from "../../graph/data.ts";
+import type { TensorHandle } from "../../graph/data.ts";
 import { Pace } from "../pacing/pacer.ts";
 import type { Budget, Work } from "../pacing/work.ts";
 import type { Gpu } from "./gpu.ts";
@@ -13,7 +13,7 @@ export async function finishAwaited(
   { gpu, pacer }: Machine,
   run: Run,
   signal: AbortSignal | undefined,
-): Promise<TensorData[]> {
+): Promise<TensorHandle[]> {
   const pace = new Pace(pacer, { signal });
   const waiting = pace.waitForMemory(run.account);
   if (waiting) await waiting;
@@ -24,7 +24,7 @@ export async function finishAwaited(
 
 /** Answers each read that a run asks for. */
 class Reading implements Work {
-  results: TensorData[] | undefined;
+  results: TensorHandle[] | undefined;
   private readonly gpu: Gpu;
   private readonly run: Run;
   private readonly steps: Waiting<void>;

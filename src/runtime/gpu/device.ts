@@ -2,7 +2,7 @@
 
 import { interpret } from "../../backends/reference/interpret.ts";
 import { invariant, TensorkilnError } from "../../error.ts";
-import type { TensorData } from "../../graph/data.ts";
+import { fetchDataSync, type RemoteTensor, type TensorData, type TensorHandle } from "../../graph/data.ts";
 import type { GpuImage, HostTables, Image } from "../../image/image.ts";
 import { allSteps, launchesOf } from "../../image/plan.ts";
 import { CLOCK, CLOCK_WORDS, STATUS_WORDS } from "../../image/status.ts";
@@ -35,7 +35,7 @@ export function gpuDevice(gpu: Gpu, watchesLoops = false, pacer: Pacer = threadP
       invariant(image.kind === "gpu", "the image is for another device");
       return new GpuExecutable(machine, image, weights);
     },
-    upload({ dtype, shape, bytes }: TensorData): TensorData {
+    upload({ dtype, shape, bytes }: TensorData): RemoteTensor {
       const lease = machine.pool.take(bytes.length);
       const tensor = tensorOn(machine, dtype, shape, { lease, bytes });
       if (bytes.length > 0) gpu.write(lease.buffer, bytes);
@@ -60,7 +60,7 @@ class GpuExecutable implements Executable {
     backstop.register(this, this.loaded, this);
   }
 
-  runSync(call: Call): TensorData[] {
+  runSync(call: Call): TensorHandle[] {
     const { gpu } = this;
     if (!this.runsSync) {
       const reason = "its control flow or its sizes depend on values, which only an awaited run can read";
@@ -85,7 +85,7 @@ class GpuExecutable implements Executable {
     }
   }
 
-  async run(call: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
+  async run(call: Call, signal: AbortSignal | undefined): Promise<TensorHandle[]> {
     return (await this.runWith({}, call, signal)).results;
   }
 
@@ -125,7 +125,7 @@ class GpuExecutable implements Executable {
     instruments: Instruments,
     call: Call,
     signal: AbortSignal | undefined,
-  ): Promise<{ run: Run; results: TensorData[] }> {
+  ): Promise<{ run: Run; results: TensorHandle[] }> {
     const run = new Run(this.loaded, call, instruments);
     try {
       run.start(withHostTables(call, this.image.hostTables));
@@ -142,7 +142,7 @@ function withHostTables(call: Call, tables: HostTables | undefined): Call {
   const { inputs, graph, lengths } = tables;
   const made = interpret(
     graph,
-    inputs.map((position) => call.inputs[position]),
+    inputs.map((position) => fetchDataSync(call.inputs[position])),
     call.bindings,
   );
   const measured = made.splice(made.length - lengths.length).map(({ shape }, i) => [lengths[i], shape[0]] as const);

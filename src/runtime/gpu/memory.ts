@@ -1,7 +1,7 @@
 /** A tensor's elements on a GPU, and on the host too once they have been fetched. */
 
-import { TensorkilnError } from "../../error.ts";
-import { byteLengthOf, type Remote, type TensorData } from "../../graph/data.ts";
+import { TensorkilnError, WouldBlock } from "../../error.ts";
+import { byteLengthOf, type Remote, type RemoteTensor } from "../../graph/data.ts";
 import type { DType } from "../../graph/dtype.ts";
 import type { Readback } from "./gpu.ts";
 import type { Machine } from "./machine.ts";
@@ -18,16 +18,8 @@ export interface Contents {
   readonly outcome?: Promise<unknown>;
 }
 
-export function tensorOn(machine: Machine, dtype: DType, shape: readonly number[], contents: Contents): TensorData {
-  const remote = new GpuMemory(machine, byteLengthOf(dtype, shape), contents);
-  return {
-    dtype,
-    shape,
-    remote,
-    get bytes(): Uint8Array {
-      return remote.read();
-    },
-  };
+export function tensorOn(machine: Machine, dtype: DType, shape: readonly number[], contents: Contents): RemoteTensor {
+  return { dtype, shape, remote: new GpuMemory(machine, byteLengthOf(dtype, shape), contents) };
 }
 
 export class GpuMemory implements Remote {
@@ -59,19 +51,20 @@ export class GpuMemory implements Remote {
     return this.lease?.hold();
   }
 
-  async fetch(): Promise<void> {
-    if (this.bytes) return;
+  async fetch(): Promise<Uint8Array> {
+    if (this.bytes) return this.bytes;
     // The read takes its place in the queue now, so the buffer may go to another use at once.
     const [[bytes]] = await Promise.all([this.machine.gpu.read([this.readback()]), this.outcome]);
     this.bytes ??= bytes;
+    return this.bytes;
   }
 
-  read(): Uint8Array {
+  fetchSync(): Uint8Array {
     const { gpu } = this.machine;
     if (this.bytes) return this.bytes;
     const readback = this.readback();
     if (!gpu.readSync) {
-      throw new TensorkilnError("device", `a tensor on ${gpu.name} cannot be read synchronously; await its data()`);
+      throw new WouldBlock(`a tensor on ${gpu.name} cannot be read synchronously; await its data()`);
     }
     [this.bytes] = gpu.readSync([readback]);
     return this.bytes;

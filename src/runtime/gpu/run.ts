@@ -6,7 +6,7 @@
 import { runRoutine } from "../../backends/reference/routines.ts";
 import { TensorkilnError } from "../../error.ts";
 import { failedCheck, holds } from "../../graph/condition.ts";
-import { countOf, elementsOf, type TensorData } from "../../graph/data.ts";
+import { countOf, elementsOf, fetchDataSync, type TensorData, type TensorHandle } from "../../graph/data.ts";
 import { bytesOf } from "../../graph/dtype.ts";
 import { sizeFromData } from "../../graph/limits.ts";
 import type { Size } from "../../graph/size.ts";
@@ -91,7 +91,7 @@ export class Run {
   }
 
   /** Waits for the run to end, and throws its error if it has one. */
-  *results(): Waiting<TensorData[]> {
+  *results(): Waiting<TensorHandle[]> {
     const { outputs } = this.loaded.image.plan;
     const small = outputs.filter((output) => this.bytesIn(output) <= MAX_EAGER_BYTES);
     const fetched = yield* this.read(small);
@@ -99,7 +99,7 @@ export class Run {
   }
 
   /** The results of a run that may not have ended. Its error goes with them. */
-  pendingResults(): TensorData[] {
+  pendingResults(): TensorHandle[] {
     const { machine, image } = this.loaded;
     const own = this.status && machine.gpu.read(this.statusReadback()).then(([bytes]) => this.checkStatus(bytes));
     const outcome = own || this.inherited.length > 0 ? Promise.all([...this.inherited, own]).then(() => {}) : undefined;
@@ -117,12 +117,12 @@ export class Run {
     this.loaded.release();
   }
 
-  private bringIn(buffer: PlanBuffer, input: TensorData, isDonated: boolean): void {
+  private bringIn(buffer: PlanBuffer, input: TensorHandle, isDonated: boolean): void {
     const { remote } = input;
     const memory = remote instanceof GpuMemory && remote.machine === this.loaded.machine ? remote : undefined;
     const borrowed = memory?.borrow();
     if (!memory || !borrowed) {
-      this.around.stream.write(this.leaseOf(buffer), input.bytes);
+      this.around.stream.write(this.leaseOf(buffer), fetchDataSync(input).bytes);
       return;
     }
     this.leases.set(buffer, borrowed);
@@ -238,7 +238,7 @@ export class Run {
     throw badIndex(this.loaded.image.launches[words[STATUS.launch]], words[STATUS.position], bits, words[STATUS.size]);
   }
 
-  private result(output: Dense, contents: { bytes?: Uint8Array; outcome?: Promise<unknown> }): TensorData {
+  private result(output: Dense, contents: { bytes?: Uint8Array; outcome?: Promise<unknown> }): TensorHandle {
     const { buffer, shape } = output;
     const lease = this.leaseOf(buffer).hold();
     return tensorOn(this.loaded.machine, buffer.dtype, shape.map(this.evaluate), { lease, ...contents });

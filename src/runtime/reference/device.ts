@@ -4,7 +4,7 @@ import { copyOf } from "../../backends/reference/data-movement.ts";
 import { interpret, interpretInSteps } from "../../backends/reference/interpret.ts";
 import { isKernel, leavesOf } from "../../backends/reference/kernels.ts";
 import { invariant, present } from "../../error.ts";
-import type { TensorData } from "../../graph/data.ts";
+import { fetchDataSync, type TensorData } from "../../graph/data.ts";
 import type { Graph, Node } from "../../graph/graph.ts";
 import type { Image } from "../../image/image.ts";
 import type { Call, Device, Executable, KernelTime } from "../device.ts";
@@ -32,11 +32,13 @@ class Interpreted implements Executable {
   }
 
   runSync({ inputs, bindings, memoryLimit }: Call): TensorData[] {
-    return interpret(this.graph, inputs, bindings, memoryLimit).map(copyOf);
+    return interpret(this.graph, inputs.map(fetchDataSync), bindings, memoryLimit).map(copyOf);
   }
 
   async run({ inputs, bindings, memoryLimit }: Call, signal: AbortSignal | undefined): Promise<TensorData[]> {
-    const work = new Stepwise(interpretInSteps(this.graph, inputs.map(copyOf), bindings, memoryLimit));
+    const work = new Stepwise(
+      interpretInSteps(this.graph, inputs.map(fetchDataSync).map(copyOf), bindings, memoryLimit),
+    );
     await new Pace(threadPacer, { signal }).drive(work);
     return present(work.result, "results").map(copyOf);
   }
@@ -44,7 +46,7 @@ class Interpreted implements Executable {
   async profile({ inputs, bindings }: Call): Promise<KernelTime[]> {
     const spent = new Tally<Node>();
     let start = performance.now();
-    for (const node of interpretInSteps(this.graph, inputs, bindings)) {
+    for (const node of interpretInSteps(this.graph, inputs.map(fetchDataSync), bindings)) {
       const now = performance.now();
       spent.add(node, now - start);
       start = now;

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { requestDevice } from "../../../src/devices/devices.ts";
 import { cutsLoops } from "../../../src/devices/gpu-probe.ts";
 import { openVulkan } from "../../../src/devices/vulkan-node.ts";
-import { elementsOf } from "../../../src/graph/data.ts";
+import { elementsOf, fetchData, fetchDataSync } from "../../../src/graph/data.ts";
 import { gpuDevice } from "../../../src/runtime/gpu/device.ts";
 import { Compiled } from "../../../src/variants/compiled.ts";
 import { difference, within } from "../../runtime/compare.ts";
@@ -11,8 +11,7 @@ import { CASES, type Case } from "./cases.ts";
 
 async function resultsOn(device: string, { expand, inputs, symbolic }: Case) {
   const compiled = new Compiled(sourceOf(expand, inputs, symbolic), await requestDevice(device));
-  const results = await compiled.run(inputs, { threads: 1 });
-  await Promise.all(results.map(({ remote }) => remote?.fetch()));
+  const results = await Promise.all((await compiled.run(inputs, { threads: 1 })).map(fetchData));
   compiled.dispose();
   return results;
 }
@@ -29,7 +28,7 @@ test("where a driver may have cut a loop short, a run gives the right answer or 
   const { expand, inputs } = CASES["a thread's loop of 70,000 trips"];
   const gpu = openVulkan();
   const compiled = new Compiled(sourceOf(expand, inputs), gpuDevice(gpu, true));
-  const run = () => [...elementsOf(compiled.runSync(inputs, { threads: 1 })[0])];
+  const run = () => [...elementsOf(compiled.runSync(inputs, { threads: 1 }).map(fetchDataSync)[0])];
   if (await cutsLoops(gpu)) expect(run).toThrow("cannot run a loop this long");
   else expect(run()).toEqual([69_998n, 69_999n]);
   compiled.dispose();

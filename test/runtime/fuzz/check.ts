@@ -5,7 +5,7 @@ import { interpret } from "../../../src/backends/reference/interpret.ts";
 import { AVX2 } from "../../../src/backends/x64/x64.ts";
 import { TensorkilnError } from "../../../src/error.ts";
 import { Builder } from "../../../src/graph/builder.ts";
-import type { TensorData } from "../../../src/graph/data.ts";
+import { fetchDataSync, type TensorData } from "../../../src/graph/data.ts";
 import { type Graph, type Node, operandsOf, type Value } from "../../../src/graph/graph.ts";
 import { printGraph } from "../../../src/graph/print.ts";
 import { Replay } from "../../../src/graph/replay.ts";
@@ -94,9 +94,9 @@ export function findFault(sample: Sample, device: string, expectations = expecta
   try {
     for (const [i, { inputs, bindings }] of calls.entries()) {
       const given = copies(inputs);
-      const alone = attempt(() => compiled.runSync(given, { threads: 1 }));
+      const alone = attempt(() => compiled.runSync(given, { threads: 1 }).map(fetchDataSync));
       const again = (options: { donated?: number[] }): Outcome =>
-        attempt(() => compiled.runSync(given, { threads: 2, ...options }));
+        attempt(() => compiled.runSync(given, { threads: 2, ...options }).map(fetchDataSync));
       const checks: Record<string, () => string | undefined> = {
         "one thread": () => disagreement(alone, expectations[i], tolerances),
         // A GPU's atomic sums come in any order, so only a CPU gives the same bits again.

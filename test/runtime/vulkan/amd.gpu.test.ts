@@ -5,7 +5,7 @@ import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { openVulkan } from "../../../src/devices/vulkan-node.ts";
-import { elementsOf, fromElements, onHost } from "../../../src/graph/data.ts";
+import { elementsOf, fetchDataSync, fromElements } from "../../../src/graph/data.ts";
 import { gpuDevice } from "../../../src/runtime/gpu/device.ts";
 import { referenceDevice } from "../../../src/runtime/reference/device.ts";
 import { loadVulkan } from "../../../src/runtime/vulkan/loader-node.ts";
@@ -71,7 +71,7 @@ const DIRECTIONS = tensorOf([
 
 function run(device, directions = DIRECTIONS) {
   const program = cubeMapOn(device);
-  const results = program.runSync([directions], { threads: 1 }).map(onHost);
+  const results = program.runSync([directions], { threads: 1 }).map(fetchDataSync);
   program.dispose();
   return results;
 }
