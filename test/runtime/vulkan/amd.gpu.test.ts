@@ -110,8 +110,8 @@ describe.skipIf(!HAS_TOOLS)("rewritten by spirv-opt", () => {
 
   test("TimeAMD counts", async () => {
     const { gpu, modules } = openAsAmd();
-    const [executable, call] = cubeMapOn(gpuDevice(gpu)).prepare([DIRECTIONS], { threads: 1 });
-    expect(Math.min(...(await executable.clocks(call)))).toBeGreaterThan(0);
+    const ticks = await cubeMapOn(gpuDevice(gpu)).clocks([DIRECTIONS], { threads: 1 });
+    expect(Math.min(...ticks)).toBeGreaterThan(0);
     expect(modules.join()).toContain("TimeAMD");
   });
 });
