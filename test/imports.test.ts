@@ -49,9 +49,13 @@ const files = readdirSync(root, { recursive: true })
 const imports = files.flatMap((file) => {
   const code = readFileSync(new URL(file, root), "utf8").replace(/\/\*[\s\S]*?\*\//g, "");
   const matches = code.matchAll(
-    /(?:^(?:import|export|\})[^"\n;]* from |^import |\b(?:(?<!\.)(?:import|require)|getBuiltinModule)\()"([^"]+)"/gm,
+    /(?:^(?:import|export)\s[^";=(]* from |^import |\b(?:(?<!\.)(?:import|require)|getBuiltinModule)\()"([^"]+)"/gm,
   );
-  return [...matches].map(([, specifier]) => ({ file, specifier }));
+  return [...matches].map(([text, specifier]) => ({
+    file,
+    specifier,
+    isTypeOnly: /^(import|export) type /.test(text),
+  }));
 });
 const [internal, external] = [true, false].map((ours) =>
   imports.filter(({ specifier }) => /^[.#]/.test(specifier) === ours),
@@ -86,6 +90,33 @@ test("the compiler imports nothing of the runtime", () => {
     ({ file }) => layerOf(file) > layerOf("runtime/") && layerOf(file) <= layerOf("compile/"),
   );
   expect(compiling.filter((each) => targetOf(each).startsWith("runtime/"))).toEqual([]);
+});
+
+/** A path of imports that ends where it began, if there is one. */
+function cycleAmong(edges) {
+  const acyclic = new Set();
+  const visit = (path) => {
+    const file = path.at(-1);
+    if (path.indexOf(file) < path.length - 1) return path.slice(path.indexOf(file));
+    if (acyclic.has(file)) return undefined;
+    for (const edge of edges) {
+      const cycle = edge.file === file && visit([...path, targetOf(edge)]);
+      if (cycle) return cycle;
+    }
+    acyclic.add(file);
+  };
+  return files.map((file) => visit([file])).find(Boolean);
+}
+
+test("no file needs itself in order to load", () => {
+  expect(cycleAmong(internal.filter(({ isTypeOnly }) => !isTypeOnly))).toBeUndefined();
+});
+
+test("in tensor/, types make no cycle either, but that a tensor's methods take and give tensors", () => {
+  const edges = internal.filter(({ file }) => file.startsWith("tensor/"));
+  const isToMethods = (edge) => edge.file === "tensor/tensor.ts" && targetOf(edge) === "tensor/methods.ts";
+  expect(cycleAmong(edges)).toContain("tensor/methods.ts");
+  expect(cycleAmong(edges.filter((edge) => !isToMethods(edge)))).toBeUndefined();
 });
 
 test("only host files import Node's modules or koffi", () => {

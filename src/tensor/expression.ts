@@ -11,7 +11,7 @@ import type { TensorType, Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Device } from "../runtime/device.ts";
-import type { Scope } from "./scope.ts";
+import { type Scope, takeSerial } from "./scope.ts";
 
 /** One call of an operation, without its tensors. It can be written into any graph, for operands of any sizes. */
 export interface Step {
@@ -48,13 +48,8 @@ export type State =
 
 const DROPPED: State = { kind: "failed", error: new TensorkilnError("disposed", "a tensor has been disposed") };
 
-let created = 0;
-
-/** The serial number that the next expression will get. */
-export const nextSerial = (): number => created;
-
 export class Expression {
-  readonly serial: number = created++;
+  readonly serial: number = takeSerial();
   readonly dtype: DType;
   /** Symbolic inside a trace, and wherever a size depends on data that has not been computed. */
   shape: readonly Size[];

@@ -6,7 +6,6 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Device } from "../runtime/device.ts";
 import { defaultDevice } from "./defaults.ts";
-import { nextSerial } from "./expression.ts";
 
 export interface Scope {
   /** What traces the function: `jit`, `grad`, `loop` and so on. */
@@ -23,6 +22,11 @@ export interface Scope {
 
 const stack: Scope[] = [];
 
+let nextSerial = 0;
+
+/** Numbers a new expression, by which a scope can tell whether it was made inside. */
+export const takeSerial = (): number => nextSerial++;
+
 export const currentScope = (): Scope | undefined => stack.at(-1);
 
 /** Where a tensor goes that is made now, from no other. */
@@ -33,7 +37,7 @@ export function inScope<Result>(
   { operation, device, facts }: { operation: string; device: Device | undefined; facts?: Facts },
   body: (scope: Scope) => Result,
 ): Result {
-  const start = nextSerial();
+  const start = nextSerial;
   const around = (facts ? undefined : currentScope()) ?? { facts: facts ?? new Facts(), device, outermostStart: start };
   // Spelt out, because V8 makes a new hidden class each time that fields are added to a spread object.
   const scope = {
