@@ -3,7 +3,7 @@
 import { requestDevice, resolveThreads } from "../src/devices/devices.ts";
 import { TensorkilnError } from "../src/error.ts";
 import { explore } from "../src/explorer/explore.ts";
-import { type Limits, measureLimits } from "../src/explorer/limits.ts";
+import { type Limits, measureLimits } from "../src/explorer/roofline.ts";
 import { formatDeclared } from "../src/formats/source-text.ts";
 import { elementsOf, fetchData, type TensorData } from "../src/graph/data.ts";
 import type { SourceGraph } from "../src/graph/source.ts";

@@ -5,7 +5,7 @@ import type { Stage } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
 import { documentOf } from "../explorer/document-node.ts";
 import { explore } from "../explorer/explore.ts";
-import { type Limits, measureLimits } from "../explorer/limits.ts";
+import { type Limits, measureLimits } from "../explorer/roofline.ts";
 import { writeAtomically } from "../formats/files-node.ts";
 import { counted, formatBytes } from "../formats/quantities.ts";
 import { formatSource } from "../formats/source-text.ts";

@@ -12,7 +12,7 @@ import * as sz from "../graph/size.ts";
 import type { HostTables } from "../image/image.ts";
 import { Rewriter, Rewriting } from "../optimize/rewrite.ts";
 import { ROLES } from "../schedule/indexing.ts";
-import { allNodes } from "../transforms/flow.ts";
+import { allNodes } from "../transforms/dataflow.ts";
 
 export interface Tabulated {
   readonly graph: Graph;

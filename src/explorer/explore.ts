@@ -6,15 +6,15 @@ import type { TensorData } from "../graph/data.ts";
 import { RUN_KEYS } from "../onnx/run-keys.ts";
 import type { Runner } from "../program/runner.ts";
 import type { KernelTime } from "../runtime/device.ts";
-import { type Anatomy, dissect, type KernelPart } from "./anatomy.ts";
-import { type Floor, floorOf, type Limits } from "./limits.ts";
+import { type KernelPart, type PlanGraph, planGraphOf } from "./plan-graph.ts";
+import { type Floor, floorOf, type Limits } from "./roofline.ts";
 
 export interface Exploration {
   readonly title: string;
   /** In words. */
   readonly device: string;
   readonly inputs: readonly { readonly name: string; readonly type: string }[];
-  readonly anatomy: Anatomy;
+  readonly planGraph: PlanGraph;
   readonly limits: Limits;
   /** By launch. */
   readonly timings: readonly Timing[];
@@ -42,14 +42,14 @@ export async function explore(
   const { model, compiled, threads } = runner;
   const { blueprint, bindings } = runner.inspect(args);
   const inputs = model.inputs.map(({ name }, i) => ({ name, type: formatDeclared(args[i]) }));
-  const anatomy = dissect(blueprint(), bindings, {
+  const planGraph = planGraphOf(blueprint(), bindings, {
     inputs: runner.keys ? [...inputs, { name: "random keys", type: formatDeclared(RUN_KEYS) }] : inputs,
     outputs: model.outputs.map(({ name }) => name),
   });
 
   const times = await timeKernels(runner, args);
   const limits = await measure();
-  const kernels = anatomy.parts.filter((part): part is KernelPart => part.kind === "kernel");
+  const kernels = planGraph.parts.filter((part): part is KernelPart => part.kind === "kernel");
   const timings = times.map(({ ms, count }, launch) => {
     const floor = floorOf(kernels[launch], limits);
     return { ms, count, floor: { ...floor, ms: floor.ms * count } };
@@ -57,7 +57,7 @@ export async function explore(
   const { name, description, upload } = compiled.device;
   // The thread count means nothing to a GPU.
   const device = `${name}: ${description}${upload ? "" : `, ${counted(threads, "thread")}`}`;
-  return { title, device, inputs, anatomy, limits, timings };
+  return { title, device, inputs, planGraph, limits, timings };
 }
 
 async function timeKernels(runner: Runner, args: readonly TensorData[]): Promise<KernelTime[]> {

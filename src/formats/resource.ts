@@ -2,7 +2,7 @@
 
 import { locate, withFile } from "#host/formats/files";
 import { TensorkilnError } from "../error.ts";
-import { HEAD_BYTES, identifyFailedDownload } from "../onnx/impostors.ts";
+import { HEAD_BYTES, identifyFailedDownload } from "../onnx/wrong-files.ts";
 import { type ByteSource, inMemory } from "./bytes.ts";
 import { type DownloadOptions, download } from "./download.ts";
 

@@ -14,12 +14,12 @@ import {
 import { Folder } from "./fold.ts";
 import { LayerExpander, type LayerScope } from "./layers/expand.ts";
 import { describeNode, type Expansion, nameOfNode, OnnxNode, type Surroundings } from "./node.ts";
-import { asValue, isValue, type Operand, type Typed, typed } from "./operand.ts";
 import { findOperator } from "./operators/index.ts";
-import { liveNodes } from "./order.ts";
 import { computable, statedFloatType } from "./precision.ts";
-import { Spellings } from "./spellings.ts";
+import { ShapeCache } from "./shape-cache.ts";
 import { findFunction } from "./support.ts";
+import { liveNodes } from "./topological-order.ts";
+import { asValue, isValue, type OnnxValue, type Typed, typed } from "./value.ts";
 
 /** `inputs` are in the order of `source.inputs`, and then come the run's keys if the model takes any. */
 export function expandOnnx(g: Builder, source: SourceGraph, inputs: readonly Value[]): Value[] {
@@ -58,7 +58,7 @@ class Scope implements Surroundings, LayerScope {
   /** Innermost first. */
   private readonly frames: readonly Frame[];
   private readonly names: Map<string, Typed> = new Map();
-  private readonly spellings: Spellings = new Spellings();
+  private readonly shapeCache: ShapeCache = new ShapeCache();
 
   constructor(expansion: Expansion, model: SourceGraph, outer: Scope | undefined, frames: readonly Frame[]) {
     this.expansion = expansion;
@@ -142,12 +142,12 @@ class Scope implements Surroundings, LayerScope {
     const operator = findOperator(source) ?? node.fail("the operator is not supported", "unsupported");
     const kinds = operands.map((operand) => (isValue(operand) ? operand.node?.op.kind : "constant"));
     const onShapes = kinds.includes("sizes") && kinds.every((kind) => kind === "sizes" || kind === "constant");
-    const expand = (): readonly Operand[] => {
+    const expand = (): readonly OnnxValue[] => {
       const given = operator(node);
-      const all: readonly Operand[] = Array.isArray(given) ? given : [given as Operand];
+      const all: readonly OnnxValue[] = Array.isArray(given) ? given : [given as OnnxValue];
       return onShapes ? all.map((result) => (isValue(result) ? folder.collapse(result) : result)) : all;
     };
-    const results = onShapes ? this.spellings.once(source, operands, expand) : expand();
+    const results = onShapes ? this.shapeCache.once(source, operands, expand) : expand();
     const bits = REARRANGING.has(source.operator) ? packedBits.get(operands[0] as Value) : undefined;
     if (bits !== undefined) packedBits.set(results[0] as Value, bits);
     return results.map((result, i) => typed(result, statedFloatType(node, i)));

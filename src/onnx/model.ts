@@ -6,10 +6,10 @@ import { MAX_NESTING, MAX_NODES, MAX_SYMBOL, overLimit } from "../graph/limits.t
 import type { Attribute, SourceFunction, SourceGraph, SourceNode, SourceValue } from "../graph/source.ts";
 import { mapInStages, type Stages } from "../stages.ts";
 import { elementTypeName, findDType } from "./element-types.ts";
-import { identifyImpostor } from "./impostors.ts";
-import { inRunningOrder } from "./order.ts";
 import { type ExternalReader, type ForeignTensor, readSparseTensor, readTensor } from "./tensor.ts";
+import { inRunningOrder } from "./topological-order.ts";
 import { Message, WireError } from "./wire.ts";
+import { identifyWrongFile } from "./wrong-files.ts";
 
 const MODEL = { graph: 7, opsets: 8, functions: 25 } as const;
 const OPSET = { domain: 1, version: 2 } as const;
@@ -74,13 +74,13 @@ function openModel(bytes: Uint8Array): Message {
     if (model.has(MODEL.graph) && model.has(MODEL.opsets)) return model;
   } catch (error) {
     if (!(error instanceof WireError)) throw error;
-    const impostor = identifyImpostor(bytes);
-    if (impostor !== undefined || !startsLikeModel) refuse(impostor ?? "its format is unknown");
+    const cause = identifyWrongFile(bytes);
+    if (cause !== undefined || !startsLikeModel) refuse(cause ?? "its format is unknown");
     if (error.missing === 0) throw error;
     cutOff(`it has ${bytes.length} bytes, and should have at least ${bytes.length + error.missing}`);
   }
   if (startsLikeModel) cutOff("it ends before its graph or its operator sets, unless it is another kind of message");
-  return refuse(identifyImpostor(bytes) ?? "it has no graph");
+  return refuse(identifyWrongFile(bytes) ?? "it has no graph");
 }
 
 const domainOf = (name: string): string => (name === "ai.onnx" ? "" : name);

@@ -10,10 +10,10 @@ import { type Attribute, isGraph, isList, type SourceGraph, type SourceNode } fr
 import { requireDomain } from "../ops/checks.ts";
 import { dtypeOf } from "./element-types.ts";
 import type { Folder } from "./fold.ts";
-import { asValue, isValue, type Operand, type Sequence, type Typed, typed } from "./operand.ts";
+import { asValue, isValue, type OnnxValue, type Sequence, type Typed, typed } from "./value.ts";
 
 /** Writes a node into the graph, and gives its outputs. It may leave out the last ones if the node does not want them. */
-export type Operator = (node: OnnxNode) => Operand | readonly Operand[];
+export type Operator = (node: OnnxNode) => OnnxValue | readonly OnnxValue[];
 
 export type OperatorTable = Readonly<Record<string, Operator>>;
 
@@ -50,7 +50,7 @@ export class OnnxNode {
   readonly g: Builder;
   readonly folder: Folder;
   readonly source: SourceNode;
-  readonly operands: readonly Operand[];
+  readonly operands: readonly OnnxValue[];
   /** The types that the model gives the operands: see `precision.ts`. */
   readonly statedTypes: readonly (DType | undefined)[];
   /** The same for the results of the nested graph that was expanded last. */
@@ -59,7 +59,7 @@ export class OnnxNode {
 
   constructor(
     source: SourceNode,
-    operands: readonly Operand[],
+    operands: readonly OnnxValue[],
     statedTypes: readonly (DType | undefined)[],
     surroundings: Surroundings,
   ) {
@@ -217,7 +217,7 @@ export class OnnxNode {
   }
 
   /** Expands a nested graph here, where it sees the names around the node. Its last arguments stand for the node's last inputs. */
-  run(graph: SourceGraph, args: readonly Operand[]): Operand[] {
+  run(graph: SourceGraph, args: readonly OnnxValue[]): OnnxValue[] {
     const given = args.map((arg, i) => typed(arg, graph.inputs[i]?.dtype ?? this.statedTypes.at(i - args.length)));
     const results = this.surroundings.run(graph, given);
     this.bodyTypes = results.map(({ stated }) => stated);

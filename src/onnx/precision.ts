@@ -11,7 +11,7 @@ import { type DType, isFloat, isHalf } from "../graph/dtype.ts";
 import type { SourceNode } from "../graph/source.ts";
 import * as ops from "../ops/index.ts";
 import type { OnnxNode } from "./node.ts";
-import { heldType, isValue, type Operand } from "./operand.ts";
+import { heldType, isValue, type OnnxValue } from "./value.ts";
 
 /** These convert for themselves, or hand their inputs to a nested graph. */
 const TAKING_ANY_WIDTH: ReadonlySet<string> = new Set(["BitCast", "Cast", "CastLike", "If", "Loop", "Scan"]);
@@ -22,10 +22,11 @@ const MOVING: ReadonlySet<string> = new Set([
   ...["Squeeze", "Tile", "Transpose", "Unsqueeze"],
 ]);
 
-export const widened = (g: Builder, operand: Operand): Operand => (isValue(operand) ? ops.widen(g, operand) : operand);
+export const widened = (g: Builder, operand: OnnxValue): OnnxValue =>
+  isValue(operand) ? ops.widen(g, operand) : operand;
 
 /** The operands as the node's operator takes them. */
-export function computable(g: Builder, { operator }: SourceNode, operands: readonly Operand[]): readonly Operand[] {
+export function computable(g: Builder, { operator }: SourceNode, operands: readonly OnnxValue[]): readonly OnnxValue[] {
   const types = operands.map(heldType);
   if (!types.some((dtype) => dtype && isHalf(dtype)) || TAKING_ANY_WIDTH.has(operator)) return operands;
   return MOVING.has(operator) && !types.includes("float32") ? operands : operands.map((operand) => widened(g, operand));

@@ -12,19 +12,19 @@ import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
 import type { OnnxNode } from "./node.ts";
-import { isValue, type Operand } from "./operand.ts";
 import { widened } from "./precision.ts";
 import { append, emptyLike, isListed } from "./sequence.ts";
+import { isValue, type OnnxValue } from "./value.ts";
 
 /** The tensors that hold an operand. */
-function partsOf(operand: Operand): readonly Value[] {
+function partsOf(operand: OnnxValue): readonly Value[] {
   if (operand === undefined || isValue(operand)) return operand ? [operand] : [];
   if (isListed(operand)) return operand.items;
   return operand.lengths ? [operand.joined, operand.lengths] : [operand.joined];
 }
 
 /** Operands of the same forms as `models`, held by other tensors. */
-function rebuild(models: readonly Operand[], parts: readonly Value[]): Operand[] {
+function rebuild(models: readonly OnnxValue[], parts: readonly Value[]): OnnxValue[] {
   const rest = [...parts];
   return models.map((model) => {
     const own = rest.splice(0, partsOf(model).length);
@@ -33,20 +33,26 @@ function rebuild(models: readonly Operand[], parts: readonly Value[]): Operand[]
   });
 }
 
-function formOf(operand: Operand): string {
+function formOf(operand: OnnxValue): string {
   if (operand === undefined || isValue(operand)) return operand ? "a tensor" : "nothing";
   if (isListed(operand)) return `a sequence of ${operand.items.length}`;
   return `a sequence ${operand.lengths ? "joined" : "stacked"} on axis ${operand.axis}`;
 }
 
-const mismatch = (what: string, a: Operand, b: Operand): TensorkilnError =>
+const mismatch = (what: string, a: OnnxValue, b: OnnxValue): TensorkilnError =>
   new TensorkilnError("unsupported", `${what} ${formOf(a)} and then ${formOf(b)}`);
 
 /** One branch or trip may give a 16-bit float as it is stored, and another unrounded, so regions carry both in float32. */
-const carried = (g: Builder, operands: readonly Operand[]): Operand[] => operands.map((operand) => widened(g, operand));
+const carried = (g: Builder, operands: readonly OnnxValue[]): OnnxValue[] =>
+  operands.map((operand) => widened(g, operand));
 
-export function branch(g: Builder, condition: Value, whenTrue: () => Operand[], whenFalse: () => Operand[]): Operand[] {
-  let models: Operand[] = [];
+export function branch(
+  g: Builder,
+  condition: Value,
+  whenTrue: () => OnnxValue[],
+  whenFalse: () => OnnxValue[],
+): OnnxValue[] {
+  let models: OnnxValue[] = [];
   const parts = g.branch(
     condition,
     () => {
@@ -63,19 +69,19 @@ export function branch(g: Builder, condition: Value, whenTrue: () => Operand[], 
 }
 
 export interface OnnxLoop extends Omit<LoopSpec, "state" | "resizing"> {
-  readonly state: readonly Operand[];
+  readonly state: readonly OnnxValue[];
 }
 
 export type OnnxLoopBody = (
   trip: Value,
-  state: readonly Operand[],
+  state: readonly OnnxValue[],
   slices: readonly Value[],
-) => { readonly proceed?: Value; readonly state: readonly Operand[]; readonly emitted: readonly Value[] };
+) => { readonly proceed?: Value; readonly state: readonly OnnxValue[]; readonly emitted: readonly Value[] };
 
 /** What tracing a loop's body has shown so far. */
 interface Findings {
   /** The initial state, with each sequence that grows in a form that can. */
-  readonly state: readonly Operand[];
+  readonly state: readonly OnnxValue[];
   /** For each tensor that the loop carries, the axes that change size. */
   readonly resizing: readonly (readonly number[])[];
   /**
@@ -95,7 +101,7 @@ class Retrace {
 }
 
 /** Gives the final state, and then what was emitted. The body is traced until nothing more is found to change. */
-export function loop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody): Operand[] {
+export function loop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody): OnnxValue[] {
   let findings: Findings = { state: carried(n.g, spec.state), resizing: [], spilled: new Map() };
   for (;;) {
     try {
@@ -107,7 +113,7 @@ export function loop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody): Operand[]
   }
 }
 
-function traceLoop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody, findings: Findings): Operand[] {
+function traceLoop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody, findings: Findings): OnnxValue[] {
   const { g } = n;
   const { state, resizing, spilled } = findings;
   const varies = g.facts.watchFresh();
@@ -169,7 +175,7 @@ function traceLoop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody, findings: Fi
 }
 
 /** A list that a trip lengthens, in the form of a sequence of any length. */
-function growable(g: Builder, initial: Operand, next: Operand, varies: (size: Size) => boolean): Operand {
+function growable(g: Builder, initial: OnnxValue, next: OnnxValue, varies: (size: Size) => boolean): OnnxValue {
   if (initial === undefined || isValue(initial) || !isListed(initial) || next === undefined || isValue(next)) {
     throw mismatch("the loop carries", initial, next);
   }

@@ -7,7 +7,7 @@ import { formatType, type TensorType, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
-import type { Joined, Listed, Sequence } from "./operand.ts";
+import type { Joined, Listed, Sequence } from "./value.ts";
 
 export const isListed = (sequence: Sequence): sequence is Listed => "items" in sequence;
 

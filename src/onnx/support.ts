@@ -12,7 +12,7 @@ import {
 import { elementTypeName, findDType, findPackedType } from "./element-types.ts";
 import { findOperator, NEWEST_OPSET, OLDEST_OPSET } from "./operators/index.ts";
 import { strayPartOf } from "./operators/microsoft-signatures.ts";
-import { liveNodes } from "./order.ts";
+import { liveNodes } from "./topological-order.ts";
 
 const functionTables = new WeakMap<SourceGraph, ReadonlyMap<string, SourceFunction>>();
 const fullName = ({ domain, operator }: SourceFunction | SourceNode): string => JSON.stringify([domain, operator]);

@@ -2,13 +2,13 @@
 
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
-import { add, floatFormula, greater, less, maximum, mul, type Operand, where } from "./elementwise.ts";
+import { add, floatFormula, greater, less, maximum, mul, type ValueOrScalar, where } from "./elementwise.ts";
 import { clip, floatFunction, square, type UnaryOperation } from "./math.ts";
 
 export const relu: UnaryOperation = (g, x) => maximum(g, x, 0);
 
 /** With a tensor of slopes, this is PReLU. */
-export const leakyRelu = (g: Builder, x: Value, slope: Operand): Value =>
+export const leakyRelu = (g: Builder, x: Value, slope: ValueOrScalar): Value =>
   where(g, greater(g, x, 0), x, mul(g, x, slope));
 
 export const elu = (g: Builder, input: Value, alpha: number): Value =>

@@ -10,30 +10,30 @@ import { broadcastAll } from "./broadcast.ts";
 import { requireDomain } from "./checks.ts";
 
 /** A scalar takes the dtype of its partner, which must be a value. */
-export type Operand = Value | Scalar;
-export type BinaryOperation = (g: Builder, a: Operand, b: Operand) => Value;
+export type ValueOrScalar = Value | Scalar;
+export type BinaryOperation = (g: Builder, a: ValueOrScalar, b: ValueOrScalar) => Value;
 
-const isValue = (operand: Operand): operand is Value => typeof operand === "object";
+const isValue = (operand: ValueOrScalar): operand is Value => typeof operand === "object";
 
-function align(g: Builder, operation: string, operands: readonly Operand[]): Value[] {
+function align(g: Builder, operation: string, operands: readonly ValueOrScalar[]): Value[] {
   const values = broadcastAll(g, operation, operands.filter(isValue));
   const { dtype, shape } = present(values.at(-1), `tensor operand of ${operation}`);
   let next = 0;
   return operands.map((operand) => (isValue(operand) ? values[next++] : g.full(dtype, shape, operand)));
 }
 
-export function binary(g: Builder, fn: BinaryFunction, a: Operand, b: Operand): Value {
+export function binary(g: Builder, fn: BinaryFunction, a: ValueOrScalar, b: ValueOrScalar): Value {
   const [left, right] = align(g, fn, [a, b]);
   return g.binary(fn, left, right);
 }
 
-export function compare(g: Builder, fn: Comparison, a: Operand, b: Operand): Value {
+export function compare(g: Builder, fn: Comparison, a: ValueOrScalar, b: ValueOrScalar): Value {
   const [left, right] = align(g, fn, [a, b]);
   return g.compare(fn, left, right);
 }
 
 /** At least one of the choices is a value. */
-export function where(g: Builder, condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
+export function where(g: Builder, condition: Value, whenTrue: ValueOrScalar, whenFalse: ValueOrScalar): Value {
   const [mask, first, second] = align(g, "where", [condition, whenTrue, whenFalse]);
   return g.select(mask, first, second);
 }

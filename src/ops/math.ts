@@ -21,9 +21,9 @@ import {
   minimum,
   mul,
   notEqual,
-  type Operand,
   or,
   sub,
+  type ValueOrScalar,
   where,
   widen,
 } from "./elementwise.ts";
@@ -206,7 +206,7 @@ export function floorDivide(g: Builder, a: Value, b: Value): Value {
 }
 
 /** NaN propagates, and `high` wins where the bounds cross. */
-export function clip(g: Builder, x: Value, low: Operand | undefined, high: Operand | undefined): Value {
+export function clip(g: Builder, x: Value, low: ValueOrScalar | undefined, high: ValueOrScalar | undefined): Value {
   const raised = low === undefined ? x : maximum(g, x, low);
   return high === undefined ? raised : minimum(g, raised, high);
 }

@@ -4,7 +4,7 @@ import { graphToTree } from "../formats/saved/document.ts";
 import { type Constant, MAX_READABLE_ELEMENTS, seal } from "../graph/constant.ts";
 import { countOf, type TensorData } from "../graph/data.ts";
 import { allGraphs, type SourceGraph, type SourceValue } from "../graph/source.ts";
-import { requireWithinLimits } from "../onnx/measure.ts";
+import { requireWithinLimits } from "../onnx/expansion-limits.ts";
 import { RUN_KEYS, takesRunKeys } from "../onnx/run-keys.ts";
 import { requireSupported } from "../onnx/support.ts";
 import type { Source } from "../optimize/specialize.ts";

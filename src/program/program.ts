@@ -17,14 +17,22 @@ import type { SourceValue } from "../graph/source.ts";
 import type { Device } from "../runtime/device.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { callSource } from "../tensor/call.ts";
-import { handOver } from "../tensor/donation.ts";
+import { holdForRun } from "../tensor/donation.ts";
 import { compute, computeAsync } from "../tensor/evaluate.ts";
 import { dataExpression, type Expression, isOnGpu, release } from "../tensor/expression.ts";
 import { stack } from "../tensor/functions/layout.ts";
-import { arrival, dataIn, handleOf, holding, inputFrom, isAtHand } from "../tensor/inputs.ts";
+import { dataIn, handleOf, holding, inputFrom, isAtHand, untilAtHand } from "../tensor/inputs.ts";
 import { INSPECT } from "../tensor/print.ts";
 import { currentDevice, currentScope } from "../tensor/scope.ts";
-import { expressionOf, fromData, isTensor, markDonated, measured, type Tensor, typeOf } from "../tensor/tensor.ts";
+import {
+  expressionOf,
+  fromData,
+  isTensor,
+  markDonated,
+  type Tensor,
+  typeOf,
+  withKnownShape,
+} from "../tensor/tensor.ts";
 import { graphOf } from "./compiling/outline.ts";
 import { wholeGraph } from "./model.ts";
 import { Runner } from "./runner.ts";
@@ -102,7 +110,7 @@ export class Program {
         const compiling =
           donated.length > 0 ? donateAndCompile(runner, tensors, args, inputs, donated, signal) : undefined;
         if (compiling) await compiling;
-        if (!inputs.every((input) => isAtHand(input, device))) await arrival(inputs, device);
+        if (!inputs.every((input) => isAtHand(input, device))) await untilAtHand(inputs, device);
         return await runner.run(inputs.map(inputFrom), donated, signal, keys);
       } finally {
         release(inputs);
@@ -284,7 +292,7 @@ async function computeInBackground(args: readonly Expression[], device: Device):
   // The caller may donate its tensors to another run meanwhile.
   for (const arg of args) arg.shared = true;
   for (const group of byDevice(args)) await computeAsync(group);
-  await arrival(args, device);
+  await untilAtHand(args, device);
 }
 
 /** Every device takes what is on the host, but only its own GPU can use a GPU's tensor. */
@@ -296,14 +304,14 @@ function moved(arg: Expression, device: Device): Expression {
 }
 
 function sampleOf(tensor: Tensor): TensorHandle {
-  const expression = measured(untraced("explain", tensor));
+  const expression = withKnownShape(untraced("explain", tensor));
   compute([expression]);
   return handleOf(expression);
 }
 
 /** The inputs of a run, held for it. */
 const takeInputs = (runner: Runner, args: readonly Expression[], donated: readonly number[]): Expression[] =>
-  handOver(
+  holdForRun(
     args.map((arg) => moved(arg, runner.compiled.device)),
     donated,
   );

@@ -6,7 +6,7 @@ import { fetchData, type TensorData, type TensorHandle } from "../graph/data.ts"
 import type { Source } from "../optimize/specialize.ts";
 import type { Device, KernelTime } from "../runtime/device.ts";
 import { threadPacer } from "../runtime/pacing/pacer.ts";
-import { spell } from "../tensor/tree.ts";
+import { spell } from "../tensor/plain-data.ts";
 import { Compiled } from "../variants/compiled.ts";
 import { whileBusy } from "./compiling/idle.ts";
 import { ModelMaker } from "./compiling/model-maker.ts";

@@ -7,7 +7,6 @@
 import { invariant, present } from "../error.ts";
 import { removeDeadCode } from "./dead-code.ts";
 import { fold } from "./fold.ts";
-import { type Pointer, Pointers } from "./pointers.ts";
 import type { ShaderOperation } from "./shader.ts";
 import {
   type Address,
@@ -28,9 +27,10 @@ import {
   type Target,
   type Value,
 } from "./ssa.ts";
+import { type Pointer, Pointers } from "./strength-reduction.ts";
 
 /** A literal takes the type of the operand beside it, and a scalar beside a vector is repeated in every lane. */
-export type Operand = Value | number | bigint;
+export type ValueOrLiteral = Value | number | bigint;
 
 export interface Access {
   readonly vector?: boolean;
@@ -70,7 +70,7 @@ export function buildFunction(
   name: string,
   target: Target,
   arity: number,
-  build: (b: SsaBuilder, parameters: readonly Value[]) => Operand,
+  build: (b: SsaBuilder, parameters: readonly Value[]) => ValueOrLiteral,
 ): SsaFunction {
   const b = new SsaBuilder(target);
   const parameters = Array.from({ length: arity }, () => b.newValue(target.word, false));
@@ -116,13 +116,13 @@ export class SsaBuilder {
   }
 
   /** An address, a size or a count. */
-  word(operand: Operand): Value {
+  word(operand: ValueOrLiteral): Value {
     return typeof operand === "object"
       ? this.convert(operand, this.target.word)
       : this.constant(this.target.word, operand);
   }
 
-  arithmetic(opcode: Arithmetic, a: Operand, b: Operand): Value {
+  arithmetic(opcode: Arithmetic, a: ValueOrLiteral, b: ValueOrLiteral): Value {
     const model = modelOf(a, b);
     const x = this.like(model, a);
     const y = this.like(model, b);
@@ -132,20 +132,20 @@ export class SsaBuilder {
     return this.operation(opcode, x.type, x.vector, [x, y]);
   }
 
-  readonly add = (a: Operand, b: Operand): Value => this.arithmetic("add", a, b);
-  readonly sub = (a: Operand, b: Operand): Value => this.arithmetic("sub", a, b);
-  readonly mul = (a: Operand, b: Operand): Value => this.arithmetic("mul", a, b);
-  readonly div = (a: Operand, b: Operand): Value => this.arithmetic("div", a, b);
-  readonly min = (a: Operand, b: Operand): Value => this.arithmetic("min", a, b);
-  readonly max = (a: Operand, b: Operand): Value => this.arithmetic("max", a, b);
-  readonly and = (a: Operand, b: Operand): Value => this.arithmetic("and", a, b);
-  readonly or = (a: Operand, b: Operand): Value => this.arithmetic("or", a, b);
-  readonly xor = (a: Operand, b: Operand): Value => this.arithmetic("xor", a, b);
-  readonly shl = (a: Operand, b: Operand): Value => this.arithmetic("shl", a, b);
-  readonly shr = (a: Operand, b: Operand): Value => this.arithmetic("shr", a, b);
-  readonly ushr = (a: Operand, b: Operand): Value => this.arithmetic("ushr", a, b);
+  readonly add = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("add", a, b);
+  readonly sub = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("sub", a, b);
+  readonly mul = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("mul", a, b);
+  readonly div = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("div", a, b);
+  readonly min = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("min", a, b);
+  readonly max = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("max", a, b);
+  readonly and = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("and", a, b);
+  readonly or = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("or", a, b);
+  readonly xor = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("xor", a, b);
+  readonly shl = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("shl", a, b);
+  readonly shr = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("shr", a, b);
+  readonly ushr = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.arithmetic("ushr", a, b);
 
-  compare(opcode: Comparison, a: Operand, b: Operand): Value {
+  compare(opcode: Comparison, a: ValueOrLiteral, b: ValueOrLiteral): Value {
     const model = modelOf(a, b);
     const x = this.like(model, a);
     const y = this.like(model, b);
@@ -157,11 +157,11 @@ export class SsaBuilder {
     return this.operation(opcode, "bool", x.vector, [x, y]);
   }
 
-  readonly eq = (a: Operand, b: Operand): Value => this.compare("eq", a, b);
+  readonly eq = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.compare("eq", a, b);
   /** True where either is NaN. */
-  readonly ne = (a: Operand, b: Operand): Value => this.compare("ne", a, b);
-  readonly lt = (a: Operand, b: Operand): Value => this.compare("lt", a, b);
-  readonly le = (a: Operand, b: Operand): Value => this.compare("le", a, b);
+  readonly ne = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.compare("ne", a, b);
+  readonly lt = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.compare("lt", a, b);
+  readonly le = (a: ValueOrLiteral, b: ValueOrLiteral): Value => this.compare("le", a, b);
 
   not(x: Value): Value {
     return this.xor(x, x.type === "bool" ? 1 : -1);
@@ -174,7 +174,7 @@ export class SsaBuilder {
   }
 
   /** `a·b + c`. */
-  fma(a: Operand, b: Operand, c: Operand): Value {
+  fma(a: ValueOrLiteral, b: ValueOrLiteral, c: ValueOrLiteral): Value {
     const model = modelOf(a, typeof b === "object" ? modelOf(b, c) : c);
     const operands = [this.like(model, a), this.like(model, b), this.like(model, c)];
     const { type, vector } = model;
@@ -187,7 +187,7 @@ export class SsaBuilder {
   }
 
   /** At least one of the choices is a value. */
-  select(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
+  select(condition: Value, whenTrue: ValueOrLiteral, whenFalse: ValueOrLiteral): Value {
     const model = modelOf(whenTrue, whenFalse);
     const operands = [condition, this.like(model, whenTrue), this.like(model, whenFalse)];
     const vector = condition.vector || model.vector;
@@ -258,9 +258,24 @@ export class SsaBuilder {
     this.append({ kind: "store", value, element, address: this.encodable(address), count });
   }
 
-  atomic(action: "load" | "add" | "compareExchange", type: "i32" | "i64", at: Address, ...operands: Operand[]): Value;
-  atomic(action: "store" | "wait" | "notify", type: "i32" | "i64", at: Address, ...operands: Operand[]): undefined;
-  atomic(action: Atomic["action"], type: "i32" | "i64", address: Address, ...given: Operand[]): Value | undefined {
+  atomic(
+    action: "load" | "add" | "compareExchange",
+    type: "i32" | "i64",
+    at: Address,
+    ...operands: ValueOrLiteral[]
+  ): Value;
+  atomic(
+    action: "store" | "wait" | "notify",
+    type: "i32" | "i64",
+    at: Address,
+    ...operands: ValueOrLiteral[]
+  ): undefined;
+  atomic(
+    action: Atomic["action"],
+    type: "i32" | "i64",
+    address: Address,
+    ...given: ValueOrLiteral[]
+  ): Value | undefined {
     const operands = given.map((operand) => (typeof operand === "object" ? operand : this.constant(type, operand)));
     const result = ["load", "add", "compareExchange"].includes(action) ? this.newValue(type, false) : undefined;
     this.append({ kind: "atomic", action, address, operands, result });
@@ -276,7 +291,11 @@ export class SsaBuilder {
   }
 
   /** A literal operand is an `i32`. */
-  intrinsic(operation: ShaderOperation, given: readonly Operand[], types: readonly ScalarType[]): readonly Value[] {
+  intrinsic(
+    operation: ShaderOperation,
+    given: readonly ValueOrLiteral[],
+    types: readonly ScalarType[],
+  ): readonly Value[] {
     const operands = given.map((operand) => (typeof operand === "object" ? operand : this.constant("i32", operand)));
     const results = types.map((type) => this.newValue(type, false));
     this.append({ kind: "intrinsic", operation, operands, results });
@@ -339,8 +358,8 @@ export class SsaBuilder {
 
   /** Counts a word from `start` up to `end` by a positive `step`, carrying values from trip to trip. */
   for(
-    start: Operand,
-    end: Operand,
+    start: ValueOrLiteral,
+    end: ValueOrLiteral,
     step: number,
     initial: readonly Value[],
     build: (counter: Value, carried: readonly Value[]) => readonly Value[] | void,
@@ -357,7 +376,7 @@ export class SsaBuilder {
     return this.loop([first, ...initial], trip, this.lt(first, limit)).slice(1);
   }
 
-  call(callee: SsaFunction | Value, ...operands: Operand[]): Value {
+  call(callee: SsaFunction | Value, ...operands: ValueOrLiteral[]): Value {
     const result = this.newValue(this.target.word, false);
     this.append({ kind: "call", callee, operands: operands.map((operand) => this.word(operand)), result });
     return result;
@@ -369,7 +388,7 @@ export class SsaBuilder {
     return result;
   }
 
-  return(value: Operand): void {
+  return(value: ValueOrLiteral): void {
     this.append({ kind: "return", value: this.word(value) });
   }
 
@@ -396,7 +415,7 @@ export class SsaBuilder {
   }
 
   /** The operand as a value of the model's type, and a vector if that is one. */
-  private like({ type, vector }: Value, operand: Operand): Value {
+  private like({ type, vector }: Value, operand: ValueOrLiteral): Value {
     if (typeof operand !== "object") return this.constant(type, operand, vector);
     if (operand.type !== type) invariant(false, `${operand.type} beside ${type}`);
     return vector && !operand.vector ? this.splat(operand) : operand;
@@ -438,7 +457,7 @@ export class SsaBuilder {
 }
 
 /** Of two operands, the one that decides the type of both: a value, and a vector if there is one. */
-function modelOf(a: Operand, b: Operand): Value {
+function modelOf(a: ValueOrLiteral, b: ValueOrLiteral): Value {
   if (typeof a === "object" && (typeof b !== "object" || !b.vector)) return a;
   if (typeof b !== "object") invariant(false, "an operation on literals has no type");
   return b;

@@ -1,6 +1,6 @@
 /** Exact 64-bit integer arithmetic on pairs of `i32`. */
 
-import type { Operand, SsaBuilder } from "./builder.ts";
+import type { SsaBuilder, ValueOrLiteral } from "./builder.ts";
 import { constantOf, type Value } from "./ssa.ts";
 
 /** The low word and the high word. */
@@ -48,7 +48,7 @@ export function less(b: SsaBuilder, order: "lt" | "ult", x: Wide, y: Wide): Valu
 export function shift(b: SsaBuilder, opcode: "shl" | "shr" | "ushr", [low, high]: Wide, count: Value): Wide {
   const [distance, withinWord] = [b.and(count, 31), b.lt(count, 32)];
   // The bits that cross between the words move by 32 - distance, which one shift cannot do for a distance of 0.
-  const cross = (move: (x: Value, by: Operand) => Value, word: Value): Value =>
+  const cross = (move: (x: Value, by: ValueOrLiteral) => Value, word: Value): Value =>
     constantOf(distance) ? move(word, b.sub(32, distance)) : move(move(word, 1), b.sub(31, distance));
   if (opcode === "shl") {
     const moved = b.shl(low, distance);

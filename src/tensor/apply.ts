@@ -6,10 +6,10 @@ import type { Facts } from "../graph/facts.ts";
 import type { TensorType } from "../graph/graph.ts";
 import type { Device } from "../runtime/device.ts";
 import { Recent } from "../runtime/recent.ts";
-import { computeEarly, limitChain, weightOf } from "./evaluate.ts";
-import { type Expression, isStatic, pendingResults, type Step, unread } from "./expression.ts";
+import { backlogOf, computeEarly, limitChain } from "./evaluate.ts";
+import { type Expression, isStatic, pendingResults, type Step, withOwnSymbols } from "./expression.ts";
 import { currentDevice, currentScope, requireOpen, type Scope } from "./scope.ts";
-import { measured, type Tensor, wrap } from "./tensor.ts";
+import { type Tensor, withKnownShape, wrap } from "./tensor.ts";
 
 /** Enough for the distinct calls in a step of a large model. A miss costs only the check. */
 const MAX_CHECKED_OPERATIONS = 4096;
@@ -25,25 +25,26 @@ const checkedFunctions: Checked = new Recent(MAX_CHECKED_FUNCTIONS);
  * Outside a trace, a `prompt` step runs at once and its operands are kept. That suits whole functions, such as a
  * gradient: their results are read one by one, and each read would run all of the function again.
  */
-export function apply(step: Step, operands: readonly Expression[], prompt = false): Tensor[] {
+export function apply(step: Step, operands: readonly Expression[], eager = false): Tensor[] {
   const around = currentScope();
   let scope: Scope | undefined;
-  let weight = 1;
+  let backlog = 1;
   for (const operand of operands) {
     if (operand.scope) requireOpen(step.name, operand.scope);
     // Its symbols would be those of a trace that has ended. Those of a running tensor are its own, and can wait.
-    else if (around ? operand.serial < around.outermostStart : operand.state.kind !== "running") measured(operand);
+    else if (around ? operand.serial < around.outermostStart : operand.state.kind !== "running")
+      withKnownShape(operand);
     if ((operand.scope?.depth ?? -1) > (scope?.depth ?? -1)) scope = operand.scope;
-    weight += weightOf(operand);
+    backlog += backlogOf(operand);
     operand.shared = true;
   }
   const device = commonDevice(step.name, operands);
-  const types = resultTypes(step, operands, around?.facts, prompt ? checkedFunctions : checkedOperations);
-  const declared = around || device.blocks ? types : types.map(unread);
-  const results = pendingResults(step, operands, declared, { device, scope, weight });
+  const types = resultTypes(step, operands, around?.facts, eager ? checkedFunctions : checkedOperations);
+  const declared = around || device.blocks ? types : types.map(withOwnSymbols);
+  const results = pendingResults(step, operands, declared, { device, scope, backlog });
   const tensors = results.map(wrap);
   if (around === undefined) {
-    if (prompt || !types.every(isStatic)) computeEarly(results, prompt ? operands : []);
+    if (eager || !types.every(isStatic)) computeEarly(results, eager ? operands : []);
     else limitChain(results);
   }
   return tensors;

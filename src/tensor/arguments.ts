@@ -2,7 +2,7 @@
 
 import { TensorkilnError } from "../error.ts";
 import { isRecord } from "../formats/bytes.ts";
-import { isPlainObject, spell } from "./tree.ts";
+import { isPlainObject, spell } from "./plain-data.ts";
 
 /** What `typeof` gives, or a choice of strings, or "any" for an option that is checked where it is used. */
 type Kind = "number" | "integer" | "boolean" | "any" | readonly string[];

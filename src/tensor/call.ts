@@ -9,8 +9,8 @@ import { apply } from "./apply.ts";
 import { compute } from "./evaluate.ts";
 import { type Expression, isStatic, type Step } from "./expression.ts";
 import { dataIn } from "./inputs.ts";
+import { identityOf, spell } from "./plain-data.ts";
 import { expressionOf, type Tensor } from "./tensor.ts";
-import { identityOf, spell } from "./tree.ts";
 
 /**
  * Programs are told apart by identity, so pass the same `source` each time. `keys` are the last input of one that draws

@@ -9,7 +9,7 @@ import { dataIn } from "./inputs.ts";
 const COPY: Step = { name: "copy", key: "copy", sizes: [], build: (_, operands) => operands };
 
 /** The arguments of a run, of which the `donated` may be overwritten. They are held, and the caller releases them. */
-export function handOver(args: readonly Expression[], donated: readonly number[]): Expression[] {
+export function holdForRun(args: readonly Expression[], donated: readonly number[]): Expression[] {
   const given = [...args];
   const passed = new Map<Expression, number>();
   for (const arg of donated.length > 0 ? args : []) passed.set(arg, (passed.get(arg) ?? 0) + 1);
@@ -31,7 +31,7 @@ export function handOver(args: readonly Expression[], donated: readonly number[]
 function copyOf(original: Expression): Expression {
   const { device } = original;
   if (isOnGpu(original))
-    return pendingResults(COPY, [original], [original], { device, scope: undefined, weight: 1 })[0];
+    return pendingResults(COPY, [original], [original], { device, scope: undefined, backlog: 1 })[0];
   const { dtype, shape, bytes } = fetchDataSync(dataIn(original));
   return dataExpression({ dtype, shape, bytes: new Uint8Array(bytes) }, device);
 }

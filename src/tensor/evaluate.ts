@@ -13,7 +13,6 @@ import { Compiled } from "../variants/compiled.ts";
 import { defaultThreads } from "./defaults.ts";
 import type { Expression } from "./expression.ts";
 import {
-  arrival,
   dataIn,
   failAll,
   holding,
@@ -22,19 +21,20 @@ import {
   runLater,
   settleAll,
   unlessBlocked,
+  untilAtHand,
 } from "./inputs.ts";
+import { identityOf } from "./plain-data.ts";
 import { ancestryOf, play, record, type Tape } from "./tape.ts";
-import { identityOf } from "./tree.ts";
 
 /** More than the distinct reads in a step of a large eager program, and a few megabytes of code. */
 const MAX_PROGRAMS = 256;
 
 /** A lazy tensor runs unread once this many steps wait behind it. Fusing more gains nothing, and compiles slowly. */
-const MAX_WEIGHT = 256;
+const MAX_BACKLOG = 256;
 
 /** Data that a chain keeps alive weighs a step for each mebibyte, but never so much that a few tensors cannot fuse. */
-const BYTES_PER_WEIGHT = 2 ** 20;
-const MAX_LEAF_WEIGHT = MAX_WEIGHT / 32;
+const BYTES_PER_STEP = 2 ** 20;
+const MAX_LEAF_BACKLOG = MAX_BACKLOG / 32;
 
 const programs = new Recent<Compiled>(MAX_PROGRAMS, (program) => program.dispose());
 
@@ -52,7 +52,7 @@ export async function computeAsync(roots: readonly Expression[]): Promise<void> 
   if (job === undefined) return;
   const { leaves, results, device } = job;
   await holding(leaves, async () => {
-    if (!leaves.every((leaf) => isAtHand(leaf, device))) await arrival(leaves, device);
+    if (!leaves.every((leaf) => isAtHand(leaf, device))) await untilAtHand(leaves, device);
     const inputs = job.withSizes(leaves.map(inputFrom));
     settleAll(results, await job.program().run(inputs, { threads: defaultThreads() }));
     job.markRun();
@@ -113,19 +113,19 @@ export function computeEarly(results: readonly Expression[], others: readonly Ex
   }
 }
 
-export function weightOf({ state, dtype }: Expression): number {
-  if (state.kind !== "data") return state.kind === "pending" ? state.application.weight : 0;
-  return Math.min(byteLengthOf(dtype, state.data.shape) / BYTES_PER_WEIGHT, MAX_LEAF_WEIGHT);
+export function backlogOf({ state, dtype }: Expression): number {
+  if (state.kind !== "data") return state.kind === "pending" ? state.application.backlog : 0;
+  return Math.min(byteLengthOf(dtype, state.data.shape) / BYTES_PER_STEP, MAX_LEAF_BACKLOG);
 }
 
 /** Keeps a chain that is never read from growing without bound. */
 export function limitChain(results: readonly Expression[]): void {
   const state = results[0]?.state;
-  if (state?.kind !== "pending" || state.application.weight < MAX_WEIGHT) return;
+  if (state?.kind !== "pending" || state.application.backlog < MAX_BACKLOG) return;
   // The running weight counts a shared ancestor once for each path to it, so take the true one before acting.
   const { applications, leaves } = ancestryOf(results);
-  state.application.weight = leaves.reduce((total, leaf) => total + weightOf(leaf), applications.length);
-  if (state.application.weight >= MAX_WEIGHT / 2) computeEarly(results);
+  state.application.backlog = leaves.reduce((total, leaf) => total + backlogOf(leaf), applications.length);
+  if (state.application.backlog >= MAX_BACKLOG / 2) computeEarly(results);
 }
 
 interface Job {

@@ -31,7 +31,7 @@ export interface Application {
   /** How many of its results are still pending. It holds its operands until none is. */
   unsettled: number;
   /** An upper bound on how much it keeps waiting: see `evaluate.ts`. */
-  weight: number;
+  backlog: number;
   /** Whether it has run once already, as part of something else whose intermediate values were not kept. */
   hasRun: boolean;
 }
@@ -106,10 +106,10 @@ export function pendingResults(
   step: Step,
   operands: readonly Expression[],
   types: readonly TensorType[],
-  { device, scope, weight }: { device: Device; scope: Scope | undefined; weight: number },
+  { device, scope, backlog }: { device: Device; scope: Scope | undefined; backlog: number },
 ): Expression[] {
   hold(operands);
-  const application = { step, operands, resultCount: types.length, unsettled: types.length, weight, hasRun: false };
+  const application = { step, operands, resultCount: types.length, unsettled: types.length, backlog, hasRun: false };
   return types.map((type, index) => new Expression(type, device, { kind: "pending", application, index }, scope));
 }
 
@@ -121,7 +121,7 @@ export const isStatic = (type: TensorType): boolean => type.shape.every((size) =
 let unreadSizes = 0;
 
 /** The type of a result that outlives its graph unread. Each size from data gets a symbol that nothing else has. */
-export const unread = ({ dtype, shape }: TensorType): TensorType => ({
+export const withOwnSymbols = ({ dtype, shape }: TensorType): TensorType => ({
   dtype,
   shape: shape.map((size) => (typeof size === "number" ? size : sz.dataSymbol(`_unread${unreadSizes++}`))),
 });

@@ -64,7 +64,7 @@ export const isAtHand = (input: Expression, device: Device): boolean =>
   input.state.kind !== "pending" && input.state.kind !== "running" && !needsFetch(input, device);
 
 /** Waits until inputs that are not pending are at hand. The caller holds them. */
-export async function arrival(inputs: readonly Expression[], device: Device): Promise<void> {
+export async function untilAtHand(inputs: readonly Expression[], device: Device): Promise<void> {
   await Promise.all(inputs.map(({ state }) => state.kind === "running" && state.done));
   await Promise.all(inputs.map((input) => needsFetch(input, device) && dataIn(input).remote?.fetch()));
 }
@@ -86,7 +86,7 @@ export function runLater(
   device: Device,
   run: (data: TensorHandle[]) => Promise<readonly TensorHandle[]>,
 ): Promise<void> {
-  const done = holding(inputs, () => arrival(inputs, device).then(() => run(inputs.map(inputFrom)))).then(
+  const done = holding(inputs, () => untilAtHand(inputs, device).then(() => run(inputs.map(inputFrom)))).then(
     (outputs) => settleAll(results, outputs),
     (error: unknown) => failAll(results, error),
   );

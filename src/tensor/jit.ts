@@ -14,14 +14,14 @@ import { FunctionMaker } from "../variants/function-maker.ts";
 import { commonDevice } from "./apply.ts";
 import { optionsOf, requireFunction } from "./arguments.ts";
 import { defaultThreads } from "./defaults.ts";
-import { handOver } from "./donation.ts";
+import { holdForRun } from "./donation.ts";
 import { compute } from "./evaluate.ts";
-import { Expression, hold, isStatic, release, type State, unread } from "./expression.ts";
+import { Expression, hold, isStatic, release, type State, withOwnSymbols } from "./expression.ts";
 import { handleOf, inputFrom, runLater, unlessBlocked } from "./inputs.ts";
 import { traceLambda } from "./lambda.ts";
+import { identityOf, spell } from "./plain-data.ts";
 import { currentScope } from "./scope.ts";
-import { expressionOf, fromData, hasHostData, markDonated, measured, type Tensor, wrap } from "./tensor.ts";
-import { identityOf, spell } from "./tree.ts";
+import { expressionOf, fromData, hasHostData, markDonated, type Tensor, withKnownShape, wrap } from "./tensor.ts";
 import { callOnCopy, requireNoClosureOver } from "./trees/copies.ts";
 import { flatten } from "./trees/flatten.ts";
 import { type Container, indicesIn, type Structure } from "./trees/structure.ts";
@@ -71,7 +71,7 @@ export function jit<Args extends unknown[], Result>(
   };
   const explain = (...args: Args): Explanation => {
     const [program, given] = bind(args);
-    const expressions = given.tensors.map((tensor) => measured(expressionOf(tensor)));
+    const expressions = given.tensors.map((tensor) => withKnownShape(expressionOf(tensor)));
     compute(expressions);
     const inputs = expressions.map(handleOf);
     program.prepare(inputs, given);
@@ -148,7 +148,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
       if (hasHostData(capture) || capture.state.kind === "failed" || capture.device !== tracing.device)
         return undefined;
       captures.push(capture);
-      return g.input(measured(capture));
+      return g.input(withKnownShape(capture));
     });
     hold(captures);
     this.latest = { structure, types, captures };
@@ -168,7 +168,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
 
   run(args: Arguments<Args>): Result {
     const { tensors, donated } = args;
-    const given = handOver(
+    const given = holdForRun(
       tensors.map((tensor) => expressionOf(tensor)),
       donated,
     );
@@ -194,7 +194,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
     const unfinished = (state: State): Expression[] =>
       types.map(({ dtype, shape }) => {
         const sizes = shape.map((size) => sz.substitute(size, ({ key }) => call.bindings.get(key)));
-        return new Expression(unread({ dtype, shape: sizes }), device, state);
+        return new Expression(withOwnSymbols({ dtype, shape: sizes }), device, state);
       });
     if (!executable.runsSync || inputs.some(({ state }) => state.kind !== "data")) {
       const results = unfinished({ kind: "running", done: Promise.resolve() });

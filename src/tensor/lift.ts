@@ -10,10 +10,10 @@ import * as sz from "../graph/size.ts";
 import { apply } from "./apply.ts";
 import type { Expression, Step } from "./expression.ts";
 import { Closure, Lambda } from "./lambda.ts";
-import { measureOf, SymbolicSize, substituteAxes } from "./size.ts";
+import { type Skeleton, takeApart } from "./plain-data.ts";
+import { definitionOf, SymbolicSize, substituteAxes } from "./size.ts";
 import type { Tape } from "./tape.ts";
 import { expressionOf, isTensor, Tensor } from "./tensor.ts";
-import { type Skeleton, takeApart } from "./tree.ts";
 import { inheritWeakness, isStrongFloat, isWeak } from "./weak-floats.ts";
 
 /** Tensors stand for values, symbolic sizes for sizes, and lambdas for closures, at any depth. */
@@ -31,7 +31,7 @@ type Hole = Tensor | SymbolicSize | Lambda;
 type Build = (g: Builder, ...args: unknown[]) => Value | readonly Value[];
 
 /** How an argument is made from a step's operands and sizes, which are given by position. */
-type Filler =
+type ArgumentSource =
   | { readonly kind: "operand"; readonly operand: number }
   | { readonly kind: "parameter"; readonly size: number; readonly sign: number }
   /** Each variable of the formula is a key of `axes`. */
@@ -59,8 +59,8 @@ export function liftMany<Args extends unknown[]>(
 ): (...args: Lifted<Args>) => Tensor[] {
   const id = `${name}#${liftCount++}`;
   const call = (holes: readonly Hole[], skeleton: Skeleton<unknown[]>): Tensor[] => {
-    const { operands, sizes, fillers } = parametersOf(name, holes);
-    return apply(stepOf(name, id, build as Build, skeleton, fillers, sizes), operands, holes.some(isLambda));
+    const { operands, sizes, sources } = parametersOf(name, holes);
+    return apply(stepOf(name, id, build as Build, skeleton, sources, sizes), operands, holes.some(isLambda));
   };
   return (...args) => {
     const [holes, skeleton] = takeApart(args as unknown[], isHole);
@@ -108,7 +108,7 @@ export function lift<Args extends unknown[]>(
 interface CallParameters {
   readonly operands: readonly Expression[];
   readonly sizes: readonly number[];
-  readonly fillers: readonly Filler[];
+  readonly sources: readonly ArgumentSource[];
 }
 
 /** Sizes given as numbers become parameters. A lazy program takes them as symbols, so a new size compiles nothing. */
@@ -116,21 +116,21 @@ function parametersOf(name: string, holes: readonly Hole[]): CallParameters {
   const operands: Expression[] = [];
   const sizes: number[] = [];
   const add = (operand: Expression): number => operands.push(operand) - 1;
-  const fillers = holes.map((hole): Filler => {
+  const sources = holes.map((hole): ArgumentSource => {
     if (hole instanceof Tensor) return { kind: "operand", operand: add(expressionOf(hole, name)) };
     if (hole instanceof Lambda) {
       const firstSize = sizes.length;
       for (const size of hole.tape.sizes) sizes.push(size);
       return { kind: "lambda", tape: hole.tape, captures: hole.captures.map(add), firstSize };
     }
-    const measure = measureOf(hole);
-    const given = measure.formula;
+    const size = definitionOf(hole);
+    const given = size.formula;
     // 0, 1 and -1 have meanings of their own.
     if (typeof given === "number" && Math.abs(given) >= LEAST_SYMBOLIC_SIZE && Math.abs(given) < MAX_SYMBOL) {
       return { kind: "parameter", size: sizes.push(Math.abs(given)) - 1, sign: Math.sign(given) };
     }
     const axes = new Map<string, [operand: number, axis: number]>();
-    const formula = substituteAxes(measure, (tensor, axis) => {
+    const formula = substituteAxes(size, (tensor, axis) => {
       const operand = add(tensor);
       const variable = sz.symbol(`%${operand}[${axis}]`);
       axes.set(variable.key, [operand, axis]);
@@ -138,7 +138,7 @@ function parametersOf(name: string, holes: readonly Hole[]): CallParameters {
     });
     return { kind: "formula", formula, axes };
   });
-  return { operands, sizes, fillers };
+  return { operands, sizes, sources };
 }
 
 /** Made here, where the closure can hold on to no tensor. */
@@ -147,45 +147,45 @@ function stepOf(
   id: string,
   build: Build,
   skeleton: Skeleton<unknown[]>,
-  fillers: readonly Filler[],
+  sources: readonly ArgumentSource[],
   sizes: readonly number[],
 ): Step {
   return {
     name,
-    key: `${id}${skeleton}[${fillers.map(keyOf).join("|")}]`,
+    key: `${id}${skeleton}[${sources.map(keyOf).join("|")}]`,
     sizes,
     build: (g, operands, given) =>
-      [build(g, ...skeleton.fill(fillers.map((filler) => fill(filler, operands, given))))].flat(),
+      [build(g, ...skeleton.fill(sources.map((source) => fill(source, operands, given))))].flat(),
   };
 }
 
-function keyOf(filler: Filler): string {
-  switch (filler.kind) {
+function keyOf(source: ArgumentSource): string {
+  switch (source.kind) {
     case "operand":
-      return `%${filler.operand}`;
+      return `%${source.operand}`;
     case "parameter":
-      return filler.sign < 0 ? "-size" : "size";
+      return source.sign < 0 ? "-size" : "size";
     case "formula":
-      return sz.keyOf(filler.formula);
+      return sz.keyOf(source.formula);
     case "lambda":
-      return `${filler.tape.key}<${filler.captures}>`;
+      return `${source.tape.key}<${source.captures}>`;
   }
 }
 
-function fill(filler: Filler, operands: readonly Value[], sizes: readonly Size[]): Value | Size | Closure {
-  switch (filler.kind) {
+function fill(source: ArgumentSource, operands: readonly Value[], sizes: readonly Size[]): Value | Size | Closure {
+  switch (source.kind) {
     case "operand":
-      return operands[filler.operand];
+      return operands[source.operand];
     case "parameter":
-      return sz.mul(sizes[filler.size], filler.sign);
+      return sz.mul(sizes[source.size], source.sign);
     case "formula":
-      return sz.substitute(filler.formula, ({ key }) => {
-        const [operand, axis] = present(filler.axes.get(key), `axis ${key}`);
+      return sz.substitute(source.formula, ({ key }) => {
+        const [operand, axis] = present(source.axes.get(key), `axis ${key}`);
         return operands[operand].shape[axis];
       });
     case "lambda": {
-      const { tape, firstSize } = filler;
-      const captures = filler.captures.map((operand) => operands[operand]);
+      const { tape, firstSize } = source;
+      const captures = source.captures.map((operand) => operands[operand]);
       return new Closure(tape, captures, sizes.slice(firstSize, firstSize + tape.sizes.length));
     }
   }

@@ -12,7 +12,7 @@ import {
 } from "../graph/data.ts";
 import { DTYPES, type DType, integerRange, isHalf, isInteger } from "../graph/dtype.ts";
 import { formatShape } from "../graph/size.ts";
-import { spell } from "./tree.ts";
+import { spell } from "./plain-data.ts";
 
 /** One element as JavaScript has it: a boolean for `bool`, a bigint for the 64-bit integers, and otherwise a number. */
 export type Element = number | bigint | boolean;

@@ -10,7 +10,7 @@ import type { Device } from "../runtime/device.ts";
 import { lift } from "./lift.ts";
 import { type Element, isElement, type Literal, naturalDType, parseLiteral } from "./literal.ts";
 import { currentDevice } from "./scope.ts";
-import { measureOf, SymbolicSize } from "./size.ts";
+import { definitionOf, SymbolicSize } from "./size.ts";
 import { expressionOf, fromData, isTensor, type Tensor, wrap } from "./tensor.ts";
 import { atFullPrecision, isStrongFloat, isWeak, weaken } from "./weak-floats.ts";
 
@@ -45,7 +45,7 @@ export function toTensor(operation: string, value: TensorLike, dtype?: DType, de
     if (dtype !== undefined || tensor.dtype !== "float32" || !isUntyped(value)) return tensor;
     return weaken(tensor, making(parseLiteral(operation, value, "float64"), home));
   }
-  const { formula } = measureOf(value);
+  const { formula } = definitionOf(value);
   if (typeof formula === "number") return toTensor(operation, formula, dtype ?? "int32", device);
   return sizeAsScalar(value, dtype ?? "int32");
 }

@@ -9,8 +9,8 @@ import { add, div, expm1, mul, neg, sqrt, square, sub } from "./functions/elemen
 import { jit } from "./jit.ts";
 import { lift } from "./lift.ts";
 import { cast, deviceAmong, toTensor } from "./operands.ts";
+import { spell } from "./plain-data.ts";
 import type { Tensor } from "./tensor.ts";
-import { spell } from "./tree.ts";
 import { requireNoNumbers } from "./trees/derivatives.ts";
 import { flatten } from "./trees/flatten.ts";
 import { tensorsLike } from "./trees/matching.ts";

@@ -24,9 +24,9 @@ import { unstack } from "./functions/layout.ts";
 import { lift } from "./lift.ts";
 import { checkDType } from "./literal.ts";
 import { asFloat, cast, deviceAmong, promote, type TensorLike, toTensor } from "./operands.ts";
+import { spell } from "./plain-data.ts";
 import { type ShapeLike, type SizeLike, toShape, toSize } from "./size.ts";
 import type { Tensor } from "./tensor.ts";
-import { spell } from "./tree.ts";
 
 /** A key for an integer seed of up to 64 bits. One key always gives the same numbers: `split` it for more. */
 export function key(seed: number | bigint, options: { readonly device?: string } = {}): Tensor {

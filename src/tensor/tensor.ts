@@ -72,7 +72,7 @@ export class Tensor {
 
   /** Under `jit`, reading an entry makes another size trace again. `size` does not. */
   get shape(): number[] {
-    const { shape, scope } = measured(expressionOf(this, "shape"));
+    const { shape, scope } = withKnownShape(expressionOf(this, "shape"));
     const sizes = shape.map((size) => (typeof size === "number" ? size : 0));
     for (const [axis, size] of shape.entries()) {
       if (typeof size !== "number")
@@ -90,7 +90,7 @@ export class Tensor {
   /** The size of an axis, in a form that a traced function can use without fixing it. */
   size(axis: number): SymbolicSize {
     const expression = expressionOf(this, "size");
-    if (expression.state.kind !== "running") measured(expression);
+    if (expression.state.kind !== "running") withKnownShape(expression);
     return sizeOfAxis(expression, axisOf("size", expression, axis));
   }
 
@@ -199,14 +199,15 @@ export const hasHostData = ({ state }: Expression): boolean => state.kind === "d
 export const isTensor = (value: unknown): value is Tensor => value instanceof Tensor;
 
 /** Computes an expression whose shape depends on its data, unless it is traced. */
-export function measured(expression: Expression): Expression {
+export function withKnownShape(expression: Expression): Expression {
   if (expression.scope !== undefined || isStatic(expression)) return expression;
   compute([expression]);
   dataIn(expression, "a size that depends on data");
   return expression;
 }
 
-export const typeOf = (operation: string, tensor: Tensor): TensorType => measured(expressionOf(tensor, operation));
+export const typeOf = (operation: string, tensor: Tensor): TensorType =>
+  withKnownShape(expressionOf(tensor, operation));
 
 /** The tensor takes the bytes, which nothing may change afterwards. */
 export const fromData = (data: TensorHandle, device: Device): Tensor => wrap(dataExpression(data, device));

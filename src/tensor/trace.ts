@@ -8,10 +8,10 @@ import type { SourceGraph } from "../graph/source.ts";
 import { optionsOf, requireFunction } from "./arguments.ts";
 import { traceLambda } from "./lambda.ts";
 import { checkDType } from "./literal.ts";
+import { isPlainObject, spell } from "./plain-data.ts";
 import { isTensor, type Tensor } from "./tensor.ts";
 import { encodeGraph } from "./traced/encode.ts";
 import { type DeclaredInput, inputTypes } from "./traced/format.ts";
-import { isPlainObject, spell } from "./tree.ts";
 import { flatten } from "./trees/flatten.ts";
 
 export interface TensorSpec {

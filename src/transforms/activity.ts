@@ -2,7 +2,7 @@
 
 import { isFloat } from "../graph/dtype.ts";
 import type { Graph, Value } from "../graph/graph.ts";
-import { dataEdges, type Edge, reachable } from "./flow.ts";
+import { dataEdges, type Edge, reachable } from "./dataflow.ts";
 
 /**
  * The floats on a path of floats from one of `inputs` to one of `outputs`. Differentiating any other value would do

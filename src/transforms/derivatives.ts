@@ -6,8 +6,8 @@ import type { Value } from "../graph/graph.ts";
 import type { Op, PlainKind } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
-import { recurrence, reductionScale, scatterScales, stepDerivatives } from "./combiners.ts";
 import { BINARY_PARTIALS, cubePartial, UNARY_PARTIALS } from "./partials.ts";
+import { recurrence, reductionScale, scatterScales, stepDerivatives } from "./reduction-derivatives.ts";
 
 /** One use of a primitive, in the graph that the derivative is added to. */
 export interface Site<K extends PlainKind> {

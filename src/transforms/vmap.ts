@@ -6,7 +6,7 @@ import { mapSizes, type Op, type PlainKind, regionsOf } from "../graph/primitive
 import { Replay } from "../graph/replay.ts";
 import type { Size } from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
-import { allNodes, dataEdges, reachable } from "./flow.ts";
+import { allNodes, dataEdges, reachable } from "./dataflow.ts";
 
 /** Writes `graph` into `g` for `size` examples. The first `count` arguments have a batch axis, and so has every result. */
 export function batch(g: Builder, graph: Graph, args: readonly Value[], count: number, size: Size): readonly Value[] {

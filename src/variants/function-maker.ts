@@ -11,7 +11,7 @@ import { type Source, type Specialized, specialize } from "../optimize/specializ
 import { inSlices } from "../runtime/pacing/pacer.ts";
 import { HostWeight } from "../runtime/weight.ts";
 import { atOnce, type Stages } from "../stages.ts";
-import { allNodes } from "../transforms/flow.ts";
+import { allNodes } from "../transforms/dataflow.ts";
 import { openCache } from "./cache/cache.ts";
 import { fingerprint } from "./fingerprint.ts";
 import type { Made, Request, VariantMaker } from "./maker.ts";

@@ -13,9 +13,9 @@ test("the page holds a model's names as data, and names no other file", async ()
   expect(page.match(/<\/?script|<!--|<img|<b>/gi)).toEqual(["<script", "</script", "<script", "</script"]);
   expect(page).toContain("default-src 'none'");
   expect(page).not.toContain(at());
-  const { title, anatomy, limits } = JSON.parse(/id="exploration">(.*?)<\/script>/s.exec(page)[1]);
+  const { title, planGraph, limits } = JSON.parse(/id="exploration">(.*?)<\/script>/s.exec(page)[1]);
   expect(title).toBe("<b>.onnx");
-  expect([anatomy.parts[0].name, anatomy.parts.at(-1).name]).toEqual([HOSTILE.input, HOSTILE.output]);
+  expect([planGraph.parts[0].name, planGraph.parts.at(-1).name]).toEqual([HOSTILE.input, HOSTILE.output]);
   expect(Math.min(limits.operationsPerMs, ...limits.bandwidths.map(({ bytesPerMs }) => bytesPerMs))).toBeGreaterThan(0);
 });
 

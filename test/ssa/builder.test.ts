@@ -2,13 +2,13 @@
 
 import { describe, expect, test } from "vitest";
 import { AVX2 } from "../../src/backends/x64/x64.ts";
-import { buildFunction, type Operand, SsaBuilder } from "../../src/ssa/builder.ts";
+import { buildFunction, SsaBuilder, type ValueOrLiteral } from "../../src/ssa/builder.ts";
 import { type Block, blocksOf, constantOf, type Value } from "../../src/ssa/ssa.ts";
 import { verifyFunction } from "../../src/ssa/verify.ts";
 import { evaluate } from "./evaluate.ts";
 
 /** A function's operations and effects, nested as its blocks are. */
-function outline(build: (b: SsaBuilder, parameters: readonly Value[]) => Operand): string {
+function outline(build: (b: SsaBuilder, parameters: readonly Value[]) => ValueOrLiteral): string {
   const print = ({ instructions }: Block): string =>
     instructions
       .filter(({ kind }) => kind !== "constant")

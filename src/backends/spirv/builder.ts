@@ -3,10 +3,10 @@
 import { setFloat16 } from "@petamoriken/float16";
 import { TensorkilnError } from "../../error.ts";
 import { amdTypeFault } from "./amd.ts";
+import { structuralFault } from "./completeness.ts";
 import { CORE, type Enumerant, type Enumeration, isNonSemantic } from "./grammar.ts";
 import { type Id, type Instruction, type Module, type NumberType, type Operand, type Version, wrap } from "./module.ts";
 import { type OperandSource, readOperands } from "./operands.ts";
-import { structuralFault } from "./structure.ts";
 
 /** An id, a literal, or the name of an enumerant. A mask is its names between bars. */
 export type Argument = number | bigint | string;

@@ -1,6 +1,7 @@
 /** A SPIR-V binary, in either byte order, as a module. */
 
 import { TensorkilnError } from "../../error.ts";
+import { structuralFault } from "./completeness.ts";
 import { CORE } from "./grammar.ts";
 import {
   type Definitions,
@@ -14,7 +15,6 @@ import {
   wrap,
 } from "./module.ts";
 import { type OperandSource, readOperands } from "./operands.ts";
-import { structuralFault } from "./structure.ts";
 import { REVISION } from "./tables.ts";
 
 /** Compilers copy a source file into these as it is, and cut a long one even within a character. */

@@ -26,7 +26,7 @@ export interface Label {
   readonly name: string;
 }
 
-export type Operand = Register | Memory | Immediate | Label;
+export type AssemblyOperand = Register | Memory | Immediate | Label;
 
 /** An AVX-512 write mask, always k1: the lanes that it leaves out keep their value or become zero. */
 export type Masking = "merge" | "zero";
@@ -34,7 +34,7 @@ export type Masking = "merge" | "zero";
 export interface Instruction {
   readonly kind: "instruction";
   readonly mnemonic: string;
-  readonly operands: readonly Operand[];
+  readonly operands: readonly AssemblyOperand[];
   readonly masking?: Masking;
 }
 
@@ -64,7 +64,7 @@ export const memory = (base: number | Label, displacement: number, bits = 64): M
   bits,
 });
 
-export const instruction = (mnemonic: string, ...operands: Operand[]): Instruction => ({
+export const instruction = (mnemonic: string, ...operands: AssemblyOperand[]): Instruction => ({
   kind: "instruction",
   mnemonic,
   operands,
@@ -90,7 +90,7 @@ const POINTER_NAMES: Readonly<Record<number, string>> = {
   512: "ZMMWORD",
 };
 
-function printOperand(operand: Operand): string {
+function printOperand(operand: AssemblyOperand): string {
   switch (operand.kind) {
     case "general":
       return generalName(operand.number, operand.bits);

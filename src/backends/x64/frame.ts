@@ -4,13 +4,13 @@ import { present } from "../../error.ts";
 import { ARGUMENT_BYTES, parameterSlot, STACK_ALIGNMENT } from "./abi.ts";
 import { type Allocated, type Allocation, IN_MEMORY } from "./allocate.ts";
 import {
+  type AssemblyOperand,
   general,
   immediate,
   instruction,
   type Line,
   type Memory,
   memory,
-  type Operand,
   type Register,
   RSP,
 } from "./assembly.ts";
@@ -46,7 +46,7 @@ function write(item: Allocated, frame: Frame, lines: Line[]): void {
     case "instruction": {
       const { registers } = item;
       const { mnemonic, operands, masking, result } = item.instruction;
-      const resolved: Operand[] = new Array(operands.length);
+      const resolved: AssemblyOperand[] = new Array(operands.length);
       for (let i = 0; i < operands.length; i++) resolved[i] = resolve(operands[i], registers[i], frame);
       lines.push({ kind: "instruction", mnemonic, operands: resolved, masking });
       if (result !== undefined) save(result.virtual, registers[operands.indexOf(result)], frame, lines);
@@ -76,7 +76,7 @@ function write(item: Allocated, frame: Frame, lines: Line[]): void {
   }
 }
 
-function resolve(operand: MachineOperand, register: number, frame: Frame): Operand {
+function resolve(operand: MachineOperand, register: number, frame: Frame): AssemblyOperand {
   if (operand.kind !== "virtual") {
     return operand.kind === "parameter" ? parameterSlot(operand.position, frame.bytes) : operand;
   }

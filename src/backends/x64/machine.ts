@@ -1,6 +1,6 @@
 /** Machine instructions over virtual registers, with the SSA's control flow: what selection hands to allocation. */
 
-import type { Immediate, Masking, Memory, Operand } from "./assembly.ts";
+import type { AssemblyOperand, Immediate, Masking, Memory } from "./assembly.ts";
 
 export enum Bank {
   General = 0,
@@ -35,7 +35,7 @@ export interface Parameter {
   readonly position: number;
 }
 
-export type MachineOperand = Operand | Reference | Parameter;
+export type MachineOperand = AssemblyOperand | Reference | Parameter;
 
 export interface MachineInstruction {
   readonly kind: "instruction";

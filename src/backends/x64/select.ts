@@ -6,6 +6,7 @@
 import type { Atomic, Block, Instruction, SsaFunction, Target, Value } from "../../ssa/ssa.ts";
 import { argumentSlot, type Runtime } from "./abi.ts";
 import { general, type Label, memory, RAX } from "./assembly.ts";
+import type { ConstantPool } from "./constant-pool.ts";
 import {
   Bank,
   based,
@@ -18,7 +19,6 @@ import {
   use,
   useAnywhere,
 } from "./machine.ts";
-import type { ConstantPool } from "./pool.ts";
 import { selectLoad, selectStore } from "./select-memory.ts";
 import { selectScalar, selectTest } from "./select-scalar.ts";
 import { selectVector } from "./select-vector.ts";

@@ -2,8 +2,8 @@
 
 import { constantOf, isFloat, type ScalarType, type SsaFunction, type Target, type Value } from "../../ssa/ssa.ts";
 import { immediate, type Masking } from "./assembly.ts";
+import type { ConstantPool } from "./constant-pool.ts";
 import { Bank, define, type MachineItem, type MachineOperand, machine, useAnywhere, type Virtual } from "./machine.ts";
-import type { ConstantPool } from "./pool.ts";
 
 export class Selector {
   readonly fn: SsaFunction;

@@ -4,7 +4,7 @@
  */
 
 import { invariant } from "../../error.ts";
-import { type Instruction, type Operand, printLine } from "./assembly.ts";
+import { type AssemblyOperand, type Instruction, printLine } from "./assembly.ts";
 import { type Form, formsOf, type Slot } from "./instructions.ts";
 
 /** All of an encoding but the numbers of registers, displacements and immediates. */
@@ -52,7 +52,7 @@ export function templateOf(instruction: Instruction): Template {
 const CLASSES = 64;
 
 /** Operands of one class fit the same slots and need the same prefix. A width counts as its logarithm, from 3 to 9. */
-function classOf(operand: Operand): number {
+function classOf(operand: AssemblyOperand): number {
   const { kind } = operand;
   if (kind === "label") return 0;
   if (kind === "immediate") {
@@ -99,9 +99,9 @@ function chooseTemplate(instruction: Instruction): Template {
   };
 }
 
-const bitsOf = (operand: Operand | undefined): number => (operand && "bits" in operand ? operand.bits : 32);
+const bitsOf = (operand: AssemblyOperand | undefined): number => (operand && "bits" in operand ? operand.bits : 32);
 
-function fits(operand: Operand, { letter, bits }: Slot): boolean {
+function fits(operand: AssemblyOperand, { letter, bits }: Slot): boolean {
   switch (operand.kind) {
     case "vector":
       return letter === "s" || (bits === 0 && "xmv".includes(letter));

@@ -5,9 +5,9 @@ import type { Module, SsaFunction, Target } from "../../ssa/ssa.ts";
 import { entryPoint, runtimeRoutines } from "./abi.ts";
 import { allocateRegisters } from "./allocate.ts";
 import { type Label, type Line, label, printLine, RAX, RDX, RSP } from "./assembly.ts";
+import { ConstantPool } from "./constant-pool.ts";
 import { Assembler } from "./encode.ts";
 import { writeFunction } from "./frame.ts";
-import { ConstantPool } from "./pool.ts";
 import { type Linkage, selectInstructions } from "./select.ts";
 
 /** With FMA and BMI2. */

@@ -3,12 +3,12 @@
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
 import { counted, formatBytes } from "../../formats/quantities.ts";
-import { sum } from "./survey.ts";
+import { sum } from "./lookup.ts";
 import type { ViewProps } from "./view.ts";
 
-export function ArenaView({ survey, selection, found, select }: ViewProps): JSX.Element {
-  const { parts } = survey;
-  const { blocks, arenaBytes } = survey.exploration.anatomy;
+export function ArenaView({ lookup, selection, found, select }: ViewProps): JSX.Element {
+  const { parts } = lookup;
+  const { blocks, arenaBytes } = lookup.exploration.planGraph;
   // Time is counted in the parts that do work.
   const columns = useMemo(
     () => [...parts.keys()].filter((id) => ["kernel", "routine"].includes(parts[id].kind)),
@@ -60,7 +60,7 @@ export function ArenaView({ survey, selection, found, select }: ViewProps): JSX.
         <strong>{formatBytes(arenaBytes)}</strong>.{" "}
         {now < 0
           ? "Each is coloured as the kernel that writes it. Choose one to see that kernel."
-          : `While ${survey.labelOf(columns[now])} runs, ${formatBytes(sum(live, ({ bytes }) => bytes))} is in use.`}
+          : `While ${lookup.labelOf(columns[now])} runs, ${formatBytes(sum(live, ({ bytes }) => bytes))} is in use.`}
       </p>
       <div class="plot">
         <div class="axis bytes">
@@ -83,14 +83,14 @@ export function ArenaView({ survey, selection, found, select }: ViewProps): JSX.
             {spans.map(({ start, end, offset, bytes, writer }, i) => (
               <rect
                 key={i}
-                class={`block ${survey.kernel(writer)?.family ?? "movement"} ${writer === selection?.id ? "selected" : found && !found.has(writer) ? "faded" : ""}`}
+                class={`block ${lookup.kernel(writer)?.family ?? "movement"} ${writer === selection?.id ? "selected" : found && !found.has(writer) ? "faded" : ""}`}
                 x={across(start)}
                 width={across(end - start)}
                 y={up(arenaBytes - offset - bytes)}
                 height={up(bytes)}
                 data-writer={writer}
               >
-                <title>{`${formatBytes(bytes)}, written by ${survey.labelOf(writer)}`}</title>
+                <title>{`${formatBytes(bytes)}, written by ${lookup.labelOf(writer)}`}</title>
               </rect>
             ))}
             {now >= 0 && <rect class="now" x={across(now)} width={across(1)} height="100%" />}

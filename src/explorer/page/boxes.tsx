@@ -1,7 +1,7 @@
 /** How one part of the graph is drawn. */
 
 import type { JSX } from "preact";
-import type { Part } from "../anatomy.ts";
+import type { Part } from "../plan-graph.ts";
 import { type Box, HEADER, PADDING, TOGGLE } from "./scene.ts";
 
 interface BoxProps {

@@ -2,7 +2,7 @@
 
 import { select } from "d3-selection";
 import { type D3ZoomEvent, type ZoomTransform, zoom, zoomIdentity, zoomTransform } from "d3-zoom";
-import { type Extent, overlap, type Point, type Rectangle } from "./arrange.ts";
+import { type Extent, overlap, type Point, type Rectangle } from "./layout.ts";
 
 const SCALES: [number, number] = [0.005, 2.5];
 const MARGIN = 24;

@@ -7,8 +7,8 @@ import { ArenaView } from "./arena.tsx";
 import { GraphView } from "./graph.tsx";
 import { Inspector } from "./inspector.tsx";
 import { KernelTable } from "./kernel-table.tsx";
+import { Lookup } from "./lookup.ts";
 import { Summary } from "./summary.tsx";
-import { Survey } from "./survey.ts";
 import { Tabs } from "./tabs.tsx";
 import type { Selection, ViewProps } from "./view.ts";
 
@@ -16,18 +16,18 @@ const VIEWS = ["Graph", "Kernels", "Memory"] as const;
 
 /** Its state is about one exploration, so give it a new `key` with another. */
 export function Explorer({ exploration }: { readonly exploration: Exploration }): JSX.Element {
-  const survey = useMemo(() => new Survey(exploration), [exploration]);
+  const lookup = useMemo(() => new Lookup(exploration), [exploration]);
   const [view, setView] = useState<(typeof VIEWS)[number]>("Graph");
   const [selection, setSelection] = useState<Selection | undefined>(undefined);
   const [query, setQuery] = useState("");
-  const matches = useMemo(() => survey.search(query), [survey, query]);
+  const matches = useMemo(() => lookup.search(query), [lookup, query]);
   const found = useMemo(() => (query.trim() ? new Set(matches) : undefined), [matches]);
   const select: ViewProps["select"] = (id, inSight = false) => setSelection(id === undefined ? id : { id, inSight });
-  const props: ViewProps = { survey, selection, found, select };
+  const props: ViewProps = { lookup, selection, found, select };
 
   const search = (text: string): void => {
     setQuery(text);
-    const [first] = survey.search(text);
+    const [first] = lookup.search(text);
     if (first !== undefined) select(first);
   };
   return (

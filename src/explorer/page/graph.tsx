@@ -3,11 +3,11 @@
 import { zoomIdentity } from "d3-zoom";
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { overlap, type Point, type Rectangle } from "./arrange.ts";
 import { BoxShape } from "./boxes.tsx";
 import { Camera } from "./camera.ts";
-import { type Box, clip, director, type Scene } from "./scene.ts";
-import { type Survey, sum } from "./survey.ts";
+import { overlap, type Point, type Rectangle } from "./layout.ts";
+import { type Lookup, sum } from "./lookup.ts";
+import { type Box, clip, type Scene, sceneBuilder } from "./scene.ts";
 import type { ViewProps } from "./view.ts";
 
 /** A graph with no more nodes than this starts with its kernels open. */
@@ -16,10 +16,10 @@ const SMALL_GRAPH = 24;
 const DETAIL_SCALE = 0.3;
 const [ZOOM_STEP, PAN_STEP] = [1.4, 120];
 
-export function GraphView({ survey, selection, found, select }: ViewProps): JSX.Element {
-  const direct = useMemo(() => director(survey), [survey]);
+export function GraphView({ lookup, selection, found, select }: ViewProps): JSX.Element {
+  const direct = useMemo(() => sceneBuilder(lookup), [lookup]);
   const [open, setOpen] = useState(() =>
-    opened(survey, sum(survey.kernels, ({ nodes }) => nodes.length) <= SMALL_GRAPH),
+    opened(lookup, sum(lookup.kernels, ({ nodes }) => nodes.length) <= SMALL_GRAPH),
   );
   const scene = useMemo(() => direct(open), [direct, open]);
   const [transform, setTransform] = useState(zoomIdentity);
@@ -54,7 +54,7 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
     Object.assign(last, { scene, anchor: undefined });
     if (selection === undefined || last.revealed === selection) return;
     const box = scene.boxes.get(selection.id);
-    if (box === undefined) return setOpen(new Set([...open, ...survey.ancestorsOf(selection.id)]));
+    if (box === undefined) return setOpen(new Set([...open, ...lookup.ancestorsOf(selection.id)]));
     last.revealed = selection;
     if (!selection.inSight) lens.reveal(box);
   }, [scene, selection]);
@@ -102,13 +102,13 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
   const touching = links.filter(({ from, to }) => from === selection?.id || to === selection?.id);
   const detailed = transform.k >= DETAIL_SCALE;
   const classesOf = (id: number): string =>
-    id === selection?.id ? "selected" : found && !found.has(id) && survey.parts[id + 1]?.parent !== id ? "faded" : "";
+    id === selection?.id ? "selected" : found && !found.has(id) && lookup.parts[id + 1]?.parent !== id ? "faded" : "";
   const boxes = [...scene.boxes.values()].filter(inSight);
-  const isFrame = ({ id, open }: Box): boolean => open === true && survey.parts[id].kind !== "kernel";
+  const isFrame = ({ id, open }: Box): boolean => open === true && lookup.parts[id].kind !== "kernel";
   const draw = (box: Box): JSX.Element => (
-    <BoxShape key={box.id} box={box} part={survey.parts[box.id]} classes={classesOf(box.id)} detailed={detailed} />
+    <BoxShape key={box.id} box={box} part={lookup.parts[box.id]} classes={classesOf(box.id)} detailed={detailed} />
   );
-  const allOpen = survey.kernels.every(({ id }) => open.has(id));
+  const allOpen = lookup.kernels.every(({ id }) => open.has(id));
 
   return (
     <div class="graph">
@@ -130,10 +130,10 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
             {detailed &&
               scene.tags.filter(inSight).map(({ x, y, width, height, source }) => (
                 <g key={`${x} ${y}`} class="tag" transform={`translate(${x} ${y})`} data-part={source}>
-                  <title>{`From ${survey.labelOf(source)}, far above`}</title>
+                  <title>{`From ${lookup.labelOf(source)}, far above`}</title>
                   <rect width={width} height={height} rx={height / 2} />
                   <text class="subtitle" x={width / 2} y={14} text-anchor="middle">
-                    ↑ {clip(survey.labelOf(source).replace(/^(#\d+) .*/, "$1"), 7)}
+                    ↑ {clip(lookup.labelOf(source).replace(/^(#\d+) .*/, "$1"), 7)}
                   </text>
                 </g>
               ))}
@@ -141,7 +141,7 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
         </svg>
       </div>
       <div class="controls">
-        <button type="button" onClick={() => setOpen(opened(survey, !allOpen))}>
+        <button type="button" onClick={() => setOpen(opened(lookup, !allOpen))}>
           {allOpen ? "Collapse all" : "Expand all"}
         </button>
         <button type="button" onClick={() => camera.current?.fit()}>
@@ -159,7 +159,7 @@ export function GraphView({ survey, selection, found, select }: ViewProps): JSX.
 }
 
 /** Every loop and branch, and the kernels too if asked. */
-const opened = ({ parts }: Survey, kernels: boolean): ReadonlySet<number> =>
+const opened = ({ parts }: Lookup, kernels: boolean): ReadonlySet<number> =>
   new Set([...parts.keys()].filter((id) => kernels || parts[id].kind !== "kernel"));
 
 const topOf = (box: Box | undefined): Point => (box ? { x: box.x + box.width / 2, y: box.y } : { x: 0, y: 0 });

@@ -3,12 +3,12 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { counted, formatBytes } from "../../formats/quantities.ts";
-import type { OtherPart } from "../anatomy.ts";
+import type { OtherPart } from "../plan-graph.ts";
 import { formatCount, formatExtents, formatRate, formatShare, formatSpent, formatTime } from "./format.ts";
 import { Gauge } from "./gauge.tsx";
 import { Listing } from "./listing.tsx";
+import type { Group, TimedKernel } from "./lookup.ts";
 import { Figure } from "./summary.tsx";
-import type { Group, TimedKernel } from "./survey.ts";
 import { Tabs } from "./tabs.tsx";
 import type { ViewProps } from "./view.ts";
 
@@ -30,7 +30,7 @@ const MEANINGS: Readonly<Record<OtherPart["kind"], string>> = {
 };
 
 export function Inspector(props: ViewProps): JSX.Element {
-  const { survey, selection, select } = props;
+  const { lookup, selection, select } = props;
   const [stage, setStage] = useState<Stage>("AST");
   const heading = useRef<HTMLElement>(null);
   // In a narrow page the details are below the view, where a choice would seem to have done nothing.
@@ -40,13 +40,13 @@ export function Inspector(props: ViewProps): JSX.Element {
   if (selection === undefined) return <Overview {...props} />;
 
   const { id } = selection;
-  const part = survey.parts[id];
+  const part = lookup.parts[id];
   const links = (label: string, ids: readonly number[]): JSX.Element | false =>
     ids.length > 0 && (
       <Figure label={label}>
         {ids.map((other) => (
           <button key={other} type="button" class="link" onClick={() => select(other)}>
-            {survey.labelOf(other)}
+            {lookup.labelOf(other)}
           </button>
         ))}
       </Figure>
@@ -54,20 +54,20 @@ export function Inspector(props: ViewProps): JSX.Element {
   const neighbours = (
     <>
       {links("Reads", part.sources)}
-      {links("Feeds", survey.users[id])}
+      {links("Feeds", lookup.users[id])}
     </>
   );
   return (
     <aside class={`inspector ${part.kind === "kernel" ? part.family : ""}`} aria-label="Details">
       <header ref={heading}>
-        <h2 aria-live="polite">{survey.labelOf(id)}</h2>
+        <h2 aria-live="polite">{lookup.labelOf(id)}</h2>
         <button type="button" aria-label="Close the details" onClick={() => select(undefined)}>
           ×
         </button>
       </header>
       {part.kind === "kernel" ? (
         <>
-          <Speed kernel={survey.kernels[part.launch]} totalMs={survey.totalMs} />
+          <Speed kernel={lookup.kernels[part.launch]} totalMs={lookup.totalMs} />
           <dl class="facts">
             <Figure label="Shape">{formatExtents(part.shape)}</Figure>
             <Figure label="Work">
@@ -82,7 +82,7 @@ export function Inspector(props: ViewProps): JSX.Element {
             key={`${id} ${stage}`}
             label={stage}
             wraps={stage === "Nodes" || stage === "AST"}
-            text={textOf(props, survey.kernels[part.launch], stage)}
+            text={textOf(props, lookup.kernels[part.launch], stage)}
           />
         </>
       ) : (
@@ -119,8 +119,8 @@ function Speed({ kernel, totalMs }: { readonly kernel: TimedKernel; readonly tot
   );
 }
 
-function textOf({ survey }: ViewProps, { listing, nodes }: TimedKernel, stage: Stage): string {
-  const { ast, ssa, code } = survey.exploration.anatomy.listings[listing];
+function textOf({ lookup }: ViewProps, { listing, nodes }: TimedKernel, stage: Stage): string {
+  const { ast, ssa, code } = lookup.exploration.planGraph.listings[listing];
   if (stage !== "Nodes") return { AST: ast, SSA: ssa, Code: code }[stage];
   const lines = nodes.map(({ role, name, type, detail, sources }, i) => {
     const operands = sources.length > 0 ? `(${sources.map((source) => `%${source}`).join(", ")})` : "";
@@ -129,8 +129,8 @@ function textOf({ survey }: ViewProps, { listing, nodes }: TimedKernel, stage: S
   return lines.join("\n") || "This kernel only prepares memory for another.";
 }
 
-function Overview({ survey, select }: ViewProps): JSX.Element {
-  const { inputs, limits } = survey.exploration;
+function Overview({ lookup, select }: ViewProps): JSX.Element {
+  const { inputs, limits } = lookup.exploration;
   const slow = (group: Group): JSX.Element => {
     const [{ id, name, shape, family }] = group.kernels;
     return (
@@ -143,7 +143,7 @@ function Overview({ survey, select }: ViewProps): JSX.Element {
             {group.count > 1 && <small>×{formatCount(group.count)} </small>}
             {formatSpent(group)}
           </span>
-          <Gauge timing={group} fullMs={survey.groups[0].ms} />
+          <Gauge timing={group} fullMs={lookup.groups[0].ms} />
         </button>
       </li>
     );
@@ -152,7 +152,7 @@ function Overview({ survey, select }: ViewProps): JSX.Element {
     <aside class="inspector overview" aria-label="Overview">
       <h2>Where the time goes</h2>
       <p>Each coloured box is a kernel. Choose one to see its code, or expand it to see the nodes fused into it.</p>
-      <ol class="slowest">{survey.groups.slice(0, SLOWEST_SHOWN).map(slow)}</ol>
+      <ol class="slowest">{lookup.groups.slice(0, SLOWEST_SHOWN).map(slow)}</ol>
       <h2>Floors</h2>
       <p>
         The solid part of a bar is its floor: the time that the kernel's arithmetic or its memory traffic must take, at

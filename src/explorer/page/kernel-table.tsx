@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { formatCount, formatExtents, formatShare, formatSpent, formatTime } from "./format.ts";
 import { Gauge } from "./gauge.tsx";
-import type { Group } from "./survey.ts";
+import type { Group } from "./lookup.ts";
 import type { ViewProps } from "./view.ts";
 
 /** Rows with the most come first. */
@@ -16,9 +16,9 @@ const ORDERS = {
   "Over floor": ({ ms, floor }: Group) => ms - floor.ms,
 } as const;
 
-export function KernelTable({ survey, selection, found, select }: ViewProps): JSX.Element {
+export function KernelTable({ lookup, selection, found, select }: ViewProps): JSX.Element {
   const [order, setOrder] = useState<keyof typeof ORDERS>("Time");
-  const groups = survey.groups
+  const groups = lookup.groups
     .filter(({ kernels }) => !found || kernels.some(({ id }) => found.has(id)))
     .sort((a, b) => ORDERS[order](b) - ORDERS[order](a));
   const heading = (name: keyof typeof ORDERS, classes: string): JSX.Element => (
@@ -44,14 +44,14 @@ export function KernelTable({ survey, selection, found, select }: ViewProps): JS
         <td class="number optional">{formatCount(count)}</td>
         <td class="number">
           {formatSpent(group)}
-          <small>{formatShare(ms, survey.totalMs)}</small>
+          <small>{formatShare(ms, lookup.totalMs)}</small>
         </td>
         <td class="number">
           {floor.ms > 0 ? formatTime(floor.ms) : "–"}
           <small>{floor.ms > 0 && floor.bound}</small>
         </td>
         <td class="bar">
-          <Gauge timing={group} fullMs={survey.groups[0].ms} />
+          <Gauge timing={group} fullMs={lookup.groups[0].ms} />
         </td>
       </tr>
     );

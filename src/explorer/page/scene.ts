@@ -1,10 +1,10 @@
 /** The graph as rectangles and wires. What is inside an open kernel, loop or branch is arranged by itself, and framed. */
 
 import { counted } from "../../formats/quantities.ts";
-import type { FusedNode } from "../anatomy.ts";
-import { type Arrangement, arranger, type Extent, type Point, type Rectangle } from "./arrange.ts";
+import type { FusedNode } from "../plan-graph.ts";
 import { formatExtents, formatSpent, formatTime } from "./format.ts";
-import { type Survey, sum } from "./survey.ts";
+import { type Arrangement, arranger, type Extent, type Point, type Rectangle } from "./layout.ts";
+import { type Lookup, sum } from "./lookup.ts";
 
 export interface Caption {
   readonly title: string;
@@ -45,11 +45,11 @@ export const TOGGLE = 26;
 const CELL_HEIGHT = 34;
 
 /** The result draws the scene for any set of open parts, and remembers what it can between calls. */
-export function director(survey: Survey): (open: ReadonlySet<number>) => Scene {
-  const { parts } = survey;
+export function sceneBuilder(lookup: Lookup): (open: ReadonlySet<number>) => Scene {
+  const { parts } = lookup;
   const [arrangeParts, arrangeNodes] = [arranger({ across: 20, down: 30 }), arranger({ across: 12, down: 20 })];
-  const { members, sources } = nest(survey);
-  const captions = parts.map((_, id) => captionOf(survey, id));
+  const { members, sources } = nest(lookup);
+  const captions = parts.map((_, id) => captionOf(lookup, id));
 
   function kernelContents(nodes: readonly FusedNode[]): Contents {
     const labels = nodes.map(({ name, type }) => ({ title: clip(name), subtitle: clip(type) }));
@@ -86,13 +86,13 @@ export function director(survey: Survey): (open: ReadonlySet<number>) => Scene {
       const positions = new Map(ids.map((id, position) => [id, position]));
       const insides = ids.map((id) => {
         const part = parts[id];
-        if (!canOpen(survey, id) || !open.has(id)) return undefined;
+        if (!canOpen(lookup, id) || !open.has(id)) return undefined;
         return part.kind === "kernel" ? kernelContents(part.nodes) : blockContents(members.get(id) ?? []);
       });
       const arranged = arrangeParts(
         ids.map((id, i) => ({
           width:
-            Math.max(widthOf(captions[id]) + (canOpen(survey, id) ? TOGGLE : 0), insides[i]?.width ?? 0) + 2 * PADDING,
+            Math.max(widthOf(captions[id]) + (canOpen(lookup, id) ? TOGGLE : 0), insides[i]?.width ?? 0) + 2 * PADDING,
           height: HEADER + (insides[i] ? insides[i].height + 1.5 * PADDING : 0),
           sources: [...sources[id]].map((source) => positions.get(source) as number),
         })),
@@ -101,7 +101,7 @@ export function director(survey: Survey): (open: ReadonlySet<number>) => Scene {
         const at = moved(offset, corner);
         for (const [i, id] of ids.entries()) {
           const [place, inside] = [moved(arranged.places[i], at), insides[i]];
-          const state = canOpen(survey, id) ? open.has(id) : undefined;
+          const state = canOpen(lookup, id) ? open.has(id) : undefined;
           const box: Box = { ...place, ...captions[id], id, open: state, cells: [], threads: [] };
           boxes.set(id, box);
           if (inside)
@@ -132,17 +132,17 @@ interface Contents extends Extent {
   draw(corner: Point, offset: Point): Partial<Pick<Box, "cells" | "threads">>;
 }
 
-function canOpen({ parts }: Survey, id: number): boolean {
+function canOpen({ parts }: Lookup, id: number): boolean {
   const part = parts[id];
   return part.kind === "kernel" ? part.nodes.length > 0 : parts[id + 1]?.parent === id;
 }
 
 /** The members of each block, and each part's sources within its own. A wire that crosses a frame ends at the frame. */
-function nest(survey: Survey): { members: Map<number | undefined, number[]>; sources: Set<number>[] } {
+function nest(lookup: Lookup): { members: Map<number | undefined, number[]>; sources: Set<number>[] } {
   const members = new Map<number | undefined, number[]>();
-  const sources = survey.parts.map(() => new Set<number>());
-  const outermostFirst = (id: number): number[] => [id, ...survey.ancestorsOf(id)].reverse();
-  for (const [id, part] of survey.parts.entries()) {
+  const sources = lookup.parts.map(() => new Set<number>());
+  const outermostFirst = (id: number): number[] => [id, ...lookup.ancestorsOf(id)].reverse();
+  for (const [id, part] of lookup.parts.entries()) {
     const siblings = members.get(part.parent) ?? [];
     members.set(part.parent, siblings);
     siblings.push(id);
@@ -150,24 +150,24 @@ function nest(survey: Survey): { members: Map<number | undefined, number[]>; sou
       const [from, to] = [outermostFirst(source), outermostFirst(id)];
       const depth = from.findIndex((each, i) => each !== to[i]);
       // The arms of a branch write the same buffers, but nothing flows between them.
-      if (survey.parts[to[depth]].kind !== "arm") sources[to[depth]].add(from[depth]);
+      if (lookup.parts[to[depth]].kind !== "arm") sources[to[depth]].add(from[depth]);
     }
   }
   return { members, sources };
 }
 
-function captionOf(survey: Survey, id: number): Caption {
-  const part = survey.parts[id];
-  const title = clip(survey.labelOf(id));
+function captionOf(lookup: Lookup, id: number): Caption {
+  const part = lookup.parts[id];
+  const title = clip(lookup.labelOf(id));
   if (part.kind === "kernel") {
-    const kernel = survey.kernels[part.launch];
+    const kernel = lookup.kernels[part.launch];
     // Kernels that are alike get one width whatever their numbers and times, so that layers can share a layout.
-    const widest = `#${survey.kernels.length} ${kernel.name}`.length;
+    const widest = `#${lookup.kernels.length} ${kernel.name}`.length;
     const time = formatSpent(kernel).padEnd("0.00 ms".length);
     return { title: title.padEnd(widest), subtitle: `${clip(formatExtents(kernel.shape), 32)} · ${time}` };
   }
   if (!["loop", "branch", "arm"].includes(part.kind)) return { title, subtitle: clip(part.detail) };
-  const kernels = survey.kernelsIn(id);
+  const kernels = lookup.kernelsIn(id);
   const ran = kernels.length === 0 || kernels.some(({ count }) => count > 0);
   return {
     title,

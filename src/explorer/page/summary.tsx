@@ -4,14 +4,14 @@ import type { ComponentChildren, JSX } from "preact";
 import { useMemo } from "preact/hooks";
 import { formatBytes } from "../../formats/quantities.ts";
 import { formatCount, formatTime } from "./format.ts";
-import { sum } from "./survey.ts";
+import { sum } from "./lookup.ts";
 import type { ViewProps } from "./view.ts";
 
 const FAMILIES = ["contraction", "reduction", "elementwise", "indexing", "movement"] as const;
 
-export function Summary({ survey, selection, found, select }: ViewProps): JSX.Element {
-  const { kernels, totalMs, exploration } = survey;
-  const { arenaBytes, nodeCount } = exploration.anatomy;
+export function Summary({ lookup, selection, found, select }: ViewProps): JSX.Element {
+  const { kernels, totalMs, exploration } = lookup;
+  const { arenaBytes, nodeCount } = exploration.planGraph;
   const starts = useMemo(() => {
     const elapsed = [0];
     for (const { launch, ms } of kernels) elapsed.push(elapsed[launch] + ms);
@@ -30,12 +30,12 @@ export function Summary({ survey, selection, found, select }: ViewProps): JSX.El
           height="100%"
           onClick={() => select(id)}
         >
-          <title>{`${survey.labelOf(id)}: ${formatTime(ms)}`}</title>
+          <title>{`${lookup.labelOf(id)}: ${formatTime(ms)}`}</title>
         </rect>
       )),
-    [survey, found],
+    [lookup, found],
   );
-  const chosen = survey.kernel(selection?.id);
+  const chosen = lookup.kernel(selection?.id);
 
   return (
     <section class="summary" aria-label="Summary">

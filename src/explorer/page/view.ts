@@ -1,6 +1,6 @@
 /** What every view of an exploration is given. */
 
-import type { Survey } from "./survey.ts";
+import type { Lookup } from "./lookup.ts";
 
 /** A new object for each choice, so that choosing a part again brings it back into sight. */
 export interface Selection {
@@ -10,7 +10,7 @@ export interface Selection {
 }
 
 export interface ViewProps {
-  readonly survey: Survey;
+  readonly lookup: Lookup;
   readonly selection: Selection | undefined;
   /** The parts that the search finds, if there is one. */
   readonly found: ReadonlySet<number> | undefined;

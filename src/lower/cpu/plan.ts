@@ -14,7 +14,7 @@ import type { CpuImage, FrameLayout, NumberedStep } from "../../image/image.ts";
 import { allSteps, runBuffers, setupLaunches } from "../../image/plan.ts";
 import { nameKernel } from "../../kernel/print.ts";
 import type { Launch, Plan, PlanBuffer, Step } from "../../schedule/plan.ts";
-import { buildFunction, type Operand, type SsaBuilder } from "../../ssa/builder.ts";
+import { buildFunction, type SsaBuilder, type ValueOrLiteral } from "../../ssa/builder.ts";
 import type { Module, SsaFunction, Target, Value } from "../../ssa/ssa.ts";
 import type { Stages } from "../../stages.ts";
 import { cast, elementOf } from "../numbers.ts";
@@ -69,7 +69,7 @@ const ACTIONS_IN_A_FUNCTION = 32;
 const STEP_COST = 16;
 
 /** Builds the code of a step, and gives its `Status`. */
-type Action = (b: SsaBuilder, frame: Value) => Operand;
+type Action = (b: SsaBuilder, frame: Value) => ValueOrLiteral;
 
 /** It pauses after each kernel. */
 export function* lowerPlan(plan: Plan, target: Target): Stages<LoweredPlan> {
@@ -255,7 +255,13 @@ function buildEntry(target: Target, parts: readonly SsaFunction[]): SsaFunction 
 }
 
 /** A binary search for the case, from `first` to before `end`, that `selector` names. */
-function choose(b: SsaBuilder, selector: Value, first: number, end: number, build: (chosen: number) => Operand): Value {
+function choose(
+  b: SsaBuilder,
+  selector: Value,
+  first: number,
+  end: number,
+  build: (chosen: number) => ValueOrLiteral,
+): Value {
   if (end - first === 1) return b.word(build(first));
   const middle = (first + end) >> 1;
   return b.if(

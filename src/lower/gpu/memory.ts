@@ -1,7 +1,7 @@
 /** Elements of every dtype in memory that has only 32-bit words. Narrow ones are packed, low bits first. */
 
 import { bytesOf, type DType, kindOf } from "../../graph/dtype.ts";
-import type { Operand, SsaBuilder } from "../../ssa/builder.ts";
+import type { SsaBuilder, ValueOrLiteral } from "../../ssa/builder.ts";
 import type { Memory, Update } from "../../ssa/shader.ts";
 import type { ScalarType, Value } from "../../ssa/ssa.ts";
 import { fromMemory, registerType, toMemory } from "../numbers.ts";
@@ -37,12 +37,12 @@ export function writeWords(b: SsaBuilder, memory: Memory, first: Value, words: r
   }
 }
 
-export function update(b: SsaBuilder, memory: number, action: Update, ...operands: Operand[]): Value {
+export function update(b: SsaBuilder, memory: number, action: Update, ...operands: ValueOrLiteral[]): Value {
   return b.intrinsic({ name: "update", memory, action }, operands, action === "addFloat" ? [] : ["i32"])[0];
 }
 
 /** Adds to the 64-bit integer in two words. The sum is right once all threads are done, and not before. */
-export function addWide(b: SsaBuilder, memory: number, first: Value, low: Value, high: Operand): void {
+export function addWide(b: SsaBuilder, memory: number, first: Value, low: Value, high: ValueOrLiteral): void {
   const carries = b.compare("ult", b.add(update(b, memory, "add", first, low), low), low);
   update(b, memory, "add", b.add(first, 1), b.add(toMemory(b, carries, "bool"), high));
 }
@@ -60,7 +60,7 @@ export function fieldOf(b: SsaBuilder, dtype: DType, element: Value): Field {
 
 const maskOf = (dtype: DType): number => -1 >>> (32 - 8 * bytesOf(dtype));
 
-export function extract(b: SsaBuilder, dtype: DType, word: Value, shift: Operand): Value {
+export function extract(b: SsaBuilder, dtype: DType, word: Value, shift: ValueOrLiteral): Value {
   const spare = 32 - 8 * bytesOf(dtype);
   if (spare === 0) return b.bitcast(word, registerType(dtype));
   const low = b.ushr(word, shift);
@@ -68,7 +68,7 @@ export function extract(b: SsaBuilder, dtype: DType, word: Value, shift: Operand
 }
 
 /** An element's bits in their place, among zeros. */
-export function deposit(b: SsaBuilder, dtype: DType, x: Value, shift: Operand): Value {
+export function deposit(b: SsaBuilder, dtype: DType, x: Value, shift: ValueOrLiteral): Value {
   return bytesOf(dtype) === 4 ? b.bitcast(x, "i32") : b.shl(b.and(toMemory(b, x, dtype), maskOf(dtype)), shift);
 }
 

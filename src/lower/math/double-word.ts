@@ -1,6 +1,6 @@
 /** Floats in pairs, whose sum has twice the precision. These are the exact steps of Dekker and Knuth, with no fusing. */
 
-import type { Operand, SsaBuilder } from "../../ssa/builder.ts";
+import type { SsaBuilder, ValueOrLiteral } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { formatOf } from "./format.ts";
 import { opaque } from "./strict.ts";
@@ -8,13 +8,13 @@ import { opaque } from "./strict.ts";
 export type Pair = readonly [high: Value, low: Value];
 
 /** Each step counts on the rounding of the one before. */
-const plus = (b: SsaBuilder, x: Operand, y: Value): Value => opaque(b, b.add(x, y));
-const minus = (b: SsaBuilder, x: Operand, y: Operand): Value => opaque(b, b.sub(x, y));
-const times = (b: SsaBuilder, x: Value, y: Operand): Value => opaque(b, b.mul(x, y));
+const plus = (b: SsaBuilder, x: ValueOrLiteral, y: Value): Value => opaque(b, b.add(x, y));
+const minus = (b: SsaBuilder, x: ValueOrLiteral, y: ValueOrLiteral): Value => opaque(b, b.sub(x, y));
+const times = (b: SsaBuilder, x: Value, y: ValueOrLiteral): Value => opaque(b, b.mul(x, y));
 const plusProduct = (b: SsaBuilder, sum: Value, x: Value, y: Value): Value => opaque(b, b.fma(x, y, sum));
 
 /** x + y, and what rounding it lost. */
-export function exactSum(b: SsaBuilder, x: Operand, y: Value): Pair {
+export function exactSum(b: SsaBuilder, x: ValueOrLiteral, y: Value): Pair {
   const sum = plus(b, x, y);
   const taken = minus(b, sum, x);
   return [sum, b.add(minus(b, x, minus(b, sum, taken)), minus(b, y, taken))];

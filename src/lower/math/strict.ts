@@ -4,7 +4,7 @@
  * so there these work on bits. On a CPU each is the plain operation.
  */
 
-import type { Operand, SsaBuilder } from "../../ssa/builder.ts";
+import type { SsaBuilder, ValueOrLiteral } from "../../ssa/builder.ts";
 import { isGpu } from "../../ssa/shader.ts";
 import { constantOf, isFloat, type Value } from "../../ssa/ssa.ts";
 
@@ -51,7 +51,12 @@ export const keepNan = (b: SsaBuilder, x: Value, result: Value): Value =>
   isDoubtful(b, x) ? b.select(isNan(b, x), x, result) : result;
 
 /** Floats that are not NaN are in the order of their magnitudes' bits, with the sign applied. */
-export function compare(b: SsaBuilder, opcode: "eq" | "ne" | "lt" | "le", left: Operand, right: Operand): Value {
+export function compare(
+  b: SsaBuilder,
+  opcode: "eq" | "ne" | "lt" | "le",
+  left: ValueOrLiteral,
+  right: ValueOrLiteral,
+): Value {
   const model = (typeof left === "object" ? left : right) as Value;
   if (!isDoubtful(b, model)) return b.compare(opcode, left, right);
   if (opcode === "ne") return b.not(compare(b, "eq", left, right));
@@ -60,5 +65,5 @@ export function compare(b: SsaBuilder, opcode: "eq" | "ne" | "lt" | "le", left: 
   return b.and(b.compare(opcode, x, y), b.not(b.or(isNan(b, both[0]), isNan(b, both[1]))));
 }
 
-export const equal = (b: SsaBuilder, x: Operand, y: Operand): Value => compare(b, "eq", x, y);
-export const less = (b: SsaBuilder, x: Operand, y: Operand): Value => compare(b, "lt", x, y);
+export const equal = (b: SsaBuilder, x: ValueOrLiteral, y: ValueOrLiteral): Value => compare(b, "eq", x, y);
+export const less = (b: SsaBuilder, x: ValueOrLiteral, y: ValueOrLiteral): Value => compare(b, "lt", x, y);

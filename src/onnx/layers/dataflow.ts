@@ -8,7 +8,7 @@
 
 import type { Constant } from "../../graph/constant.ts";
 import { isTensor, type SourceNode, type SourceValue } from "../../graph/source.ts";
-import { namesRead } from "../order.ts";
+import { namesRead } from "../topological-order.ts";
 
 /** A name, with what makes it and what reads it. */
 export interface Wire {

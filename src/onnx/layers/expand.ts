@@ -7,7 +7,7 @@ import { bodyOf, parameter, type Renaming } from "../../graph/layer.ts";
 import type { Kind } from "../../graph/primitives.ts";
 import type { SourceNode, SourceValue } from "../../graph/source.ts";
 import { describeNode, type Expansion, nameOfNode } from "../node.ts";
-import { isValue, type Operand, type Typed, typed } from "../operand.ts";
+import { isValue, type OnnxValue, type Typed, typed } from "../value.ts";
 import { link, type Resolver, type Wire } from "./dataflow.ts";
 import { type Layer, type Pattern, type Port, partition, portsOf, sameConstant } from "./match.ts";
 
@@ -66,7 +66,7 @@ const isUnshared = ({ op, outputs }: Node): boolean => UNSHARED_KINDS.has(op.kin
 export class LayerExpander {
   private readonly scope: LayerScope;
   private readonly interfaces: Map<Pattern, Interface> = new Map();
-  private readonly ids: Map<Operand, number> = new Map();
+  private readonly ids: Map<OnnxValue, number> = new Map();
 
   constructor(scope: LayerScope) {
     this.scope = scope;
@@ -136,7 +136,7 @@ export class LayerExpander {
   }
 
   /** Of an argument the region knows only the type, so what operators look into is captured instead. */
-  private isArgument(wire: Wire, operand: Operand, { common }: Interface): operand is Value {
+  private isArgument(wire: Wire, operand: OnnxValue, { common }: Interface): operand is Value {
     if (!isValue(operand) || common.has(wire) || this.scope.expansion.packedBits.has(operand)) return false;
     return !producer(operand, "sizes") && !producer(operand, "constant");
   }

@@ -4,7 +4,7 @@ import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
-import { asValue } from "../operand.ts";
+import { asValue } from "../value.ts";
 import {
   afterPast,
   attended,
@@ -20,7 +20,7 @@ import {
   softcapped,
   splitHeads,
   unlessBlind,
-} from "./heads.ts";
+} from "./attention-parts.ts";
 import { fromStart } from "./indexing.ts";
 
 /** All that hides keys from queries, as one term to add to the scores. It is no larger than its parts make it. */

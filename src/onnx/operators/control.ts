@@ -8,18 +8,18 @@ import { LoopOutput } from "../../graph/primitives.ts";
 import type { Size } from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import type { OnnxNode, OperatorTable } from "../node.ts";
-import { asValue, type Operand } from "../operand.ts";
 import { branch, loop, type OnnxLoopBody } from "../regions.ts";
+import { asValue, type OnnxValue } from "../value.ts";
 
-function conditional(n: OnnxNode): Operand[] {
+function conditional(n: OnnxNode): OnnxValue[] {
   const { g } = n;
   const condition = n.scalar(0);
-  const inline = (taken: boolean): Operand[] => n.run(n.graph(taken ? "then_branch" : "else_branch"), []);
+  const inline = (taken: boolean): OnnxValue[] => n.run(n.graph(taken ? "then_branch" : "else_branch"), []);
   const decided = n.folder.truth(condition);
   if (decided !== undefined) return inline(decided);
 
   let open: boolean | undefined;
-  const side = (taken: boolean) => (): Operand[] => {
+  const side = (taken: boolean) => (): OnnxValue[] => {
     open = taken;
     const results = inline(taken);
     open = undefined;
@@ -39,10 +39,10 @@ function conditional(n: OnnxNode): Operand[] {
 /** Runs the body, and parts its results into `leading` ones, the state, and tensors to collect. */
 function runBody(
   n: OnnxNode,
-  args: readonly Operand[],
+  args: readonly OnnxValue[],
   leading: number,
   states: number,
-): [Operand[], Operand[], Value[]] {
+): [OnnxValue[], OnnxValue[], Value[]] {
   const body = n.graph("body");
   if (body.inputs.length < args.length || body.outputs.length < leading + states) {
     n.fail(`its body must have ${args.length} inputs and at least ${leading + states} outputs`);
@@ -59,10 +59,10 @@ function tripLimit(n: OnnxNode): Size | undefined {
   return typeof limit === "number" && limit >= MAX_SYMBOL ? undefined : limit;
 }
 
-function countedLoop(n: OnnxNode): Operand[] {
+function countedLoop(n: OnnxNode): OnnxValue[] {
   const { g } = n;
   // A condition that is plainly true lets the builder know the trip count.
-  const predicate = (operand: Operand): Value => {
+  const predicate = (operand: OnnxValue): Value => {
     const value = g.reshape(asValue(operand, "the condition"), []);
     const data = n.folder.constant(value);
     return data === undefined ? value : g.constant(data);
@@ -86,7 +86,7 @@ function countedLoop(n: OnnxNode): Operand[] {
   return loop(n, spec, body);
 }
 
-function scan(n: OnnxNode, inputs: readonly Value[]): Operand[] {
+function scan(n: OnnxNode, inputs: readonly Value[]): OnnxValue[] {
   const { g } = n;
   const states = inputs.length - n.positive("num_scan_inputs");
   if (states < 0) n.fail("it has fewer inputs than it scans");
@@ -111,7 +111,7 @@ function scan(n: OnnxNode, inputs: readonly Value[]): Operand[] {
 }
 
 /** In opset 8, every input and output has a batch axis in front. */
-function batchedScan(n: OnnxNode): Operand[] {
+function batchedScan(n: OnnxNode): OnnxValue[] {
   n.refuse([0], []);
   return loop(n, { state: [], scanned: n.inputs(1) }, (_trip, _state, slices) => ({
     state: [],

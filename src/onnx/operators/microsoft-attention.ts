@@ -20,7 +20,7 @@ import {
   softcapped,
   splitHeads,
   unlessBlind,
-} from "./heads.ts";
+} from "./attention-parts.ts";
 import { fromStart, writeAt } from "./indexing.ts";
 
 /** Which keys take part. A vector holds each batch entry's length, and perhaps after them all its start. */

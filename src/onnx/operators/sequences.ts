@@ -5,8 +5,8 @@ import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import type { OnnxNode, OperatorTable } from "../node.ts";
-import { asValue, isValue, type Listed, type Sequence } from "../operand.ts";
 import { append, concatenate, isListed, itemAt, lengthOf } from "../sequence.ts";
+import { asValue, isValue, type Listed, type Sequence } from "../value.ts";
 
 /** A longer sequence stays one tensor, or a few bytes of a model could ask for a node for each of a billion items. */
 const MAX_LISTED_ITEMS = 1024;

@@ -12,7 +12,7 @@ import { optionsOf, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { checkDType, type Element, isElement, parseLiteral } from "../literal.ts";
 import { deviceAmong, toTensor } from "../operands.ts";
-import { spell } from "../tree.ts";
+import { spell } from "../plain-data.ts";
 import { define, type KernelValue } from "./value.ts";
 
 /** Element `[i, j, …]` is element `offset + i·strides[0] + j·strides[1] + …` of the argument, in row-major order. */

@@ -12,8 +12,8 @@ import { optionsOf, requireNoMore } from "../arguments.ts";
 import * as tk from "../functions/index.ts";
 import { lift } from "../lift.ts";
 import { type Element, parseLiteral, toNestedArray } from "../literal.ts";
+import { spell } from "../plain-data.ts";
 import type { Tensor } from "../tensor.ts";
-import { spell } from "../tree.ts";
 import { define, definitionOf, type KernelValue } from "./value.ts";
 
 // biome-ignore format: a list of words.

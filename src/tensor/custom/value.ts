@@ -5,8 +5,8 @@ import { present, TensorkilnError } from "../../error.ts";
 import type { DType } from "../../graph/dtype.ts";
 import { formatType } from "../../graph/graph.ts";
 import { requireNoMore } from "../arguments.ts";
+import { spell } from "../plain-data.ts";
 import { isTensor, type Tensor } from "../tensor.ts";
-import { spell } from "../tree.ts";
 import { declareImmutable } from "../trees/containers.ts";
 
 export interface Definition {

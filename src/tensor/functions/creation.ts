@@ -14,10 +14,10 @@ import { optionsOf, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { checkDType, type Element, type Literal, parseLiteral } from "../literal.ts";
 import { cast, deviceAmong, type TensorLike, toTensor } from "../operands.ts";
+import { isPlainObject, spell } from "../plain-data.ts";
 import { currentDevice } from "../scope.ts";
 import { type ShapeLike, type SizeLike, SymbolicSize, toShape, toSize } from "../size.ts";
 import { fromData, isTensor, type Tensor } from "../tensor.ts";
-import { isPlainObject, spell } from "../tree.ts";
 import { reshape } from "./layout.ts";
 
 export interface CreationOptions {

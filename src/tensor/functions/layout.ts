@@ -12,9 +12,9 @@ import { optionsOf, requireNoMore } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { type Element, parseLiteral } from "../literal.ts";
 import { promote, type TensorLike, toTensor } from "../operands.ts";
+import { isPlainObject, spell } from "../plain-data.ts";
 import { type ShapeLike, type SizeLike, type SymbolicSize, toShape, toSize } from "../size.ts";
 import { type Tensor, typeOf } from "../tensor.ts";
-import { isPlainObject, spell } from "../tree.ts";
 
 /** One axis or several. Negative ones count from the end. */
 export type AxisList = number | readonly number[];

@@ -7,8 +7,8 @@ import * as ops from "../../ops/index.ts";
 import { optionsOf } from "../arguments.ts";
 import { lift } from "../lift.ts";
 import { asFloat, promote, promoteOptional, type TensorLike } from "../operands.ts";
+import { spell } from "../plain-data.ts";
 import type { Tensor } from "../tensor.ts";
-import { spell } from "../tree.ts";
 
 /** One number for all the spatial axes, or one for each. */
 export type PerAxis = number | readonly number[];

@@ -1,7 +1,7 @@
 /** Finds the axis that `vmap` goes along in each tensor of a tree. */
 
 import { TensorkilnError } from "../../error.ts";
-import { spell } from "../tree.ts";
+import { spell } from "../plain-data.ts";
 import { stepTo } from "./containers.ts";
 import { type Container, indicesIn, type Part, type Structure } from "./structure.ts";
 

@@ -1,6 +1,6 @@
 /** Looks into the JavaScript objects that may hold tensors, makes copies of them, and knows which of them hide state. */
 
-import { isPlainObject, spell } from "../tree.ts";
+import { isPlainObject, spell } from "../plain-data.ts";
 
 /** How an object keeps its items. Any form may also have a class, which makes the object an instance. */
 export type Form = "array" | "object" | "map" | "set";

@@ -1,8 +1,8 @@
 /** Takes a tree apart into its tensors and its structure. What could hide a tensor from this is refused, by its path. */
 
 import { TensorkilnError } from "../../error.ts";
+import { spell } from "../plain-data.ts";
 import { isTensor, type Tensor } from "../tensor.ts";
-import { spell } from "../tree.ts";
 import {
   Accessor,
   type Content,

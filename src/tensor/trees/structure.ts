@@ -3,7 +3,7 @@
  * structure is the tree with the tensors taken out. Every other leaf is static, and stays in the structure.
  */
 
-import { identityOf, spell } from "../tree.ts";
+import { identityOf, spell } from "../plain-data.ts";
 import { Accessor, emptyContainer, type Form, isBuiltIn, type Place, put, stepTo } from "./containers.ts";
 
 export type Part =

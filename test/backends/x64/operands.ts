@@ -1,12 +1,12 @@
 /** Random valid uses of an instruction's form. The table says where operands go, and this file what they may be. */
 
 import {
+  type AssemblyOperand,
   general,
   type Instruction,
   immediate,
   type Label,
   memory,
-  type Operand,
   vector,
 } from "../../../src/backends/x64/assembly.ts";
 import type { Form } from "../../../src/backends/x64/instructions.ts";
@@ -79,7 +79,7 @@ export function randomUse(random: Random, mnemonic: string, form: Form, labels: 
   const evex = form.evex && (!form.vex || random.chance(0.6));
   const width = random.pick((usage.widths ?? []).filter((bits) => evex || bits < 512));
 
-  const make = (choices = ""): Operand => {
+  const make = (choices = ""): AssemblyOperand => {
     const [, kind, fraction, number] = /^([a-z]*)(\/?)(\d*)$/.exec(random.pick(choices.split(" "))) ?? [];
     const bits = fraction ? width / Number(number) : Number(number) || width;
     if (kind === "general") return general(random.integer(0, 15), bits);
@@ -90,7 +90,7 @@ export function randomUse(random: Random, mnemonic: string, form: Form, labels: 
     if (random.chance(0.1)) return memory(random.pick(labels), random.pick([0, 4, 64]), bits);
     return memory(random.integer(0, 15), displacement, bits);
   };
-  const operands = slots.map((slot): Operand => {
+  const operands = slots.map((slot): AssemblyOperand => {
     if (slot === "j") return random.pick(labels);
     if (slot in IMMEDIATES) return immediate(random.pick(IMMEDIATES[slot]));
     if (/^m\d/.test(slot)) return make(usage.m?.replace(/[a-z]+/g, `$&${slot.slice(1)}`));

@@ -7,7 +7,7 @@ import { verifyGraph } from "../../../src/graph/verify.ts";
 import { expandOnnx } from "../../../src/onnx/expand.ts";
 import { optimize } from "../../../src/optimize/optimize.ts";
 import { specialize } from "../../../src/optimize/specialize.ts";
-import { allNodes } from "../../../src/transforms/flow.ts";
+import { allNodes } from "../../../src/transforms/dataflow.ts";
 import { launchesIn, planOf } from "../../schedule/plans.ts";
 import { parseOnnx } from "../parse.ts";
 import { type Feeds, noise } from "../run.ts";

@@ -4,7 +4,7 @@ import { DTYPES } from "../../../src/graph/dtype.ts";
 import type { Graph, Node } from "../../../src/graph/graph.ts";
 import { BINARY_DOMAINS, UNARY_DOMAINS } from "../../../src/graph/primitives.ts";
 import { ROLES } from "../../../src/schedule/indexing.ts";
-import { allNodes } from "../../../src/transforms/flow.ts";
+import { allNodes } from "../../../src/transforms/dataflow.ts";
 
 const COMBINERS = ["add", "mul", "max", "min"];
 

@@ -23,27 +23,27 @@ export interface Joined {
 export type Sequence = Listed | Joined;
 
 /** An optional is its content, or undefined when it has none, as is an input that is left out. */
-export type Operand = Value | Sequence | undefined;
+export type OnnxValue = Value | Sequence | undefined;
 
-export const isValue = (operand: Operand): operand is Value => operand !== undefined && "shape" in operand;
+export const isValue = (operand: OnnxValue): operand is Value => operand !== undefined && "shape" in operand;
 
 /** The dtype of the tensors that hold an operand. */
-export const heldType = (operand: Operand): DType | undefined =>
+export const heldType = (operand: OnnxValue): DType | undefined =>
   operand && ("joined" in operand ? operand.joined : operand).dtype;
 
 /** An operand with its stated type, which is narrower than the held one for a 16-bit float: see `precision.ts`. */
 export interface Typed {
-  readonly operand: Operand;
+  readonly operand: OnnxValue;
   readonly stated: DType | undefined;
 }
 
 /** `stated` counts only where it can differ from the held type. */
-export function typed(operand: Operand, stated?: DType): Typed {
+export function typed(operand: OnnxValue, stated?: DType): Typed {
   const held = heldType(operand);
   return { operand, stated: held === "float32" && stated && isHalf(stated) ? stated : held };
 }
 
-export function asValue(operand: Operand, what: string): Value {
+export function asValue(operand: OnnxValue, what: string): Value {
   if (isValue(operand)) return operand;
   throw new TensorkilnError("model", `${what} is ${operand === undefined ? "missing" : "a sequence, not a tensor"}`);
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { arranger } from "../../../src/explorer/page/arrange.ts";
+import { arranger } from "../../../src/explorer/page/layout.ts";
 
 const arrange = arranger({ across: 20, down: 20 });
 

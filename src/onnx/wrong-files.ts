@@ -15,7 +15,7 @@ const FAILED_DOWNLOADS: Causes = [
   ],
 ];
 
-const IMPOSTORS: Causes = [
+const WRONG_FILES: Causes = [
   ...FAILED_DOWNLOADS,
   // biome-ignore-start lint/suspicious/noControlCharactersInRegex: these are the formats' magic numbers
   [
@@ -40,7 +40,7 @@ function identify(causes: Causes, bytes: Uint8Array): string | undefined {
   return causes.find(([pattern]) => pattern.test(head))?.[1];
 }
 
-export const identifyImpostor = (bytes: Uint8Array): string | undefined => identify(IMPOSTORS, bytes);
+export const identifyWrongFile = (bytes: Uint8Array): string | undefined => identify(WRONG_FILES, bytes);
 
 /** Only the causes that befall files of every kind. */
 export const identifyFailedDownload = (bytes: Uint8Array): string | undefined => identify(FAILED_DOWNLOADS, bytes);

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { openDevice } from "../../src/devices/devices.ts";
-import { dissect } from "../../src/explorer/anatomy.ts";
 import { explore } from "../../src/explorer/explore.ts";
-import { overlap } from "../../src/explorer/page/arrange.ts";
-import { director } from "../../src/explorer/page/scene.ts";
-import { Survey } from "../../src/explorer/page/survey.ts";
+import { overlap } from "../../src/explorer/page/layout.ts";
+import { Lookup } from "../../src/explorer/page/lookup.ts";
+import { sceneBuilder } from "../../src/explorer/page/scene.ts";
+import { planGraphOf } from "../../src/explorer/plan-graph.ts";
 import * as tk from "../../src/index.ts";
 import { modelOf } from "../../src/program/model.ts";
 import { Runner } from "../../src/program/runner.ts";
@@ -22,19 +22,19 @@ const wasm = openDevice("wasm");
 
 const runnerOf = (graph) => new Runner(atOnce(modelOf(graph, false)), wasm, 1);
 
-function anatomyOf(source, inputs) {
+function describePlan(source, inputs) {
   const { blueprint, bindings, explain } = new Compiled(source, wasm).inspect(inputs);
   const names = {
     inputs: inputs.map((_, i) => ({ name: `in${i}`, type: "" })),
     outputs: blueprint().plan.outputs.map((_, i) => `out${i}`),
   };
-  const anatomy = dissect({ ...blueprint(), list: () => ({ ssa: "", code: "" }) }, bindings, names);
-  return { ...anatomy, explanation: explain() };
+  const planGraph = planGraphOf({ ...blueprint(), list: () => ({ ssa: "", code: "" }) }, bindings, names);
+  return { ...planGraph, explanation: explain() };
 }
 
 function partsOf(f, tensors) {
   const inputs = Object.values(tensors).map(dataOf);
-  return anatomyOf(runnerOf(traceSource(f, tensors)).source, inputs).parts;
+  return describePlan(runnerOf(traceSource(f, tensors)).source, inputs).parts;
 }
 
 async function exploreModel(model, shape) {
@@ -46,11 +46,11 @@ async function exploreModel(model, shape) {
 
 test("a model's parts have their names, nests, sources, nodes, trips and floors", async () => {
   const exploration = await exploreModel(sampler(), [24, 32]);
-  const survey = new Survey(JSON.parse(JSON.stringify(exploration)));
-  const named = (name) => survey.parts.findIndex((part) => part.name === name);
-  const sourcesOf = (name) => survey.parts[named(name)].sources.map((id) => survey.parts[id].name);
+  const lookup = new Lookup(JSON.parse(JSON.stringify(exploration)));
+  const named = (name) => lookup.parts.findIndex((part) => part.name === name);
+  const sourcesOf = (name) => lookup.parts[named(name)].sources.map((id) => lookup.parts[id].name);
 
-  const product = survey.kernel(named("contract_erf"));
+  const product = lookup.kernel(named("contract_erf"));
   expect(product.nodes.map(({ role, name, sources }) => [role, name, sources])).toEqual([
     ["load", HOSTILE.input, []],
     ["weight", HOSTILE.weight, []],
@@ -58,20 +58,20 @@ test("a model's parts have their names, nests, sources, nodes, trips and floors"
     ["operation", "erf", [2]],
   ]);
   expect(product.floor).toEqual({ bound: "arithmetic", ms: (24 * 32 * (2 * 32 + 1)) / 1000 });
-  expect(exploration.anatomy.listings[product.listing].code).toMatch(/^\(func \$contract_erf_0 /);
+  expect(exploration.planGraph.listings[product.listing].code).toMatch(/^\(func \$contract_erf_0 /);
 
-  expect(survey.kernel(named("tanh"))).toMatchObject({ count: 3, parent: named("loop") });
-  expect(survey.kernel(named("tanh")).floor).toEqual({ bound: "memory", ms: 3 * ((2 * 4 * 24 * 32) / 1000) });
+  expect(lookup.kernel(named("tanh"))).toMatchObject({ count: 3, parent: named("loop") });
+  expect(lookup.kernel(named("tanh")).floor).toEqual({ bound: "memory", ms: 3 * ((2 * 4 * 24 * 32) / 1000) });
   expect(["tanh", "next state", "branch", HOSTILE.output].map(sourcesOf)).toEqual([
     ["state"],
     ["tanh"],
     ["condition"],
     ["sqrt", "cos"],
   ]);
-  expect(survey.ancestorsOf(named("cos"))).toEqual([named("if false"), named("branch")]);
-  expect(["sqrt", "cos"].map((name) => survey.kernel(named(name)).count)).toEqual([1, 0]);
-  expect(survey.search("ERF 24x32")).toEqual([product.id]);
-  expect(survey.search("#1")).toEqual([product.id]);
+  expect(lookup.ancestorsOf(named("cos"))).toEqual([named("if false"), named("branch")]);
+  expect(["sqrt", "cos"].map((name) => lookup.kernel(named(name)).count)).toEqual([1, 0]);
+  expect(lookup.search("ERF 24x32")).toEqual([product.id]);
+  expect(lookup.search("#1")).toEqual([product.id]);
 });
 
 test("a gather's work is the rows that it takes, and not its table", () => {
@@ -126,8 +126,8 @@ test("scatters that share a launch both show in it, and both results come from i
 });
 
 test("layers that share their code keep their own weights' names", async () => {
-  const { anatomy } = await exploreModel(tower(3), [16, 16]);
-  const names = anatomy.parts.flatMap(({ nodes = [] }) =>
+  const { planGraph } = await exploreModel(tower(3), [16, 16]);
+  const names = planGraph.parts.flatMap(({ nodes = [] }) =>
     nodes.filter(({ role }) => role === "weight").map(({ name }) => name),
   );
   expect(names).toEqual([0, 0, 1, 1, 2, 2].map((layer) => `layer.${layer}.weight`));
@@ -137,8 +137,8 @@ test("random graphs agree with explain, and can be drawn with no box over anothe
   const kinds = new Set();
   for (let seed = 0; seed < 6 || (seed < 60 && !kinds.has("branch")); seed++) {
     const { graph, calls } = generate(seed, 60);
-    const { explanation, ...anatomy } = anatomyOf(sourceOf(graph), calls[0].inputs);
-    const { parts, blocks, arenaBytes } = anatomy;
+    const { explanation, ...planGraph } = describePlan(sourceOf(graph), calls[0].inputs);
+    const { parts, blocks, arenaBytes } = planGraph;
     const kernels = parts.filter(({ kind }) => kind === "kernel");
     expect(kernels.map(({ name }) => name)).toEqual(explanation.kernels.map(({ name }) => name));
     expect(arenaBytes).toBe(explanation.arenaBytes);
@@ -153,7 +153,7 @@ test("random graphs agree with explain, and can be drawn with no box over anothe
     ).toEqual([]);
 
     const timings = kernels.map(() => ({ ms: 1, count: 1, floor: { ms: 0, bound: "memory" } }));
-    const boxes = [...director(new Survey({ anatomy, timings }))(new Set(parts.keys())).boxes.values()];
+    const boxes = [...sceneBuilder(new Lookup({ planGraph, timings }))(new Set(parts.keys())).boxes.values()];
     expect(boxes).toHaveLength(parts.length);
     const siblings = (a, b) => a !== b && parts[a.id].parent === parts[b.id].parent;
     expect(boxes.filter((a) => boxes.some((b) => siblings(a, b) && overlap(a, b)))).toEqual([]);

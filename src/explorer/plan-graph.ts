@@ -17,7 +17,7 @@ import { partsOf } from "../schedule/scatter-joining.ts";
 import { holdsWeights, sourceOf, weightsIn } from "../schedule/sources.ts";
 import { type Work, workOf } from "./work.ts";
 
-export interface Anatomy {
+export interface PlanGraph {
   /** In the order of the plan's text, each before the parts inside it. A part is known by its position here. */
   readonly parts: readonly Part[];
   /** One for each distinct kernel. */
@@ -89,7 +89,7 @@ export interface Names {
   readonly outputs: readonly string[];
 }
 
-export function dissect({ plan, list }: Blueprint, bindings: Bindings, names: Names): Anatomy {
+export function planGraphOf({ plan, list }: Blueprint, bindings: Bindings, names: Names): PlanGraph {
   const dissection = new Dissection(bindings, names, list);
   for (const step of plan.steps) {
     dissection.introduceInputs(allSteps([step]).flatMap(buffersOf));

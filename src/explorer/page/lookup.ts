@@ -1,7 +1,7 @@
 /** What the views look up in an exploration: who feeds whom, which kernels are alike, and what a search finds. */
 
-import type { KernelPart, Part } from "../anatomy.ts";
 import type { Exploration, Timing } from "../explore.ts";
+import type { KernelPart, Part } from "../plan-graph.ts";
 
 export interface TimedKernel extends KernelPart, Timing {
   /** Its position among the parts. */
@@ -13,7 +13,7 @@ export interface Group extends Timing {
   readonly kernels: readonly TimedKernel[];
 }
 
-export class Survey {
+export class Lookup {
   readonly exploration: Exploration;
   readonly parts: readonly Part[];
   /** In the order of launch. */
@@ -26,7 +26,7 @@ export class Survey {
   private readonly words: readonly string[];
 
   constructor(exploration: Exploration) {
-    const { parts } = exploration.anatomy;
+    const { parts } = exploration.planGraph;
     this.exploration = exploration;
     this.parts = parts;
     this.kernels = parts.flatMap((part, id) =>

@@ -4,7 +4,7 @@
  */
 
 import { type Attribute, isList, type SourceNode } from "../graph/source.ts";
-import type { Operand } from "./operand.ts";
+import type { OnnxValue } from "./value.ts";
 
 const OPERATORS: ReadonlySet<string> = new Set(["Gather", "Unsqueeze", "Concat"]);
 
@@ -13,11 +13,11 @@ const isIntegral = (attribute: Attribute): boolean =>
   isList(attribute) ? attribute.every(isIntegral) : typeof attribute === "bigint";
 
 /** Of one graph, whose values are all in scope for its later nodes. */
-export class Spellings {
-  private readonly ids: Map<Operand, number> = new Map();
-  private readonly results: Map<string, readonly Operand[]> = new Map();
+export class ShapeCache {
+  private readonly ids: Map<OnnxValue, number> = new Map();
+  private readonly results: Map<string, readonly OnnxValue[]> = new Map();
 
-  once(node: SourceNode, operands: readonly Operand[], expand: () => readonly Operand[]): readonly Operand[] {
+  once(node: SourceNode, operands: readonly OnnxValue[], expand: () => readonly OnnxValue[]): readonly OnnxValue[] {
     const { domain, operator, version, attributes } = node;
     if (domain !== "" || !OPERATORS.has(operator) || ![...attributes.values()].every(isIntegral)) return expand();
     const key = `${operator} ${version} ${[...attributes]} ${operands.map((operand) => this.idOf(operand))}`;
@@ -26,7 +26,7 @@ export class Spellings {
     return results;
   }
 
-  private idOf(operand: Operand): number {
+  private idOf(operand: OnnxValue): number {
     if (!this.ids.has(operand)) this.ids.set(operand, this.ids.size);
     return this.ids.get(operand) as number;
   }
