@@ -20,7 +20,7 @@ export interface Exploration {
   readonly timings: readonly Timing[];
 }
 
-/** Both the time and the floor are of all the times that the launch happens in one run. */
+/** A launch's time and its floor (see `roofline.ts`), each summed over all the times that it happens in one run. */
 export interface Timing extends KernelTime {
   readonly floor: Floor;
 }

@@ -1,4 +1,4 @@
-/** A plan laid open, as plain data: what each step computes, where its operands come from, and the arena over time. */
+/** A plan as a graph of plain data: what each step computes, where its operands come from, and the arena over time. */
 
 import type { Blueprint } from "../compile/inspect.ts";
 import { present } from "../error.ts";
@@ -119,7 +119,7 @@ type Channel = PlanBuffer | string;
 class Dissection {
   readonly parts: Part[] = [];
   readonly listings: Listing[] = [];
-  /** For each step, in the order that lifetimes count them: the first part from it on, and the last up to it. */
+  /** For each step, as the arena's lifetimes number them: the first part at or after it, and the last at or before it. */
   readonly spans: { start: number; end: number }[] = [];
   /** The first part to write each buffer. */
   readonly creators: Map<PlanBuffer, number> = new Map();

@@ -1,4 +1,7 @@
-/** What a device can do at best, measured by small graphs that it compiles like any other; and the floors that follow. */
+/**
+ * The roofline model: a device's peak arithmetic and bandwidth, measured by small graphs that it compiles like any
+ * other. A kernel's *floor* is the least time that those allow it.
+ */
 
 import { compile } from "../compile/compile.ts";
 import { Builder } from "../graph/builder.ts";
@@ -9,7 +12,7 @@ import { atOnce } from "../stages.ts";
 import type { Work } from "./work.ts";
 
 export interface Limits {
-  /** Of float32 multiply-adds, each of which is two. */
+  /** The peak rate of float32 operations, where a multiply-add counts as two. */
   readonly operationsPerMs: number;
   /** By the bytes that a kernel touches, from few to many, since few stay in a cache. The rates never rise. */
   readonly bandwidths: readonly { readonly footprint: number; readonly bytesPerMs: number }[];
@@ -42,9 +45,9 @@ const PRODUCT: Probe = {
   step: (g, x) => g.contract(x, [0, 2], g.constant(varied([SIDE, SIDE], 1 / SIDE)), [2, 1], 2),
 };
 
-/** A GPU does so in a chain of multiply-adds, since it has other elements to turn to while each one waits. */
+/** A GPU comes nearest to its peak in a chain of multiply-adds, since it works on other elements while each one waits. */
 const LINKS = 128;
-/** It takes the first of these that keeps it busy for a round. */
+/** The lengths of tensor to try. The first that keeps the GPU busy for a whole round is used. */
 const CHAIN_ELEMENTS = [2 ** 17, 2 ** 20, 2 ** 23];
 const chain = (elements: number): Probe => ({
   shape: [elements],

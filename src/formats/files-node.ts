@@ -11,7 +11,10 @@ import { allocate, type ByteSource, inMemory } from "./bytes.ts";
 /** One system call moves less than 2 GiB. */
 const MAX_TRANSFER_BYTES = 2 ** 30;
 
-/** Reading a cached file is mostly the first touch of each page it goes to, which Node's four I/O threads can share. */
+/**
+ * Reading a file from the page cache spends its time on first touching the destination's pages, which Node's four I/O
+ * threads can do in parallel.
+ */
 const READERS = 4;
 const MIN_PIECE_BYTES = 4 * 2 ** 20;
 

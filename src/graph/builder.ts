@@ -262,7 +262,7 @@ export class Builder {
     requirePredicate("branch", condition);
     this.idOf(condition);
     const [first, second] = [this.region([], whenTrue), this.region([], whenFalse)];
-    requireAlike("the branches give", first.outputs, second.outputs);
+    requireAlike("both branches must give the same dtypes and ranks", first.outputs, second.outputs);
     const types = first.outputs.map(({ dtype, shape }, i) => ({
       dtype,
       // Each region's own symbols are unique to it, so a size that both spell alike is in scope outside.
@@ -288,7 +288,7 @@ export class Builder {
       const result = buildBody(trip, rest.slice(0, state.length), rest.slice(state.length));
       const proceed = result.proceed ?? this.full("bool", [], 1);
       requirePredicate("loop", proceed);
-      requireAlike("the state of a loop goes from", state, result.state);
+      requireAlike("a loop's state must keep its dtypes and ranks", state, result.state);
       const next = result.state.map((value, i) => {
         const shape = stateTypes[i].shape.map((size, axis) => size ?? value.shape[axis]);
         return this.conform(value, shape, () => `loop: state ${formatType(state[i])} became ${formatType(value)}`);
@@ -411,7 +411,7 @@ export class Builder {
     const { ids, nodes } = scope;
     if (this.valueCount > MAX_PRIMITIVES) throw overLimit("the program has too many primitives", MAX_PRIMITIVES);
     for (let i = 0; i < types.length; i++) {
-      // A constant has its memory already. An empty one may stand for any number of sizes, as its axes.
+      // A constant has its memory already.
       if (op.kind !== "constant") requireShapeWithinLimits(types[i].shape);
       const { dtype, shape } = this.resolve(types[i], binds);
       outputs.push({ dtype, shape, node });
@@ -467,11 +467,11 @@ function requirePredicate(operation: string, condition: Value): void {
   throw new TensorkilnError(condition.dtype === "bool" ? "shape" : "dtype", message);
 }
 
-function requireAlike(what: string, first: readonly Value[], second: readonly Value[]): void {
+function requireAlike(rule: string, first: readonly Value[], second: readonly Value[]): void {
   const sameRanks = first.length === second.length && first.every((x, i) => x.shape.length === second[i].shape.length);
   if (sameRanks && first.every((x, i) => x.dtype === second[i].dtype)) return;
   const [a, b] = [first, second].map((values) => `(${values.map(formatType).join(", ")})`);
-  throw new TensorkilnError(sameRanks ? "dtype" : "shape", `${what} ${a} and then ${b}`);
+  throw new TensorkilnError(sameRanks ? "dtype" : "shape", `${rule}: expected ${a}, but got ${b}`);
 }
 
 function requireInvariantShapes(body: Graph, initial: readonly Value[], emitted: readonly Value[]): void {

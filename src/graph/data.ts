@@ -1,4 +1,4 @@
-/** Concrete tensors, and the conversions between their bytes and JavaScript values. */
+/** Concrete tensors, on the host or a GPU, and the conversions between their bytes and JavaScript values. */
 
 import { getFloat16, setFloat16 } from "@petamoriken/float16";
 import { bytesOf, type DType, isBigInt, isHalf } from "./dtype.ts";

@@ -143,8 +143,9 @@ interface Primitives {
   concat: { axis: number };
 
   /**
-   * (x, indices), alike in shape but for `axis`. A negative index counts from the end, and one out of range is an
-   * `index` error that names `operation`, or else the error of `assertion`. Whole slices are chosen by broadcasting the indices.
+   * (x, indices), alike in shape but for `axis`. A negative index counts from the end. One out of range is an `index`
+   * error that names `operation`, or the error of `assertion` if there is one. Whole slices are chosen by broadcasting
+   * the indices.
    */
   gather: { axis: number; operation: string; assertion?: Assertion };
   /** (x, indices, updates), with indices as for `gather` and of the updates' shape. The last `replace` wins. */
@@ -165,8 +166,8 @@ interface Primitives {
   call: { weights: readonly Constant[]; renaming: Renaming };
 
   /**
-   * Turns data into a size: the int32 iota whose length is a new symbol, an integer scalar, or 0 if that is negative.
-   * One over 2³¹ - 1 is a `limit` error.
+   * (integer scalar). Turns data into a size: a new symbol takes the scalar's value, or 0 if that is negative, and the
+   * result is the int32 iota of that length. A value over 2³¹ - 1 is a `limit` error.
    */
   extent: unknown;
   /** No operands and no results. Fails the run with a `shape` error unless the condition holds. */

@@ -12,7 +12,7 @@ export class Replay {
   protected readonly g: Builder;
   private readonly values: Map<Value, Value> = new Map();
   private readonly symbols: Map<string, Size>;
-  /** Until a symbol has another for its copy, every size is its own copy. */
+  /** Whether any symbol has been replaced. Until then, sizes are copied with no substitution. */
   private renames: boolean;
   private readonly replacement = ({ key }: sz.Variable): Size | undefined => this.symbols.get(key);
 

@@ -53,7 +53,7 @@ const NONE: readonly never[] = [];
 /** The values of symbols in one run. */
 export type Bindings = ReadonlyMap<string, number>;
 
-/** A size that is known only at run time. The name is an identifier. */
+/** A size that is known only once there is a call. The name is an identifier. */
 export const symbol = (name: string, least = 0): Polynomial =>
   ofAtom({ kind: "variable", role: "size", key: name, least, greatest: Infinity, below: undefined });
 

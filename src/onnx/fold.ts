@@ -37,11 +37,14 @@ export class Folder {
   private readonly g: Builder;
   /** Undefined for a value that is too large, or whose shape is symbolic. */
   private readonly folded: Map<Value, readonly Element[] | undefined> = new Map();
-  /** The symbols in the lengths of shapes and lists of axes. They decide ranks, so guards have fixed them. */
+  /**
+   * The values of the symbols in the lengths of shape tensors and lists of axes. Those lengths decide ranks, so guards
+   * have fixed them.
+   */
   private readonly lengths: Map<string, number> = new Map();
   private readonly assumed: Map<Value, Size> = new Map();
 
-  /** An input that is never looked into. It differs in every run, so each would compile again. */
+  /** The random keys. They differ in every run, so folding them would compile each run again. */
   private readonly runKeys: Value | undefined;
 
   constructor(g: Builder, runKeys?: Value) {
@@ -58,7 +61,7 @@ export class Folder {
   sizes(value: Value): Size[] {
     return this.elements(value).map((element, position) => {
       const resolved = this.resolve(element);
-      // Naming the element where it arose gives it one symbol, however it got here.
+      // The symbol is made from the tensor where the element first appeared, so every route to it gives the same symbol.
       return sizeOf(resolved) ?? this.g.extent(this.scalarAt(isOpaque(resolved) ? resolved : { value, position }));
     });
   }
@@ -148,7 +151,10 @@ export class Folder {
     }
     const elements = this.fold(value);
     if (elements !== undefined) return elements;
-    throw new TensorkilnError("unsupported", `a ${formatType(value)} is no short list of a length known in advance`);
+    throw new TensorkilnError(
+      "unsupported",
+      `expected a short list whose length is known while compiling, not ${formatType(value)}`,
+    );
   }
 
   private fold(root: Value): readonly Element[] | undefined {
@@ -238,7 +244,8 @@ export class Folder {
       case "pad":
       case "gather":
       case "scatter": {
-        // These only move elements, so the interpreter is run on their positions in a pool.
+        // These primitives only move elements. So the interpreter runs them on the elements' positions in a list, and
+        // its result says which element goes where.
         const indexed = op.kind === "gather" || op.kind === "scatter";
         const indices = indexed ? operands[1].map((element) => this.concrete(element)) : [];
         if (indices.includes(undefined) || (op.kind === "scatter" && op.fn !== "replace")) return undefined;

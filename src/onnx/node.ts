@@ -75,7 +75,10 @@ export class OnnxNode {
     return this.source.version;
   }
 
-  /** For errors that arise during a run. Those that arise now get it in front of them. */
+  /**
+   * The node's name, for errors that arise during a run. `expand.ts` puts it in front of those that arise while
+   * expanding.
+   */
   get name(): string {
     return describeNode(this.source);
   }
@@ -148,7 +151,9 @@ export class OnnxNode {
 
   number(position: number): number {
     const numbers = this.numbers(position);
-    return numbers.length === 1 ? numbers[0] : this.fail(`input ${position} must have one element`, "shape");
+    return numbers.length === 1
+      ? numbers[0]
+      : this.fail(`input ${position} must have one element, not ${numbers.length}`, "shape");
   }
 
   /** Integers that were an attribute in older operator sets, and are an input in newer ones. */

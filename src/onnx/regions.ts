@@ -23,7 +23,7 @@ function partsOf(operand: OnnxValue): readonly Value[] {
   return operand.lengths ? [operand.joined, operand.lengths] : [operand.joined];
 }
 
-/** Operands of the same forms as `models`, held by other tensors. */
+/** Reassembles tensors into values of the same forms as `models`: tensors, sequences or absent optionals. */
 function rebuild(models: readonly OnnxValue[], parts: readonly Value[]): OnnxValue[] {
   const rest = [...parts];
   return models.map((model) => {
@@ -39,8 +39,8 @@ function formOf(operand: OnnxValue): string {
   return `a sequence ${operand.lengths ? "joined" : "stacked"} on axis ${operand.axis}`;
 }
 
-const mismatch = (what: string, a: OnnxValue, b: OnnxValue): TensorkilnError =>
-  new TensorkilnError("unsupported", `${what} ${formOf(a)} and then ${formOf(b)}`);
+const mismatch = (rule: string, first: OnnxValue, second: OnnxValue): TensorkilnError =>
+  new TensorkilnError("unsupported", `${rule}: expected ${formOf(first)}, but got ${formOf(second)}`);
 
 /** One branch or trip may give a 16-bit float as it is stored, and another unrounded, so regions carry both in float32. */
 const carried = (g: Builder, operands: readonly OnnxValue[]): OnnxValue[] =>
@@ -61,7 +61,8 @@ export function branch(
     },
     () =>
       carried(g, whenFalse()).flatMap((result, i) => {
-        if (formOf(result) !== formOf(models[i])) throw mismatch("the branches give", models[i], result);
+        if (formOf(result) !== formOf(models[i]))
+          throw mismatch("both branches must give the same kind of value", models[i], result);
         return partsOf(result);
       }),
   );
@@ -177,7 +178,7 @@ function traceLoop(n: OnnxNode, spec: OnnxLoop, body: OnnxLoopBody, findings: Fi
 /** A list that a trip lengthens, in the form of a sequence of any length. */
 function growable(g: Builder, initial: OnnxValue, next: OnnxValue, varies: (size: Size) => boolean): OnnxValue {
   if (initial === undefined || isValue(initial) || !isListed(initial) || next === undefined || isValue(next)) {
-    throw mismatch("the loop carries", initial, next);
+    throw mismatch("a loop must carry the same kind of value on every trip", initial, next);
   }
   return append(g, emptyLike(g, next, varies), initial.items);
 }

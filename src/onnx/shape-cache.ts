@@ -1,6 +1,6 @@
 /**
- * Exporters spell each shape that a layer needs with several nodes, which pick sizes out of other shapes and join them.
- * Every layer does so alike, from the same sizes, so each spelling is expanded once.
+ * Exporters compute each shape that a layer needs with several nodes, which pick sizes out of other shapes and join
+ * them. Every layer repeats those nodes on the same sizes, so their results are cached.
  */
 
 import { type Attribute, isList, type SourceNode } from "../graph/source.ts";
@@ -8,11 +8,11 @@ import type { OnnxValue } from "./value.ts";
 
 const OPERATORS: ReadonlySet<string> = new Set(["Gather", "Unsqueeze", "Concat"]);
 
-/** Whether its text says all about it. */
+/** Whether it holds only integers, so that its text can be part of a key. */
 const isIntegral = (attribute: Attribute): boolean =>
   isList(attribute) ? attribute.every(isIntegral) : typeof attribute === "bigint";
 
-/** Of one graph, whose values are all in scope for its later nodes. */
+/** A cache serves one graph, since only there is every earlier result in scope. */
 export class ShapeCache {
   private readonly ids: Map<OnnxValue, number> = new Map();
   private readonly results: Map<string, readonly OnnxValue[]> = new Map();

@@ -95,7 +95,7 @@ export function readSparseTensor(message: Message, readExternal: ExternalReader 
   }
   const [dense, width] = [zeros(dtype, shape), bytesOf(dtype)];
   const coordinates = elementsOf(native(indices.data));
-  // The reader of external data has only taken note of them.
+  // The indices are external data that has not been read yet, so this pass needs only the tensor's type.
   if (coordinates.length < countOf(indices.data.shape)) return { name: values.name, data: dense };
   const extents = indices.data.shape.length === 1 ? [countOf(shape)] : shape;
   for (let i = 0; i * width < bytes.length; i++) {

@@ -72,7 +72,8 @@ function parseEquation(
   };
   const expand = (term: string, batch: (letters: number) => number): string[] => {
     const [, head, dots, tail = ""] =
-      /^([a-z]*)(?:(\.\.\.)([a-z]*))?$/i.exec(term) ?? fail("argument", `bad term ${term}`);
+      /^([a-z]*)(?:(\.\.\.)([a-z]*))?$/i.exec(term) ??
+      fail("argument", `a term must be letters with at most one "...", not "${term}"`);
     return [...head, ...batchLabels(dots ? Math.max(batch(head.length + tail.length), 0) : 0), ...tail];
   };
   const [inputs, output, ...extra] = equation.replace(/\s/g, "").split("->");
@@ -83,7 +84,7 @@ function parseEquation(
     const labels = expand(term, (letters) => operands[i].shape.length - letters);
     return labels.length === operands[i].shape.length
       ? labels
-      : fail("shape", `${term} does not match its operand's rank`);
+      : fail("shape", `"${term}" names ${labels.length} axes, and its operand has ${operands[i].shape.length}`);
   });
   const all = terms.flat();
   const batchRank = new Set(all.filter((name) => /\d/.test(name))).size;

@@ -114,7 +114,10 @@ function checkOperands(operation: string, x: Value, weight: Value, { groups = 1 
   requireDomain(operation, x, "number");
   requireWhole(operation, "groups", groups, 1);
   if (weight.dtype === x.dtype) return groups;
-  throw new TensorkilnError("dtype", `${operation}: ${formatType(x)} has a weight of ${formatType(weight)}`);
+  throw new TensorkilnError(
+    "dtype",
+    `${operation}: the weight ${formatType(weight)} must have the dtype of the input ${formatType(x)}`,
+  );
 }
 
 const withChannels = (g: Builder, operation: string, x: Value, weight: Value, channels: Size): Value =>

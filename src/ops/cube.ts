@@ -32,7 +32,7 @@ function componentsOf(g: Builder, operation: string, directions: Value): Value[]
   return [0, 1, 2].map((axis) => g.reshape(narrow(g, triples, -1, axis, 1), points));
 }
 
-/** Passes through an integer, which tells differentiation that nothing flows through a face. */
+/** The index is cast to an integer and back, so that it has no gradient. */
 export const cubeFaceIndex = (g: Builder, directions: Value): Value =>
   g.cast(g.cast(cube(g, "face", componentsOf(g, "cubeFaceIndex", directions)), "int32"), "float32");
 

@@ -90,7 +90,7 @@ function checkIndices(operation: string, x: Value, axis: number, indices: Value,
   return along;
 }
 
-/** The axes beside the indexed one where the sizes are not spelt alike. The indices must not be longer there. */
+/** The other axes on which the indices and `x` have different size formulas. The indices must not be longer there. */
 function otherAxes(g: Builder, operation: string, x: Value, along: number, indices: Value): number[] {
   const axes = [...x.shape.keys()].filter((axis) => axis !== along && !sz.same(x.shape[axis], indices.shape[axis]));
   for (const axis of axes) {

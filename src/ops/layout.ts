@@ -18,7 +18,10 @@ export interface Range {
   readonly step?: number;
 }
 
-/** The lesser of two sizes. A guard gives a plain spelling where it can, which later sizes can be proved equal to. */
+/**
+ * The lesser of two sizes. Where a guard can decide, it is one of the two and not `min(a, b)`, so that later sizes can
+ * be proved equal to it.
+ */
 export function lesserSize(g: Builder, a: Size, b: Size): Size {
   const ordered = g.facts.decide(atMost(a, b));
   return ordered === undefined ? sz.min(a, b) : ordered ? a : b;

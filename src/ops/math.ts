@@ -198,7 +198,7 @@ export function floorDivide(g: Builder, a: Value, b: Value): Value {
   if (!isFloat(a.dtype)) return sub(g, div(g, x, y), borrow);
   // Flooring x/y would be wrong where that quotient rounds up to a whole number, as 1/0.1 does.
   const quotient = sub(g, g.unary("round", div(g, sub(g, x, remainder), y)), borrow);
-  // It is right for a divisor of zero, though, and gives a quotient of zero its sign.
+  // Flooring x/y is right for a divisor of zero, though, and gives a quotient of zero its sign.
   return g.cast(
     where(g, or(g, equal(g, y, 0), equal(g, quotient, 0)), g.unary("floor", div(g, x, y)), quotient),
     a.dtype,

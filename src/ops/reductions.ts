@@ -60,7 +60,8 @@ export interface VarianceOptions extends ReduceOptions {
 export function variance(g: Builder, input: Value, axes: Axes, options: VarianceOptions = {}): Value {
   const count = countAlong("variance", input, axes);
   return floatFormula(g, "variance", input, (x) => {
-    // Measured from one of its own elements, a constant row is exactly 0, which its rounded mean would not leave it.
+    // One of the row's own elements is subtracted first. A constant row then has a variance of exactly 0, which
+    // subtracting a rounded mean would not give.
     const corner = axesOf("variance", x, axes).reduce(
       (part, axis) => narrow(g, part, axis, 0, lesserSize(g, x.shape[axis], 1)),
       x,

@@ -61,7 +61,8 @@ export const ARITHMETIC_RULES: readonly Rule[] = [
     return exact ? g.binary("mul", x, like(g, x, 1 / divisor)) : undefined;
   }),
 
-  // Both forms round twice. With a fraction for a factor, neither is exact on whole numbers, and neither overflows first.
+  // (x / a) · b becomes x · (b / a). Both round twice. A round b is left alone, since the first form may then be exact
+  // on whole numbers, and a ≥ 1 means that x / a could not have overflowed.
   rule("a quotient that is scaled is one product", ["binary"], (g, { fn }, [x, y]) => {
     const quotient = fn === "mul" && isFloat(x.dtype) && !isHalf(x.dtype) ? match(QUOTIENT, x) : undefined;
     if (!quotient || !g.isUsedOnce(x)) return undefined;

@@ -52,7 +52,8 @@ export const FOLDING_RULES: readonly Rule[] = [
     ],
     (g, op, inputs) => {
       if (!inputs.every((input) => dataOf(unbroadcast(input)) && isSmall(input.shape))) return undefined;
-      // What only repeats is better computed before the broadcast, where it stays recognisably uniform.
+      // If every operand is a broadcast, another rule moves the work before the broadcasts, which keeps the result
+      // small.
       if (inputs.length > 0 && !inputs.some(dataOf)) return undefined;
       if (sizesOf(op).some((size) => typeof size !== "number")) return undefined;
       if (!inferTypes(op, inputs, () => {}).every(({ shape }) => isSmall(shape))) return undefined;

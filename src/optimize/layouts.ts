@@ -4,7 +4,7 @@ import { producer, uniformValue, type Value } from "../graph/graph.ts";
 import * as sz from "../graph/size.ts";
 import { type Rule, rule } from "./rewrite.ts";
 
-/** What a value repeats, which may be itself. */
+/** The operand of a broadcast, or else the value itself. */
 export const unbroadcast = (x: Value): Value => producer(x, "broadcast")?.inputs[0] ?? x;
 
 export const LAYOUT_RULES: readonly Rule[] = [

@@ -10,19 +10,19 @@ import * as sz from "../graph/size.ts";
 import { type Rule, rule } from "./rewrite.ts";
 
 const BLOCK = 4096;
-/** With this many results there is enough to share already. */
+/** A reduction with this many results already has work for several threads. */
 const MANY_RESULTS = 4;
 
 const mayReach = (size: Size, threshold: number): boolean => typeof size !== "number" || size >= threshold;
 
 export const REDUCTION_RULES: readonly Rule[] = [
-  // The index of an empty axis simplifies away, so a load by it would seem safe to make outside the loop.
+  // Lowering must not see one: the index of an empty axis simplifies away, so its load would be hoisted out of the loop.
   rule("a reduction of nothing is its identity", ["reduce"], (g, { fn, axes }, [{ dtype, shape }]) => {
     const kept = shape.filter((_, axis) => !axes.includes(axis));
     return shape.includes(0) ? g.full(dtype, kept, identityOf(fn, dtype)) : undefined;
   }),
 
-  // These keep their running totals in their results, where 16 bits would be rounded at every step.
+  // These primitives keep their running totals in their results, where 16 bits would be rounded at every step.
   rule("a running total of 16-bit floats is kept in float32", ["cumulate", "scatter"], (g, op, inputs) => {
     const { dtype } = inputs[0];
     if (!isHalf(dtype) || (op.fn !== "add" && op.fn !== "mul")) return undefined;
@@ -33,7 +33,7 @@ export const REDUCTION_RULES: readonly Rule[] = [
   rule("a reduction over a plane goes by rows", ["reduce"], (g, { fn, axes }, [x]) => {
     const long = axes.filter((axis) => x.shape[axis] !== 1);
     const isLarge = mayReach(sz.product(axes.map((axis) => x.shape[axis])), BLOCK);
-    // A 16-bit sum would be rounded between the stages, and a window's few taps are no plane.
+    // A 16-bit sum would be rounded between the stages, and a pooling window is too small to gain.
     if (long.length < 2 || !isLarge || isHalf(x.dtype) || producer(x, "window")) return undefined;
     const inner = axes.filter((axis) => axis > long[0]);
     if (!mayReach(sz.product(inner.map((axis) => x.shape[axis])), 16)) return undefined;
@@ -48,7 +48,8 @@ export const REDUCTION_RULES: readonly Rule[] = [
     const [axis] = axes;
     const length = x.shape[axis];
     const isLone = axes.length === 1 && !mayReach(sz.product(x.shape.with(axis, 1)), MANY_RESULTS);
-    // The stages that this rule makes are reductions too, and their sizes are no bare symbols.
+    // The rule must not match its own stages. Their lengths have divisions in them, so it takes only lengths without
+    // any.
     const isLong =
       typeof length === "number"
         ? length >= 16 * BLOCK

@@ -38,17 +38,17 @@ const PRODUCTS_TO_RESULTS: Matrix = [
 ];
 
 /**
- * The gain is the products saved for each element of v and m that is moved: inputs · outputs / (inputs + outputs). Main
- * memory needs more of it than the last-level cache does, and more the wider the vectors are.
+ * The *gain* is the products saved for each element of v and m that is moved: inputs · outputs / (inputs + outputs).
+ * Tiles that spill to main memory need a higher gain to pay, in proportion to the vector width.
  */
 const [MIN_GAIN, MIN_UNCACHED_GAIN_PER_LANE] = [32, 4];
-/** Of v and m together, which are four times the input and the result. */
+/** Limits on the bytes of v and m together, which are four times those of the input and the result. */
 const [CACHED_BYTES, MAX_BYTES] = [8 * 2 ** 20, 256 * 2 ** 20];
-/** With fewer tiles the time goes into fetching the weights, of which there are more. */
+/** With fewer tiles the time goes into fetching the weights, which the transform makes 16/9 as large. */
 const MIN_TILES = 16;
 /** An image's sides are taken to be this long where they are unknown, and a batch to be one image. */
 const USUAL_SIDE = 224;
-/** No sum of products of such numbers overflows. */
+/** No sum of products overflows while every operand is below this. */
 const MODERATE = 2 ** 50;
 
 /** Windows of three neighbours, at every place along an axis. */

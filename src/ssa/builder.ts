@@ -45,7 +45,7 @@ interface OpenBlock {
   pointers?: Pointers;
 }
 
-/** A pure operation that has been built, and the one before it that has the same newest operand. */
+/** An entry of the table that shares equal pure operations. Those with the same newest operand form a linked list. */
 interface Built {
   readonly operation: Operation;
   readonly block: OpenBlock;
@@ -83,7 +83,9 @@ export class SsaBuilder {
   private readonly blocks: OpenBlock[] = [{ instructions: [], floor: 0 }];
   private readonly scalars: Constants = noConstants();
   private readonly vectors: Constants = noConstants();
-  /** By the id of the newest operand, which has had the least time to gather users. */
+  /**
+   * The pure operations so far, by the id of their newest operand. It has the fewest users yet, so the lists are short.
+   */
   private readonly built: Map<number, Built> = new Map();
   private valueCount = 0;
 
@@ -414,7 +416,7 @@ export class SsaBuilder {
     return { base: this.open.pointers?.reduce(base) ?? base, offset };
   }
 
-  /** The operand as a value of the model's type, and a vector if that is one. */
+  /** Makes a literal a constant of `model`'s type, and repeats a scalar in every lane if `model` is a vector. */
   private like({ type, vector }: Value, operand: ValueOrLiteral): Value {
     if (typeof operand !== "object") return this.constant(type, operand, vector);
     if (operand.type !== type) invariant(false, `${operand.type} beside ${type}`);

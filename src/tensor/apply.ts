@@ -11,9 +11,9 @@ import { type Expression, isStatic, pendingResults, type Step, withOwnSymbols } 
 import { currentDevice, currentScope, requireOpen, type Scope } from "./scope.ts";
 import { type Tensor, withKnownShape, wrap } from "./tensor.ts";
 
-/** Enough for the distinct calls in a step of a large model. A miss costs only the check. */
+/** The result types of recent calls are cached. This holds the distinct calls in one step of a large model. */
 const MAX_CHECKED_OPERATIONS = 4096;
-/** Far fewer, since the key of a function is as long as the function. */
+/** The same for whole functions, such as gradients. They get fewer entries, since each key is as long as its function. */
 const MAX_CHECKED_FUNCTIONS = 64;
 
 type Checked = Recent<readonly TensorType[]>;
@@ -22,7 +22,7 @@ const checkedOperations: Checked = new Recent(MAX_CHECKED_OPERATIONS);
 const checkedFunctions: Checked = new Recent(MAX_CHECKED_FUNCTIONS);
 
 /**
- * Outside a trace, a `prompt` step runs at once and its operands are kept. That suits whole functions, such as a
+ * Outside a trace, an `eager` step runs at once and its operands' values are kept. That suits whole functions, such as a
  * gradient: their results are read one by one, and each read would run all of the function again.
  */
 export function apply(step: Step, operands: readonly Expression[], eager = false): Tensor[] {
@@ -31,7 +31,8 @@ export function apply(step: Step, operands: readonly Expression[], eager = false
   let backlog = 1;
   for (const operand of operands) {
     if (operand.scope) requireOpen(step.name, operand.scope);
-    // Its symbols would be those of a trace that has ended. Those of a running tensor are its own, and can wait.
+    // A size that depends on data is found now, since its symbol belongs to a graph that is gone. Outside a trace, a
+    // tensor that is still running has symbols of its own, and need not be waited for.
     else if (around ? operand.serial < around.outermostStart : operand.state.kind !== "running")
       withKnownShape(operand);
     if ((operand.scope?.depth ?? -1) > (scope?.depth ?? -1)) scope = operand.scope;
@@ -62,7 +63,7 @@ export function commonDevice(operation: string, operands: readonly Expression[])
   throw new TensorkilnError("device", `${operation}: ${problem}. Move one with await t.to(device)`);
 }
 
-/** Builds the step into a graph that is thrown away. */
+/** Checks the step and finds the types of its results, by building it into a graph that is thrown away. */
 function resultTypes(
   step: Step,
   operands: readonly Expression[],

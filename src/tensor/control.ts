@@ -199,7 +199,7 @@ function readCollect(
   const { order: asked = "concatenate", axis = 0, length } = optionsOf(`loop: collect.${name}`, options, kinds);
   const order = ORDERS.get(asked);
   const size = length === undefined ? length : toSize("loop", length);
-  // A number is compiled in, so that the run's error can quote it.
+  // A length that is a plain number stays one, and not a size parameter, so that an error of the run can quote it.
   if (order !== undefined) return { name, order, axis, length: typeof length === "number" ? length : size };
   throw new TensorkilnError(
     "argument",
@@ -216,7 +216,8 @@ const loopStep = liftMany("loop", (g: Builder, plan: LoopPlan) => {
   const bounds = scanned.map(({ shape }) => shape[0]);
   if (count !== undefined && !fromData) bounds.push(ops.greaterSize(g, count, 0));
   const limit = bounds.length > 0 ? bounds.reduce((a, b) => ops.lesserSize(g, a, b)) : undefined;
-  // A count from data is tested and not made a size, since a huge one often stands for "until the test fails".
+  // A count that is a tensor becomes a test on each trip, and not the loop's limit. Programs often pass a huge one to
+  // mean "until the test fails", which no size could hold.
   const test = tester(g, plan, fromData ? tripCountOf(g, count) : undefined, limit);
   const orders = plan.collect.map(({ order }) => order);
   const spec = { limit, condition: test?.(g.full("int32", [], 0), plan.state), state: plan.state, scanned, orders };
@@ -233,7 +234,7 @@ const loopStep = liftMany("loop", (g: Builder, plan: LoopPlan) => {
   return [g.size(tripCount, "int32"), ...final, ...outputs];
 });
 
-/** The way through a float saturates, where a wide integer would wrap. */
+/** Converting through a float saturates a 64-bit count, where a direct cast to int32 would wrap it. */
 function tripCountOf(g: Builder, count: Value): Value {
   ops.requireRank("loop", "count", count, 0);
   ops.requireDomain("loop: count", count, "number");
@@ -253,7 +254,8 @@ function tester(
   if (test === undefined) return count && ((trip) => ops.less(g, trip, count));
   const { nodes, outputs } = test.graph(g.facts, [TRIP, ...initial]);
   requirePredicate("loop: while", outputs[0]);
-  // A test that could fail, as one that indexes by the trip number could, is not made for a trip that is ruled out.
+  // A test may raise an error, as one that indexes by the trip number could. Such a test must not run once the count has
+  // been reached.
   const fallible = nodes.some(({ op }) => FALLIBLE.has(op.kind));
   const ends = [...(count ? [count] : []), ...(fallible && limit !== undefined ? [g.size(limit, "int32")] : [])];
   const end = ends.length > 1 ? ops.minimum(g, ends[0], ends[1]) : ends.at(0);
@@ -291,7 +293,8 @@ const branchStep = liftMany("cond", (g: Builder, predicate: Value, whenTrue: Clo
   const outside = new Set(whenTrue.captures.flatMap(({ shape }) => shape.flatMap(sz.namesOf)));
   let first: readonly Value[] = [];
   const agree = (value: Value, i: number): Value => {
-    // A size that the first branch computes from data is not there in the second, and either may be the result's.
+    // A size that the first branch computes from data is out of scope in the second, so on that axis they need not
+    // agree.
     const shape = first[i].shape.map((size, axis) =>
       sz.namesOf(size).every((name) => outside.has(name)) ? size : (value.shape[axis] ?? size),
     );

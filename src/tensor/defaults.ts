@@ -10,7 +10,7 @@ let chosen: { readonly device: Device; readonly threads: number } | undefined;
 
 export const defaultDevice = (): Device => chosen?.device ?? openDevice("cpu");
 
-/** It opens no device: a page whose policy forbids Wasm can still run a program on its GPU. */
+/** Asking must not open the default device: a page whose policy forbids Wasm can still run a program on its GPU. */
 export const defaultThreads = (): number => chosen?.threads ?? EVERY_CORE;
 
 /** Sets the device of tensors and programs made from now on. Rejects, and changes nothing, if it cannot be had. */

@@ -8,14 +8,17 @@ import { dataIn } from "./inputs.ts";
 /** A run's results own their memory, so a program that does nothing is a copy. */
 const COPY: Step = { name: "copy", key: "copy", sizes: [], build: (_, operands) => operands };
 
-/** The arguments of a run, of which the `donated` may be overwritten. They are held, and the caller releases them. */
+/**
+ * The inputs for a run that may overwrite the `donated` ones, with a copy for each of those that is still needed. The
+ * caller must `release` them.
+ */
 export function holdForRun(args: readonly Expression[], donated: readonly number[]): Expression[] {
   const given = [...args];
   const passed = new Map<Expression, number>();
   for (const arg of donated.length > 0 ? args : []) passed.set(arg, (passed.get(arg) ?? 0) + 1);
   for (const i of donated) {
     const arg = args[i];
-    // Memory that is passed twice is still read as the other argument.
+    // A tensor that is passed twice cannot be overwritten, since the run also reads it as the other argument.
     if (passed.get(arg) !== 1 || (isOnGpu(arg) ? arg.holders > 1 : arg.shared)) given[i] = copyOf(arg);
   }
   hold(given);

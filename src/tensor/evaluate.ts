@@ -29,19 +29,24 @@ import { ancestryOf, play, record, type Tape } from "./tape.ts";
 /** More than the distinct reads in a step of a large eager program, and a few megabytes of code. */
 const MAX_PROGRAMS = 256;
 
-/** A lazy tensor runs unread once this many steps wait behind it. Fusing more gains nothing, and compiles slowly. */
+/**
+ * A tensor's *backlog* is the number of pending steps behind it. At this many it is computed though nobody has read it,
+ * since fusing more gains nothing and compiles slowly.
+ */
 const MAX_BACKLOG = 256;
 
-/** Data that a chain keeps alive weighs a step for each mebibyte, but never so much that a few tensors cannot fuse. */
+/**
+ * The data that pending steps keep alive adds to the backlog too, up to a cap that lets a few large tensors still fuse.
+ */
 const BYTES_PER_STEP = 2 ** 20;
 const MAX_LEAF_BACKLOG = MAX_BACKLOG / 32;
 
 const programs = new Recent<Compiled>(MAX_PROGRAMS, (program) => program.dispose());
 
-/** The roots are on one device. If that cannot block, their runs are only started. */
+/** Computes tensors that are all on one device. On a device that cannot block, this only starts their runs. */
 export function compute(roots: readonly Expression[]): void {
   for (const root of roots) requireUntraced(root);
-  // There an error in the data is found late and spoils all that a run gives, so unrelated tensors must not share one.
+  // Such a device finds an error in the data late, and it fails every result of the run. So each root has its own run.
   if (roots[0]?.device.blocks === false) for (const root of roots) start([root]);
   else runNow(plan(roots));
 }
@@ -122,7 +127,7 @@ export function backlogOf({ state, dtype }: Expression): number {
 export function limitChain(results: readonly Expression[]): void {
   const state = results[0]?.state;
   if (state?.kind !== "pending" || state.application.backlog < MAX_BACKLOG) return;
-  // The running weight counts a shared ancestor once for each path to it, so take the true one before acting.
+  // The running count has a shared ancestor once for each path to it, so count exactly before acting.
   const { applications, leaves } = ancestryOf(results);
   state.application.backlog = leaves.reduce((total, leaf) => total + backlogOf(leaf), applications.length);
   if (state.application.backlog >= MAX_BACKLOG / 2) computeEarly(results);
@@ -134,7 +139,7 @@ interface Job {
   readonly results: readonly Expression[];
   /** The program's inputs: the leaves' data, and then the tape's sizes, if it has any. */
   withSizes(data: readonly TensorHandle[]): readonly TensorHandle[];
-  /** Ask just before the run, since the cache may drop a program while a job waits. */
+  /** Call this just before the run, since the cache may drop a program while a job waits. */
   program(): Compiled;
   markRun(): void;
 }
@@ -154,7 +159,7 @@ function plan(roots: readonly Expression[]): Job | undefined {
   const { device } = results[0];
   const tape = record(leaves, applications, results);
   const { sizes } = tape;
-  // A GPU that was lost is opened again under the same name.
+  // The key has the device's identity, since a GPU that was lost is opened again under the same name.
   const key = `${identityOf(device)} ${leaves.map(({ dtype, shape }) => `${dtype}/${shape.length}`)} ${tape.key}`;
   return {
     device,
@@ -169,7 +174,7 @@ function plan(roots: readonly Expression[]): Job | undefined {
   };
 }
 
-/** Made here, where the closure can hold on to nothing but the tape. */
+/** A function of its own, so that the cached closure captures only the tape, and keeps no tensor alive. */
 const sourceOf = (tape: Tape): Source => ({
   declared: [],
   expand: (g, inputs) =>

@@ -30,7 +30,7 @@ export interface Application {
   readonly resultCount: number;
   /** How many of its results are still pending. It holds its operands until none is. */
   unsettled: number;
-  /** An upper bound on how much it keeps waiting: see `evaluate.ts`. */
+  /** An upper bound on the number of pending steps behind it: see `MAX_BACKLOG` in `evaluate.ts`. */
   backlog: number;
   /** Whether it has run once already, as part of something else whose intermediate values were not kept. */
   hasRun: boolean;
@@ -41,9 +41,12 @@ export type State =
   | { readonly kind: "pending"; readonly application: Application; readonly index: number }
   /** Its run has been started on a device that cannot block. `done` never rejects. */
   | { readonly kind: "running"; readonly done: Promise<void> }
-  /** `reveal` gives the contents of a small argument of `jit`, and makes other contents trace again. */
+  /**
+   * A parameter of a traced function. Under `jit`, `reveal` gives the elements of a small argument, and adds a guard so
+   * that other elements trace again.
+   */
   | { readonly kind: "parameter"; readonly reveal?: () => TensorData | undefined }
-  /** It ran before anyone read it, and the error waits for the read. */
+  /** Its run failed before anyone read it. The error is thrown by the read. */
   | { readonly kind: "failed"; readonly error: unknown };
 
 const DROPPED: State = { kind: "failed", error: new TensorkilnError("disposed", "a tensor has been disposed") };
@@ -120,7 +123,10 @@ export const isStatic = (type: TensorType): boolean => type.shape.every((size) =
 
 let unreadSizes = 0;
 
-/** The type of a result that outlives its graph unread. Each size from data gets a symbol that nothing else has. */
+/**
+ * The type of a result that is not read at once. The symbols of its graph mean nothing outside it, so each size that
+ * depends on data gets a new, unique one.
+ */
 export const withOwnSymbols = ({ dtype, shape }: TensorType): TensorType => ({
   dtype,
   shape: shape.map((size) => (typeof size === "number" ? size : sz.dataSymbol(`_unread${unreadSizes++}`))),

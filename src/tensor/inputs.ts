@@ -20,7 +20,9 @@ export function dataIn({ state, device }: Expression, operation = "read"): Tenso
   return state.data;
 }
 
-/** `dataIn`, for a run. A tensor of a GPU that is still on the host goes there now, and stays. */
+/**
+ * `dataIn`, as a run's input. A GPU's tensor whose elements are still on the host is uploaded now, and stays uploaded.
+ */
 export function inputFrom(expression: Expression): TensorHandle {
   const data = dataIn(expression);
   const { device } = expression;
@@ -54,7 +56,10 @@ export function unlessBlocked<Result>(compile: () => Result): Result | undefined
   }
 }
 
-/** Whether a run on `device` needs the bytes on the host: to move them, or since compiling may ask and cannot wait. */
+/**
+ * Whether the elements must be downloaded before a run on `device`: to move them there, or because the compiler may ask
+ * for a small input's values and could not wait for them.
+ */
 function needsFetch({ state, device: home }: Expression, device: Device): boolean {
   if (state.kind !== "data" || isOnHost(state.data)) return false;
   return home !== device || (!home.blocks && canSteer(state.data));

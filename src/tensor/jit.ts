@@ -66,7 +66,7 @@ export function jit<Args extends unknown[], Result>(
   const call = (...args: Args): Result => {
     if (currentScope()) return f(...args);
     const [program, given] = bind(args);
-    // Lazily, an error in an argument's data reaches only the results that depend on it.
+    // If an argument has failed, `f` is called lazily, so that the error reaches only the results that depend on it.
     return computes(given.tensors) ? program.run(given) : f(...args);
   };
   const explain = (...args: Args): Explanation => {
@@ -80,7 +80,7 @@ export function jit<Args extends unknown[], Result>(
   return Object.assign(call, { explain, dispose: () => programs.trim(0) });
 }
 
-/** Computes the tensors together, and says whether that went without an error in the data and told their shapes. */
+/** Computes the tensors in one run. False if one has an error in its data, or a shape that is still unknown. */
 function computes(tensors: readonly Tensor[]): boolean {
   const expressions = tensors.map((tensor) => expressionOf(tensor));
   try {
@@ -174,7 +174,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
     );
     try {
       const prepared = unlessBlocked(() => this.prepare(given.map(handleOf), args));
-      // The trace needs a value that is still on its way. Called lazily, the function can do without it until its run.
+      // Tracing needs elements that the GPU has yet to deliver. A lazy call does not need them until its own run starts.
       if (prepared === undefined) return this.f(...args.structure.fill(tensors));
       const [executable, call, { structure, types, captures }] = prepared;
       for (const i of donated) markDonated(tensors[i]);

@@ -64,10 +64,10 @@ export class Closure {
 export interface Tracing {
   readonly operation: string;
   readonly device: Device | undefined;
-  /** Given by those that start a graph, with the symbols of its parameters. */
+  /** Only where the trace starts a graph of its own, as `jit` and `trace` do. It has the symbols of the parameters. */
   readonly facts?: Facts;
   readonly parameters: readonly TensorType[];
-  /** The contents of a parameter, where they can be had at the price of a guard. */
+  /** The elements of a small parameter. Asking adds a guard, so that a call with other elements traces again. */
   readonly reveal?: (parameter: number) => TensorData | undefined;
 }
 
@@ -87,7 +87,8 @@ export function traceLambda<Result>(tracing: Tracing, body: (parameters: Tensor[
     );
     const result = body(parameters.map(wrap));
     if (result instanceof Promise) {
-      // Whatever it goes on to do with its tensors will fail, and this error already says why.
+      // The rest of the async function will fail on its traced tensors. That rejection is ignored, since this error says
+      // why.
       result.catch(() => {});
       throw new TensorkilnError("argument", `${operation}: the function must not be async`);
     }

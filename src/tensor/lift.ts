@@ -16,7 +16,10 @@ import type { Tape } from "./tape.ts";
 import { expressionOf, isTensor, Tensor } from "./tensor.ts";
 import { inheritWeakness, isStrongFloat, isWeak } from "./weak-floats.ts";
 
-/** Tensors stand for values, symbolic sizes for sizes, and lambdas for closures, at any depth. */
+/**
+ * The user's form of an argument type: a `Tensor` for each `Value`, a `SymbolicSize` for each `Size` and a `Lambda` for
+ * each `Closure`, at any depth.
+ */
 export type Lifted<T> = T extends Value
   ? Tensor
   : T extends Polynomial
@@ -81,7 +84,10 @@ export function liftMany<Args extends unknown[]>(
   };
 }
 
-/** The same call for other tensors, which go where `sizes` has gaps. Made here, where it can hold on to no tensor. */
+/**
+ * Repeats the call with other tensors, which go where `sizes` has gaps. A function of its own, so that its closure keeps
+ * no tensor alive.
+ */
 const repeating =
   (
     call: (holes: readonly Hole[], skeleton: Skeleton<unknown[]>) => Tensor[],
@@ -141,7 +147,7 @@ function parametersOf(name: string, holes: readonly Hole[]): CallParameters {
   return { operands, sizes, sources };
 }
 
-/** Made here, where the closure can hold on to no tensor. */
+/** A function of its own, so that the step's closure keeps no tensor alive. */
 function stepOf(
   name: string,
   id: string,

@@ -20,7 +20,7 @@ export type TensorLike = Tensor | Literal | SymbolicSize;
 const castTo = lift("astype", (g: Builder, x: Value, dtype: DType) => g.cast(x, dtype));
 const sizeAsScalar = lift("size", (g: Builder, size: Size, dtype: DType) => g.size(size, dtype));
 
-/** The result has `dtype` for good: it is never a weak float. */
+/** The result is never a weak float (see `weak-floats.ts`), so it keeps `dtype` whatever it meets. */
 export function cast(given: Tensor, dtype: DType): Tensor {
   const x = dtype === "float64" ? atFullPrecision(given) : given;
   if (x.dtype !== dtype) return castTo(x, dtype);

@@ -71,7 +71,7 @@ export function foldIn(parent: Tensor, data: number | Tensor, ...extra: []): Ten
 const parameters = (name: string, parent: Tensor, dtype: DType, values: readonly TensorLike[]): Tensor[] =>
   values.map((value) => cast(toTensor(name, value, checkDType(name, dtype), deviceAmong(name, [parent])), dtype));
 
-/** Parameters may widen the shape that was asked for. Each element must still get a number of its own. */
+/** The parameters may broadcast to a larger shape than was asked for. Each element of that gets its own random number. */
 const widened = (g: Builder, name: string, shape: readonly Size[], values: readonly Value[]): Size[] =>
   ops.broadcastShapes(g, name, [shape, ...values.map((value) => value.shape)]);
 

@@ -29,7 +29,7 @@ export const takeSerial = (): number => nextSerial++;
 
 export const currentScope = (): Scope | undefined => stack.at(-1);
 
-/** Where a tensor goes that is made now, from no other. */
+/** The device of a new tensor that has no operand to take one from. */
 export const currentDevice = (): Device => currentScope()?.device ?? defaultDevice();
 
 /** With `facts`, the scope starts a graph of its own even inside another. */

@@ -30,7 +30,10 @@ import { type SymbolicSize, sizeOfAxis } from "./size.ts";
 export let wrap: (expression: Expression) => Tensor;
 /** Throws a `disposed` error, in the name of `operation`, for a tensor that is gone. */
 export let expressionOf: (tensor: Tensor, operation?: string) => Expression;
-/** Gives a function that undoes it, for a run that is refused before it starts. Until then the run holds the contents. */
+/**
+ * Marks a tensor as donated, and gives a function that undoes this if the run is refused before it starts. The caller
+ * must hold the contents meanwhile.
+ */
 export let markDonated: (tensor: Tensor) => () => void;
 /** Whether it has been disposed of or donated. */
 export let isGone: (tensor: Tensor) => boolean;
@@ -216,7 +219,7 @@ export const fromData = (data: TensorHandle, device: Device): Tensor => wrap(dat
 export function dataOf(tensor: Tensor, operation = "read"): TensorData {
   const expression = expressionOf(tensor, operation);
   requireUntraced(expression);
-  // Even where the bytes are at hand, so that a program does not work or fail by what it happened to read before.
+  // Refused even if the bytes have been fetched, so that whether a read works never depends on what was read before.
   if (!expression.device.blocks) throw cannotWait(operation, expression.device);
   compute([expression]);
   return fetchDataSync(dataIn(expression));

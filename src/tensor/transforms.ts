@@ -248,7 +248,7 @@ export function vmap<Args extends unknown[], Result>(
       const tensors = all.map((tensor, i) => (axes[i] === null ? tensor : parameters[next++]));
       return callOnCopy("vmap", structure, tensors, (copies) => f(...copies));
     });
-    // A tensor that is shared is captured, as it should be.
+    // An argument that is not mapped reaches the function as a capture, so being captured is no mistake for it.
     const unshared = all.map((tensor) =>
       all.some((other, i) => other === tensor && axes[i] === null) ? undefined : tensor,
     );

@@ -14,7 +14,9 @@ interface Formula {
   readonly inFloat64: () => Tensor;
 }
 
-/** A loop that goes on from a weak float must not keep every step that it ever took. */
+/**
+ * The longest formula that is kept. Otherwise a loop that starts from a weak float would keep every step that it took.
+ */
 const MAX_STEPS = 64;
 
 const formulas = new WeakMap<Tensor, Formula>();

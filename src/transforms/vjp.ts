@@ -126,7 +126,7 @@ class Reverse extends Differentiation {
       return { state: results.slice(0, carried.length), emitted: results.slice(carried.length) };
     });
 
-    // The loop took the captures' sums as they stood and added to them.
+    // The reverse loop started from the captures' cotangents so far, so its results replace them.
     for (const capture of captures) sums.delete(capture);
     this.accumulate(sums, [...this.whereActive(state, initial), ...captures], result.final);
     const sources = this.whereActive(slices, scanned);
@@ -141,7 +141,7 @@ class Reverse extends Differentiation {
     this.accumulate(sums, sources, padded);
   }
 
-  /** State that changes size fits no tape, so the trips before are run again. */
+  /** State that changes size cannot be collected into one tensor, so it is found by running the earlier trips again. */
   private stateBefore(node: Node<"loop">, trip: Value): readonly Value[] {
     const spec = { ...this.loopSpec(node), limit: this.g.extent(trip), condition: undefined };
     return this.g.loop(spec, (...parameters) => ({ state: this.trip(node, ...parameters).state })).final;

@@ -88,7 +88,7 @@ describe("refuses", () => {
     [
       "state that changes dtype",
       "dtype",
-      /state of a loop/,
+      /a loop's state must keep its dtypes and ranks: expected .*float32.*, but got .*int8/,
       (g, x) => g.loop({ limit: 1, state: [x] }, () => ({ state: [g.cast(x, "int8")] })),
     ],
     [

@@ -87,7 +87,7 @@ const RULES: { [K in PlainKind]: Rule<K> } = {
 
   extent: (_, [x]) => {
     const length = sizeFromData(elementsOf(x)[0]);
-    // Mostly only the length is wanted, and as the limit of a loop it may be far more than memory holds.
+    // The elements are made only if they are read. Usually just the length is, and a loop's limit may exceed any memory.
     let bytes: Uint8Array | undefined;
     return {
       dtype: "int32",

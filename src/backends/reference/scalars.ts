@@ -121,7 +121,10 @@ function saturating(to: DType): Unary {
   };
 }
 
-/** Rounding to a double first could make a tie out of what is none, so the bits that it would drop stay as one. */
+/**
+ * Rounding to a double first could turn a value just beside a tie into a tie. So the dropped bits are kept as a sticky
+ * bit.
+ */
 function roundToFloat32(x: bigint): number {
   if (x < 0n) return -roundToFloat32(-x);
   const dropped = x < 2n ** 53n ? 0n : x & 0x7ffn;

@@ -1,6 +1,7 @@
 /**
- * The index of a word, as a place in an array of quads. A driver cannot move a term of a sum through the shift, so terms
- * that are multiples of four are added after it. The accesses of an unrolled loop then differ only in constant offsets.
+ * A *quad* is a vector of four words. This turns the index of a word into a place in an array of quads. A driver cannot
+ * move a term of a sum through the shift, so terms that are multiples of four are added after it. The accesses of an
+ * unrolled loop then differ only in constant offsets.
  */
 
 import { constantOf, type Opcode, type Value } from "../../ssa/ssa.ts";

@@ -28,7 +28,10 @@ interface Move {
 }
 
 export type Allocated =
-  /** `registers` runs beside the operands. A virtual operand that has none is read from memory, and the result is saved. */
+  /**
+   * `registers` has an entry for each operand. A virtual operand with none is read from its stack slot, and the result
+   * is saved.
+   */
   | { readonly kind: "instruction"; readonly instruction: MachineInstruction; readonly registers: readonly number[] }
   | Move
   | { readonly kind: "reload"; readonly virtual: Virtual; readonly to: number }
@@ -233,7 +236,7 @@ class Allocator implements Allocation {
       while (moves.length > 0) {
         const ready = moves.findIndex(({ to }) => !moves.some(({ from }) => from === to));
         const [move] = moves.splice(Math.max(ready, 0), 1);
-        // With no move ready the rest are cycles, and one value goes through its slot.
+        // If no move is ready, those that remain form cycles. One value then goes through its stack slot to break one.
         if (ready < 0) reloads.push(move);
         else this.code.push(move);
       }

@@ -55,7 +55,7 @@ export function listX64(module: Module, target: Target): string {
   return parts.join("\n");
 }
 
-/** Gives the exports' entry points. Each function is handed to `emit` at once, so that its lines die young. */
+/** Gives the exports' entry points. Each function is handed to `emit` at once, so that its assembly is soon garbage. */
 function translate({ functions, exports }: Module, target: Target, emit: (lines: readonly Line[]) => void): Label[] {
   const labels = new Map<SsaFunction, Label>(functions.map((fn) => [fn, label(fn.name)]));
   const linkage: Linkage = {

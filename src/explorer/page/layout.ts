@@ -58,7 +58,7 @@ interface Band extends Extent {
 
 type Edge = readonly [from: number, to: number];
 
-/** The result remembers each band that it has laid out. */
+/** Gives a function that places boxes, and caches the layout of each band. */
 export function arranger(spacing: Spacing): (items: readonly Item[]) => Arrangement {
   const known = new Map<string, Band>();
   return (items) =>

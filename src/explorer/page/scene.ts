@@ -44,7 +44,7 @@ export const PADDING = 12;
 export const TOGGLE = 26;
 const CELL_HEIGHT = 34;
 
-/** The result draws the scene for any set of open parts, and remembers what it can between calls. */
+/** Gives a function that lays out the scene for any set of open parts, and caches what it can between calls. */
 export function sceneBuilder(lookup: Lookup): (open: ReadonlySet<number>) => Scene {
   const { parts } = lookup;
   const [arrangeParts, arrangeNodes] = [arranger({ across: 20, down: 30 }), arranger({ across: 12, down: 20 })];

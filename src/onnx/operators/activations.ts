@@ -6,7 +6,7 @@ import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { type OnnxNode, type Operator, type OperatorTable, onFloats } from "../node.ts";
 
-/** A maximum would pass half the gradient at 0. */
+/** It selects, so that the gradient at 0 is 0. A maximum would see a tie, and give half. */
 const relu: ops.UnaryOperation = (g, x) => ops.where(g, ops.lessEqual(g, x, 0), 0, x);
 
 const softsign: ops.UnaryOperation = (g, x) => ops.div(g, x, ops.add(g, g.unary("abs", x), 1));

@@ -6,6 +6,7 @@ import type { Value } from "../../graph/graph.ts";
 import { MAX_SYMBOL } from "../../graph/limits.ts";
 import { LoopOutput } from "../../graph/primitives.ts";
 import type { Size } from "../../graph/size.ts";
+import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import type { OnnxNode, OperatorTable } from "../node.ts";
 import { branch, loop, type OnnxLoopBody } from "../regions.ts";
@@ -89,7 +90,7 @@ function countedLoop(n: OnnxNode): OnnxValue[] {
 function scan(n: OnnxNode, inputs: readonly Value[]): OnnxValue[] {
   const { g } = n;
   const states = inputs.length - n.positive("num_scan_inputs");
-  if (states < 0) n.fail("it has fewer inputs than it scans");
+  if (states < 0) n.fail(`num_scan_inputs is ${inputs.length - states}, and it has only ${inputs.length} inputs`);
   const [inputAxes, outputAxes, outputDirections] = ["input_axes", "output_axes", "output_directions"].map((name) =>
     n.ints(`scan_${name}`),
   );
@@ -99,7 +100,11 @@ function scan(n: OnnxNode, inputs: readonly Value[]): OnnxValue[] {
     return directions?.[i] ? ops.flip(g, rows, 0) : rows;
   });
   const limit = scanned[0].shape[0];
-  for (const { shape } of scanned) g.require(equal(shape[0], limit), () => "the scanned inputs differ in length");
+  for (const { shape } of scanned)
+    g.require(
+      equal(shape[0], limit),
+      () => `the scanned inputs must be equally long, not ${sz.keyOf(limit)} and ${sz.keyOf(shape[0])}`,
+    );
   const orders = outputDirections?.map((backward) => (backward ? LoopOutput.Reverse : LoopOutput.Concatenate));
   const results = loop(n, { limit, state: inputs.slice(0, states), scanned, orders }, (_, current, slices) => {
     const [, state, emitted] = runBody(n, [...current, ...slices], 0, states);

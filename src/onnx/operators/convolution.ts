@@ -64,7 +64,8 @@ function convTranspose(n: OnnxNode): Value {
 /** Adds each block back to where it was taken from: a scatter by the positions that the windows cover. */
 function col2im(n: OnnxNode): Value {
   const [{ g }, x, image, block] = [n, n.input(0, 3), n.sizes(1), n.sizes(2)];
-  if (image.length !== block.length) n.fail("the image and the block differ in rank", "shape");
+  if (image.length !== block.length)
+    n.fail(`image_shape has ${image.length} sizes, and block_shape has ${block.length}`, "shape");
   const [area, batch] = [sz.product(image), x.shape[0]];
   const positions = g.reshape(g.iota("int32", area), image);
   const slides = ops.planSlides(g, "Col2Im", positions, block, windowOptions(n, image.length));

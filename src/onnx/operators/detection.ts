@@ -97,7 +97,7 @@ function roiAlign(n: OnnxNode): Value {
 function maxRoiPool(n: OnnxNode): Value {
   const { g } = n;
   const bins = n.ints("pooled_shape") ?? [];
-  if (bins.length !== 2) n.fail("pooled_shape must have two sizes");
+  if (bins.length !== 2) n.fail(`pooled_shape must have two sizes, not ${bins.length}`);
   const [images, boxes] = ops.split(g, n.input(1, 2), [1, 4], 1);
   return eachRegion(n, boxes, g.cast(ops.flatten(g, images), "int32"), (image, spans) => {
     const rounded = (x: Value): Value => g.unary("trunc", ops.add(g, x, ops.mul(g, ops.sign(g, x), 0.5)));

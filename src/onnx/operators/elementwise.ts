@@ -76,7 +76,7 @@ function power(g: Builder, base: Value, exponent: Value): Value {
   const rounded = g.cast(exponent, x.dtype);
   const result = ops.binary(g, "pow", x, rounded);
   if (isFloat(exponent.dtype) || !isFloat(x.dtype)) return g.cast(result, base.dtype);
-  // A large odd integer becomes an even float.
+  // Whether the exponent is odd is read from the integer, since a large odd one rounds to an even float.
   const isOdd = (y: Value): Value => ops.notEqual(g, ops.binary(g, "rem", y, 2), 0);
   const signed = ops.where(g, ops.less(g, x, 0), g.unary("neg", result), result);
   return g.cast(ops.where(g, ops.notEqual(g, isOdd(exponent), isOdd(rounded)), signed, result), base.dtype);

@@ -118,7 +118,10 @@ export function writeAt(
 ): Value {
   const { g } = n;
   const capacity = cache.shape[axis];
-  g.require(atMost(update.shape[axis], capacity), () => "the update is longer than the cache");
+  g.require(
+    atMost(update.shape[axis], capacity),
+    () => `the update ${sz.formatShape(update.shape)} is longer than the cache ${sz.formatShape(cache.shape)}`,
+  );
   const grid = update.shape.map((size, i) => (i === 0 || i === axis ? size : 1));
   const offsets = ops.alongAxis(g, g.cast(starts, "int64"), grid, 0, "the write indices");
   const slots = ops.add(g, offsets, g.cast(ops.positions(g, grid, axis), "int64"));

@@ -90,10 +90,13 @@ const LONG_SHORT_TERM: Cell = {
   },
 };
 
-/** Those of every direction in turn. Each takes the alpha and beta that it needs from the front of their lists. */
+/**
+ * The activations of every direction in turn. Each takes the alpha and beta that it needs from the front of their lists.
+ */
 function activationsOf(n: OnnxNode, cell: Cell, directions: number): Activation[] {
   const names = n.strings("activations") ?? new Array<readonly string[]>(directions).fill(cell.activations).flat();
-  if (names.length < directions * cell.activations.length) n.fail("it has too few activations");
+  const needed = directions * cell.activations.length;
+  if (names.length < needed) n.fail(`it needs ${needed} activations, and has ${names.length}`);
   const lists = ["activation_alpha", "activation_beta"].map((name) => n.floats(name) ?? []);
   return names.map((name) => namedActivation(n, name, (i) => lists[i].shift()));
 }

@@ -25,7 +25,8 @@ function targetsOf(n: OnnxNode, sizes: readonly Size[]): ResizeTarget[] {
   const given = (position: number): boolean => (n.optional(position)?.shape[0] ?? 0) !== 0;
   if (!given(3)) {
     const scales = checked(n.floats("scales") ?? n.numbers(n.version < 11 ? 1 : 2));
-    if (!scales.every((scale) => scale > 0 && scale < Infinity)) n.fail("the scales must be positive", "argument");
+    if (!scales.every((scale) => scale > 0 && scale < Infinity))
+      n.fail(`the scales must be positive, not [${scales.join(", ")}]`, "argument");
     return scales.map((scale, i) => ({ length: scaledSize(n, sizes[i], scale), scale }));
   }
   const lengths = checked(n.sizes(3));

@@ -33,7 +33,7 @@ function splitToSequence(n: OnnxNode): Sequence {
     items: ops.split(g, x, sizes, axis).map((item) => (squeezes ? ops.squeeze(g, item, axis) : item)),
   });
   if (split?.shape.length === 1) {
-    // A list of sizes as long as a sentence must not fix that length.
+    // The list of sizes may be as long as a sentence. Reading its elements would fix that length, and compile for each.
     if (typeof split.shape[0] === "number") return list(n.sizes(1));
     const lengths = g.cast(split, "int32");
     const shape = x.shape.with(axis, g.extent(ops.sum(g, lengths, 0)));

@@ -2,7 +2,7 @@
 
 import type { Builder } from "../../graph/builder.ts";
 import { atLeast, atMost } from "../../graph/condition.ts";
-import type { Value } from "../../graph/graph.ts";
+import { formatType, type Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
@@ -15,7 +15,7 @@ function complexRows(g: Builder, x: Value, length: Size): Value {
   const [count, parts] = x.shape.slice(-2);
   ops.requireDomain("a Fourier transform", x, "float");
   for (const condition of [atLeast(parts, 1), atMost(parts, 2)])
-    g.require(condition, () => "the last axis must have size 1 or 2");
+    g.require(condition, () => `the last axis of ${formatType(x)} must have size 1 or 2`);
   const batch = x.shape.slice(2).map((): ops.Margin => [0, 0]);
   return ops.pad(g, x, [...batch, [0, sz.sub(length, count)], [0, sz.sub(2, parts)]]);
 }

@@ -17,9 +17,10 @@ function slice(n: OnnxNode): Value {
   const axes = n.axes(n.movedInts("axes", 3) ?? [...starts.keys()], x.shape.length);
   const steps = n.optional(4) ? n.numbers(4) : axes.map(() => 1);
   if ([starts, ends, steps].some(({ length }) => length !== axes.length)) {
-    n.fail("its starts, ends, axes and steps differ in length", "shape");
+    const lengths = [starts, ends, axes, steps].map(({ length }) => length).join(", ");
+    n.fail(`its starts, ends, axes and steps must be equally long, not ${lengths}`, "shape");
   }
-  if (steps.includes(0)) n.fail("a step is 0", "argument");
+  if (steps.includes(0)) n.fail(`no step may be 0, and they are [${steps.join(", ")}]`, "argument");
 
   return axes.reduce((value, axis, i) => {
     const [start, stop, step] = [starts[i], ends[i], steps[i]];

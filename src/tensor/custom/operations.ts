@@ -66,7 +66,10 @@ const LAYOUT_FIELDS: Readonly<Record<Layout["kind"], readonly string[]>> = {
 
 const FUNCTIONS: typeof tk = { ...tk };
 
-/** The function of this name, and the first of its names, so that aliases make equal kernels. */
+/**
+ * Looks a function up by name. It also gives the first of its aliases, so that kernels which differ only in those are
+ * equal.
+ */
 function named<Name extends keyof typeof tk>(
   operation: string,
   names: readonly Name[],
@@ -107,7 +110,7 @@ function elementwise(
 ): KernelValue {
   requireAlike(name, operands, operands);
   const result = derive(name, operands, compute);
-  // The tensor API would have converted the operands.
+  // A result of another dtype means that the tensor API has promoted the operands, which a custom kernel must not do.
   const isTest = result.dtype === "bool" && !name.startsWith("logical");
   if (isTest || result.dtype === operands[0].dtype) return result;
   throw new TensorkilnError(

@@ -121,7 +121,7 @@ export function arange(...args: (SizeLike | CreationOptions | undefined)[]): Ten
           .floorDiv(Math.abs(step));
   const working = !whole || isFloat(dtype) ? "float64" : dtype;
   if (!isFloat(working) && typeof start === "number" && typeof stop === "number" && Number(length) > 0) {
-    // Refuses a last value that does not fit, which would wrap.
+    // Parsing the last value throws if it does not fit the dtype, where the run would wrap it.
     parseLiteral("arange", start + step * (Number(length) - 1), working);
   }
   const first = toTensor("arange", start, working, deviceFor(options));

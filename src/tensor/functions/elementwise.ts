@@ -74,7 +74,7 @@ const primitive = (name: string, fn: BinaryFunction, onBool: BinaryFunction = fn
 /** Converts to another dtype. Float to integer truncates and saturates, and anything but zero becomes true. */
 export function astype(x: TensorLike, dtype: DType, ...extra: []): Tensor {
   requireNoMore("astype", extra);
-  // By way of float32, numbers would lose digits that the wide dtypes keep.
+  // Plain numbers go straight to a wide dtype, since becoming float32 first would lose digits.
   const isDirect = bytesOf(checkDType("astype", dtype)) >= 4 && !ArrayBuffer.isView(x);
   return cast(toTensor("astype", x, isDirect ? dtype : undefined), dtype);
 }
@@ -143,7 +143,8 @@ export const sigmoid: Unary = floatPrimitive("sigmoid");
 export const stopGradient: Unary = unary("stopGradient", ops.stopGradient);
 export { clip as clamp, stopGradient as detach };
 
-// A maximum would halve the gradient of a value that lies on its bound, as a tie. PyTorch gives it all to the value.
+// It selects, as PyTorch does, so a value on its bound gets the whole gradient. `maximum` would see a tie, and give it
+// half.
 const clipStep = lift("clip", (g: Builder, x: Value, low?: Value, high?: Value) => {
   if (!isFloat(x.dtype)) return ops.clip(g, x, low, high);
   const limit = (value: Value, bound: Value | undefined, beyond: ops.BinaryOperation): Value =>

@@ -32,7 +32,9 @@ function withAxes<Rest extends (AxisList | undefined)[]>(
   };
 }
 
-/** PyTorch also takes a list spread out, as in `reshape(-1, 2)`, which here would pass for a list of its first item. */
+/**
+ * Refuses a list that is spread out, as in PyTorch's `reshape(-1, 2)`, which would otherwise be read as `reshape(-1)`.
+ */
 function takingList<Rest extends [list?: ShapeLike]>(
   name: string,
   f: (x: TensorLike, ...rest: Rest) => Tensor,
@@ -191,7 +193,8 @@ const chunkStep = lift("chunk", (g: Builder, x: Value, count: number, axis: numb
   const size = x.shape[ops.axisOf("chunk", x, axis)];
   const each = sz.ceilDiv(size, count);
   const [start, stop] = [part, part + 1].map((cut) => ops.lesserSize(g, sz.mul(each, cut), size));
-  // Where the parts are equal, spelling the last one as the others are lets them be combined without a check.
+  // Where the axis divides evenly, the last part gets the same size formula as the others, so combining them needs no
+  // check.
   const even = g.facts.decide(atMost(sz.mul(each, count), size));
   return ops.narrow(g, x, axis, start, even ? each : sz.sub(stop, start));
 });

@@ -70,7 +70,9 @@ function windowOptions(
   };
 }
 
-/** A kernel is generated for a weight's shape, so another shape compiles again. */
+/**
+ * The weight with its sizes as numbers. Kernels are generated for one shape of weight, so another shape compiles again.
+ */
 const pinned = (g: Builder, weight: Value): Value =>
   g.conform(
     weight,

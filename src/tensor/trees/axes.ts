@@ -45,7 +45,10 @@ export function axesFor(role: "inAxes" | "outAxes", tree: AxisTree, structure: S
   return found;
 }
 
-/** Whether it is a list that an operation would take for a tensor. Each example would get all of it, and not its row. */
+/**
+ * Whether it is an array of numbers. Operations accept one as a tensor, but `vmap` cannot map it: each example would get
+ * the whole array, and not its row.
+ */
 export function isNumberList(part: Part): boolean {
   if (part.kind === "static") return ArrayBuffer.isView(part.value);
   const isNumber = (item: Part): boolean => item.kind === "static" && typeof item.value === "number";

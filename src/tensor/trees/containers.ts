@@ -72,7 +72,7 @@ export function emptyContainer(form: Form, prototype: object | null): object {
   return Object.setPrototypeOf(form === "array" ? [] : form === "map" ? new Map() : new Set(), prototype);
 }
 
-/** Goes round the setters and methods of a class, which may check or change what they are given. */
+/** Stores a value without calling the setters or methods of a class, which may check or change what they are given. */
 export function put(container: object, form: Form, { kind, key }: Place, value: unknown): void {
   // Assigning is far faster than defining, and does the same where no prototype has the key.
   if (kind === "field" && !((key as PropertyKey) in container)) {
@@ -124,7 +124,10 @@ const sourceOf = (value: unknown): string =>
 
 const immutableClasses = new WeakSet<object>();
 
-/** Marks a class of the library whose instances never change and have no tensor to train, so that identity says all. */
+/**
+ * Marks one of our classes whose instances never change and hold no tensor to train. A tree treats each as a static
+ * leaf.
+ */
 export function declareImmutable({ prototype }: { readonly prototype: object }): void {
   immutableClasses.add(prototype);
 }

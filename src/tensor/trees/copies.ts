@@ -1,4 +1,7 @@
-/** A traced function gets a copy of each tree, with traced tensors in it. This refuses the two ways in which that shows. */
+/**
+ * A traced function gets a copy of each tree, with traced tensors in it. This file refuses the two cases where a copy
+ * would behave differently: changing an instance, and using a tensor through a closure.
+ */
 
 import { TensorkilnError } from "../../error.ts";
 import type { Expression } from "../expression.ts";

@@ -13,7 +13,7 @@ function isSetting({ around }: Visit): boolean {
   return instance >= 0 && around.slice(instance).some(({ form }) => form === "object");
 }
 
-/** Any other number may well be meant as a parameter, which would never be trained. */
+/** Refuses any number that is no setting. It may be meant as a parameter, and would silently never be trained. */
 export function requireNoNumbers(operation: string, structure: Structure<unknown>): void {
   const hasNumbers = (part: Part): boolean =>
     part.kind === "container" ? part.slots.some((slot) => hasNumbers(slot.part)) : isNumeric(part);

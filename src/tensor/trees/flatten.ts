@@ -55,7 +55,10 @@ class Flattening {
   /** From the root to the value that is being visited. */
   private readonly path: Step[] = [];
   private containerCount = 0;
-  /** The least number of a container, not a constant, that an alias has led to from within the current one. */
+  /**
+   * The lowest `number` among the containers with tensors that the current one refers to. If that is lower than its own,
+   * it leads to tensors outside itself, and so needs copying.
+   */
   private earliestAlias = Infinity;
 
   constructor(operation: string, name: string, options: FlattenOptions) {
