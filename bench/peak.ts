@@ -1,7 +1,7 @@
 /** One core's peak rate of float32 arithmetic: a loop of independent fused multiply-adds on its widest vectors. */
 
 import { backEndFor } from "../src/compile/cpu.ts";
-import { NATIVE_SUPPORT } from "../src/compile/support/native.ts";
+import { NATIVE_SUPPORT } from "../src/compile/support/native-node.ts";
 import { nativeHost, optionsFromEnvironment } from "../src/runtime/native/host-node.ts";
 import { buildFunction } from "../src/ssa/builder.ts";
 

@@ -7,7 +7,7 @@ import { type Limits, measureLimits } from "../src/explorer/roofline.ts";
 import { formatDeclared } from "../src/formats/source-text.ts";
 import { elementsOf, fetchData, type TensorData } from "../src/graph/data.ts";
 import type { SourceGraph } from "../src/graph/source.ts";
-import { modelOf } from "../src/program/model.ts";
+import { modelOf } from "../src/program/describe.ts";
 import { readSource } from "../src/program/read.ts";
 import { Runner } from "../src/program/runner.ts";
 import { atOnce } from "../src/stages.ts";

@@ -1,9 +1,9 @@
 /** Bundling, because Node takes far longer to load a few hundred modules than a few large ones, and a browser longer yet. */
 
 import { readFile } from "node:fs/promises";
+import { pathToFileURL } from "node:url";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
-import { RELEASE } from "../src/variants/cache/release-node.ts";
 import { licencesOf } from "./licences.ts";
 
 type Entries = Readonly<Record<string, string>>;
@@ -38,22 +38,24 @@ const EXPLORER_ASSETS: Plugin = {
     }),
 };
 
-/** The compiler's worker is bundled now too, and travels as text. */
-export const WORKER_SCRIPT: Plugin = {
-  name: "worker-script",
-  setup: ({ onLoad }) =>
-    onLoad({ filter: /worker-script-node\.ts$/ }, async () => {
-      const { script } = await import("../src/program/compiling/worker-script-node.ts");
-      return { contents: `export const script = ${JSON.stringify(script)};` };
-    }),
-};
+/** Source text for plain data. */
+function literalOf(value: unknown): string {
+  if (value instanceof Uint8Array) return `new Uint8Array([${value}])`;
+  if (typeof value !== "object" || value === null) return JSON.stringify(value);
+  return `{${Object.entries(value).map(([key, member]) => `${JSON.stringify(key)}: ${literalOf(member)}`)}}`;
+}
 
-export const RELEASE_DIGEST: Plugin = {
-  name: "release-digest",
+/** These files only work out constants, with tools that a user lacks or should not wait for. Their values replace them. */
+export const PRECOMPUTED: Plugin = {
+  name: "precomputed",
   setup: ({ onLoad }) =>
-    onLoad({ filter: /cache[\\/]release-(node|browser)\.ts$/ }, () => ({
-      contents: `export const RELEASE = ${JSON.stringify(RELEASE)};`,
-    })),
+    onLoad(
+      { filter: /(worker-script-node|cache[\\/]release-\w+|support[\\/](native-node|wasm))\.ts$/ },
+      async ({ path }) => {
+        const constants = Object.entries(await import(pathToFileURL(path.replace("-browser.ts", "-node.ts")).href));
+        return { contents: constants.map(([name, value]) => `export const ${name} = ${literalOf(value)};`).join("\n") };
+      },
+    ),
 };
 
 export async function bundle(entryPoints: Entries, outdir: string): Promise<Metafile> {
@@ -64,7 +66,7 @@ export async function bundle(entryPoints: Entries, outdir: string): Promise<Meta
   });
   const external = dependencies.filter((name) => !INLINED.includes(name));
   const options = { ...SHARING, ...COMPACT, platform: "node", target: "node20.19" } as const;
-  const plugins = [EXPLORER_ASSETS, WORKER_SCRIPT, RELEASE_DIGEST];
+  const plugins = [EXPLORER_ASSETS, PRECOMPUTED];
   return (await build({ ...options, entryPoints, outdir, external, plugins })).metafile;
 }
 
@@ -86,5 +88,5 @@ const STATIC_IMPORTS: Plugin = {
 /** `#host/` imports give the `*-browser.ts` files. Every package is inlined, so a page needs no import map. */
 export async function bundleForBrowser(entryPoints: Entries, outdir: string): Promise<Metafile> {
   const options = { ...SHARING, platform: "browser", target: "es2023", minify: true } as const;
-  return (await build({ ...options, entryPoints, outdir, plugins: [RELEASE_DIGEST, STATIC_IMPORTS] })).metafile;
+  return (await build({ ...options, entryPoints, outdir, plugins: [PRECOMPUTED, STATIC_IMPORTS] })).metafile;
 }

@@ -55,6 +55,7 @@ const imports = files.flatMap((file) => {
     file,
     specifier,
     isTypeOnly: /^(import|export) type /.test(text),
+    isLazy: text.startsWith("import("),
   }));
 });
 const [internal, external] = [true, false].map((ours) =>
@@ -90,6 +91,19 @@ test("the compiler imports nothing of the runtime", () => {
     ({ file }) => layerOf(file) > layerOf("runtime/") && layerOf(file) <= layerOf("compile/"),
   );
   expect(compiling.filter((each) => targetOf(each).startsWith("runtime/"))).toEqual([]);
+});
+
+test("tensorkiln/ort loads no stage of the compiler until it needs one", () => {
+  const loaded = new Set(["ort/index.ts"]);
+  for (const file of loaded) {
+    // The build puts the code that these generate in their place.
+    if (file.startsWith("compile/support/")) continue;
+    const needed = internal.filter((each) => each.file === file && !each.isTypeOnly && !each.isLazy);
+    for (const each of needed) loaded.add(targetOf(each) + (each.specifier.startsWith("#") ? "-node.ts" : ""));
+  }
+  expect([...loaded]).toContain("runtime/cpu/device.ts");
+  const stages = /^(ops|transforms|onnx\/operators|optimize|kernel|schedule|lower)\//;
+  expect([...loaded].filter((file) => stages.test(file))).toEqual([]);
 });
 
 /** A path of imports that ends where it began, if there is one. */

@@ -10,7 +10,7 @@ import { symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { build } from "esbuild";
-import { RELEASE_DIGEST, WORKER_SCRIPT } from "../../scripts/bundle.ts";
+import { PRECOMPUTED } from "../../scripts/bundle.ts";
 import { scratch } from "../project.ts";
 import type { Case } from "./cases.ts";
 
@@ -39,7 +39,7 @@ await build({
   platform: "node",
   target: "node20.19",
   external: ["koffi", "webgpu"],
-  plugins: [RELEASE_DIGEST, WORKER_SCRIPT],
+  plugins: [PRECOMPUTED],
 });
 
 /** `launcher` is a command to run Node under. Node's own flags may follow it, after `process.execPath`. */

@@ -7,8 +7,7 @@ import { zeros } from "../graph/data.ts";
 import { type CompileTarget, ISAS, wasmTarget } from "../image/target.ts";
 import { RUN_KEYS } from "../onnx/run-keys.ts";
 import { compileEveryKind } from "../program/compiling/ahead-of-time.ts";
-import { isFirstLoad } from "../program/compiling/first-load.ts";
-import { openModel, readSource } from "../program/read.ts";
+import { loadModel } from "../program/read.ts";
 import { checkArgument } from "../program/signature.ts";
 import { Cache } from "../variants/cache/cache.ts";
 import { openCacheFolder, usingFolder } from "./cache.ts";
@@ -28,7 +27,7 @@ export async function compile(path: string, options: Setup & { readonly target?:
   const folder = openCacheFolder();
   const targets = options.target?.flatMap((name) => TARGETS[name]) ?? [(await requestDevice(options.device)).target];
   if (targets[0].kind === "reference") throw new TensorkilnError("argument", "the reference device compiles nothing");
-  const model = await openModel(await readSource(path, {}, {}, isFirstLoad));
+  const model = await loadModel(path);
   const args = await sampleArguments(model.inputs, options);
   for (const [i, { dtype, shape }] of args.entries()) checkArgument(model.inputs[i], dtype, shape);
   const sample = model.takesKeys ? [...args, zeros(RUN_KEYS.dtype, RUN_KEYS.shape)] : args;

@@ -5,7 +5,7 @@ import { TensorkilnError } from "../error.ts";
 import { formatDeclared } from "../formats/source-text.ts";
 import type { TensorData } from "../graph/data.ts";
 import type { SourceValue } from "../graph/source.ts";
-import { openModel, readSource } from "../program/read.ts";
+import { loadModel } from "../program/read.ts";
 import { Runner } from "../program/runner.ts";
 import { sampleTensor } from "../program/samples.ts";
 import { completeShapes } from "../program/signature.ts";
@@ -25,7 +25,7 @@ export async function openRunner(model: string, setup: Setup): Promise<Runner> {
   const device = setup.amd
     ? (await import("../devices/amd-preview.ts")).amdPreview()
     : await requestDevice(setup.device);
-  return new Runner(await openModel(await readSource(model)), device, resolveThreads(setup.threads));
+  return new Runner(await loadModel(model), device, resolveThreads(setup.threads));
 }
 
 /** The inputs that `--input` gives, and generated ones for the rest. */

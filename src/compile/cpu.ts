@@ -1,10 +1,10 @@
 /** The compiler's stages for a CPU. */
 
+import { x64BackEnd } from "#host/compile/x64";
 import { compileWasm, listWasm, SIMD128 } from "../backends/wasm/wasm.ts";
-import { AVX2, AVX512, AVX512_VNNI, compileX64, listX64 } from "../backends/x64/x64.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { CpuImage } from "../image/image.ts";
-import type { CpuTarget, Isa } from "../image/target.ts";
+import type { CpuTarget } from "../image/target.ts";
 import { lowerPlan } from "../lower/cpu/plan.ts";
 import { poolFunctions } from "../lower/cpu/pool.ts";
 import { optimize } from "../optimize/optimize.ts";
@@ -26,8 +26,6 @@ export interface CpuBackEnd {
   list(module: Module): string;
 }
 
-export const X64_TARGETS: Readonly<Record<Isa, Target>> = { avx2: AVX2, avx512: AVX512, "avx512-vnni": AVX512_VNNI };
-
 export function backEndFor(cpu: CpuTarget): CpuBackEnd {
   if (cpu.kind === "wasm") {
     return {
@@ -37,16 +35,7 @@ export function backEndFor(cpu: CpuTarget): CpuBackEnd {
       list: (module) => listWasm(module, cpu),
     };
   }
-  const target = X64_TARGETS[cpu.isa];
-  return {
-    target,
-    tuning: cpu.isa === "avx2" ? TUNINGS.avx2 : TUNINGS.avx512,
-    emit(module): Pick<CpuImage, "code" | "entry"> {
-      const { bytes, entries } = compileX64(module, target);
-      return { code: bytes.slice(), entry: entries[0] };
-    },
-    list: (module) => listX64(module, target),
-  };
+  return x64BackEnd(cpu.isa);
 }
 
 /** A worker can call only the functions of the module that it is in, so each module has the helpers' loop. */

@@ -2,7 +2,7 @@
 
 import { hasNative, openNative, requestVulkan } from "#host/devices/machine-devices";
 import { coreCount } from "#host/runtime/resources";
-import { trialModule } from "../compile/support/wasm.ts";
+import { TRIAL_MODULES } from "../compile/support/wasm.ts";
 import { TensorkilnError } from "../error.ts";
 import { cpuDevice } from "../runtime/cpu/device.ts";
 import type { Device } from "../runtime/device.ts";
@@ -14,7 +14,7 @@ import { wasmHost } from "../runtime/wasm/host.ts";
 /** Each opener gives its device, or throws to say why it cannot be had. */
 const OPENERS: Readonly<Record<string, () => Device>> = {
   native: openNative,
-  wasm: () => cpuDevice(wasmHost(trialModule)),
+  wasm: () => cpuDevice(wasmHost(TRIAL_MODULES)),
   reference: () => referenceDevice,
 };
 

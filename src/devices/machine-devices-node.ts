@@ -1,6 +1,6 @@
 /** The devices that reach the machine itself, through koffi. */
 
-import { NATIVE_SUPPORT } from "../compile/support/native.ts";
+import { NATIVE_SUPPORT } from "../compile/support/native-node.ts";
 import { cpuDevice } from "../runtime/cpu/device.ts";
 import type { Device } from "../runtime/device.ts";
 import type { Gpu } from "../runtime/gpu/gpu.ts";

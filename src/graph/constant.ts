@@ -50,15 +50,17 @@ export function hasReducedRange(constant: Constant): boolean {
   if (isSealed(constant)) return constant.reducedRange;
   if (constant.dtype !== "int8") return false;
   const { buffer, byteOffset, length } = constant.bytes;
-  const words = new DataView(buffer, byteOffset, length);
-  const isWithin = (at: number): boolean => Math.abs(words.getInt8(at)) <= 64;
-  let at = 0;
-  for (; at + 4 <= length; at += 4) {
-    const word = words.getInt32(at, true);
-    // A byte whose two highest bits agree is from -64 to 63, and four are tested so at once.
-    if (((word ^ (word << 1)) & 0x80808080) === 0) continue;
-    if (!(isWithin(at) && isWithin(at + 1) && isWithin(at + 2) && isWithin(at + 3))) return false;
+  const elements = new Int8Array(buffer, byteOffset, length);
+  const isWithin = (start: number, end: number): boolean =>
+    elements.subarray(start, end).every((x) => Math.abs(x) <= 64);
+  // Most are tested four at a time, from the first whole word on.
+  const first = Math.min(length, -byteOffset & 3);
+  const count = (length - first) >> 2;
+  const words = count > 0 ? new Int32Array(buffer, byteOffset + first, count) : new Int32Array();
+  for (let i = 0; i < count; i++) {
+    // A byte whose two highest bits agree is from -64 to 63.
+    if (((words[i] ^ (words[i] << 1)) & 0x80808080) === 0) continue;
+    for (let at = first + 4 * i; at < first + 4 * i + 4; at++) if (Math.abs(elements[at]) > 64) return false;
   }
-  for (; at < length; at++) if (!isWithin(at)) return false;
-  return true;
+  return isWithin(0, first) && isWithin(first + 4 * count, length);
 }

@@ -2,20 +2,17 @@
 
 import { Builder } from "../graph/builder.ts";
 import type { TensorHandle } from "../graph/data.ts";
-import { Facts, LEAST_SYMBOLIC_SIZE } from "../graph/facts.ts";
+import { type Declarations, declareShapes } from "../graph/declarations.ts";
+import { Facts } from "../graph/facts.ts";
 import type { Graph, Value } from "../graph/graph.ts";
 import { Replay } from "../graph/replay.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { Guards } from "../image/guards.ts";
 
-/** How a source declares an axis: fixed, named, or free. Axes of one name share a symbol when their sizes agree. */
-export type DeclaredSize = number | string | null;
-
 /** A function from tensors to tensors that can write itself into a graph: an ONNX model, or a traced function. */
 export interface Source {
-  /** For each input, its declared axes. An input with no entry, or of another rank, has only free axes. */
-  readonly declared: readonly (readonly DeclaredSize[] | undefined)[];
+  readonly declared: Declarations;
   expand(g: Builder, inputs: readonly Value[]): readonly Value[];
 }
 
@@ -38,24 +35,6 @@ export function specialize(source: Source, args: readonly TensorHandle[], shares
 
   const symbols = [...facts.symbols.values()];
   return { graph, guards: { inputs, symbols, conditions: [...facts.guards.values()], pinned: facts.pinned } };
-}
-
-/** The inputs' shapes as they are compiled, with a symbol for each axis that may vary. */
-export function declareShapes(declarations: Source["declared"], args: readonly TensorHandle[], facts: Facts): Size[][] {
-  const named = new Map<string, Size>();
-  return args.map(({ shape }, input) => {
-    const declared = declarations[input]?.length === shape.length ? declarations[input] : undefined;
-    return shape.map((size, axis) => {
-      const name = declared?.[axis] ?? null;
-      if (size < LEAST_SYMBOLIC_SIZE || typeof name === "number") return size;
-      const namesake = name === null ? undefined : named.get(name);
-      if (namesake !== undefined && facts.hint(namesake) === size) return namesake;
-      const readable = name !== null && namesake === undefined && sz.canNameSymbol(name);
-      const symbol = facts.declare(readable ? name : `_in${input}d${axis}`, { input, axis }, size, LEAST_SYMBOLIC_SIZE);
-      if (name !== null && namesake === undefined) named.set(name, symbol);
-      return symbol;
-    });
-  });
 }
 
 /** Where a guard says that a symbol equals a number or another symbol, the graph is respelt without it. */

@@ -4,7 +4,8 @@ import { env, type InferenceSession } from "onnxruntime-common";
 import { requestDevice, resolveThreads } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
 import type { Resource } from "../formats/resource.ts";
-import type { SourceGraph, SourceValue } from "../graph/source.ts";
+import type { SourceValue } from "../graph/source.ts";
+import { declarationsOf, type Model } from "../program/model.ts";
 import type { ExternalData } from "../program/read.ts";
 import type { Device } from "../runtime/device.ts";
 
@@ -47,7 +48,7 @@ export function externalDataOf({ externalData = [] }: SessionOptions): ExternalD
 }
 
 /** Fixes the named axes that `freeDimensionOverrides` lists. */
-export function overrideSizes(graph: SourceGraph, { freeDimensionOverrides = {} }: SessionOptions): SourceGraph {
+export function overrideSizes(model: Model, { freeDimensionOverrides = {} }: SessionOptions): Model {
   const sizes = new Map<unknown, number>(Object.entries(freeDimensionOverrides));
   for (const [name, size] of sizes) {
     if (Number.isSafeInteger(size) && size >= 0) continue;
@@ -57,5 +58,6 @@ export function overrideSizes(graph: SourceGraph, { freeDimensionOverrides = {} 
     ...value,
     shape: value.shape?.map((size) => sizes.get(size) ?? size),
   });
-  return { ...graph, inputs: graph.inputs.map(fix), outputs: graph.outputs.map(fix) };
+  const fixed = { ...model, inputs: model.inputs.map(fix), outputs: model.outputs.map(fix) };
+  return { ...fixed, outline: { ...model.outline, declared: declarationsOf(fixed) } };
 }

@@ -5,12 +5,13 @@
 
 import type { InferenceSession, Tensor } from "onnxruntime-common";
 import { TensorkilnError } from "../error.ts";
-import { prepareToCompile } from "../program/compiling/first-load.ts";
-import { memoryLimitOf } from "../program/create.ts";
-import { openModel, readSource, withDevice } from "../program/read.ts";
-import { Runner } from "../program/runner.ts";
+import { AsyncRunner } from "../program/async-runner.ts";
+import { ModelMaker } from "../program/compiling/model-maker.ts";
+import { memoryLimitOf } from "../program/memory-limit.ts";
+import { loadModel, withDevice } from "../program/read.ts";
 import { inOrder } from "../program/signature.ts";
 import { optionsOf } from "../tensor/arguments.ts";
+import { Variants } from "../variants/variants.ts";
 import { chooseDevice, chooseThreads, externalDataOf, overrideSizes, type SessionOptions } from "./options.ts";
 import { borrow, copyInto, isTensorLike, toMetadata, toOrtTensor } from "./values.ts";
 
@@ -28,9 +29,9 @@ export class Session implements InferenceSession {
   /** No part of the documented API, but transformers.js 3 frees a session only through it. */
   readonly handler: { dispose(): Promise<void> } = { dispose: () => this.release() };
   readonly #everyOutput: readonly Wanted[];
-  #runner: Runner | undefined;
+  #runner: AsyncRunner | undefined;
 
-  private constructor(runner: Runner) {
+  private constructor(runner: AsyncRunner) {
     const { inputs, outputs } = runner.model;
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
@@ -51,12 +52,15 @@ export class Session implements InferenceSession {
     const options = optionsOf("create", sliced ? fourth : second);
     const memoryLimit = memoryLimitOf(options);
     const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
-    const reading = readSource(resource, externalDataOf(options), {}, prepareToCompile);
-    const [device, graph] = await withDevice(chooseDevice(options), reading);
-    const threads = chooseThreads(options, device);
-    return new Session(
-      new Runner(await openModel(overrideSizes(graph, options)), device, threads, memoryLimit, options.seed),
-    );
+    const loading = loadModel(resource, externalDataOf(options));
+    const [device, loaded] = await withDevice(chooseDevice(options), loading);
+    const [fixed, threads] = [overrideSizes(loaded, options), chooseThreads(options, device)];
+    if (device.target.kind === "reference") {
+      const { Runner } = await import("../program/runner.ts");
+      return new Session(new Runner(fixed, device, threads, memoryLimit, options.seed));
+    }
+    const variants = new Variants(new ModelMaker(fixed), device, memoryLimit);
+    return new Session(new AsyncRunner(fixed, variants, threads, options.seed));
   }
 
   async run(

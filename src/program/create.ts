@@ -1,20 +1,17 @@
 /** The two ways to make a program. */
 
 import { openDevice, resolveThreads } from "../devices/devices.ts";
-import { TensorkilnError } from "../error.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import type { Resource } from "../formats/resource.ts";
-import { MAX_MEMORY } from "../graph/limits.ts";
 import { atOnce } from "../stages.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { defaultDevice, defaultThreads } from "../tensor/defaults.ts";
-import { spell } from "../tensor/plain-data.ts";
 import type { Tensor } from "../tensor/tensor.ts";
 import { type TensorSpec, traceSource } from "../tensor/trace.ts";
-import { prepareToCompile } from "./compiling/first-load.ts";
-import { modelOf } from "./model.ts";
+import { modelOf } from "./describe.ts";
+import { memoryLimitOf } from "./memory-limit.ts";
 import { createProgram, type NamedTensors, type Program } from "./program.ts";
-import { openModel, readSource, withDevice } from "./read.ts";
+import { loadModel, withDevice } from "./read.ts";
 import { Runner } from "./runner.ts";
 import { type DeviceOptions, deviceFor, READ_OPTIONS } from "./tensor-files.ts";
 
@@ -38,12 +35,6 @@ const LOAD_OPTIONS = { ...PROGRAM_OPTIONS, ...READ_OPTIONS, externalData: "any",
 const threadsFor = ({ threads }: ProgramOptions): number =>
   threads === undefined ? defaultThreads() : resolveThreads(threads);
 
-export function memoryLimitOf({ memoryLimit }: Pick<ProgramOptions, "memoryLimit">): number | undefined {
-  if (memoryLimit === undefined) return undefined;
-  if (typeof memoryLimit === "number" && memoryLimit >= 0) return Math.min(memoryLimit, MAX_MEMORY);
-  throw new TensorkilnError("argument", `memoryLimit must be a number of bytes, not ${spell(memoryLimit)}`);
-}
-
 /**
  * Loads an ONNX model, a .tkp file, or the text that `Program.toJSON` gives. A model that needs anything unsupported is
  * refused with the whole list.
@@ -51,11 +42,8 @@ export function memoryLimitOf({ memoryLimit }: Pick<ProgramOptions, "memoryLimit
 export async function load(source: Resource, options: LoadOptions = {}): Promise<Program> {
   const { externalData, seed } = optionsOf("load", options, LOAD_OPTIONS);
   const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
-  const [device, graph] = await withDevice(
-    deviceFor(options),
-    readSource(source, externalData, options, prepareToCompile),
-  );
-  return createProgram(new Runner(await openModel(graph), device, threads, memoryLimit, seed));
+  const [device, model] = await withDevice(deviceFor(options), loadModel(source, externalData, options));
+  return createProgram(new Runner(model, device, threads, memoryLimit, seed));
 }
 
 /** Calls `f` once, on tensors of the given types, and gives a program that does the same for any tensors of those types. */

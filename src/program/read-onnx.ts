@@ -10,29 +10,24 @@ import type { ExternalRange } from "../onnx/tensor.ts";
 import { inSlices } from "../runtime/pacing/pacer.ts";
 
 /** Whole files of external data, by their normalised names. */
-export type ExternalFiles = Map<string, Uint8Array>;
+type ExternalFiles = Map<string, Uint8Array>;
 
 /** A first parse finds which external data the model needs. If it needs any, a second is given that, in the same order. */
 export async function readOnnx(
   bytes: Uint8Array,
   model: Resource,
-  files: ExternalFiles,
+  given: readonly (readonly [name: string, file: Uint8Array])[],
   options: DownloadOptions,
-): Promise<SourceGraph> {
+): Promise<{ readonly graph: SourceGraph; readonly isSelfContained: boolean }> {
   const ranges: ExternalRange[] = [];
   const graph = await inSlices(parseOnnx(bytes, (range) => void ranges.push(range)));
-  if (ranges.length === 0) return graph;
+  if (ranges.length === 0) return { graph, isSelfContained: true };
+  const files: ExternalFiles = new Map(given.map(([name, file]) => [normalize(name), file]));
   const pieces: Uint8Array[] = [];
   for (const range of ranges) pieces.push(await readRange(range, locationOf(model), files, options));
   const remaining = pieces.values();
-  return inSlices(parseOnnx(bytes, () => remaining.next().value));
+  return { graph: await inSlices(parseOnnx(bytes, () => remaining.next().value)), isSelfContained: false };
 }
-
-export const readNamed = async (
-  name: string,
-  file: Resource,
-  options: DownloadOptions,
-): Promise<[string, Uint8Array]> => [normalize(name), await withResource(file, readAll, options)];
 
 const normalize = (location: string): string => location.replace(/^(\.\/)+/, "");
 
@@ -48,7 +43,10 @@ async function readRange(
   if (!files.has(normalize(location)) && origin instanceof URL && URL.canParse("./", origin)) {
     // Escaped, so that a location can only be a path below the model's and never another address.
     const path = location.split("/").map(encodeURIComponent).join("/");
-    files.set(...(await readNamed(location, new URL(`./${path}`, origin), options).catch(missing(location))));
+    files.set(
+      normalize(location),
+      await withResource(new URL(`./${path}`, origin), readAll, options).catch(missing(location)),
+    );
   }
   const file = files.get(normalize(location));
   if (file) return file.subarray(offset, offset + length);

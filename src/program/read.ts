@@ -1,47 +1,97 @@
-/** Reads a model or a saved program into a source graph. The contents decide the format, and never the name. */
+/** Reads a model or a saved program. The contents decide the format, and never the name. */
 
+import { expectJob } from "#host/program/compiling/thread";
+import type { ByteSource } from "../formats/bytes.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import { type Resource, readAll, withResource } from "../formats/resource.ts";
 import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/signature.ts";
 import type { SourceGraph } from "../graph/source.ts";
 import type { Device } from "../runtime/device.ts";
 import { inSlices } from "../runtime/pacing/pacer.ts";
-import { type Model, modelOf } from "./model.ts";
-import { readNamed, readOnnx } from "./read-onnx.ts";
+import { assembleModel, type Model } from "./model.ts";
+import { ParseCache } from "./parse-cache.ts";
 
 /** An ONNX model's external data files, by the names that the model gives them. */
 export type ExternalData = Readonly<Record<string, Resource>>;
 
-/** `onOpen` is told the size of the file before it is read. */
-export async function readSource(
+/** What a file has turned out to hold. */
+interface Contents {
+  readonly graph: SourceGraph;
+  /** The bytes of an ONNX file that has no external data. */
+  readonly onnx?: Uint8Array;
+}
+
+/** What `loadModel` does on the way. */
+interface Shortcut<Result> {
+  /** Told the size of the file before it is read. */
+  opened(fileBytes: number): void;
+  /** May give a result for an ONNX file, which is then not parsed. */
+  instead(onnx: Uint8Array): Promise<Result | undefined>;
+}
+
+export const readSource = async (
+  model: Resource,
+  externalData?: ExternalData,
+  options?: DownloadOptions,
+): Promise<SourceGraph> => (await read<never>(model, externalData, options)).graph;
+
+/** Reads a model to run it. One that needs anything unsupported is refused. */
+export async function loadModel(
+  model: Resource,
+  externalData?: ExternalData,
+  options?: DownloadOptions,
+): Promise<Model> {
+  let cache: ParseCache | undefined;
+  const found = await read(model, externalData, options, {
+    opened(fileBytes) {
+      cache = ParseCache.forFile(fileBytes);
+      // The compiler's thread starts while the file is read.
+      cache?.isKnown().then((isKnown) => isKnown || expectJob());
+    },
+    instead: async (onnx) => cache?.recall(onnx),
+  });
+  if (!("graph" in found)) return inSlices(assembleModel(...found, true));
+  const { describe } = await import("./describe.ts");
+  const [description, tensors] = await inSlices(describe(found.graph));
+  await cache?.keep(found.onnx, description, tensors);
+  return inSlices(assembleModel(description, tensors, true));
+}
+
+/** Each format's reader is loaded on demand, so that a process starts sooner. */
+async function read<Result>(
   model: Resource,
   externalData: ExternalData = {},
   options: DownloadOptions = {},
-  onOpen?: (fileBytes: number) => void,
-): Promise<SourceGraph> {
+  shortcut?: Shortcut<Result>,
+): Promise<Contents | Result> {
   const resource = typeof model === "string" && isJsonText(model) ? new TextEncoder().encode(model) : model;
   // Every resource is opened before the first `await`, so bytes are copied before the caller can change them.
-  const given = Promise.all(Object.entries(externalData).map(([name, file]) => readNamed(name, file, options)));
-  const source = withResource(
-    resource,
-    async (file) => {
-      onOpen?.(file.size);
-      const opening = await file.read(0, Math.min(file.size, OPENING_BYTES));
-      // Loaded on demand, so that a process that runs only ONNX models starts sooner.
-      if (isBinaryProgram(opening)) return (await import("../formats/saved/binary.ts")).decodeProgram(file);
-      const bytes = await readAll(file);
-      if (isJsonText(new TextDecoder().decode(opening))) {
-        return (await import("../formats/saved/json.ts")).programFromJson(bytes);
-      }
-      return readOnnx(bytes, resource, new Map(await given), options);
-    },
-    options,
+  const given = Promise.all(
+    Object.entries(externalData).map(
+      async ([name, file]) => [name, await withResource(file, readAll, options)] as const,
+    ),
   );
-  return (await Promise.all([source, given]))[0];
+  const decode = async (file: ByteSource): Promise<Contents | Result> => {
+    shortcut?.opened(file.size);
+    const opening = await file.read(0, Math.min(file.size, OPENING_BYTES));
+    if (isBinaryProgram(opening))
+      return { graph: await (await import("../formats/saved/binary.ts")).decodeProgram(file) };
+    const bytes = await readAll(file);
+    if (isJsonText(new TextDecoder().decode(opening))) {
+      return { graph: (await import("../formats/saved/json.ts")).programFromJson(bytes) };
+    }
+    const known = await shortcut?.instead(bytes);
+    if (known) return known;
+    const { graph, isSelfContained } = await (await import("./read-onnx.ts")).readOnnx(
+      bytes,
+      resource,
+      await given,
+      options,
+    );
+    return { graph, onnx: isSelfContained ? bytes : undefined };
+  };
+  return (await Promise.all([withResource(resource, decode, options), given]))[0];
 }
-
-/** Checks a graph that `readSource` has given, and takes its weights over. */
-export const openModel = (graph: SourceGraph): Promise<Model> => inSlices(modelOf(graph, true));
 
 /**
  * Gives the device and what `reading` gives. The caller starts that first, so that bytes are copied before they can

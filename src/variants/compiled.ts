@@ -1,101 +1,17 @@
-/**
- * A program on a device. A *variant* is its image for one kind of call, loaded there. Variants are made on demand, and
- * those that calls keep using are kept.
- */
+/** A program's variants, with the compiler at hand: it can be a plain function, and can be laid open. */
 
 import { type Inspection, inspect } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
 import type { TensorHandle } from "../graph/data.ts";
-import type { Graph } from "../graph/graph.ts";
-import { MAX_SYMBOL } from "../graph/limits.ts";
-import type { Bindings } from "../graph/size.ts";
-import { admit, type Guards } from "../image/guards.ts";
 import type { Source } from "../optimize/specialize.ts";
-import { sleepUntil } from "../runtime/abortable.ts";
-import type { Call, Device, Executable, KernelTime } from "../runtime/device.ts";
-import { copyBytes } from "../runtime/out-of-memory.ts";
+import type { Device } from "../runtime/device.ts";
 import { FunctionMaker } from "./function-maker.ts";
-import type { Made, Request, VariantMaker } from "./maker.ts";
+import type { VariantMaker } from "./maker.ts";
+import { bind, type RunOptions, Variants } from "./variants.ts";
 
-export interface RunOptions {
-  readonly threads: number;
-  /** The positions of inputs whose memory the results may take. */
-  readonly donated?: readonly number[];
-  readonly signal?: AbortSignal;
-}
-
-interface Variant {
-  readonly guards: Guards;
-  readonly donated: string;
-  readonly executable: Executable;
-  readonly graph: Graph | undefined;
-}
-
-/** A variant, and the values that a call gives its symbols. */
-type Match = readonly [Variant, Bindings];
-
-/** Real models need two or three variants. A source that needs one for each size must not hoard code. */
-const MAX_VARIANTS = 16;
-
-export class Compiled {
-  readonly device: Device;
-  /** How many variants have been made so far, from the cache too. */
-  compilations = 0;
-  private readonly maker: VariantMaker;
-  private readonly memoryLimit: number | undefined;
-  /** Most recently used first. */
-  private readonly variants: Variant[] = [];
-  /** For an executable that has been promised to runs which have yet to start, when the last of them ends. */
-  private readonly bookings: WeakMap<Executable, Promise<unknown>> = new WeakMap();
-  /** Awaited calls that lack a variant take turns, since one often makes it for the next. This is the end of the last turn. */
-  private making: Promise<unknown> = Promise.resolve();
-  /** How many such calls there are, and whether their variants are to be freed when none is left. */
-  private waiting = 0;
-  private isDisposed = false;
-
+export class Compiled extends Variants {
   constructor(program: Source | VariantMaker, device: Device, memoryLimit?: number) {
-    this.maker = "expand" in program ? new FunctionMaker(program) : program;
-    this.memoryLimit = memoryLimit;
-    this.device = device;
-  }
-
-  runSync(inputs: readonly TensorHandle[], options: RunOptions): TensorHandle[] {
-    const [executable, call] = this.prepare(inputs, options);
-    return executable.runSync(call);
-  }
-
-  /** The caller may change inputs on the host as soon as this returns, and keeps those on a GPU until it has ended. */
-  async run(inputs: readonly TensorHandle[], options: RunOptions): Promise<TensorHandle[]> {
-    const { donated = [], signal } = options;
-    signal?.throwIfAborted();
-    const match = this.find(inputs, donated);
-    if (match) return match[0].executable.run(this.callOf(inputs, match, options), signal);
-    const own = inputs.map((input) => (input.remote ? input : { ...input, bytes: copyBytes(input.bytes) }));
-    return this.whenMade(own, options, (made) => made[0].executable.run(this.callOf(own, made, options), signal));
-  }
-
-  /** Whether a call would find its variant at once. */
-  isReadyFor(inputs: readonly TensorHandle[], donated: readonly number[]): boolean {
-    return this.find(inputs, donated) !== undefined;
-  }
-
-  /** `prepare`, with the event loop left free. The inputs must not change meanwhile. */
-  prepareAsync(inputs: readonly TensorHandle[], options: RunOptions): Promise<void> {
-    return this.whenMade(inputs, options, async () => {});
-  }
-
-  /** The variant that serves a call, made now if there is none. It is valid until the next call. */
-  prepare(inputs: readonly TensorHandle[], options: RunOptions): [Executable, Call] {
-    const { donated = [] } = options;
-    const request = { inputs, donated, target: this.device.target };
-    const match = this.find(inputs, donated) ?? this.add(request, this.maker.make(request));
-    return [match[0].executable, this.callOf(inputs, match, options)];
-  }
-
-  /** Runs once, and gives the time spent in each launch. */
-  profile(inputs: readonly TensorHandle[], options: RunOptions): Promise<KernelTime[]> {
-    const [executable, call] = this.prepare(inputs, options);
-    return executable.profile(call);
+    super("expand" in program ? new FunctionMaker(program) : program, device, memoryLimit);
   }
 
   /** Runs once on a GPU with a clock in each shader, and gives the mean ticks of a workgroup in each launch. */
@@ -119,87 +35,4 @@ export class Compiled {
     const { graph, guards } = variant?.graph ? { ...variant, graph: variant.graph } : this.maker.specialize(inputs);
     return inspect(graph, this.device.target, donated, bind(guards, inputs));
   }
-
-  /** Frees every variant, once the calls that have begun no longer need it. A later call makes its own again. */
-  dispose(): void {
-    this.maker.dispose?.();
-    this.isDisposed = this.waiting > 0;
-    if (this.waiting === 0) for (const { executable } of this.variants.splice(0)) this.free(executable);
-  }
-
-  /** Keeps what `prepare` gave valid until `done`, whatever is evicted or disposed of meanwhile. */
-  keepUntil(executable: Executable, done: Promise<void>): void {
-    const earlier = this.bookings.get(executable);
-    this.bookings.set(
-      executable,
-      done.then(() => earlier),
-    );
-  }
-
-  /** Calls `use` as soon as the variant is there, before anything can evict it. An abort ends the wait, not the making. */
-  private async whenMade<Result>(
-    inputs: readonly TensorHandle[],
-    { donated = [], signal }: RunOptions,
-    use: (match: Match) => Promise<Result>,
-  ): Promise<Result> {
-    const request = { inputs, donated, target: this.device.target };
-    const takeTurn = async (): Promise<{ readonly result: Promise<Result> }> => {
-      try {
-        signal?.throwIfAborted();
-        const made = this.find(inputs, donated) ? undefined : await this.maker.makeAsync(request);
-        // A synchronous call may have made the same meanwhile.
-        const match = this.find(inputs, donated) ?? this.add(request, made as Made);
-        signal?.throwIfAborted();
-        return { result: use(match) };
-      } finally {
-        if (--this.waiting === 0 && this.isDisposed) this.dispose();
-      }
-    };
-    this.waiting++;
-    const turn = this.making.then(takeTurn);
-    this.making = turn.catch(() => {});
-    // If the wait below is aborted, nobody is left to hear how the run ends.
-    turn.then(({ result }) => result).catch(() => {});
-    await sleepUntil((wake) => void turn.then(wake, wake), signal);
-    return (await turn).result;
-  }
-
-  private callOf(inputs: readonly TensorHandle[], [, bindings]: Match, { threads }: RunOptions): Call {
-    return { inputs, bindings, threads, memoryLimit: this.memoryLimit };
-  }
-
-  private find(inputs: readonly TensorHandle[], donated: readonly number[]): Match | undefined {
-    const { variants } = this;
-    const spelt = donated.join();
-    for (const [position, variant] of variants.entries()) {
-      const bindings = variant.donated === spelt ? admit(variant.guards, inputs) : undefined;
-      if (!bindings) continue;
-      if (position > 0) variants.unshift(...variants.splice(position, 1));
-      return [variant, bindings];
-    }
-    return undefined;
-  }
-
-  private add(request: Request, { guards, image, weights, graph }: Made): Match {
-    const bindings = bind(guards, request.inputs);
-    const variant = { guards, donated: request.donated.join(), executable: this.device.load(image, weights), graph };
-    this.compilations++;
-    this.variants.unshift(variant);
-    for (const evicted of this.variants.splice(MAX_VARIANTS)) this.free(evicted.executable);
-    this.maker.anticipate?.(request);
-    return [variant, bindings];
-  }
-
-  private free(executable: Executable): void {
-    const booked = this.bookings.get(executable);
-    if (booked) booked.then(() => executable.dispose());
-    else executable.dispose();
-  }
-}
-
-/** For guards that were made for this very call, which fails them only by being too large for any. */
-function bind(guards: Guards, inputs: readonly TensorHandle[]): Bindings {
-  const bindings = admit(guards, inputs);
-  if (bindings) return bindings;
-  throw new TensorkilnError("limit", `an input has an axis of more than ${MAX_SYMBOL} elements`);
 }

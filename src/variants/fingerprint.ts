@@ -1,6 +1,6 @@
 /** A digest of a typed graph. */
 
-import { sha256, toBase64 } from "#host/formats/saved/digest";
+import { sha256 } from "#host/formats/sha256";
 import type { Graph } from "../graph/graph.ts";
 
 /**
@@ -17,7 +17,7 @@ export function fingerprint(graph: Graph): string {
     if (numbers.has(item)) return `#${numbers.get(item)}`;
     numbers.set(item, numbers.size);
     if (item instanceof Map || item instanceof Set) return [...item];
-    return ArrayBuffer.isView(item) ? toBase64(item as Uint8Array) : item;
+    return ArrayBuffer.isView(item) ? sha256([item as Uint8Array]) : item;
   };
-  return sha256(new TextEncoder().encode(JSON.stringify(graph, spell)));
+  return sha256(JSON.stringify(graph, spell));
 }

@@ -6,7 +6,7 @@ import { Lookup } from "../../src/explorer/page/lookup.ts";
 import { sceneBuilder } from "../../src/explorer/page/scene.ts";
 import { planGraphOf } from "../../src/explorer/plan-graph.ts";
 import * as tk from "../../src/index.ts";
-import { modelOf } from "../../src/program/model.ts";
+import { modelOf } from "../../src/program/describe.ts";
 import { Runner } from "../../src/program/runner.ts";
 import { sampleTensor } from "../../src/program/samples.ts";
 import { atOnce } from "../../src/stages.ts";

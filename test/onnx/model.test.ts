@@ -121,7 +121,7 @@ describe("external data", () => {
   writeFileSync(join(folder, "model.onnx"), "");
   symlinkSync("../../blobs/1", join(folder, "model.onnx_data"));
   symlinkSync("../../blob", join(folder, "stray"));
-  const read = (bytes: Uint8Array) => readOnnx(bytes, join(folder, "model.onnx"), new Map(), {});
+  const read = (bytes: Uint8Array) => readOnnx(bytes, join(folder, "model.onnx"), [], {}).then(({ graph }) => graph);
   afterAll(() => rmSync(root, { recursive: true }));
   const stored = (location: string, offset = 5) =>
     writeModel(scaling({ ...WEIGHT, external: { location, offset, length: 12 } }));

@@ -6,7 +6,7 @@ import { openDevice } from "../../src/devices/devices.ts";
 import { elementsOf, fetchDataSync, fromStorage, storageOf, type TensorData } from "../../src/graph/data.ts";
 import { type DType, isFloat, isHalf } from "../../src/graph/dtype.ts";
 import { formatType } from "../../src/graph/graph.ts";
-import { modelOf } from "../../src/program/model.ts";
+import { modelOf } from "../../src/program/describe.ts";
 import { Runner } from "../../src/program/runner.ts";
 import { atOnce } from "../../src/stages.ts";
 import { DEVICES } from "../devices.ts";

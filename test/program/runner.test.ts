@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
 import { openDevice } from "../../src/devices/devices.ts";
 import { elementsOf } from "../../src/graph/data.ts";
-import { openModel, readSource } from "../../src/program/read.ts";
+import { loadModel } from "../../src/program/read.ts";
 import { Runner } from "../../src/program/runner.ts";
 import { CPU_DEVICES } from "../devices.ts";
 import { tensor } from "../onnx/write.ts";
 import { bert, negation } from "./models.ts";
 
-const open = async (model, device) => new Runner(await openModel(await readSource(model)), openDevice(device), 2);
+const open = async (model, device) => new Runner(await loadModel(model), openDevice(device), 2);
 
 /** The last two tokens of the batch are padding. */
 const tokens = (batch, length) =>

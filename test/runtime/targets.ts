@@ -3,8 +3,8 @@
  * for tests that run SSA of their own or watch a device's memory.
  */
 
-import { NATIVE_SUPPORT } from "../../src/compile/support/native.ts";
-import { trialModule } from "../../src/compile/support/wasm.ts";
+import { NATIVE_SUPPORT } from "../../src/compile/support/native-node.ts";
+import { TRIAL_MODULES } from "../../src/compile/support/wasm.ts";
 import { openDevice, requestDevice } from "../../src/devices/devices.ts";
 import { cpuDevice } from "../../src/runtime/cpu/device.ts";
 import type { Host } from "../../src/runtime/cpu/host.ts";
@@ -35,7 +35,7 @@ const hosts = new Map<string, Host>();
 
 export function openHost(name: string): Host {
   const options = { isa: name.replace(GUARDED, ""), guardPages: name.endsWith(GUARDED) };
-  const host = hosts.get(name) ?? (name === "wasm" ? wasmHost(trialModule) : nativeHost(NATIVE_SUPPORT, options));
+  const host = hosts.get(name) ?? (name === "wasm" ? wasmHost(TRIAL_MODULES) : nativeHost(NATIVE_SUPPORT, options));
   hosts.set(name, host);
   return host;
 }

@@ -15,7 +15,7 @@ import {
   RSI,
 } from "../../backends/x64/assembly.ts";
 import { FRAME, Status, WORD_BYTES } from "../../image/frame.ts";
-import { CALL_BYTES, SLICE } from "../../image/support.ts";
+import { CALL_BYTES, EXIT_CALLS, PAGE_BYTES, SLICE } from "../../image/support.ts";
 
 export function sliceRunner(): Line[] {
   const [again, done] = [label("again"), label("done")];
@@ -49,13 +49,17 @@ export function sliceRunner(): Line[] {
   ];
 }
 
-export function exitHandler(end: number, munmap: number, pageBytes: number): Line[] {
+export function exitHandler(): Line[] {
   const [entry, next, skip] = [label("entry"), label("next"), label("skip")];
-  const [rax, slot, rdi, rsi] = [RAX, RBX, RDI, RSI].map((number) => general(number));
+  const [rax, rdi, rsi] = [RAX, RDI, RSI].map((number) => general(number));
+  // Three pushes align the stack.
+  const [call, end, munmap] = [RBX, RBP, 12].map((number) => general(number));
   return [
     entry,
-    instruction("push", slot),
-    instruction("mov", slot, rdi),
+    ...[call, end, munmap].map((register) => instruction("push", register)),
+    instruction("mov", call, rdi),
+    instruction("lea", end, memory(RDI, EXIT_CALLS * CALL_BYTES)),
+    instruction("mov", munmap, memory(RBP, -CALL_BYTES)),
     next,
     instruction("mov", rax, memory(RBX, 0)),
     instruction("test", rax, rax),
@@ -64,14 +68,13 @@ export function exitHandler(end: number, munmap: number, pageBytes: number): Lin
     instruction("mov", rsi, memory(RBX, 2 * WORD_BYTES)),
     instruction("call", rax),
     skip,
-    instruction("add", slot, immediate(CALL_BYTES)),
-    instruction("movabs", rax, immediate(end)),
-    instruction("cmp", slot, rax),
+    instruction("add", call, immediate(CALL_BYTES)),
+    instruction("cmp", call, end),
     instruction("jb", next),
-    instruction("pop", slot),
+    instruction("mov", rax, munmap),
+    ...[munmap, end, call].map((register) => instruction("pop", register)),
     instruction("lea", rdi, memory(entry, 0)),
-    instruction("mov", rsi, immediate(pageBytes)),
-    instruction("movabs", rax, immediate(munmap)),
+    instruction("mov", rsi, immediate(PAGE_BYTES)),
     instruction("jmp", rax),
   ];
 }

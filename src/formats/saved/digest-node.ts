@@ -1,9 +1,8 @@
-/** Checksums, hashes and base64, from the host. */
+/** Checksums and base64, from the host. */
 
-import { createHash } from "node:crypto";
 import { crc32 as zlibCrc32 } from "node:zlib";
 
-/** Both functions take less than 2 GiB in a call. */
+/** It takes less than 2 GiB in a call. */
 const MAX_PIECE_BYTES = 2 ** 30;
 
 function* piecesOf(chunks: readonly Uint8Array[]): Generator<Uint8Array> {
@@ -19,13 +18,6 @@ export function crc32(chunks: readonly Uint8Array[], before = 0): number {
   let checksum = before;
   for (const piece of piecesOf(chunks)) checksum = zlibCrc32(piece, checksum);
   return checksum;
-}
-
-/** In hexadecimal. */
-export function sha256(bytes: Uint8Array): string {
-  const hash = createHash("sha256");
-  for (const piece of piecesOf([bytes])) hash.update(piece);
-  return hash.digest("hex");
 }
 
 export const toBase64 = (bytes: Uint8Array): string =>

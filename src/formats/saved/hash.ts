@@ -1,6 +1,6 @@
 /** The structural hash of a source graph. */
 
-import { sha256 } from "#host/formats/saved/digest";
+import { sha256 } from "#host/formats/sha256";
 import { type Constant, unsealed } from "../../graph/constant.ts";
 import type { TensorData } from "../../graph/data.ts";
 import { type Attribute, isGraph, isList, isTensor, type SourceGraph, type SourceValue } from "../../graph/source.ts";
@@ -20,7 +20,7 @@ export function hashOf(source: SourceGraph): string {
 
   const tensor = (constant: Constant): Tree => {
     const data = unsealed(constant);
-    const digest = digests.get(data) ?? { tensor: [data.dtype, data.shape, sha256(data.bytes)] };
+    const digest = digests.get(data) ?? { tensor: [data.dtype, data.shape, sha256([data.bytes])] };
     digests.set(data, digest);
     return digest;
   };
@@ -63,7 +63,7 @@ export function hashOf(source: SourceGraph): string {
   };
 
   const names = [source.inputs, source.outputs].map((values) => values.map(({ name }) => name));
-  return sha256(new TextEncoder().encode(JSON.stringify([names, graph(source, itself)])));
+  return sha256(JSON.stringify([names, graph(source, itself)]));
 }
 
 const itself: Meaning = (name) => name;

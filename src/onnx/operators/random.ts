@@ -4,6 +4,7 @@ import type { DType } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
+import { allGraphs, type SourceGraph, type SourceNode } from "../../graph/source.ts";
 import * as ops from "../../ops/index.ts";
 import { foldKey, randomWords, standardNormal, uniformBetween, unitInterval } from "../../ops/random.ts";
 import type { OnnxNode, Operator, OperatorTable } from "../node.ts";
@@ -83,3 +84,10 @@ export const RANDOM: OperatorTable = {
   RandomUniform: ofShape(between),
   RandomUniformLike: like(between),
 };
+
+/** Dropout draws only in training, which its third input asks for. */
+const mayDraw = ({ domain, operator, inputs }: SourceNode): boolean =>
+  domain === "" && Object.hasOwn(RANDOM, operator) && (operator !== "Dropout" || Boolean(inputs[2]));
+
+/** Whether a model may draw, and so has `RUN_KEYS` for its last input. */
+export const takesRunKeys = (model: SourceGraph): boolean => allGraphs(model).some(({ nodes }) => nodes.some(mayDraw));

@@ -4,13 +4,11 @@
  */
 
 import { byteLengthOf, countOf, type TensorData, type TensorHandle } from "../../graph/data.ts";
+import { type Declarations, declareShapes } from "../../graph/declarations.ts";
 import { Facts, MAX_STEERING_ELEMENTS } from "../../graph/facts.ts";
 import * as sz from "../../graph/size.ts";
-import { declareShapes, type Source } from "../../optimize/specialize.ts";
 
-type Declared = Source["declared"];
-
-export function kindOf(declared: Declared, inputs: readonly TensorHandle[]): string {
+export function kindOf(declared: Declarations, inputs: readonly TensorHandle[]): string {
   const shapes = declareShapes(declared, inputs, new Facts());
   return inputs.map(({ dtype }, i) => dtype + sz.formatShape(shapes[i])).join();
 }
@@ -22,7 +20,7 @@ interface Dimension {
   readonly axes: (readonly [input: number, axis: number])[];
 }
 
-function dimensionsOf(declared: Declared, inputs: readonly TensorData[]): Dimension[] {
+function dimensionsOf(declared: Declarations, inputs: readonly TensorData[]): Dimension[] {
   const dimensions = new Map<string, Dimension>();
   for (const [input, { shape }] of inputs.entries()) {
     for (const [axis, size] of shape.entries()) {
@@ -71,7 +69,7 @@ function changesOf(dimensions: readonly Dimension[], changed: Dimension, size: n
 }
 
 /** Calls of the kinds that differ from this one's in a single dimension, the likeliest first. A model may refuse some. */
-export function neighboursOf(declared: Declared, inputs: readonly TensorData[]): (readonly TensorData[])[] {
+export function neighboursOf(declared: Declarations, inputs: readonly TensorData[]): (readonly TensorData[])[] {
   const dimensions = dimensionsOf(declared, inputs);
   const changes = [
     ...dimensions.filter(({ size }) => size < 2).flatMap((each) => changesOf(dimensions, each, generalSize(each))),
@@ -86,7 +84,7 @@ export function neighboursOf(declared: Declared, inputs: readonly TensorData[]):
 const MAX_GENERALIZED = 5;
 
 /** The call itself, and then with each combination of its dimensions of size 1 made larger. */
-export function generalizationsOf(declared: Declared, inputs: readonly TensorData[]): (readonly TensorData[])[] {
+export function generalizationsOf(declared: Declarations, inputs: readonly TensorData[]): (readonly TensorData[])[] {
   const ones = dimensionsOf(declared, inputs).filter(({ size }) => size === 1);
   const calls = [inputs];
   for (const each of ones.slice(0, MAX_GENERALIZED)) {

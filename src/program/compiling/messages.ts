@@ -1,7 +1,7 @@
 /** What passes between a program and the thread that compiles it. */
 
 import { type ErrorCode, TensorkilnError } from "../../error.ts";
-import { WeightNeeded } from "../../graph/constant.ts";
+import { isSealed, WeightNeeded } from "../../graph/constant.ts";
 import { fetchData, fetchDataSync, isOnHost, type TensorData, type TensorHandle, zeros } from "../../graph/data.ts";
 import { canSteer } from "../../graph/facts.ts";
 import type { GuardedImage, Request } from "../../variants/maker.ts";
@@ -33,6 +33,16 @@ export function sampleOf(input: TensorHandle): TensorData {
   const { dtype, shape } = input;
   if (!canSteer(input)) return { dtype, shape, bytes: NO_BYTES };
   return isOnHost(input) ? { dtype, shape, bytes: fetchDataSync(input).bytes.slice() } : zeros(dtype, shape);
+}
+
+export async function jobFor(outline: Outline, outlineId: number, request: Request): Promise<Job> {
+  // To send a view of a model's file would be to send the file.
+  const constants = outline.constants.map((data) => (isSealed(data) ? data : { ...data, bytes: data.bytes.slice() }));
+  return {
+    outline: { ...outline, constants },
+    outlineId,
+    request: { ...request, inputs: await Promise.all(request.inputs.map(asCompilerSees)) },
+  };
 }
 
 export function answerFrom(work: () => GuardedImage): Answer {

@@ -1,6 +1,7 @@
 /** The variants of a model: from the cache, from the compiler's thread, or compiled here. */
 
 import { compileElsewhere } from "#host/program/compiling/thread";
+import { present } from "../../error.ts";
 import { WeightNeeded } from "../../graph/constant.ts";
 import type { TensorHandle } from "../../graph/data.ts";
 import { admit } from "../../image/guards.ts";
@@ -9,11 +10,12 @@ import { inSlices } from "../../runtime/pacing/pacer.ts";
 import { atOnce } from "../../stages.ts";
 import { type Cache, openCache, type Slot } from "../../variants/cache/cache.ts";
 import type { GuardedImage, Made, Request, VariantMaker } from "../../variants/maker.ts";
-import { detached, type Model } from "../model.ts";
+import type { Model } from "../model.ts";
 import { kindOf, neighboursOf } from "./call-kinds.ts";
+import type * as Compiler from "./compiler.ts";
 import { cancelIdleWork, whenIdle } from "./idle.ts";
-import { asCompilerSees, outcomeOf, sampleOf } from "./messages.ts";
-import { compileOutline, digestOf, graphOf, type Outline, specializeOutline } from "./outline.ts";
+import { jobFor, outcomeOf, sampleOf } from "./messages.ts";
+import { digestOf, type Outline } from "./outline.ts";
 
 /** A smaller model compiles here, a stage at a time, in less time than a thread takes to start. */
 const MIN_NODES_FOR_THREAD = 48;
@@ -26,6 +28,7 @@ let outlineCount = 0;
 
 export class ModelMaker implements VariantMaker {
   private readonly model: Model;
+  private readonly compiler: typeof Compiler | undefined;
   private readonly openCache: () => Cache | undefined;
   /** The model's own, until a weight has to be revealed. */
   private outline: Outline;
@@ -34,14 +37,16 @@ export class ModelMaker implements VariantMaker {
   /** By `keyOf`: the kinds of call that have been used or compiled ahead, and the images of the latter until they are used. */
   private readonly anticipated: Map<string, GuardedImage | undefined> = new Map();
 
-  constructor(model: Model, cacheOpener: () => Cache | undefined = openCache) {
+  /** Without `compiler`, only `makeAsync` works. */
+  constructor(model: Model, compiler?: typeof Compiler, cacheOpener: () => Cache | undefined = openCache) {
+    this.compiler = compiler;
     this.openCache = cacheOpener;
     this.model = model;
     this.outline = model.outline;
   }
 
   specialize(inputs: readonly TensorHandle[]): Specialized {
-    return this.revealing(() => specializeOutline(this.outline, graphOf(this.outline), inputs));
+    return this.revealing(() => present(this.compiler, "compiler").specializeOutline(this.outline, inputs));
   }
 
   make(request: Request): Made {
@@ -49,7 +54,7 @@ export class ModelMaker implements VariantMaker {
       const search = this.search(request);
       let found = this.takeAnticipated(request);
       while (!found && search.slot) found = search.consider(search.slot.readSync());
-      return found ?? search.store(atOnce(compileOutline(this.outline, graphOf(this.outline), request)));
+      return found ?? search.store(atOnce(present(this.compiler, "compiler").compileOutline(this.outline, request)));
     });
     return { ...made, weights: this.model.weights };
   }
@@ -111,12 +116,12 @@ export class ModelMaker implements VariantMaker {
       if (found) return found;
     }
     if (this.model.nodeCount >= MIN_NODES_FOR_THREAD) {
-      const inputs = await Promise.all(request.inputs.map(asCompilerSees));
-      const job = { outline, outlineId, request: { ...request, inputs } };
-      const answer = await compileElsewhere(job, isAwaited);
+      const answer = await compileElsewhere(await jobFor(outline, outlineId, request), isAwaited);
       if (answer) return search.store(outcomeOf(answer));
     }
-    return isAwaited ? search.store(await inSlices(compileOutline(outline, graphOf(outline), request))) : undefined;
+    if (!isAwaited) return undefined;
+    const { compileOutline } = this.compiler ?? (await import("./compiler.ts"));
+    return search.store(await inSlices(compileOutline(outline, request)));
   }
 
   private keyOf({ inputs, donated, target }: Request): string {
@@ -147,7 +152,7 @@ export class ModelMaker implements VariantMaker {
   /** Puts the weight that the compiler has asked for into the outline, and so into the cache's key. Other errors go on. */
   private reveal(error: unknown): void {
     if (!(error instanceof WeightNeeded)) throw error;
-    const data = detached(this.model.weights[error.number].pin());
+    const data = this.model.weights[error.number].pin();
     this.outline = { ...this.outline, constants: this.outline.constants.with(error.number, data) };
     this.outlineId = outlineCount++;
     this.digest = undefined;

@@ -29,7 +29,7 @@ export function backgroundThread(system: System, support: NativeSupport): Backgr
   let latest: Words | undefined;
   return {
     run(entry, frame): Promise<number> {
-      loop ??= callableElsewhere(mapRoutines(system, support.sliceRunner()).run);
+      loop ??= callableElsewhere(mapRoutines(system, support.sliceRunner).run);
       const record = new Uint8Array(SLICE.size * WORD_BYTES);
       latest = new Words(() => record);
       latest.set(SLICE.entry, entry);

@@ -49,7 +49,7 @@ export function nativeHost(support: NativeSupport, { isa: wanted, guardPages }: 
   const system = isMainThread ? plain : withExitCleanup(plain, support);
   const background = backgroundThread(system, support);
   const pool = system.map(POOL_WORDS * WORD_BYTES);
-  const recruit = recruiter(system, () => support.helpers(isa), pool);
+  const recruit = recruiter(system, support.helpers[isa], pool);
   return {
     name: "native",
     description: `x86-64 ${DESCRIPTIONS[isa]}`,
@@ -57,7 +57,7 @@ export function nativeHost(support: NativeSupport, { isa: wanted, guardPages }: 
     pool,
     sliceFuel: background ? BACKGROUND_FUEL : FOREGROUND_FUEL,
     hurry: background?.hurry,
-    ...(guardPages ? guardedMemory : nativeMemory)(system, prefaulter(system, support, isa)),
+    ...(guardPages ? guardedMemory : nativeMemory)(system, prefaulter(system, support)),
     load(image): Code {
       const pages = mapCode(system, image.code);
       const entry = pages.address + image.entry;
@@ -69,12 +69,12 @@ export function nativeHost(support: NativeSupport, { isa: wanted, guardPages }: 
 }
 
 /** Helpers run from pages of their own that outlast them, so no way of ending JavaScript can pull those away. */
-function recruiter(system: System, routines: () => Routines<"serve" | "dismiss">, pool: number): Code["recruit"] {
+function recruiter(system: System, routines: Routines<"serve" | "dismiss">, pool: number): Code["recruit"] {
   let serve: number | undefined;
   let team = 1;
   return (threads) => {
     if (serve === undefined) {
-      const addresses = mapRoutines(system, routines());
+      const addresses = mapRoutines(system, routines);
       serve = addresses.serve;
       system.atEnd(addresses.dismiss, pool);
     }

@@ -1,12 +1,13 @@
 /** The native device's memory. */
 
+import { PAGE_BYTES } from "../../image/support.ts";
 import { roundDown, roundUp } from "../alignment.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Host } from "../cpu/host.ts";
 import type { Range } from "../free-list.ts";
 import { OutOfMemory } from "../out-of-memory.ts";
 import type { Prefault } from "./prefault.ts";
-import { PAGE_BYTES, type System } from "./system-node.ts";
+import type { System } from "./system-node.ts";
 
 type Memory = Pick<
   Host,

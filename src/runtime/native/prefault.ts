@@ -6,22 +6,21 @@
 
 import { WORD_BYTES } from "../../image/frame.ts";
 import type { NativeSupport } from "../../image/support.ts";
-import type { Isa } from "../../image/target.ts";
 import { Words } from "../cpu/words.ts";
 import type { Range } from "../free-list.ts";
 import { mapRoutines } from "./executable-pages.ts";
-import { type BackgroundFunction, PAGE_BYTES, type System } from "./system-node.ts";
+import type { BackgroundFunction, System } from "./system-node.ts";
 
 /** The range must stay mapped. It may be in use meanwhile. */
 export type Prefault = (range: Range) => void;
 
-export function prefaulter(system: System, support: NativeSupport, isa: Isa): Prefault {
+export function prefaulter(system: System, support: NativeSupport): Prefault {
   let touch: BackgroundFunction | undefined;
   let isBusy = false;
   const record = new Uint8Array(2 * WORD_BYTES);
   return ({ start, end }) => {
     if (isBusy || !system.callableElsewhere) return;
-    touch ??= system.callableElsewhere(mapRoutines(system, support.pageToucher(isa, PAGE_BYTES)).touch);
+    touch ??= system.callableElsewhere(mapRoutines(system, support.pageToucher).touch);
     const words = new Words(() => record);
     words.set(0, start);
     words.set(1, end);

@@ -23,7 +23,7 @@ export function detectInstructionSets(system: System, support: NativeSupport): I
   const {
     bytes,
     entries: { cpuid, xgetbv },
-  } = support.probes();
+  } = support.probes;
   const pages = mapCode(system, bytes);
   const ask = (entry: number, eax: number): Int32Array => {
     const registers = Int32Array.of(eax, 0, 0, 0);

@@ -7,8 +7,6 @@ import { TensorkilnError } from "../../error.ts";
 import { type Koffi, loadKoffi } from "../koffi-node.ts";
 import { OutOfMemory } from "../out-of-memory.ts";
 
-export const PAGE_BYTES = 4096;
-
 const PROTECTION = { none: 0, write: 3, execute: 5 } as const;
 /** MAP_PRIVATE | MAP_ANONYMOUS. */
 const PRIVATE_ANONYMOUS = 0x22;

@@ -4,28 +4,26 @@
  * thread-specific key.
  */
 
-import { CALL_BYTES, CALL_WORDS, type NativeSupport } from "../../image/support.ts";
+import { CALL_BYTES, CALL_WORDS, EXIT_CALLS, type NativeSupport } from "../../image/support.ts";
 import { MAX_THREADS } from "../../image/thread-pool.ts";
 import { mapRoutines } from "./executable-pages.ts";
-import { PAGE_BYTES, type System } from "./system-node.ts";
+import type { System } from "./system-node.ts";
 
 /** The first slots delete the key, dismiss the helpers and join each. Only then is it safe to unmap pages. */
 const ORDERED_CALLS = MAX_THREADS + 1;
-/** Linux's default limit on a process's mappings. Slots that are never written take no memory. */
-const MAX_CALLS = 2 ** 16;
 
 /** Wraps `system` so that every mapping and thread that it makes is entered in the table. */
 export function withExitCleanup(system: System, support: NativeSupport): System {
   const [munmap, join, deleteKey] = ["munmap", "pthread_join", "pthread_key_delete"].map(system.addressInLibc);
-  const start = system.map(MAX_CALLS * CALL_BYTES);
-  const words = new BigUint64Array(system.view(start, MAX_CALLS * CALL_BYTES).buffer);
+  const start = system.map(EXIT_CALLS * CALL_BYTES);
+  const words = new BigUint64Array(system.view(start, EXIT_CALLS * CALL_BYTES).buffer);
   // The worker may be stopped between any two writes, so the function is written after its arguments.
   const write = (slot: number, fn: number, first = 0, second = 0): void => {
     words.set([BigInt(first), BigInt(second)], slot * CALL_WORDS + 1);
     words[slot * CALL_WORDS] = BigInt(fn);
   };
-  write(MAX_CALLS - 1, munmap, start, MAX_CALLS * CALL_BYTES);
-  const handler = mapRoutines(system, support.exitHandler(start + MAX_CALLS * CALL_BYTES, munmap, PAGE_BYTES));
+  write(EXIT_CALLS - 1, munmap, start, EXIT_CALLS * CALL_BYTES);
+  const handler = mapRoutines(system, support.exitHandler);
   const key = system.onThreadExit(handler.run, start);
   if (key === undefined) return system;
   write(0, deleteKey, key);
@@ -40,7 +38,7 @@ export function withExitCleanup(system: System, support: NativeSupport): System 
     map(length): number {
       const address = system.map(length);
       const slot = vacant.pop() ?? ORDERED_CALLS + slotOf.size;
-      if (slot === MAX_CALLS - 1) return address;
+      if (slot === EXIT_CALLS - 1) return address;
       slotOf.set(address, slot);
       write(slot, munmap, address, length);
       return address;

@@ -3,7 +3,7 @@
 import { helperRefusal } from "#host/runtime/threads";
 import { TensorkilnError } from "../../error.ts";
 import { WORD_BYTES } from "../../image/frame.ts";
-import type { TrialModule } from "../../image/support.ts";
+import type { TrialModules } from "../../image/support.ts";
 import type { WasmFeatures } from "../../image/target.ts";
 import { wasmTarget } from "../../image/target.ts";
 import { POOL_WORDS } from "../../image/thread-pool.ts";
@@ -21,12 +21,12 @@ const NOT_SHARED = "the engine cannot reserve a shared memory";
 type Entry = (frame: number) => number;
 
 /** `whyAlone` is the reason, if any is known, that there can be no helpers. */
-export function wasmHost(trialModule: TrialModule, whyAlone: string | undefined = helperRefusal()): Host {
-  requireWasm(trialModule);
+export function wasmHost(trials: TrialModules, whyAlone: string | undefined = helperRefusal()): Host {
+  requireWasm(trials);
   const memory = new WasmMemory(whyAlone === undefined);
   const features: WasmFeatures = {
     sharedMemory: memory.isShared,
-    relaxedSimd: WebAssembly.validate(trialModule(true)),
+    relaxedSimd: WebAssembly.validate(trials.relaxedSimd),
   };
   const allocate = (length: number): Block => memory.allocate(length);
   // As the first block, it has the same address in every memory.
@@ -115,9 +115,9 @@ function describe({ relaxedSimd }: WasmFeatures, memory: WasmMemory, whyAlone: s
 }
 
 /** A content security policy lets a module be validated, and refuses to compile it. */
-function requireWasm(trialModule: TrialModule): void {
+function requireWasm(trials: TrialModules): void {
   if (typeof WebAssembly === "undefined") throw new TensorkilnError("device", "WebAssembly is turned off here");
-  const trial = trialModule(false);
+  const trial = trials.simd;
   if (!WebAssembly.validate(trial)) throw new TensorkilnError("device", "this engine's WebAssembly has no SIMD");
   try {
     new WebAssembly.Module(trial);

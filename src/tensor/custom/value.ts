@@ -1,6 +1,6 @@
 /** The values of custom kernels: immutable, checked when they are made, and compared by structure. */
 
-import { sha256 } from "#host/formats/saved/digest";
+import { sha256 } from "#host/formats/sha256";
 import { present, TensorkilnError } from "../../error.ts";
 import type { DType } from "../../graph/dtype.ts";
 import { formatType } from "../../graph/graph.ts";
@@ -102,4 +102,4 @@ export function compare(a: KernelValue, b: KernelValue): number {
 export const equals = (a: KernelValue, b: KernelValue): boolean => compare(a, b) === 0;
 
 /** SHA-256 in hexadecimal, the same in every process. */
-export const hash = (kernel: KernelValue): string => sha256(new TextEncoder().encode(format(kernel)));
+export const hash = (kernel: KernelValue): string => sha256(format(kernel));

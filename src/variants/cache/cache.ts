@@ -3,7 +3,7 @@
  * failure of the cache is an error: it costs a compilation.
  */
 
-import { sha256 } from "#host/formats/saved/digest";
+import { sha256 } from "#host/formats/sha256";
 import { RELEASE } from "#host/variants/cache/release";
 import { openStore } from "#host/variants/cache/store";
 
@@ -32,7 +32,7 @@ export class Cache {
 
   /** `inputs` must tell apart all that the compiler reads, the target too, and survive `JSON.stringify`. */
   slot<Entry>(...inputs: readonly unknown[]): Slot<Entry> {
-    const key = sha256(new TextEncoder().encode(JSON.stringify([RELEASE, inputs])));
+    const key = sha256(JSON.stringify([RELEASE, inputs]));
     return {
       read: () => this.store.read(key) as Promise<Entry | undefined>,
       readSync: () => this.store.readSync(key) as Entry | undefined,

@@ -1,7 +1,7 @@
 import { readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { describe, expect, test, vi } from "vitest";
 import * as tk from "../../../src/index.ts";
-import { openModel, readSource } from "../../../src/program/read.ts";
+import { loadModel } from "../../../src/program/read.ts";
 import { Runner } from "../../../src/program/runner.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
 import { int64s, node, tensor, writeModel } from "../../onnx/write.ts";
@@ -165,7 +165,7 @@ test("each target has its own entry", async () => {
   const { counting } = watchedCache();
   for (const here of [1, 0]) {
     for (const name of EVERY_HOST) {
-      const runner = new Runner(await openModel(await readSource(scaled())), cpuDevice(openHost(name)), 1);
+      const runner = new Runner(await loadModel(scaled()), cpuDevice(openHost(name)), 1);
       const run = () => runner.runSync([tensor("float32", [1, 100], () => 1)])[0];
       expect(await counting(run)).toMatchObject({ result: tensor("float32", [1, 100], () => 200), here });
       runner.dispose();

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import * as ops from "../../../src/ops/index.ts";
-import { openModel, readSource } from "../../../src/program/read.ts";
+import { loadModel } from "../../../src/program/read.ts";
 import { Runner } from "../../../src/program/runner.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
 import { HostWeight } from "../../../src/runtime/weight.ts";
@@ -69,7 +69,7 @@ describe.each(HOSTS.filter((name) => name !== "wasm"))("%s", (name) => {
 
   test("a loaded model gives up its weights, and keeps them once they have been read", async () => {
     const w = noise([160, 110]);
-    const graph = await readSource(
+    const model = await loadModel(
       writeModel({
         inputs: { x: ["float32", ["n", 160]] },
         outputs: { y: ["float32", ["n", 110]] },
@@ -77,7 +77,7 @@ describe.each(HOSTS.filter((name) => name !== "wasm"))("%s", (name) => {
         nodes: [node("MatMul", ["x", "w"], "y")],
       }),
     );
-    const runner = new Runner(await openModel(graph), device, 1);
+    const runner = new Runner(model, device, 1);
     const [loaded] = runner.model.weights;
     const [first] = runner.runSync([noise([5, 160])]);
     expect(isDropped(loaded)).toBe(true);

@@ -2,7 +2,7 @@
 
 import { expect, test, vi } from "vitest";
 import * as wasm from "../../../src/backends/wasm/wasm.ts";
-import { trialModule } from "../../../src/compile/support/wasm.ts";
+import { TRIAL_MODULES } from "../../../src/compile/support/wasm.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
 import { wasmHost } from "../../../src/runtime/wasm/host.ts";
 import { type Block, blocksOf } from "../../../src/ssa/ssa.ts";
@@ -42,7 +42,7 @@ test("a fault planted in a back end is found, and shrunk to the comparison that 
       blocksOf(instruction).forEach(plant);
     }
   };
-  defineTarget("planted", cpuDevice(wasmHost(trialModule)));
+  defineTarget("planted", cpuDevice(wasmHost(TRIAL_MODULES)));
   const { compileWasm } = wasm;
   using _ = vi.spyOn(wasm, "compileWasm").mockImplementation((module, features) => {
     for (const { body } of module.functions) plant(body);

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { trialModule } from "../../../src/compile/support/wasm.ts";
+import { TRIAL_MODULES } from "../../../src/compile/support/wasm.ts";
 import * as ops from "../../../src/ops/index.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
 import { wasmHost } from "../../../src/runtime/wasm/host.ts";
@@ -14,7 +14,7 @@ function expand(g, [x]) {
 }
 
 test("a memory that is not shared may grow at any allocation, which empties every view of it", async () => {
-  const host = wasmHost(trialModule, "this is a test");
+  const host = wasmHost(TRIAL_MODULES, "this is a test");
   const growing =
     (allocate) =>
     (...args) => {
@@ -31,7 +31,7 @@ test("a memory that is not shared may grow at any allocation, which empties ever
 });
 
 test("weights, code and helpers still work after the blocks have moved to a new memory", async () => {
-  const host = wasmHost(trialModule);
+  const host = wasmHost(TRIAL_MODULES);
   const gap = host.allocate(2 ** 27);
   const device = cpuDevice(host);
   const [kept, disposed] = [0, 1].map(() => new Compiled({ declared: [], expand }, device));
@@ -46,7 +46,7 @@ test("weights, code and helpers still work after the blocks have moved to a new 
 });
 
 test("a block grows into the free range at the end of memory", () => {
-  const host = wasmHost(trialModule);
+  const host = wasmHost(TRIAL_MODULES);
   for (const gigabytes of [1, 2, 3]) host.allocate(gigabytes * 2 ** 30).free();
   expect(host.view(0, 1).buffer.byteLength).toBeLessThan(3.01 * 2 ** 30);
 });
@@ -61,7 +61,7 @@ test.each([
     return new Memory(descriptor);
   });
   onTestFinished(() => choosy.mockRestore());
-  const [device, inputs] = [cpuDevice(wasmHost(trialModule)), [digits("float32", 7, 9)]];
+  const [device, inputs] = [cpuDevice(wasmHost(TRIAL_MODULES)), [digits("float32", 7, 9)]];
   expect(device.description).toMatch(description);
   const [y] = new Compiled({ declared: [], expand }, device).runSync(inputs, { threads: 1 });
   expect(difference(y, runOnce("reference", expand, inputs)[0], identical)).toBeUndefined();
