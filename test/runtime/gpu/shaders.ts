@@ -1,11 +1,14 @@
 /** Shaders written against the SSA builder, on either driver. */
 
-import { emitShader, gpuTargetOf } from "../../../src/compile/shaders.ts";
+import * as spirv from "../../../src/backends/spirv/translate.ts";
+import { emitShader, gpuTargetOf, provideSpirv } from "../../../src/compile/shaders.ts";
 import type { Gpu } from "../../../src/runtime/gpu/gpu.ts";
 import { buildFunction } from "../../../src/ssa/builder.ts";
 import type { Shader } from "../../../src/ssa/shader.ts";
 import { splitWideIntegers } from "../../../src/ssa/wide-integers.ts";
 import { read, write } from "../../backends/spirv/shaders.ts";
+
+provideSpirv(spirv);
 
 export { read, write };
 export const builtin = (b, name) =>
