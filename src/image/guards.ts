@@ -1,7 +1,7 @@
 /** Which calls an image serves. */
 
 import { type Condition, holds } from "../graph/condition.ts";
-import { elementsOf, fetchDataSync, type TensorData, type TensorHandle } from "../graph/data.ts";
+import { elementsOf, fetchDataSync, type TensorData, type TensorHandle, type TypedArray } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { CallSymbol } from "../graph/facts.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
@@ -24,9 +24,14 @@ export function admit(guards: Guards, args: readonly TensorHandle[]): Bindings |
   if (args.length !== inputs.length || !args.every(sameRanks)) return undefined;
 
   const bindings = new Map<string, number>();
+  // Making a view of an input is slow, and one input may give many symbols.
+  const views: TypedArray[] = [];
+  const elementOf = (input: number, element: number): number => {
+    views[input] ??= elementsOf(fetchDataSync(args[input]));
+    return Number(views[input][element]);
+  };
   for (const { name, origin, least } of symbols) {
-    const arg = args[origin.input];
-    const value = "axis" in origin ? arg.shape[origin.axis] : Number(elementsOf(fetchDataSync(arg))[origin.element]);
+    const value = "axis" in origin ? args[origin.input].shape[origin.axis] : elementOf(origin.input, origin.element);
     if (!(value >= least && value <= MAX_SYMBOL)) return undefined;
     bindings.set(name, value);
   }

@@ -166,7 +166,7 @@ function plan(roots: readonly Expression[]): Job | undefined {
     leaves,
     results,
     withSizes: (data) =>
-      sizes.length > 0 ? [...data, fromStorage("int32", [sizes.length], Int32Array.from(sizes))] : data,
+      sizes.length > 0 ? [...data, fromStorage("int32", [sizes.length], new Int32Array(sizes))] : data,
     program: () => programs.get(key) ?? programs.add(key, new Compiled(sourceOf(tape), device)),
     markRun(): void {
       for (const application of applications) application.hasRun = true;

@@ -51,14 +51,16 @@ export function record(
     return present(numbers.get(state.application), "step of a tape") + state.index;
   };
   let count = inputs.length;
+  const sizes: number[] = [];
   const steps = applications.map((application) => {
+    for (const size of application.step.sizes) sizes.push(size);
     numbers.set(application, count);
     count += application.resultCount;
     return { step: application.step, operands: application.operands.map(numberOf) };
   });
   const outputs = results.map(numberOf);
   const body = steps.map(({ step, operands }) => `${step.key}(${operands})`).join(";");
-  return { steps, outputs, sizes: steps.flatMap(({ step }) => step.sizes), key: `${inputs.length}{${body}}${outputs}` };
+  return { steps, outputs, sizes, key: `${inputs.length}{${body}}${outputs}` };
 }
 
 /** `sizes` stand for those of the tape. */
