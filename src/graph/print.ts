@@ -59,7 +59,7 @@ export function attributesOf(op: Op): string {
     case "scatter":
       return fields({ axis: op.axis });
     case "contract":
-      return fields({ left: op.left, right: op.right });
+      return fields({ left: op.left, right: op.right }) + (op.mayQuantize ? " mayQuantize" : "");
     case "slice":
       return fields({ starts: op.starts, steps: op.steps });
     case "window":

@@ -46,5 +46,5 @@ export enum Status {
   NeedsHost = 4,
 }
 
-/** Each thread has this much memory of its own, for accumulators and for lanes that are computed one at a time. */
-export const SCRATCH_BYTES: number = 64 * 1024;
+/** Each thread has this much memory of its own, for accumulators, widened weights, and lanes that are computed one at a time. */
+export const SCRATCH_BYTES: number = 128 * 1024;

@@ -38,6 +38,7 @@ interface Variants {
   constant: { value: Scalar };
   /** An index or size, converted to the expression's dtype. */
   index: { size: Size };
+  /** On a CPU it may read bytes as wider integers, lowest byte first. The offset then counts those. */
   load: { buffer: Buffer; offset: Size };
   unary: { fn: UnaryFunction };
   binary: { fn: BinaryFunction };
@@ -127,6 +128,33 @@ export interface Product {
   readonly operands: readonly Expr[];
   /** Summed, outermost first. */
   readonly axes: readonly Axis[];
+  /** As in the `contract` primitive. */
+  readonly mayQuantize?: boolean;
+  /** Set where each point of `axes` is a block of quantised weights. */
+  readonly blocks?: QuantizedBlocks;
+}
+
+/**
+ * The product's operands are then casts of the block's first activation, and of its first word of weights. The next word
+ * is a panel's width further on. quantized-blocks.ts has the picture and the words.
+ */
+export interface QuantizedBlocks {
+  /** Of one weight, which is unsigned. */
+  readonly bits: number;
+  /** The terms in a block. They fill whole words. */
+  readonly length: number;
+  readonly scale: Expr;
+  readonly zero: Expr;
+  /** Where activations are rounded: their step, and -Σ q. */
+  readonly rounded?: { readonly step: Expr; readonly negatedSum: Expr };
+}
+
+export const parametersOf = ({ scale, zero, rounded }: QuantizedBlocks): Expr[] =>
+  rounded ? [scale, zero, rounded.step, rounded.negatedSum] : [scale, zero];
+
+function mapParameters(blocks: QuantizedBlocks, image: (parameter: Expr) => Expr): QuantizedBlocks {
+  const [scale, zero, step, negatedSum] = parametersOf(blocks).map(image);
+  return { ...blocks, scale, zero, rounded: blocks.rounded && { step, negatedSum } };
 }
 
 /** A matrix product or a convolution, on a tiled template. The store's value is its epilogue. */
@@ -212,6 +240,9 @@ export function expressionsUnder(roots: readonly Expr[]): Expr[] {
   return [...seen];
 }
 
+export const rootsOfProduct = ({ operands, blocks }: Product): readonly Expr[] =>
+  blocks ? [...parametersOf(blocks), ...operands] : operands;
+
 export function rootsOf(kernel: Kernel): Expr[] {
   const { value } = kernel.store;
   switch (kernel.kind) {
@@ -221,7 +252,7 @@ export function rootsOf(kernel: Kernel): Expr[] {
     case "scatter":
       return [kernel.position, kernel.guard, value, kernel.offload?.slot].filter((root) => root !== undefined);
     case "contraction":
-      return [...kernel.product.operands, value];
+      return [...rootsOfProduct(kernel.product), value];
     case "attention":
       return [...kernel.product.operands, kernel.score, value];
   }
@@ -325,7 +356,11 @@ export function mapExpressions<K extends Kernel>(kernel: K, transform: (expr: Ex
 
 function withRoots(kernel: Kernel, image: <E extends Expr>(root: E) => E): Kernel {
   const store = { ...kernel.store, value: image(kernel.store.value) };
-  const mapped = ({ operands, axes }: Product): Product => ({ operands: operands.map(image), axes });
+  const mapped = (product: Product): Product => ({
+    ...product,
+    operands: product.operands.map(image),
+    blocks: product.blocks && mapParameters(product.blocks, image),
+  });
   switch (kernel.kind) {
     case "map":
     case "scan":

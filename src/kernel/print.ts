@@ -8,6 +8,7 @@ import {
   expressionsUnder,
   type Kernel,
   productOf,
+  type QuantizedBlocks,
   recipientsOf,
   type Signature,
   serialAxisOf,
@@ -58,6 +59,8 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
     lines.push(
       `  accumulator = sum of ${product.operands.map(name).join(" * ")} over ${nest(product.axes) || "one point"}`,
     );
+    if (product.mayQuantize) lines.push("    which may round its activations");
+    if (product.blocks) lines.push(`    ${describeBlocks(product.blocks, name)}`);
     if (kernel.kind === "contraction" && kernel.tiling)
       for (const line of describeTiling(kernel.tiling)) lines.push(`    ${line}`);
   }
@@ -83,6 +86,13 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
   return lines.join("\n");
 }
 
+function describeBlocks({ bits, length, scale, zero, rounded }: QuantizedBlocks, name: (expr: Expr) => string): string {
+  const weights = `blocks of ${length} weights of ${bits} bits, with scale ${name(scale)} and zero point ${name(zero)}`;
+  return rounded
+    ? `${weights}, by steps of ${name(rounded.step)} with negated sum ${name(rounded.negatedSum)}`
+    : weights;
+}
+
 /** Every field shows, since kernels with one text share their code. */
 function describeTiling(tiling: Tiling): string[] {
   if (tiling.kind === "workgroups") {
@@ -93,7 +103,7 @@ function describeTiling(tiling: Tiling): string[] {
     return [`rows of operand ${tiling.rowOperand}, ${tiling.threads.join(" × ")} threads, ${squares.join(", or ")}`];
   }
   const { columns, rows, vectors, heights, bandRows, blockRows, panelsFirst, group, padded, blockTerms } = tiling;
-  const { productsPerTrip, unrollsTaps, slides, prefetchers, shortBlockRows } = tiling;
+  const { productsPerTrip, unrollsTaps, slides, prefetchers, shortBlockRows, widensPanel } = tiling;
   const line = (...parts: (string | false)[]): string => parts.filter(Boolean).join(", ");
   return [
     `tiles of ${heights.join(" or ")} rows along ${rows ?? "nothing"}, by ${vectors} vectors along ${columns}`,
@@ -108,6 +118,7 @@ function describeTiling(tiling: Tiling): string[] {
       `${productsPerTrip} products a trip`,
       unrollsTaps && "taps unrolled",
       slides && "sliding",
+      widensPanel && "panel widened",
       blockTerms !== undefined && `${blockTerms} terms at a time`,
       group > 1 && `in groups of ${group}`,
       ...padded.map((isPadded, side) => isPadded && `operand ${side} packed`),

@@ -46,6 +46,8 @@ export interface RegisterTiling {
   readonly unrollsTaps: boolean;
   /** Whether a depthwise tile keeps those taps in registers, and slides them along its rows. */
   readonly slides: boolean;
+  /** Whether narrow weights are widened into scratch memory once for a band, and not in registers by each tile. */
+  readonly widensPanel: boolean;
 
   /**
    * The terms of the sum in one lane. With several, each operand is a cast of a narrow load, and stands for that element
@@ -60,6 +62,10 @@ export interface RegisterTiling {
   /** A block of at most this many rows has so few tiles that each prefetches half of the next panel. 0 for never. */
   readonly shortBlockRows: number;
 }
+
+/** Scratch memory has this much for a band's sums, and this much for the terms of a widened panel. */
+export const BAND_BYTES = 8192;
+export const WIDENED_PANEL_BYTES: number = 96 * 1024;
 
 /** The height of every block but the last. Blocks are nearly equal, since a short one reads every panel for a few rows. */
 export const heightOfBlocks = (rowCount: Size, blockRows: number, tileRows: number): Size =>

@@ -1,8 +1,9 @@
 /** Checks that a kernel's variables are in scope and that its dtypes agree. */
 
 import { invariant } from "../error.ts";
+import { bytesOf, isInteger } from "../graph/dtype.ts";
 import * as sz from "../graph/size.ts";
-import { type Expr, expressionsOf, freeIn, type Kernel, productOf, signatureOf } from "./kernel.ts";
+import { type Expr, expressionsOf, freeIn, type Kernel, productOf, rootsOfProduct, signatureOf } from "./kernel.ts";
 
 export function verifyKernel(kernel: Kernel): void {
   const { axes, store } = kernel;
@@ -15,7 +16,8 @@ export function verifyKernel(kernel: Kernel): void {
   inScope(freeIn(store.value), kernel.kind === "contraction" ? ["*"] : []);
   inScope(sz.namesOf(store.offset), kernel.kind === "scatter" ? [kernel.position.name] : []);
   if (kernel.kind === "attention") inScope(freeIn(kernel.score), ["*"]);
-  for (const operand of product?.operands ?? []) inScope(freeIn(operand), product?.axes.map(({ name }) => name) ?? []);
+  for (const operand of product ? rootsOfProduct(product) : [])
+    inScope(freeIn(operand), product?.axes.map(({ name }) => name) ?? []);
   invariant(store.value.dtype === store.buffer.dtype, "a store changes the dtype");
   for (const expr of expressionsOf(kernel)) {
     const alike = sameTyped(expr);
@@ -27,7 +29,10 @@ export function verifyKernel(kernel: Kernel): void {
 }
 
 function sameTyped(expr: Expr): readonly Pick<Expr, "dtype">[] {
-  if (expr.kind === "load") return [expr, expr.buffer];
+  if (expr.kind === "load")
+    return bytesOf(expr.buffer.dtype) === 1 && isInteger(expr.dtype) && bytesOf(expr.dtype) > 1
+      ? []
+      : [expr, expr.buffer];
   if (expr.kind === "compare") return expr.operands;
   if (expr.kind === "select" || expr.kind === "lookup") return [expr, ...expr.operands.slice(1)];
   return expr.kind === "cast" || expr.kind === "bitcast" ? [] : [expr, ...expr.operands];

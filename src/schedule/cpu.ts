@@ -6,6 +6,8 @@ import { mergeAxes, splitAxes } from "../kernel/loops.ts";
 import { byStride } from "../kernel/strides.ts";
 import { asReduction, packOperands } from "./contraction.ts";
 import type { PlanBuffer } from "./plan.ts";
+import { packQuantizedProduct } from "./quantized-product.ts";
+import { findQuantizedProduct } from "./quantized-weights.ts";
 import { describeBuffer, Recipe, type Structure, structureOf } from "./repeats.ts";
 import { joinScatters } from "./scatter-joining.ts";
 import { isEmpty, type Scheduler, type Strategy } from "./scheduler.ts";
@@ -64,7 +66,10 @@ function fit(kernel: ContractionKernel, orientation: Orientation, processor: Pro
     return;
   }
   const vectors = chooseVectors(kernel.product, columns, processor);
-  const { product, panel } = packOperands(kernel, columns, vectors, processor, recipe);
+  const quantized = findQuantizedProduct(kernel.product, columns);
+  const { product, panel } = quantized
+    ? packQuantizedProduct(kernel, quantized, columns, vectors, processor, recipe)
+    : packOperands(kernel, columns, vectors, processor, recipe);
   const others = byStride(kernel.axes, kernel.store.offset).filter((axis) => axis !== columns);
   const merged = mergeAxes({ ...kernel, axes: [...others, columns], product }, columns.name);
   recipe.submit({ ...merged, tiling: chooseRegisterTiling(merged, panel, processor) });

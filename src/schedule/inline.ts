@@ -113,6 +113,7 @@ export class Inliner {
         this.product = {
           axes: inner.axes,
           operands: node.inputs.map((input, side) => this.element(input, inner.indices[side])),
+          mayQuantize: op.mayQuantize,
         };
         return { kind: "accumulator", dtype, operands: [] };
       }

@@ -1,6 +1,6 @@
 /** Copies a contraction's operand into the order in which its tiles read it. */
 
-import type { DType } from "../graph/dtype.ts";
+import { bytesOf, type DType } from "../graph/dtype.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { type Axis, axis, type Expr, hasPoint, type MapKernel, onBehalfOf } from "../kernel/kernel.ts";
@@ -59,17 +59,23 @@ export function pack(source: Expr<"load">, packing: Packing, packer: Packer): Ex
   return { ...source, buffer, offset: offsetOf(sz.floorDiv(columns.index, width), sz.mod(columns.index, width)) };
 }
 
-function staysWithin({ buffer, offset }: Expr<"load">): boolean {
-  return sz.provesNonNegative(offset) && sz.provesNonNegative(sz.sub(sz.sub(buffer.length, 1), offset));
+/** The length of a load's buffer, in the elements that it reads. */
+const lengthFor = ({ buffer, dtype }: Expr<"load">): Size =>
+  sz.floorDiv(buffer.length, bytesOf(dtype) / bytesOf(buffer.dtype));
+
+function staysWithin(load: Expr<"load">): boolean {
+  return sz.provesNonNegative(load.offset) && sz.provesNonNegative(sz.sub(sz.sub(lengthFor(load), 1), load.offset));
 }
 
 /** Whether a load meets each element of its buffer at exactly one point of these axes. */
-function readsAllOnce({ buffer, offset }: Expr<"load">, axes: readonly Axis[]): boolean {
+function readsAllOnce({ buffer, dtype, offset }: Expr<"load">, axes: readonly Axis[]): boolean {
   const nest = byStride(axes, offset);
   const shape = nest.map(({ extent }) => extent);
   const dense = linearize(
     nest.map(({ index }) => index),
     shape,
   );
-  return sz.same(dense, offset) && sz.same(sz.product(shape), buffer.length);
+  return (
+    sz.same(dense, offset) && sz.same(sz.mul(sz.product(shape), bytesOf(dtype) / bytesOf(buffer.dtype)), buffer.length)
+  );
 }

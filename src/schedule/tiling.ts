@@ -20,7 +20,14 @@ import {
   sidesOf,
 } from "../kernel/kernel.ts";
 import { mentions, nominal, nominalPoints, pointsOf, strideAlong } from "../kernel/strides.ts";
-import { heightOfBlocks, type RegisterTiling, type Square, type WorkgroupTiling } from "../kernel/tiling.ts";
+import {
+  BAND_BYTES,
+  heightOfBlocks,
+  type RegisterTiling,
+  type Square,
+  WIDENED_PANEL_BYTES,
+  type WorkgroupTiling,
+} from "../kernel/tiling.ts";
 import { isWeight } from "./packing.ts";
 import type { Processor } from "./tuning.ts";
 
@@ -126,7 +133,7 @@ const MAX_TAPS = 9;
 
 /** For a kernel whose operands are packed, and whose neighbouring axes have merged. */
 export function chooseRegisterTiling(kernel: ContractionKernel, panel: Panel, processor: Processor): RegisterTiling {
-  const { operands, axes } = kernel.product;
+  const { operands, axes, blocks } = kernel.product;
   const { columns, vectors, padded } = panel;
   const rows = chooseRows(kernel, columns);
   const rowCount = rows?.extent ?? 1;
@@ -136,10 +143,17 @@ export function chooseRegisterTiling(kernel: ContractionKernel, panel: Panel, pr
   const slides = taps > 0 && operands.every((operand) => dependsOn(operand, columns));
 
   // Tiles are of nearly equal height, since a short one has too few sums to hide the latency of adding to them.
-  const tallest = rows ? tallestTile(kernel.product, rows, panel, slides ? taps : 1, processor) : 1;
+  const tallestFor = (widens: boolean): number =>
+    rows ? tallestTile(kernel.product, rows, panel, slides ? taps : 1, widens, processor) : 1;
+  const isNarrow = !blocks && panel.group === 1 && operands.some(({ kind }) => kind !== "load");
+  const panelTerms = Math.floor(WIDENED_PANEL_BYTES / (4 * vectors * processor.lanes));
+  const widensPanel =
+    isNarrow && sz.interval(rowCount)[1] > tallestFor(true) && canWidenPanel(kernel.product, panel, rows, panelTerms);
+  const tallest = tallestFor(isNarrow && !widensPanel);
   const height = typeof rowCount === "number" ? Math.ceil(rowCount / Math.ceil(rowCount / tallest)) : tallest;
   const remainders = typeof rowCount === "number" ? [rowCount % height] : [8, 4, 2, 1];
-  const blockRows = Math.max(height, Math.min(MAX_BLOCK_ROWS, Math.floor(BLOCK_OPERAND_BYTES / (4 * nominal(depth)))));
+  const rowBytes = (nominal(depth) * (blocks?.length ?? 1) * 4) / (blocks ? panel.group : 1);
+  const blockRows = Math.max(height, Math.min(MAX_BLOCK_ROWS, Math.floor(BLOCK_OPERAND_BYTES / rowBytes)));
   const blockHeight = heightOfBlocks(rowCount, blockRows, height);
   const tiles = typeof blockHeight === "number" ? Math.max(1, blockHeight / height) : Infinity;
 
@@ -150,21 +164,47 @@ export function chooseRegisterTiling(kernel: ContractionKernel, panel: Panel, pr
     name !== rows?.name && weights !== undefined && !dependsOn(weights, name);
   const panelsFirst = weightBytes > MAX_RESIDENT_WEIGHT_BYTES && kernel.axes.some(repeatsWeights);
   const mayBeShort = processor.prefetches && weightBytes > BLOCK_OPERAND_BYTES && !panelsFirst && tiles === Infinity;
+  // A panel is widened for each band, so bands are then as tall as they can be.
+  const bandTiles = widensPanel
+    ? Math.floor(BAND_BYTES / (4 * height * vectors * processor.lanes))
+    : Math.ceil(BAND_VECTORS / (height * vectors));
+  const againstDrift = mayDrift("add", operands[0].dtype, depth, BLOCK_TERMS) ? BLOCK_TERMS : undefined;
   return {
     kind: "registers",
     ...panel,
     rows: rows?.name,
     heights: [height, ...remainders.filter((rest) => rest > 0 && rest < height)],
-    bandRows: height * Math.ceil(BAND_VECTORS / (height * vectors)),
+    bandRows: height * bandTiles,
     blockRows,
     panelsFirst,
-    blockTerms: mayDrift("add", operands[0].dtype, depth, BLOCK_TERMS) ? BLOCK_TERMS : undefined,
+    blockTerms: widensPanel && nominal(depth) > panelTerms ? Math.min(BLOCK_TERMS, panelTerms) : againstDrift,
     productsPerTrip: processor.tuning.productsPerTrip,
-    unrollsTaps: taps > 0 && (slides || taps === 2 || processor.tuning.unrollsTaps),
+    unrollsTaps: taps > 0 && !widensPanel && (slides || taps === 2 || processor.tuning.unrollsTaps),
     slides,
+    widensPanel,
     prefetchers: panelsFirst ? 0 : Math.min(2 ** Math.floor(Math.log2(tiles)), MAX_PREFETCHERS),
-    shortBlockRows: mayBeShort ? FEW_TILES * height : 0,
+    shortBlockRows: mayBeShort && !widensPanel && !blocks ? FEW_TILES * height : 0,
   };
+}
+
+/**
+ * Whether a product is of plain rows and narrow weights, and can be summed as one run of terms. Scratch memory holds
+ * `panelTerms` of them, so only the outermost summed axis may need to be cut.
+ */
+function canWidenPanel(
+  { operands, axes }: Product,
+  { columns, padded }: Panel,
+  rows: Axis | undefined,
+  panelTerms: number,
+): boolean {
+  const plain = operands.find((operand) => !dependsOn(operand, columns));
+  const weights = operands.find(
+    (operand, side) => padded[side] && operand !== plain && !dependsOn(operand, rows?.name ?? ""),
+  );
+  if (plain?.kind !== "load" || !weights || axes.length === 0) return false;
+  const isInRun = ({ name, extent }: Axis, level: number): boolean =>
+    typeof extent === "number" && strideAlong(plain.offset, name) === pointsOf(axes.slice(level + 1));
+  return axes.every(isInRun) && nominalPoints(axes.slice(1)) <= Math.min(BLOCK_TERMS, panelTerms);
 }
 
 /** The axis along which a tile's rows share the most loads. */
@@ -188,16 +228,21 @@ const MAX_ROWS_APART = 8;
 const ALIASING_STRIDE = 1024;
 /** The registers that widening a weight takes. */
 const WIDENING_REGISTERS = 3;
+/** A tile of quantised blocks is unrolled whole, and by this height unpacking is a small part of it. */
+const MAX_QUANTIZED_ROWS = 4;
 
 /** As many rows as the registers hold, beside the operands in flight, of which there are `taps` for each vector. */
 function tallestTile(
-  { operands }: Product,
+  { operands, blocks }: Product,
   rows: Axis,
   { group, vectors }: Panel,
   taps: number,
+  widens: boolean,
   { registers, tuning }: Processor,
 ): number {
-  const widens = group === 1 && operands.some(({ kind }) => kind !== "load");
+  // Each vector has its word and one field of it in flight.
+  if (blocks)
+    return Math.max(1, Math.min(MAX_QUANTIZED_ROWS, Math.floor((registers - WIDENING_REGISTERS) / vectors) - 2));
   if (tuning.tileRows !== undefined) return widens ? tuning.tileRows - 1 : tuning.tileRows;
   const inFlight = vectors * taps + 1 + (widens ? WIDENING_REGISTERS : Math.floor(group / 2));
   const strides = indicesUnder(operands).map((index) => strideAlong(index, rows.name));

@@ -188,6 +188,14 @@ export class SsaBuilder {
     return this.operation(terms === 2 ? "dotPairs" : "dotQuads", "i32", true, [a, b]);
   }
 
+  dotBytePairs(unsigned: Value, signed: Value): Value {
+    return this.operation("dotBytePairs", "i32", true, [unsigned, signed]);
+  }
+
+  addHalves(a: Value, b: Value): Value {
+    return this.operation("addHalves", "i32", true, [a, b]);
+  }
+
   /** At least one of the choices is a value. */
   select(condition: Value, whenTrue: ValueOrLiteral, whenFalse: ValueOrLiteral): Value {
     const model = modelOf(whenTrue, whenFalse);

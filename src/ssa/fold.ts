@@ -25,6 +25,7 @@ const RIGHT_IDENTITY: Partial<Record<Opcode, number>> = {
   xor: 0,
   shl: 0,
   shr: 0,
+  ushr: 0,
   mul: 1,
   div: 1,
 };

@@ -39,6 +39,8 @@ export interface Value {
  * - A shift count is below the type's width. For a vector it is the same in every lane.
  * - `dotPairs` reads each `i32` lane of two vectors as two signed 16-bit integers, and adds their two products.
  * - `dotQuads` does so with four unsigned bytes and four signed ones. Each two products must sum within `quadSumBits`.
+ * - `dotBytePairs` is its first step, on a target that has it: each two products are summed into a 16-bit half of the lane.
+ *   `addHalves` adds such halves.
  * - `convert` changes the type and keeps the signed value. A float out of the integer's range gives any value.
  * - `swap(v, d)` exchanges each lane `i` with lane `i ^ d`, for a constant power of two `d`.
  * - `opaque` gives a float as it is, and keeps a GPU's driver from rearranging arithmetic across it.
@@ -48,7 +50,7 @@ export type Opcode =
   | Arithmetic
   | Comparison
   | ("neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "round")
-  | ("fma" | "dotPairs" | "dotQuads" | "select" | "convert" | "uconvert" | "bitcast")
+  | ("fma" | "dotPairs" | "dotQuads" | "dotBytePairs" | "addHalves" | "select" | "convert" | "uconvert" | "bitcast")
   | ("splat" | "laneNumbers" | "swap" | "firstLane" | "any")
   | ("opaque" | "widenHalf");
 

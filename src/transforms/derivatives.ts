@@ -98,7 +98,8 @@ const DERIVATIVES: { readonly [K in PlainKind]: Derivative<K> | null } = {
     },
   },
   contract: {
-    forward: summing(({ g, op, inputs }, t, i) => g.emit(op, inputs.with(i, t))[0]),
+    // Leave to round an operand does not pass to its tangent.
+    forward: summing(({ g, op: { mayQuantize, ...exact }, inputs }, t, i) => g.emit(exact, inputs.with(i, t))[0]),
     // The same contraction, with the result and operand i in each other's places.
     reverse: ({ g, op: { left, right }, inputs }, t, i) => {
       const [own, other] = i === 0 ? [left, right] : [right, left];

@@ -155,6 +155,7 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   vcvtss2sd: "x v m = f3 0f 5a vex evex",
   vcvtsd2ss: "x v m = f2 0f 5a vex evex w1",
 
+  vpaddw: "x v m = 66 0f fd vex evex",
   vpaddd: "x v m = 66 0f fe vex evex",
   vpsubd: "x v m = 66 0f fa vex evex",
   vpmulld: "x v m = 66 0f 38 40 vex evex",

@@ -21,6 +21,9 @@ const LANE_INSTRUCTIONS: Partial<Record<Opcode, string>> = {
   shl: "vpslld",
   shr: "vpsrad",
   ushr: "vpsrld",
+  dotPairs: "vpmaddwd",
+  dotBytePairs: "vpmaddubsw",
+  addHalves: "vpaddw",
 };
 
 /** The immediates of vcmpps, which vpcmpd shares. */
@@ -72,7 +75,9 @@ export function selectVector(s: Selector, operation: Operation): void {
       return;
     }
     case "dotPairs":
-      s.emit("vpmaddwd", out, use(s.of(a)), useAnywhere(s.of(b)));
+    case "dotBytePairs":
+    case "addHalves":
+      s.emit(LANE_INSTRUCTIONS[opcode] as string, out, use(s.of(a)), useAnywhere(s.of(b)));
       return;
     case "dotQuads":
       if (s.vnni) {

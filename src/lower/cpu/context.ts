@@ -39,8 +39,14 @@ export abstract class CpuContext extends Context {
     return !lanes || !dependsOn(expr, lanes.name) || isVectorizable(expr, lanes.name);
   }
 
-  address(buffer: Buffer, offset: Size): Address {
-    const bytes = bytesOf(buffer.dtype);
+  /** Gives a place to a buffer that no launch passes, such as one in scratch memory. */
+  bind(buffer: Buffer, pointer: Value): void {
+    this.pointers.set(buffer, pointer);
+  }
+
+  /** The offset counts elements of `dtype`. */
+  address(buffer: Buffer, offset: Size, dtype: DType = buffer.dtype): Address {
+    const bytes = bytesOf(dtype);
     const base = addTerms(this.b, present(this.pointers.get(buffer), "buffer"), offset, bytes, this.lookup);
     return { base, offset: sz.constantOf(offset) * bytes };
   }

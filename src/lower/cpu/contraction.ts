@@ -11,7 +11,7 @@ import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { axisNamed, type ContractionKernel } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
-import { heightOfBlocks } from "../../kernel/tiling.ts";
+import { BAND_BYTES, heightOfBlocks } from "../../kernel/tiling.ts";
 import type { Address, Target, Value } from "../../ssa/ssa.ts";
 import { type Block, forEachBlock, isFirstBlock, twoSum } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
@@ -20,12 +20,14 @@ import { type Factor, factorsOf } from "./factors.ts";
 import { isVectorized, lowerNest } from "./loop-nest.ts";
 import { lowerTile } from "./microkernel.ts";
 import { prefetchResults } from "./prefetch.ts";
+import { lowerQuantizedTile } from "./quantized-tile.ts";
 import type { Tasks } from "./tasks.ts";
 import type { Tile, TiledProduct } from "./tile.ts";
 import { operationsIn } from "./vectorize.ts";
+import { widenPanel } from "./widened-panel.ts";
 
-/** Scratch memory has this much for a band's sums. In a long sum, as much follows for its totals, and for their errors. */
-const BAND_BYTES = 8192;
+/** In scratch memory, a band's sums are followed by the totals of a long sum, by their errors, and by a widened panel. */
+const WIDENED_PANEL_OFFSET = ACCUMULATORS_OFFSET + 3 * BAND_BYTES;
 
 /** A contraction, and what follows from its tiling. */
 interface Layout {
@@ -62,7 +64,10 @@ export function contractionTasks(kernel: ContractionKernel, { lanes }: Target): 
     cost: sz.product([
       sz.min(rowCount, blockRows),
       vectors,
-      sz.add(sz.floorDiv(pointsOf(product.axes), 2), operationsIn([kernel.store.value])),
+      sz.add(
+        sz.floorDiv(sz.mul(pointsOf(product.axes), product.blocks?.length ?? 1), 2),
+        operationsIn([kernel.store.value]),
+      ),
     ]),
     lower(c, task): void {
       const coordinates = panelsFirst ? [...task.slice(1), task[0]] : task;
@@ -96,9 +101,13 @@ function lowerBlock(c: CpuContext, layout: Layout, block: Value, panel: Value): 
   b.for(0, height, bandRows, [], (rowInBlock) => {
     const row = b.add(firstRow, rowInBlock);
     const band = { panel, row, rowInBlock, height: b.min(b.sub(height, rowInBlock), bandRows) };
-    sumBand(c, layout, band, (terms) => {
+    sumBand(c, layout, band, (block) => {
+      const { terms, ...summed } = contraction.widensPanel
+        ? widenPanel(c, contraction, { panel, width, terms: block }, WIDENED_PANEL_OFFSET)
+        : { ...layout, terms: block };
       const usual = { terms, column: b.word(0), vectors, lastLanes: undefined, prefetchers };
-      const strip = (part: Partial<Strip>): void => lowerStrip(c, layout, band, { ...usual, ...part });
+      const strip = (part: Partial<Strip>): void =>
+        lowerStrip(c, { ...layout, ...summed }, band, { ...usual, ...part });
       const lastPanel = (): void => {
         if (typeof ragged === "number")
           strip({ vectors: Math.ceil(ragged / lanes), lastLanes: ragged % lanes ? b.word(ragged % lanes) : undefined });
@@ -170,7 +179,9 @@ function lowerStrip(c: CpuContext, layout: Layout, band: Band, strip: Strip): vo
       const [row, rowInBlock] = [b.add(band.row, at), b.add(band.rowInBlock, at)];
       const tile: Tile = { ...strip, rows, row, rowInBlock, panel: band.panel, width, isMain };
       if (isMain) prefetchResults(c, kernel.store, contraction, tile);
-      lowerTile(c, contraction, factors, tile, b.add(sums, b.mul(at, 4 * width)));
+      const destination = b.add(sums, b.mul(at, 4 * width));
+      if (contraction.blocks) lowerQuantizedTile(c, contraction, tile, destination);
+      else lowerTile(c, contraction, factors, tile, destination);
       return b.add(at, rows);
     };
     const trip = ([at]: readonly Value[]): { next: Value[]; repeat: Value } => {

@@ -35,7 +35,7 @@ function computeOnLanes(c: CpuContext, expr: Expr): Value {
     case "index":
       return lowerIndex(c, expr.size, expr.dtype, lanes);
     case "load":
-      return c.load(expr.dtype, c.address(expr.buffer, expr.offset), lanes);
+      return c.load(expr.dtype, c.address(expr.buffer, expr.offset, expr.dtype), lanes);
     case "position":
       return checkPosition(c, expr, lowerExpression(c, expr.operands[0]));
     case "reduce":

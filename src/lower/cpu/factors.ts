@@ -22,9 +22,22 @@ export interface Factor {
   readonly direct?: { readonly load: Expr<"load">; readonly rowStride: Size; readonly stepStride: Size };
 }
 
+/** The same expressions in terms of `PANEL` and `COLUMN`. */
+export const inPanel = (roots: readonly Expr[], columns: Axis, width: number): Expr[] =>
+  substituteIn(roots, columns.name, sz.add(sz.mul(sz.symbol(PANEL), width), sz.index(COLUMN, width)));
+
+/** Runs `build` at a tile's first row and column. */
+export function atTile<T>(c: CpuContext, { rows }: TiledProduct, tile: Tile, build: () => T): T {
+  const positions: [string, Value][] = [
+    [PANEL, tile.panel],
+    [COLUMN, tile.column],
+  ];
+  if (rows) positions.push([rows.name, tile.row]);
+  return c.atAll(positions, build);
+}
+
 export function factorsOf({ operands, padded, group, columns, rows, axes }: TiledProduct, width: number): Factor[] {
-  const column = sz.add(sz.mul(sz.symbol(PANEL), width), sz.index(COLUMN, width));
-  return substituteIn(operands, columns.name, column).map((expr, side) => {
+  return inPanel(operands, columns, width).map((expr, side) => {
     const factor = { expr, isVector: dependsOn(expr, COLUMN), padded: padded[side] };
     const load = group > 1 ? expr.operands[0] : expr;
     if (load.kind !== "load") return factor;

@@ -6,7 +6,7 @@ import type { Value } from "../../ssa/ssa.ts";
 import { registerType } from "../numbers.ts";
 import { boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
-import { COLUMN, type Factor, factorReader, PANEL } from "./factors.ts";
+import { atTile, type Factor, factorReader } from "./factors.ts";
 import { prefetchFactors } from "./prefetch.ts";
 import type { Tile, TiledProduct } from "./tile.ts";
 
@@ -22,7 +22,7 @@ export function lowerTile(
   destination: Value,
 ): void {
   const { b } = c;
-  const { axes, rows, group } = contraction;
+  const { axes, group } = contraction;
 
   /** Adds `steps` consecutive terms of the innermost sum to each accumulator. */
   const multiplyAdd = (before: readonly Value[], steps: number): Value[] => {
@@ -60,13 +60,9 @@ export function lowerTile(
   };
 
   const type = registerType(contraction.operands[0].dtype) as "f32" | "i32";
-  const positions: [string, Value][] = [
-    [PANEL, tile.panel],
-    [COLUMN, tile.column],
-  ];
-  if (rows) positions.push([rows.name, tile.row]);
   const zeros: Value[] = Array(tile.rows * tile.vectors).fill(b.constant(type, 0, true));
-  const sumAll = (prefetchers: number) => (): readonly Value[] => c.atAll(positions, () => sum(0, zeros, prefetchers));
+  const sumAll = (prefetchers: number) => (): readonly Value[] =>
+    atTile(c, contraction, tile, () => sum(0, zeros, prefetchers));
   const usual = sumAll(tile.prefetchers);
   const sums = tile.isMain && tile.isShort ? b.if(tile.isShort, sumAll(2), usual) : usual();
   for (const [at, total] of sums.entries()) {

@@ -18,7 +18,7 @@ import {
   type Store,
 } from "../../kernel/kernel.ts";
 import { mentions, strideAlong } from "../../kernel/strides.ts";
-import type { Value } from "../../ssa/ssa.ts";
+import type { Address, Value } from "../../ssa/ssa.ts";
 import { lowerExpression } from "../expression.ts";
 import { cast } from "../numbers.ts";
 import type { CpuContext } from "./context.ts";
@@ -39,6 +39,11 @@ const [CACHE_AHEAD_BYTES, MEMORY_AHEAD_BYTES] = [768, 2048];
 function prefetchLines(c: CpuContext, base: Value, offset: number, bytes: number, level: 1 | 2): void {
   for (let line = 0; line * LINE_BYTES < bytes; line++)
     c.b.prefetch({ base, offset: offset + line * LINE_BYTES }, level);
+}
+
+/** For a loop that reads weights in order, these `bytes` on each trip, perhaps from memory. */
+export function prefetchStream(c: CpuContext, { base, offset }: Address, bytes: number): void {
+  prefetchLines(c, base, offset + MEMORY_AHEAD_BYTES, bytes, 1);
 }
 
 /** For one trip of a tile's innermost loop, which takes `steps` terms. */

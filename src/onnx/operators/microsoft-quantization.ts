@@ -1,7 +1,9 @@
 /** ONNX Runtime's quantised operators. */
 
 import type { Value } from "../../graph/graph.ts";
+import { formatType } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
+import { widen } from "../../ops/elementwise.ts";
 import * as ops from "../../ops/index.ts";
 import { centered, dequantize, quantize, unpackBits } from "../../ops/quantization.ts";
 import type { OnnxNode, Operator, OperatorTable } from "../node.ts";
@@ -32,6 +34,9 @@ function blockZeros(n: OnnxNode, given: Value | undefined, blocks: readonly sz.S
   return ops.narrow(g, unpackBits(g, bytes, bits, "uint8"), -1, 0, count);
 }
 
+/** The `accuracy_level` that allows activations of 8 bits. */
+const INT8_ACCURACY = 4;
+
 /** Each column of the weight is stored as blocks of packed integers, with a scale and zero point for each block. */
 function matMulNBits(n: OnnxNode): Value {
   const { g } = n;
@@ -42,8 +47,24 @@ function matMulNBits(n: OnnxNode): Value {
   const [scales, zeros] = [g.reshape(n.input(2), blocks), blockZeros(n, n.optional(3), blocks, bits)].map((x) =>
     ops.unsqueeze(g, x, 2),
   );
-  const weight = ops.narrow(g, ops.flatten(g, dequantize(g, integers, scales, zeros), 1), 1, 0, depth);
-  return plus(n, ops.matmul(g, n.input(0), weight, { transposeB: true }), 5);
+  // With 16-bit scales the weights are still float32, as in ONNX Runtime, so that a scale can leave its block's sum.
+  const weight = ops.flatten(g, dequantize(g, integers, widen(g, scales), zeros), 1);
+
+  const x = n.input(0);
+  if (x.dtype !== scales.dtype) n.fail(`the input is ${x.dtype}, and the scales are ${scales.dtype}`);
+  const message = (): string => `cannot multiply ${formatType(x)} by a matrix of ${depth} rows`;
+  const rows = widen(g, g.conform(x, [...x.shape.slice(0, -1), depth], message));
+  const rank = rows.shape.length;
+  // Zeros fill the last block, so that every block is whole.
+  const margins = rows.shape.map((_, axis): ops.Margin => [0, axis === rank - 1 ? blocks[1] * blockSize - depth : 0]);
+  const padded = depth % blockSize === 0 ? rows : ops.pad(g, rows, margins);
+  const [left, right] = [
+    [...Array(rank - 1).keys(), rank],
+    [rank - 1, rank],
+  ];
+  const leave = n.int("accuracy_level", 0) === INT8_ACCURACY && { mayQuantize: true };
+  const [product] = g.emit({ kind: "contract", left, right, rank, ...leave }, [padded, weight]);
+  return plus(n, g.cast(product, x.dtype), 5);
 }
 
 /** The rows are chosen before they are widened, so the table stays packed. */

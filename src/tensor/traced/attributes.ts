@@ -104,7 +104,8 @@ export const READERS: { readonly [K in Kinds]: (f: Fields) => Omit<Op<K>, "kind"
   cumulate: (f) => ({ fn: f.get("fn", oneOf(COMBINERS)), axis: f.get("axis", integer) }),
   contract: (f) => {
     const [left, right] = [f.get("left", integers), f.get("right", integers)];
-    return { left, right, rank: f.get("rank", oneOf([...Array(left.length + right.length + 1).keys()])) };
+    const rank = f.get("rank", oneOf([...Array(left.length + right.length + 1).keys()]));
+    return { left, right, rank, ...(f.has("mayQuantize") && { mayQuantize: f.get("mayQuantize", flag) }) };
   },
   broadcast: (f) => ({ shape: f.get("shape", f.sizes) }),
   reshape: (f) => ({ shape: f.get("shape", f.sizes) }),
