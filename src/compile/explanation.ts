@@ -8,7 +8,7 @@ import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { findLifetimes, layOutArena } from "../image/arena.ts";
 import { allSteps, launchesOf } from "../image/plan.ts";
-import { productOf } from "../kernel/kernel.ts";
+import { productOf, summedAxesOf } from "../kernel/kernel.ts";
 import { nameKernel } from "../kernel/print.ts";
 import type { Launch, Plan } from "../schedule/plan.ts";
 import { sourcesOf } from "../schedule/sources.ts";
@@ -56,7 +56,7 @@ export function reportLaunch(launch: Launch, bindings: Bindings): KernelReport {
   const { kernel, buffers } = launch;
   const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
   const known = (size: Size): number => (typeof size === "number" ? size : 0);
-  const shape = [...kernel.axes, ...(productOf(kernel)?.axes ?? [])].map(({ extent }) => resolve(extent));
+  const shape = [...kernel.axes, ...summedAxesOf(kernel)].map(({ extent }) => resolve(extent));
   return {
     name: nameKernel(kernel),
     shape: shape.map((size) => (typeof size === "number" ? size : size.key)),

@@ -9,7 +9,15 @@ import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { bytesIn, findLifetimes, layOutArena } from "../image/arena.ts";
 import { allSteps, buffersOf } from "../image/plan.ts";
-import { type ExprKind, expressionsOf, type Kernel, loadsUnder, productOf, rootsOf } from "../kernel/kernel.ts";
+import {
+  type ExprKind,
+  expressionsOf,
+  type Kernel,
+  loadsUnder,
+  productOf,
+  rootsOf,
+  summedAxesOf,
+} from "../kernel/kernel.ts";
 import { nameKernel } from "../kernel/print.ts";
 import { ROLES } from "../schedule/indexing.ts";
 import type { Launch, Origin, PlanBuffer, Step } from "../schedule/plan.ts";
@@ -227,7 +235,7 @@ class Dissection {
       launch: this.launches++,
       listing: present(this.listingOfKey.get(key), "listing"),
       family: familyOf(kernel),
-      shape: [...kernel.axes, ...(productOf(kernel)?.axes ?? [])].map(({ extent }) => sz.keyOf(this.resolve(extent))),
+      shape: [...kernel.axes, ...summedAxesOf(kernel)].map(({ extent }) => sz.keyOf(this.resolve(extent))),
       nodes: this.nodesOf(origins),
       ...workOf(kernel, (size) => {
         const resolved = this.resolve(size);

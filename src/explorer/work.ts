@@ -16,6 +16,7 @@ import {
   productOf,
   recipientsOf,
 } from "../kernel/kernel.ts";
+import { WORD_BITS } from "../kernel/quantized-blocks.ts";
 
 export interface Work {
   /** A multiply-add is two, and any other function one, however many instructions it takes. */
@@ -52,7 +53,8 @@ export function workOf(kernel: Kernel, known: (size: Size) => number | undefined
     [...new Set([...names].flatMap(expand))].reduce((count, name) => count * (known(extents.get(name) ?? 1) ?? 0), 1);
 
   const expressions = expressionsOf(kernel);
-  let operations = product ? 2 * points([...factors, ...summed]) : 0;
+  const blocks = product?.blocks;
+  let operations = product ? 2 * (blocks?.length ?? 1) * points([...factors, ...summed]) : 0;
   const stores = recipientsOf(kernel).map((recipient) => ({ ...recipient, offset: store.offset }));
   const results = points(axes.map(({ name }) => name));
   operations += results * (kernel.kind === "scan" ? 1 : stores.filter(({ combine }) => combine).length);
@@ -67,7 +69,11 @@ export function workOf(kernel: Kernel, known: (size: Size) => number | undefined
     touched.set(buffer, runs.set(start, Math.max(group * points(sz.namesOf(offset)), runs.get(start) ?? 0)));
   };
   for (const access of [...stores, ...expressions.filter((expr) => expr.kind === "load")]) touch(access, 1);
-  if (kernel.kind === "contraction" && kernel.tiling?.kind === "registers")
+  if (blocks) {
+    const [activations, words] = loadsUnder(product.operands);
+    touch(activations, blocks.length);
+    touch(words, (blocks.length * blocks.bits) / WORD_BITS);
+  } else if (kernel.kind === "contraction" && kernel.tiling?.kind === "registers")
     for (const load of loadsUnder(kernel.product.operands)) touch(load, kernel.tiling.group);
 
   let bytes = 0;

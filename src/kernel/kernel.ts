@@ -198,6 +198,12 @@ export function applyTemplate<Machine, Result>(
 export const productOf = (kernel: Kernel): Product | undefined =>
   kernel.kind === "contraction" || kernel.kind === "attention" ? kernel.product : undefined;
 
+/** The axes that number the terms of a kernel's product, with those inside a block of quantised weights. */
+export function summedAxesOf(kernel: Kernel): readonly Axis[] {
+  const { axes = [], blocks } = productOf(kernel) ?? {};
+  return blocks ? [...axes, axis("term$", blocks.length)] : axes;
+}
+
 /** The axis whose points must run in order, if any. */
 export const serialAxisOf = (kernel: Kernel): string | undefined =>
   kernel.kind === "scan" ? kernel.along : kernel.kind === "scatter" ? kernel.serial : undefined;

@@ -18,6 +18,7 @@ import {
   loadsUnder,
   type Product,
   sidesOf,
+  summedAxesOf,
 } from "../kernel/kernel.ts";
 import { mentions, nominal, nominalPoints, pointsOf, strideAlong } from "../kernel/strides.ts";
 import {
@@ -152,7 +153,7 @@ export function chooseRegisterTiling(kernel: ContractionKernel, panel: Panel, pr
   const tallest = tallestFor(isNarrow && !widensPanel);
   const height = typeof rowCount === "number" ? Math.ceil(rowCount / Math.ceil(rowCount / tallest)) : tallest;
   const remainders = typeof rowCount === "number" ? [rowCount % height] : [8, 4, 2, 1];
-  const rowBytes = (nominal(depth) * (blocks?.length ?? 1) * 4) / (blocks ? panel.group : 1);
+  const rowBytes = (4 * nominalPoints(summedAxesOf(kernel))) / (blocks ? panel.group : 1);
   const blockRows = Math.max(height, Math.min(MAX_BLOCK_ROWS, Math.floor(BLOCK_OPERAND_BYTES / rowBytes)));
   const blockHeight = heightOfBlocks(rowCount, blockRows, height);
   const tiles = typeof blockHeight === "number" ? Math.max(1, blockHeight / height) : Infinity;

@@ -85,6 +85,22 @@ describe("values", () => {
     expectOnEveryDevice(modelOf({ ...each, level: 4 }), feeds, await runOnPeer(modelOf(each), feeds));
   });
 
+  test.each([
+    [1, "int4"],
+    [9, "int4"],
+    [9, "uint4"],
+    [9, "int8"],
+  ] as const)("%i rows by weights that DequantizeLinear widens from %s, in blocks along the sum", (rows, dtype) => {
+    const [depth, columns, random] = [1600, 38, new Random(rows)];
+    const { bytes } = tensor("uint8", [(depth * columns) / (dtype === "int8" ? 1 : 2)], () => random.bits() >>> 24);
+    const constants = { weights: { dtype, shape: [depth, columns], bytes }, scales: noise([depth / 32, columns]) };
+    const nodes = [
+      node("DequantizeLinear", ["weights", "scales"], ["widened"], { axis: 0n, block_size: 32n }),
+      node("MatMul", ["x", "widened"], ["y"]),
+    ];
+    return expectLikePeer({ opset: 21, outputs: ["y"], constants, nodes }, { x: noise([rows, depth]) });
+  });
+
   const rounding: Case = { rows: [5], depth: 64, columns: 80, bits: 4, block: 32, level: 4 };
 
   test.each(HOSTED_DEVICES)(

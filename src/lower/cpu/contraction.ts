@@ -9,7 +9,7 @@
 import { invariant } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { axisNamed, type ContractionKernel } from "../../kernel/kernel.ts";
+import { axisNamed, type ContractionKernel, summedAxesOf } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
 import { BAND_BYTES, heightOfBlocks } from "../../kernel/tiling.ts";
 import type { Address, Target, Value } from "../../ssa/ssa.ts";
@@ -64,10 +64,7 @@ export function contractionTasks(kernel: ContractionKernel, { lanes }: Target): 
     cost: sz.product([
       sz.min(rowCount, blockRows),
       vectors,
-      sz.add(
-        sz.floorDiv(sz.mul(pointsOf(product.axes), product.blocks?.length ?? 1), 2),
-        operationsIn([kernel.store.value]),
-      ),
+      sz.add(sz.floorDiv(pointsOf(summedAxesOf(kernel)), 2), operationsIn([kernel.store.value])),
     ]),
     lower(c, task): void {
       const coordinates = panelsFirst ? [...task.slice(1), task[0]] : task;

@@ -62,7 +62,7 @@ export function widenPanel(
     }
     b.for(...boundsWithin(c, terms[level], 0, extent), 1, [], (i) =>
       c.at(name, i, c.lanes, () => {
-        if (level === Math.max(0, axes.length - 2)) prefetchWeights(c, weight, name);
+        prefetchWeights(c, weight, name, names.slice(level + 1));
         if (isInnermost) put(axes[level].index);
         else loop(level + 1);
       }),
@@ -82,8 +82,10 @@ export function widenPanel(
   return { contraction: flat, factors: factorsOf(flat, width), terms: [run] };
 }
 
-/** Fetches ahead of the loads that move along an axis. */
-function prefetchWeights(c: CpuContext, weight: Expr, name: string): void {
-  for (const load of loadsUnder([weight]))
-    if (dependsOn(load, name)) prefetchStream(c, c.address(load.buffer, load.offset), 1);
+/** Fetches ahead of the loads that move along an axis, and along none inside it. */
+function prefetchWeights(c: CpuContext, weight: Expr, name: string, inner: readonly string[]): void {
+  for (const load of loadsUnder([weight])) {
+    if (dependsOn(load, name) && !inner.some((other) => dependsOn(load, other)))
+      prefetchStream(c, c.address(load.buffer, load.offset), 1);
+  }
 }
