@@ -1,7 +1,8 @@
 /** `npm run build`: bundles the entries into dist/, and for browsers into dist/browser/. tsc then adds the declarations. */
 
 import { rm, writeFile } from "node:fs/promises";
-import { bundle, bundleForBrowser, ENTRIES, LIBRARY } from "./bundle.ts";
+import { bundle, ENTRIES, LIBRARY } from "./bundle.ts";
+import { bundleForBrowser } from "./bundle-browser.ts";
 import { licencesOf } from "./licences.ts";
 
 await rm("dist", { recursive: true, force: true });

@@ -1,12 +1,11 @@
 /** Bundling, because Node takes far longer to load a few hundred modules than a few large ones, and a browser longer yet. */
 
-import { readFile } from "node:fs/promises";
 import { pathToFileURL } from "node:url";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
 import { licencesOf } from "./licences.ts";
 
-type Entries = Readonly<Record<string, string>>;
+export type Entries = Readonly<Record<string, string>>;
 
 /** We use a few functions of each, and Node takes longer to find a package than to read those. */
 const INLINED: readonly string[] = ["@petamoriken/float16", "onnxruntime-common", "pbf"];
@@ -15,7 +14,7 @@ export const LIBRARY = { index: "src/index.ts", kernel: "src/kernel-entry.ts", o
 export const ENTRIES = { ...LIBRARY, spirv: "src/spirv-entry.ts", cli: "src/cli/main.ts" } as const;
 
 /** The entries share their common code, so a process has one copy of each class, cache and thread pool. */
-const SHARING = {
+export const SHARING = {
   bundle: true,
   splitting: true,
   format: "esm",
@@ -68,25 +67,4 @@ export async function bundle(entryPoints: Entries, outdir: string): Promise<Meta
   const options = { ...SHARING, ...COMPACT, platform: "node", target: "node20.19" } as const;
   const plugins = [EXPLORER_ASSETS, PRECOMPUTED];
   return (await build({ ...options, entryPoints, outdir, external, plugins })).metafile;
-}
-
-/** Makes each `import("./file.ts")` static. Before version 8, Vite refuses to build a worker that has a dynamic import. */
-const STATIC_IMPORTS: Plugin = {
-  name: "static-imports",
-  setup: ({ onLoad }) =>
-    onLoad({ filter: /\.ts$/ }, async ({ path }) => {
-      const imports: string[] = [];
-      const code = (await readFile(path, "utf8")).replace(/(?<!typeof )\bimport\(("\.[^"]+")\)/g, (_, specifier) => {
-        const name = `$imported${imports.length}`;
-        imports.push(`import * as ${name} from ${specifier};`);
-        return `Promise.resolve(${name})`;
-      });
-      return { contents: [code, ...imports].join("\n"), loader: "ts" };
-    }),
-};
-
-/** `#host/` imports give the `*-browser.ts` files. Every package is inlined, so a page needs no import map. */
-export async function bundleForBrowser(entryPoints: Entries, outdir: string): Promise<Metafile> {
-  const options = { ...SHARING, platform: "browser", target: "es2023", minify: true } as const;
-  return (await build({ ...options, entryPoints, outdir, plugins: [PRECOMPUTED, STATIC_IMPORTS] })).metafile;
 }
