@@ -1,7 +1,7 @@
 /** The compiler's stages for a CPU. */
 
 import { x64BackEnd } from "#host/compile/x64";
-import { compileWasm, listWasm, SIMD128 } from "../backends/wasm/wasm.ts";
+import { compileWasm, listWasm, RELAXED_SIMD128, SIMD128 } from "../backends/wasm/wasm.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { CpuImage } from "../image/image.ts";
 import type { CpuTarget } from "../image/target.ts";
@@ -29,7 +29,7 @@ export interface CpuBackEnd {
 export function backEndFor(cpu: CpuTarget): CpuBackEnd {
   if (cpu.kind === "wasm") {
     return {
-      target: SIMD128,
+      target: cpu.relaxedSimd ? RELAXED_SIMD128 : SIMD128,
       tuning: TUNINGS.wasm,
       emit: (module) => ({ code: compileWasm(withServe(module), cpu), entry: 0 }),
       list: (module) => listWasm(module, cpu),

@@ -66,7 +66,7 @@ export function packQuantizedProduct(
   };
   if (kernel.product.mayQuantize) {
     // Two products of whole bytes can overflow 16 bits.
-    const group = processor.quadSumBits >= (bits === 8 ? 32 : 16) ? 4 : 2;
+    const group = (bits === 8 ? processor.quadSumBits === 32 : processor.dotsBytePairs) ? 4 : 2;
     const { first, ...rounded } = roundActivations(found, rows, group, store);
     return { product: byBlocks(first, rounded), panel: panelFor(group) };
   }

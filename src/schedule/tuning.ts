@@ -32,6 +32,7 @@ export interface VectorInstructions {
   readonly lanes: number;
   readonly registers: number;
   readonly quadSumBits: number;
+  readonly dotsBytePairs: boolean;
   readonly prefetches: boolean;
 }
 

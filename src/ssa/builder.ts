@@ -251,7 +251,8 @@ export class SsaBuilder {
   // Memory.
 
   load(element: Element, address: Address, { vector = false, count }: Access = {}): Value {
-    const result = this.newValue(elementBytes(element) < 4 ? "i32" : (element as ScalarType), vector);
+    const type = element === "f16" ? "f32" : elementBytes(element) < 4 ? "i32" : (element as ScalarType);
+    const result = this.newValue(type, vector);
     this.append({ kind: "load", result, element, address: this.encodable(address), splat: false, count });
     return result;
   }

@@ -20,6 +20,7 @@ const EVALUATE: Partial<Record<Opcode, (a: bigint, b: bigint) => bigint | boolea
 
 const RIGHT_IDENTITY: Partial<Record<Opcode, number>> = {
   add: 0,
+  addHalves: 0,
   sub: 0,
   or: 0,
   xor: 0,

@@ -16,6 +16,8 @@ export const MINIMAL_GPU: GpuTarget = {
   word: "i32",
   partialNarrowAccess: false,
   quadSumBits: 0,
+  dotsBytePairs: false,
+  loadsHalves: false,
   accumulatesDots: false,
   prefetches: false,
   ...MINIMAL_FEATURES,

@@ -15,6 +15,10 @@ export interface Target {
   readonly partialNarrowAccess: boolean;
   /** The width in which `dotQuads` adds its products, or 0 where there is no such operation. */
   readonly quadSumBits: 0 | 16 | 32;
+  /** Whether it has `dotBytePairs` and `addHalves`. */
+  readonly dotsBytePairs: boolean;
+  /** Whether it loads vectors of `f16`. */
+  readonly loadsHalves: boolean;
   /** Whether one instruction does a `dotPairs` or `dotQuads` and adds it to a sum, as with VNNI. */
   readonly accumulatesDots: boolean;
   /** Whether `prefetch` does anything. */
@@ -39,8 +43,8 @@ export interface Value {
  * - A shift count is below the type's width. For a vector it is the same in every lane.
  * - `dotPairs` reads each `i32` lane of two vectors as two signed 16-bit integers, and adds their two products.
  * - `dotQuads` does so with four unsigned bytes and four signed ones. Each two products must sum within `quadSumBits`.
- * - `dotBytePairs` is its first step, on a target that has it: each two products are summed into a 16-bit half of the lane.
- *   `addHalves` adds such halves.
+ * - `dotBytePairs` is its first step, for unsigned bytes below 128: each two products are summed into a 16-bit half of
+ *   the lane. `addHalves` adds such halves.
  * - `convert` changes the type and keeps the signed value. A float out of the integer's range gives any value.
  * - `swap(v, d)` exchanges each lane `i` with lane `i ^ d`, for a constant power of two `d`.
  * - `opaque` gives a float as it is, and keeps a GPU's driver from rearranging arithmetic across it.
@@ -64,11 +68,23 @@ export const COMPARISONS: ReadonlySet<Opcode> = new Set<Comparison>(["eq", "ne",
 
 /**
  * What memory holds. The narrow ones widen to `i32` on a load, and are cut down on a store. A vector load of
- * `i8x2` or `u8x2` widens two bytes into the halves of each lane.
+ * `i8x2` or `u8x2` widens two bytes into the halves of each lane, and one of `f16` widens to `f32`.
  */
-export type Element = "i8" | "u8" | "i8x2" | "u8x2" | "i16" | "u16" | "i32" | "i64" | "f32" | "f64";
+export type Element = "i8" | "u8" | "i8x2" | "u8x2" | "i16" | "u16" | "f16" | "i32" | "i64" | "f32" | "f64";
 
-const ELEMENT_BYTES = { i8: 1, u8: 1, i8x2: 2, u8x2: 2, i16: 2, u16: 2, i32: 4, f32: 4, i64: 8, f64: 8 } as const;
+const ELEMENT_BYTES = {
+  i8: 1,
+  u8: 1,
+  i8x2: 2,
+  u8x2: 2,
+  i16: 2,
+  u16: 2,
+  f16: 2,
+  i32: 4,
+  f32: 4,
+  i64: 8,
+  f64: 8,
+} as const;
 
 export const elementBytes = (element: Element): number => ELEMENT_BYTES[element];
 

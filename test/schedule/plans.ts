@@ -43,7 +43,8 @@ export function sourceOf(expand: Expand, inputs: readonly TensorData[], symbolic
 export const graphOf = (expand: Expand, inputs: readonly TensorData[], symbolic?: readonly number[]): Graph =>
   specialize(sourceOf(expand, inputs, symbolic), inputs).graph;
 
-const tuningOf = (target: Target) => TUNINGS[target === SIMD128 ? "wasm" : target === AVX2 ? "avx2" : "avx512"];
+const tuningOf = (target: Target) =>
+  TUNINGS[target.lanes === SIMD128.lanes ? "wasm" : target === AVX2 ? "avx2" : "avx512"];
 
 export const planOf = (graph: Graph, target: Target, donated: readonly number[] = []): Plan =>
   schedule(optimize(graph), forCpu(target, tuningOf(target)), donated);

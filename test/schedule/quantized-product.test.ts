@@ -1,7 +1,7 @@
 /** Products with block-quantised weights: their values on every device, and the forms that they take on a CPU. */
 
 import { describe, expect, test } from "vitest";
-import { SIMD128 } from "../../src/backends/wasm/wasm.ts";
+import { RELAXED_SIMD128, SIMD128 } from "../../src/backends/wasm/wasm.ts";
 import { AVX2, AVX512_VNNI } from "../../src/backends/x64/x64.ts";
 import { countOf, type TensorData } from "../../src/graph/data.ts";
 import type { DType } from "../../src/graph/dtype.ts";
@@ -101,6 +101,16 @@ describe("values", () => {
     return expectLikePeer({ opset: 21, outputs: ["y"], constants, nodes }, { x: noise([rows, depth]) });
   });
 
+  test.each([1, 9])("%i rows by float16 weights, with subnormals and an infinity among them", (rows) => {
+    const special = [2 ** -24, -(2 ** -15), Infinity];
+    const plain = valuesOf(noise([1600, 21]));
+    const weights = tensor("float16", [1600, 21], (i) =>
+      i % 21 < 2 ? special[i % 21] : i === 20 ? special[2] : plain[i],
+    );
+    const nodes = [node("Cast", ["weights"], ["widened"], { to: 1n }), node("MatMul", ["x", "widened"], ["y"])];
+    return expectLikePeer({ opset: 21, outputs: ["y"], constants: { weights }, nodes }, { x: noise([rows, 1600]) });
+  });
+
   const rounding: Case = { rows: [5], depth: 64, columns: 80, bits: 4, block: 32, level: 4 };
 
   test.each(HOSTED_DEVICES)(
@@ -151,9 +161,11 @@ describe("structure", () => {
 
   test("four terms go to a lane, unless two products could saturate", () => {
     const groups = [4, 8].flatMap((bits) =>
-      [AVX2, AVX512_VNNI, SIMD128].map((target) => planFor({ ...usual, bits, level: 4 }, target).tiling),
+      [AVX2, AVX512_VNNI, SIMD128, RELAXED_SIMD128].map(
+        (target) => planFor({ ...usual, bits, level: 4 }, target).tiling,
+      ),
     );
-    expect(groups).toMatchObject([4, 4, 2, 2, 4, 2].map((group) => ({ group })));
+    expect(groups).toMatchObject([4, 4, 2, 4, 2, 4, 2, 2].map((group) => ({ group })));
   });
 
   test("in floating point, one row sums by block and many share a widened panel", () => {

@@ -53,7 +53,7 @@ export const OPCODES: ReadonlyMap<string, readonly number[]> = new Map([
   ...run(SIMD, 0x4e, "v128.", "and _ or xor bitselect any_true"),
   ...run(SIMD, 0x58, "v128.", "store8_lane store16_lane store32_lane store64_lane load32_zero"),
   ...run(SIMD, 0x67, "f32x4.", "ceil floor trunc nearest"),
-  ...run(SIMD, 0x87, "i16x8.", "extend_low_i8x16_s _ extend_low_i8x16_u"),
+  ...run(SIMD, 0x87, "i16x8.", "extend_low_i8x16_s _ extend_low_i8x16_u _ _ _ _ add"),
   ...run(
     SIMD,
     0xa7,
@@ -63,6 +63,7 @@ export const OPCODES: ReadonlyMap<string, readonly number[]> = new Map([
   ...run(SIMD, 0xe0, "f32x4.", "abs neg _ sqrt add sub mul div _ _ pmin pmax"),
   ...run(SIMD, 0xf8, "", "i32x4.trunc_sat_f32x4_s _ f32x4.convert_i32x4_s"),
   ...run(SIMD, 0x105, "f32x4.", "relaxed_madd"),
+  ...run(SIMD, 0x112, "i16x8.", "relaxed_dot_i8x16_i7x16_s"),
 
   ...run(ATOMIC, 0x00, "memory.atomic.", "notify wait32"),
   ...run(ATOMIC, 0x10, "", "i32.atomic.load i64.atomic.load _ _ _ _ _ i32.atomic.store i64.atomic.store"),

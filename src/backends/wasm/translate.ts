@@ -166,6 +166,12 @@ class Translator implements WasmFunction {
           this.apply(`${shape}.add`, c);
         }
         return;
+      case "dotBytePairs":
+        this.apply("i16x8.relaxed_dot_i8x16_i7x16_s", b, a);
+        return;
+      case "addHalves":
+        this.apply("i16x8.add", a, b);
+        return;
       case "select":
         this.apply(result.vector ? "v128.bitselect" : "select", b, c, a);
         return;

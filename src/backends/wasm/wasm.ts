@@ -13,9 +13,13 @@ export const SIMD128: Target = {
   word: "i32",
   partialNarrowAccess: true,
   quadSumBits: 0,
+  dotsBytePairs: false,
+  loadsHalves: false,
   accumulatesDots: false,
   prefetches: false,
 };
+
+export const RELAXED_SIMD128: Target = { ...SIMD128, dotsBytePairs: true };
 
 const MAX_ARITY = 8;
 const TYPE_CODES: Readonly<Record<LocalType, number>> = { i32: 0x7f, i64: 0x7e, f32: 0x7d, f64: 0x7c, v128: 0x7b };

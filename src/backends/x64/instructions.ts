@@ -147,6 +147,7 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   vxorps: "x v m = 0f 57 vex evex",
 
   vcvtdq2ps: "x m = 0f 5b vex evex",
+  vcvtph2ps: "x m = 66 0f 38 13 vex evex",
   vcvttps2dq: "x m = f3 0f 5b vex evex",
   vcvtsi2ss: "x v m = f3 0f 2a vex evex wg",
   vcvtsi2sd: "x v m = f2 0f 2a vex evex wg",

@@ -25,6 +25,7 @@ const WIDENING_LOADS: Partial<Record<Element, string>> = {
   u8x2: "vpmovzxbw",
   i16: "vpmovsxwd",
   u16: "vpmovzxwd",
+  f16: "vcvtph2ps",
 };
 
 export function selectLoad(s: Selector, { result, element, address, splat, count }: Load): void {

@@ -10,13 +10,15 @@ import { Assembler } from "./encode.ts";
 import { writeFunction } from "./frame.ts";
 import { type Linkage, selectInstructions } from "./select.ts";
 
-/** With FMA and BMI2. */
+/** With FMA, F16C and BMI2. */
 export const AVX2: Target = {
   lanes: 8,
   registers: 16,
   word: "i64",
   partialNarrowAccess: false,
   quadSumBits: 16,
+  dotsBytePairs: true,
+  loadsHalves: true,
   accumulatesDots: false,
   prefetches: true,
 };
@@ -27,6 +29,8 @@ export const AVX512: Target = {
   word: "i64",
   partialNarrowAccess: true,
   quadSumBits: 16,
+  dotsBytePairs: true,
+  loadsHalves: true,
   accumulatesDots: false,
   prefetches: true,
 };

@@ -59,12 +59,14 @@ export abstract class CpuContext extends Context {
   /** Loads one element, or with `lanes` a vector of neighbours. */
   load(dtype: DType, address: Address, lanes?: Pick<Lanes, "count">): Value {
     const { b } = this;
-    const [element, vector] = [elementOf(dtype), lanes !== undefined];
-    if (!this.needsStaging(dtype, lanes?.count)) {
-      return fromMemory(b, b.load(element, address, { vector, count: lanes?.count }), dtype);
-    }
+    const vector = lanes !== undefined;
+    const read = (from: Address, count?: Value): Value =>
+      dtype === "float16" && vector && b.target.loadsHalves
+        ? b.load("f16", from, { vector, count })
+        : fromMemory(b, b.load(elementOf(dtype), from, { vector, count }), dtype);
+    if (!this.needsStaging(dtype, lanes?.count)) return read(address, lanes?.count);
     this.copy(dtype, this.vectorSlot(), address, lanes.count);
-    return fromMemory(b, b.load(element, this.vectorSlot(), { vector }), dtype);
+    return read(this.vectorSlot());
   }
 
   store(dtype: DType, address: Address, value: Value, count?: Value): void {

@@ -1,6 +1,6 @@
 /** How a tile reads the two operands of its contraction. What several accumulators need is read once. */
 
-import { bytesOf } from "../../graph/dtype.ts";
+import { bytesOf, isHalf } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { type Axis, dependsOn, type Expr, substituteIn } from "../../kernel/kernel.ts";
@@ -39,7 +39,10 @@ export function atTile<T>(c: CpuContext, { rows }: TiledProduct, tile: Tile, bui
 export function factorsOf({ operands, padded, group, columns, rows, axes }: TiledProduct, width: number): Factor[] {
   return inPanel(operands, columns, width).map((expr, side) => {
     const factor = { expr, isVector: dependsOn(expr, COLUMN), padded: padded[side] };
-    const load = group > 1 ? expr.operands[0] : expr;
+    // A 16-bit float is an `f32` as soon as it is loaded.
+    const widensHalf =
+      factor.isVector && expr.kind === "cast" && expr.dtype === "float32" && isHalf(expr.operands[0].dtype);
+    const load = group > 1 || widensHalf ? expr.operands[0] : expr;
     if (load.kind !== "load") return factor;
     const along = (axis: Axis | undefined): Size | undefined => (axis ? strideAlong(load.offset, axis.name) : 0);
     const [rowStride, stepStride] = [along(rows), along(axes.at(-1))];

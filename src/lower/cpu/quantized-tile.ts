@@ -10,21 +10,26 @@ import { type Expr, parametersOf, type QuantizedBlocks } from "../../kernel/kern
 import { fieldsPerPart, WORD_BITS } from "../../kernel/quantized-blocks.ts";
 import { pointsOf } from "../../kernel/strides.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
-import type { Address, Value } from "../../ssa/ssa.ts";
+import { type Address, constantOf, type Value } from "../../ssa/ssa.ts";
 import { boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
 import { atTile, type FactorReader, factorReader, factorsOf, inPanel } from "./factors.ts";
 import { prefetchStream } from "./prefetch.ts";
 import type { Tile, TiledProduct } from "./tile.ts";
 
+/** Where unrolling spills, because each load takes a register, a word's fields are still unrolled if they load no more than this. */
+const MAX_LOADS_IN_FLIGHT = 4;
+
 /** One block of a tile. */
 interface BlockReader {
   readonly blocks: QuantizedBlocks;
   readonly tile: Tile;
+  /** Whether a block's loops are unrolled whole. */
+  readonly unrolls: boolean;
   /** A word of weights for each column of a vector. */
-  words(word: number, vector: number): Value;
-  /** The 32 bits that start this many activations into a row's block, in every lane. */
-  activations(row: number, distance: number): Value;
+  words(word: Value, vector: number): Value;
+  /** The 32 bits that start `distance + further` activations into a row's block, in every lane. */
+  activations(row: number, distance: Value, further: number): Value;
 }
 
 /** Sums one tile into `destination`, whose rows are a panel wide. */
@@ -49,7 +54,7 @@ export function lowerQuantizedTile(c: CpuContext, contraction: TiledProduct, til
     const sums = group === 1 ? sumFloats(b, reader, zero) : sumIntegers(b, reader, group, pointsOf(axes) as number);
     forEachTotal((total, row, vector) => {
       const here = (read: FactorReader): Value => read(0, row, vector);
-      const raw = sums[row][vector];
+      const raw = sums[row * tile.vectors + vector];
       const sum = group === 1 ? raw : b.mul(b.fma(here(zero), here(negatedSum), b.convert(raw, "f32")), here(step));
       b.store("f32", total, b.fma(sum, here(scale), b.load("f32", total, { vector: true })));
     });
@@ -81,70 +86,100 @@ function blockReader(c: CpuContext, contraction: TiledProduct, blocks: Quantized
       sz.substitute(activation.offset, ({ key }) => (key === rows?.name ? sz.add(rows.index, row) : undefined)),
     ),
   );
-  const moved = ({ base, offset }: Address, bytes: number): Address => ({ base, offset: offset + bytes });
+  /** The address `count · stride + bytes` further on. */
+  const moved = ({ base, offset }: Address, count: Value, stride: number, bytes: number): Address => {
+    const known = constantOf(count);
+    return known === undefined
+      ? { base: b.fma(count, stride, base), offset: offset + bytes }
+      : { base, offset: offset + Number(known) * stride + bytes };
+  };
+  const [element, size] = [isFloat(activation.dtype) ? "f32" : "i32", bytesOf(activation.dtype)] as const;
   return {
     blocks,
     tile,
+    unrolls: contraction.productsPerTrip > 1,
     words: (word, vector) =>
-      b.load("i32", moved(weights, 4 * (word * tile.width + vector * b.target.lanes)), { vector: true }),
-    activations: (row, distance) =>
-      b.loadSplat(isFloat(activation.dtype) ? "f32" : "i32", moved(starts[row], distance * bytesOf(activation.dtype))),
+      b.load("i32", moved(weights, word, 4 * tile.width, 4 * vector * b.target.lanes), { vector: true }),
+    activations: (row, distance, further) => b.loadSplat(element, moved(starts[row], distance, size, further * size)),
   };
 }
 
 const times = <T>(length: number, make: (i: number) => T): T[] => Array.from({ length }, (_, i) => make(i));
 
+/** Counts up to `count`, carrying values: in a loop, or unrolled whole. */
+function repeat(
+  b: SsaBuilder,
+  count: number,
+  isUnrolled: boolean,
+  initial: readonly Value[],
+  trip: (counter: Value, carried: readonly Value[]) => readonly Value[],
+): readonly Value[] {
+  if (!isUnrolled) return b.for(0, count, 1, initial, trip);
+  return times(count, (i) => b.word(i)).reduce((carried, counter) => trip(counter, carried), initial);
+}
+
 /** Σ q·w for each row and vector, exactly. A row has `blockCount` blocks. */
-function sumIntegers(b: SsaBuilder, reader: BlockReader, group: 2 | 4, blockCount: number): Value[][] {
-  const { tile } = reader;
+function sumIntegers(b: SsaBuilder, reader: BlockReader, group: 2 | 4, blockCount: number): readonly Value[] {
+  const { tile, unrolls } = reader;
   const { bits, length } = reader.blocks;
   const fields = fieldsPerPart(bits, group);
   const planeLength = (blockCount * length) / fields;
   const mask = (2 ** bits - 1) * (group === 4 ? 0x0101_0101 : 0x0001_0001);
   // Without VNNI, quads are summed in the halves of each lane, which are added together once for the block.
   const inHalves = group === 4 && !b.target.accumulatesDots;
-  const accumulate = (sum: Value | undefined, weights: Value, levels: Value): Value => {
-    const dot = inHalves ? b.dotBytePairs(weights, levels) : b.dot(group, weights, levels);
-    return sum === undefined ? dot : inHalves ? b.addHalves(sum, dot) : b.add(sum, dot);
-  };
+  const accumulate = (sum: Value, weights: Value, levels: Value): Value =>
+    inHalves ? b.addHalves(b.dotBytePairs(weights, levels), sum) : b.add(b.dot(group, weights, levels), sum);
 
-  const sums = times(tile.rows, (): Value[] => []);
-  for (let word = 0; word < (length * bits) / WORD_BITS; word++) {
-    const packed = times(tile.vectors, (vector) => reader.words(word, vector));
-    for (let field = 0; field < fields; field++) {
-      const weights = fields === 1 ? packed : packed.map((each) => b.and(b.ushr(each, field * bits), mask));
-      for (let row = 0; row < tile.rows; row++) {
-        const levels = reader.activations(row, field * planeLength + word * group);
-        sums[row] = weights.map((each, vector) => accumulate(sums[row][vector], each, levels));
-      }
-    }
-  }
-  const ones = b.constant("i32", 0x0001_0001, true);
-  return inHalves ? sums.map((row) => row.map((sum) => b.dot(2, sum, ones))) : sums;
+  const zeros: Value[] = Array(tile.rows * tile.vectors).fill(b.constant("i32", 0, true));
+  const sums = repeat(b, (length * bits) / WORD_BITS, unrolls, zeros, (word, before) => {
+    const words = times(tile.vectors, (vector) => reader.words(word, vector));
+    const addField = (field: Value, carried: readonly Value[]): Value[] => {
+      const [rest, partial] = [carried.slice(0, tile.vectors), carried.slice(tile.vectors)];
+      const weights = fields === 1 ? rest : rest.map((each) => b.and(each, mask));
+      const added = times(tile.rows, (row) => {
+        const levels = reader.activations(row, b.fma(field, planeLength, b.mul(word, group)), 0);
+        return weights.map((each, vector) => accumulate(partial[row * tile.vectors + vector], each, levels));
+      });
+      return [...rest.map((each) => b.ushr(each, bits)), ...added.flat()];
+    };
+    return repeat(
+      b,
+      fields,
+      unrolls || tile.rows * fields <= MAX_LOADS_IN_FLIGHT,
+      [...words, ...before],
+      addField,
+    ).slice(tile.vectors);
+  });
+  return inHalves ? sums.map((sum) => b.dot(2, sum, b.constant("i32", 0x0001_0001, true))) : sums;
 }
 
 /** Σ x·(w − zero) for each row and vector. */
-function sumFloats(b: SsaBuilder, reader: BlockReader, zero: FactorReader): Value[][] {
-  const { tile, blocks } = reader;
+function sumFloats(b: SsaBuilder, reader: BlockReader, zero: FactorReader): readonly Value[] {
+  const { tile, blocks, unrolls } = reader;
   const perWord = WORD_BITS / blocks.bits;
   const center = isWhole(blocks.zero) ? centerInMantissa : centerByConversion;
-  // One row has too few sums to hide the latency of adding to them, so its terms go to two in turn.
+  const zeroPoints = times(tile.vectors, (vector) => zero(0, 0, vector));
+  const count = tile.rows * tile.vectors;
+  // One row has too few sums to hide the latency of adding to them, so its terms go to two chains of them in turn.
   const chains = tile.rows === 1 ? 2 : 1;
-  const sums = times(tile.rows, () => times(chains, (): Value[] => []));
-  for (let word = 0; word < blocks.length / perWord; word++) {
-    const packed = times(tile.vectors, (vector) => reader.words(word, vector));
+  const zeros: Value[] = Array(chains * count).fill(b.constant("f32", 0, true));
+  const sums = repeat(b, blocks.length / perWord, unrolls, zeros, (word, before) => {
+    const words = times(tile.vectors, (vector) => reader.words(word, vector));
+    const after = [...before];
     for (let field = 0; field < perWord; field++) {
-      const weights = packed.map((each, vector) =>
-        center(b, each, field * blocks.bits, blocks.bits, zero(0, 0, vector)),
+      const weights = words.map((each, vector) =>
+        center(b, each, field * blocks.bits, blocks.bits, zeroPoints[vector]),
       );
       for (let row = 0; row < tile.rows; row++) {
-        const [x, chain] = [reader.activations(row, word * perWord + field), sums[row][field % chains]];
+        const x = reader.activations(row, b.mul(word, perWord), field);
+        const first = (field % chains) * count + row * tile.vectors;
         for (const [vector, weight] of weights.entries())
-          chain[vector] = chain[vector] ? b.fma(weight, x, chain[vector]) : b.mul(weight, x);
+          after[first + vector] = b.fma(weight, x, after[first + vector]);
       }
     }
-  }
-  return sums.map((row) => row.reduce((total, chain) => total.map((sum, vector) => b.add(sum, chain[vector]))));
+    return after;
+  });
+  return chains === 1 ? sums : times(count, (at) => b.add(sums[at], sums[count + at]));
 }
 
 /** Whether a zero point is an integer of a few bits. */

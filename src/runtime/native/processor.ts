@@ -9,8 +9,8 @@ import type { System } from "./system-node.ts";
 const bits = (...positions: number[]): number => positions.reduce((mask, position) => mask | (1 << position), 0);
 const has = (register: number, mask: number): boolean => (register & mask) === mask;
 
-/** CPUID leaf 1, ecx: FMA, OSXSAVE and AVX. */
-const BASIC = bits(12, 27, 28);
+/** CPUID leaf 1, ecx: FMA, OSXSAVE, AVX and F16C. */
+const BASIC = bits(12, 27, 28, 29);
 /** CPUID leaf 7, ebx: AVX2 and BMI2; then AVX-512 F, DQ, BW and VL. */
 const [YMM_FEATURES, ZMM_FEATURES] = [bits(5, 8), bits(16, 17, 30, 31)];
 /** CPUID leaf 7, ecx. */
@@ -36,7 +36,7 @@ export function detectInstructionSets(system: System, support: NativeSupport): I
   const [saved] = usable ? ask(xgetbv, 0) : [0];
   pages.free();
   if (!has(features, YMM_FEATURES) || !has(saved, YMM_STATE)) {
-    throw new TensorkilnError("device", "native code needs a processor with AVX2, FMA and BMI2");
+    throw new TensorkilnError("device", "native code needs a processor with AVX2, FMA, F16C and BMI2");
   }
   const isWide = has(features, ZMM_FEATURES) && has(saved, ZMM_STATE);
   const supported = [true, isWide, isWide && has(extensions, VNNI)];

@@ -51,7 +51,7 @@ const USAGES: readonly (readonly [RegExp, Usage])[] = [
   [/^vmaskmovps /, { m: "memory" }],
   [/^vbroadcastss /, { m: "vector128 memory32" }],
   [/^vpmov([sz]xbd|db) /, { m: "vector/4 memory/4" }],
-  [/^vpmov([sz]xwd|[sz]xbw|dw) /, { m: "vector/2 memory/2" }],
+  [/^(vpmov([sz]xwd|[sz]xbw|dw)|vcvtph2ps) /, { m: "vector/2 memory/2" }],
   [/^vps(ll|rl|ra)d /, { m: "vector" }],
   [/^vmovmskps /, { r: "general32", m: "vector" }],
   [/^vpcmpd /, { x: "mask" }],
