@@ -108,7 +108,10 @@ function shift(b: SsaBuilder, fn: "shiftLeft" | "shiftRight", x: Value, count: V
   const known = constantOf(count);
   const fits =
     known === undefined ? b.compare("ult", count, width) : b.constant("bool", Number(known >= 0 && known < width));
-  const distance = b.select(fits, count, width - 1);
+  // A register has room to shift every bit out of a narrow integer.
+  const isNarrow = width < 32;
+  const distance = b.select(fits, count, isNarrow ? width : width - 1);
   if (fn === "shiftRight" && kindOf(dtype) === "signed") return b.shr(x, distance);
-  return b.select(fits, fn === "shiftLeft" ? b.shl(x, distance) : b.ushr(x, distance), 0);
+  const shifted = fn === "shiftLeft" ? b.shl(x, distance) : b.ushr(x, distance);
+  return isNarrow ? shifted : b.select(fits, shifted, 0);
 }

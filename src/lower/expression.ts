@@ -2,6 +2,7 @@
 
 import { present } from "../error.ts";
 import { isHalf, kindOf } from "../graph/dtype.ts";
+import type { BinaryFunction } from "../graph/primitives.ts";
 import { boundBy, type Expr, type ExprKind, freeIn, hasPoint } from "../kernel/kernel.ts";
 import type { Value } from "../ssa/ssa.ts";
 import { binary, compare, unary } from "./arithmetic.ts";
@@ -38,6 +39,9 @@ export function hoist(c: Context, root: Expr, inner: readonly string[]): void {
 /** The indices in a reduction are in range only if it has a point, even those that do not mention its axes. */
 export const mayBeEmpty = (expr: Expr): boolean => expr.kind === "reduce" && !expr.axes.every(hasPoint);
 
+/** From integers of a narrow dtype, these give another, which needs no wrapping. */
+const STAY_IN_RANGE: readonly BinaryFunction[] = ["shiftRight", "and", "or", "xor"];
+
 /** An expression that is a function of its operands' values. */
 export function lowerOperation(
   c: Context,
@@ -54,8 +58,10 @@ export function lowerOperation(
       return settle(b, present(c.accumulator, "accumulator")(), dtype);
     case "unary":
       return settle(b, unary(b, expr.fn, x, dtype), dtype);
-    case "binary":
-      return settle(b, binary(b, expr.fn, x, y, dtype), dtype);
+    case "binary": {
+      const result = binary(b, expr.fn, x, y, dtype);
+      return STAY_IN_RANGE.includes(expr.fn) ? result : settle(b, result, dtype);
+    }
     case "compare":
       return compare(b, expr.fn, x, y, from);
     case "fma":

@@ -35,10 +35,11 @@ export function quantize(
 
 /** Widens the integers of `bits` bits that the last axis of a uint8 tensor packs, lowest bits first. */
 export function unpackBits(g: Builder, packed: Value, bits: number, dtype: "int8" | "uint8"): Value {
-  const bytes = dtype === "int8" ? bitcast(g, packed, dtype) : packed;
-  if (bits === 8) return bytes;
-  // Each integer goes to the top of the byte and back down, which extends its sign or clears the rest.
-  const lifts = sub(g, 8 - bits, mul(g, g.iota(dtype, 8 / bits), bits));
-  const lifted = binary(g, "shiftLeft", unsqueeze(g, bytes, -1), lifts);
-  return flatten(g, binary(g, "shiftRight", lifted, 8 - bits), -2);
+  const typed = (bytes: Value): Value => (dtype === "int8" ? bitcast(g, bytes, dtype) : bytes);
+  if (bits === 8) return typed(packed);
+  // Each integer goes to the top of the byte and back down, which extends its sign or clears the rest. It changes
+  // type only then, or a compiler would store a second copy of the packed bytes.
+  const lifts = sub(g, 8 - bits, mul(g, g.iota("uint8", 8 / bits), bits));
+  const lifted = binary(g, "shiftLeft", unsqueeze(g, packed, -1), lifts);
+  return flatten(g, binary(g, "shiftRight", typed(lifted), 8 - bits), -2);
 }

@@ -51,6 +51,17 @@ function modelOf({ depth, columns, bits, block, zeros, level = 0, dtype = "float
   return { opset: 21, outputs: ["y"], constants, nodes };
 }
 
+function dequantizing(dtype: string, depth: number, columns: number): ModelSpec {
+  const random = new Random(depth);
+  const { bytes } = tensor("uint8", [(depth * columns) / (dtype === "int8" ? 1 : 2)], () => random.bits() >>> 24);
+  const constants = { weights: { dtype, shape: [depth, columns], bytes }, scales: noise([depth / 32, columns]) };
+  const nodes = [
+    node("DequantizeLinear", ["weights", "scales"], ["widened"], { axis: 0n, block_size: 32n }),
+    node("MatMul", ["x", "widened"], ["y"]),
+  ];
+  return { opset: 21, outputs: ["y"], constants, nodes };
+}
+
 /** Activations that lose nothing when they are rounded: whole steps, with 127 of them somewhere in every 16. */
 function onSteps({ rows, depth, block, dtype = "float32" }: Case): TensorData {
   const random = new Random(countOf(rows));
@@ -91,14 +102,7 @@ describe("values", () => {
     [9, "uint4"],
     [9, "int8"],
   ] as const)("%i rows by weights that DequantizeLinear widens from %s, in blocks along the sum", (rows, dtype) => {
-    const [depth, columns, random] = [1600, 38, new Random(rows)];
-    const { bytes } = tensor("uint8", [(depth * columns) / (dtype === "int8" ? 1 : 2)], () => random.bits() >>> 24);
-    const constants = { weights: { dtype, shape: [depth, columns], bytes }, scales: noise([depth / 32, columns]) };
-    const nodes = [
-      node("DequantizeLinear", ["weights", "scales"], ["widened"], { axis: 0n, block_size: 32n }),
-      node("MatMul", ["x", "widened"], ["y"]),
-    ];
-    return expectLikePeer({ opset: 21, outputs: ["y"], constants, nodes }, { x: noise([rows, depth]) });
+    return expectLikePeer(dequantizing(dtype, 1600, 38), { x: noise([rows, 1600]) });
   });
 
   test.each([1, 9])("%i rows by float16 weights, with subnormals and an infinity among them", (rows) => {
@@ -144,15 +148,15 @@ describe("values", () => {
 });
 
 describe("structure", () => {
-  function planFor(each: Case, target = AVX2) {
-    const feeds = { x: onSteps(each) };
-    const source = parseOnnx(writeModel(taking(feeds, modelOf(each))));
-    const graph = graphOf((g, inputs) => expandOnnx(g, source, inputs), [feeds.x]);
+  function lastLaunchOf(model: ModelSpec, x: TensorData, target = AVX2) {
+    const source = parseOnnx(writeModel(taking({ x }, model)));
+    const graph = graphOf((g, inputs) => expandOnnx(g, source, inputs), [x]);
     const launches = launchesIn(planOf(graph, target).steps);
     for (const { kernel } of launches) verifyKernel(kernel);
     const last = launches[launches.length - 1];
     return { ...(last.kernel as ContractionKernel), buffers: last.buffers, launches };
   }
+  const planFor = (each: Case, target = AVX2) => lastLaunchOf(modelOf(each), onSteps(each), target);
   const usual: Case = { rows: [8], depth: 128, columns: 64, bits: 4, block: 32 };
 
   test.each(CASES)("every case takes integer dot products where it may: %j", (each) => {
@@ -173,6 +177,14 @@ describe("structure", () => {
     expect([one.launches.length, many.launches.length]).toEqual([1, 1]);
     expect(one.product.blocks).toMatchObject({ bits: 4, length: 32, rounded: undefined });
     expect(many.tiling).toMatchObject({ widensPanel: true });
+  });
+
+  test("signed 4-bit weights are packed straight from the model's own bytes", () => {
+    const { buffers } = lastLaunchOf(dequantizing("int4", 256, 64), noise([1, 256]));
+    const packed = buffers.filter(({ dtype }) => dtype === "uint8");
+    expect(packed).toMatchObject([
+      { storage: { isReversible: true, launches: [{ buffers: [{}, { storage: { kind: "constant" } }] }] } },
+    ]);
   });
 
   test("weights and scales are packed by a copy that can be undone, and grow no larger", () => {
