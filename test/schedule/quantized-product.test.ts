@@ -5,6 +5,7 @@ import { RELAXED_SIMD128, SIMD128 } from "../../src/backends/wasm/wasm.ts";
 import { AVX2, AVX512_VNNI } from "../../src/backends/x64/x64.ts";
 import { countOf, type TensorData } from "../../src/graph/data.ts";
 import type { DType } from "../../src/graph/dtype.ts";
+import * as tk from "../../src/index.ts";
 import type { ContractionKernel } from "../../src/kernel/kernel.ts";
 import { verifyKernel } from "../../src/kernel/verify.ts";
 import { expandOnnx } from "../../src/onnx/expand.ts";
@@ -144,6 +145,30 @@ describe("values", () => {
     const x = tensor("float32", [2, 64], (i) => (i === 40 ? Number.NaN : 1));
     const [y] = run(modelOf(rounding), { x }, device);
     expect(valuesOf(y).map(Number.isNaN)).toEqual([...Array(160).keys()].map((i) => i < 80));
+  });
+});
+
+describe.each(HOSTED_DEVICES)("a program on %s", (device) => {
+  const each: Case = { rows: [9], depth: 512, columns: 500, bits: 4, block: 32, zeros: "packed", level: 4 };
+  const feeds = { x: noise([9, 512]) };
+  const file = writeModel(taking(feeds, modelOf(each)));
+  const input = (on: string) => tk.tensor(valuesOf(feeds.x), { shape: [9, 512], device: on });
+
+  test("gives the same bits on any number of threads, and once it has been saved with its weights packed", async () => {
+    const [one, three] = await Promise.all([1, 3].map((threads) => tk.load(file, { device, threads })));
+    const results = [one, three].map((program) => program.runSync({ x: input(device) }).y.toArray());
+    const saved = await tk.load(one.encode(), { device });
+    expect([results[1], saved.runSync({ x: input(device) }).y.toArray()]).toEqual([results[0], results[0]]);
+    for (const program of [one, three, saved]) program.dispose();
+  });
+
+  test("has the gradient that it would have if nothing were rounded", async () => {
+    const gradientOn = async (on: string) => {
+      const program = await tk.load(file, { device: on });
+      const gradient = tk.jit(tk.grad((x) => program.call({ x }).y.sum()))(input(on));
+      return [tensor("float32", [9, 512], gradient.toArray().flat())];
+    };
+    expectClose(await gradientOn(device), await gradientOn("reference"));
   });
 });
 
