@@ -13,7 +13,8 @@ import {
 } from "../../kernel/kernel.ts";
 import { nominal, pointsOf } from "../../kernel/strides.ts";
 import type { Target } from "../../ssa/ssa.ts";
-import { isVectorized, lowerNest } from "./loop-nest.ts";
+import { interleave, isInterleaving } from "./interleave.ts";
+import { forEachPoint, isVectorized, lowerNest } from "./loop-nest.ts";
 import { type Span, wholeSpan } from "./span.ts";
 import { TASK_COST, type Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
@@ -24,8 +25,9 @@ const MAX_GRID_RANK = 6;
 const MIN_SCATTER_COLUMNS = 32;
 
 export function mapTasks(kernel: KernelOf<"map" | "scatter">, { lanes }: Target): Tasks {
-  const [{ axes }, serial] = [kernel, serialAxisOf(kernel)];
-  const vectorized = isVectorized(kernel, lanes);
+  const interleaves = isInterleaving(kernel);
+  const [axes, serial] = [interleaves ? kernel.axes.slice(0, -1) : kernel.axes, serialAxisOf(kernel)];
+  const vectorized = interleaves || isVectorized(kernel, lanes);
   const inner = axes.at(-1);
   const reductions = expressionsOf(kernel).filter((expr): expr is Expr<"reduce"> => expr.kind === "reduce");
 
@@ -76,7 +78,10 @@ export function mapTasks(kernel: KernelOf<"map" | "scatter">, { lanes }: Target)
       const spans = axes.filter((axis) => !free.includes(axis)).map(spanOf);
       c.atAll(
         free.map(({ name }, i) => [name, coordinates[i]]),
-        () => lowerNest(c, kernel, spans, vectorized),
+        () =>
+          interleaves
+            ? forEachPoint(c, kernel, spans, true, () => interleave(c, kernel))
+            : lowerNest(c, kernel, spans, vectorized),
       );
     },
   };

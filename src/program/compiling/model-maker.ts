@@ -1,6 +1,6 @@
 /** The variants of a model: from the cache, from the compiler's thread, or compiled here. */
 
-import { compileElsewhere } from "#host/program/compiling/thread";
+import { compileElsewhere, hasThread } from "#host/program/compiling/thread";
 import { present } from "../../error.ts";
 import { WeightNeeded } from "../../graph/constant.ts";
 import type { TensorHandle } from "../../graph/data.ts";
@@ -115,7 +115,8 @@ export class ModelMaker implements VariantMaker {
       const found = search.consider(await search.slot.read());
       if (found) return found;
     }
-    if (this.model.nodeCount >= MIN_NODES_FOR_THREAD) {
+    // Loading the compiler here takes longer than a thread that has it takes over a small model.
+    if (this.model.nodeCount >= MIN_NODES_FOR_THREAD || (!this.compiler && hasThread())) {
       const answer = await compileElsewhere(await jobFor(outline, outlineId, request), isAwaited);
       if (answer) return search.store(outcomeOf(answer));
     }

@@ -4,4 +4,6 @@ import type { Answer, Job } from "./messages.ts";
 
 export const expectJob = (): void => {};
 
+export const hasThread = (): boolean => false;
+
 export const compileElsewhere = async (_job: Job, _isAwaited: boolean): Promise<Answer | undefined> => undefined;

@@ -58,7 +58,7 @@ let current: CompilerThread | undefined;
 async function openThread(): Promise<CompilerThread | undefined> {
   try {
     const { script } = await import("./worker-script-node.ts");
-    if (current?.isGone !== false) current = new CompilerThread(script);
+    if (!hasThread()) current = new CompilerThread(script);
     return current;
   } catch {
     // A sandbox may forbid workers.
@@ -68,6 +68,9 @@ async function openThread(): Promise<CompilerThread | undefined> {
 
 /** Advice that a job is coming. A thread takes tens of milliseconds to start. */
 export const expectJob = (): void => void openThread();
+
+/** Whether a job would find a thread that has already started. */
+export const hasThread = (): boolean => current?.isGone === false;
 
 /** Gives nothing if no thread could do it, and then the caller must. */
 export const compileElsewhere = async (job: Job, isAwaited: boolean): Promise<Answer | undefined> =>

@@ -3,15 +3,29 @@
 import { parentPort } from "node:worker_threads";
 import { provideSpirv } from "../../compile/shaders.ts";
 import type { SourceGraph } from "../../graph/source.ts";
-import { wasmTarget } from "../../image/target.ts";
-import { atOnce } from "../../stages.ts";
+import type { Stages } from "../../stages.ts";
 import { compileOutline } from "./compiler.ts";
 import { answerFrom, type Job } from "./messages.ts";
+import { suspendOptimizer } from "./optimizer-node.ts";
 import { graphOf, type Outline } from "./outline.ts";
-import { rehearse } from "./rehearsal.ts";
 
+/** For how long the compiler runs before optimising it is likely to pay. */
+const UNOPTIMIZED_MILLISECONDS = 1000;
+
+const resumeOptimizer = suspendOptimizer();
+let spent = 0;
 let latest: { readonly id: number; readonly outline: Outline; readonly graph: SourceGraph } | undefined;
-let answering: Promise<void> | undefined;
+let answering: Promise<void> = Promise.resolve();
+
+function finish<Result>(stages: Stages<Result>): Result {
+  for (;;) {
+    const start = performance.now();
+    const stage = stages.next();
+    spent += performance.now() - start;
+    if (spent > UNOPTIMIZED_MILLISECONDS) resumeOptimizer();
+    if (stage.done) return stage.value;
+  }
+}
 
 async function answer({ outline, outlineId: id, request }: Job): Promise<void> {
   const { target } = request;
@@ -19,23 +33,11 @@ async function answer({ outline, outlineId: id, request }: Job): Promise<void> {
   parentPort?.postMessage(
     answerFrom(() => {
       if (latest?.id !== id) latest = { id, outline, graph: graphOf(outline) };
-      return atOnce(compileOutline(latest.outline, request, latest.graph));
+      return finish(compileOutline(latest.outline, request, latest.graph));
     }),
   );
 }
 
 parentPort?.on("message", (job: Job) => {
-  answering = Promise.resolve(answering).then(() => answer(job));
+  answering = answering.then(() => answer(job));
 });
-
-const isNative = process.platform === "linux" && process.arch === "x64";
-const rehearsal = rehearse(
-  isNative ? { kind: "x64", isa: "avx2" } : wasmTarget({ relaxedSimd: true, sharedMemory: true }),
-);
-
-/** One stage in each turn of the event loop, so that a job ends it soon. */
-function practise(): void {
-  if (!answering && !rehearsal.next().done) setImmediate(practise);
-}
-
-setImmediate(practise);
