@@ -1,0 +1,76 @@
+/** What a bundler cannot see for itself is unused: variables that a call makes, and methods. */
+
+import { type ESTree, parseSync, Visitor } from "vite";
+
+/** Evaluating these runs no code, as every bundler knows. */
+const INERT: readonly string[] = [
+  "Literal",
+  "Identifier",
+  "ArrowFunctionExpression",
+  "FunctionExpression",
+  "ClassExpression",
+];
+
+interface Span {
+  readonly start: number;
+  readonly end: number;
+}
+
+/** The spans are in order and do not overlap. */
+const replaceSpans = (code: string, spans: readonly Span[], replace: (text: string) => string): string =>
+  spans.reduceRight(
+    (text, { start, end }) => text.slice(0, start) + replace(text.slice(start, end)) + text.slice(end),
+    code,
+  );
+
+/**
+ * Marks the initialiser of each top-level variable as pure, so that a user's bundler drops it if the variable is unused.
+ * It must otherwise keep `const step = lift(…)` and all that it leads to. So what a file does for its effect must be a
+ * statement. This takes minified code, since minifying drops the marks.
+ */
+export function markPure(code: string): string {
+  const initialisers = parseSync("chunk.js", code)
+    .program.body.flatMap((statement) => (statement.type === "VariableDeclaration" ? statement.declarations : []))
+    .flatMap(({ init }) => (init && !INERT.includes(init.type) ? init : []));
+  return replaceSpans(code, initialisers, (initialiser) => `/*@__PURE__*/(()=>(${initialiser}))()`);
+}
+
+interface Method extends Span {
+  readonly name: string;
+}
+
+/** Of classes, in order. */
+function methodsIn(path: string, code: string): Method[] {
+  const methods: Method[] = [];
+  const MethodDefinition = ({ kind, computed, key, start, end }: ESTree.MethodDefinition): void => {
+    if (kind === "method" && !computed && key.type === "Identifier") methods.push({ name: key.name, start, end });
+  };
+  new Visitor({ MethodDefinition }).visit(parseSync(path, code).program);
+  return methods;
+}
+
+/**
+ * The methods whose name is nowhere in the chunks, even in a string, but in methods of that same name. Only code from
+ * outside could call them.
+ */
+export function unmentionedMethods(chunks: readonly string[]): string[] {
+  const [defined, mentioned] = [new Set<string>(), new Set<string>()];
+  for (const code of chunks) {
+    const methods = methodsIn("chunk.js", code);
+    for (const { name } of methods) defined.add(name);
+    for (const { 0: word, index } of code.matchAll(/[\w$]+/g)) {
+      if (mentioned.has(word)) continue;
+      if (!methods.some(({ name, start, end }) => name === word && start <= index && index < end)) mentioned.add(word);
+    }
+  }
+  return [...defined].filter((name) => !mentioned.has(name));
+}
+
+export function withoutMethods(path: string, code: string, names: readonly string[]): string {
+  if (!names.some((name) => code.includes(name))) return code;
+  const dropped = methodsIn(path, code).filter(({ name }) => names.includes(name));
+  const outermost = dropped.filter(
+    ({ start, end }) => !dropped.some((other) => other.start < start && end < other.end),
+  );
+  return replaceSpans(code, outermost, () => "");
+}
