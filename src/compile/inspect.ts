@@ -28,16 +28,6 @@ export type Stage = (typeof STAGES)[number];
 
 type LateStage = "ssa" | "code";
 
-export interface Inspection {
-  /** The values of the symbols in the call that is inspected. */
-  readonly bindings: Bindings;
-  explain(): Explanation;
-  /** The text of one stage. */
-  listing(stage: Stage): string;
-  /** An `unsupported` error on a device that compiles nothing. */
-  blueprint(): Blueprint;
-}
-
 /** A plan whose launches lead back to the graph's nodes, and on to their code. */
 export interface Blueprint {
   readonly plan: Plan;
@@ -45,71 +35,84 @@ export interface Blueprint {
   list(launch: Launch, name: string): Readonly<Record<LateStage, string>>;
 }
 
-interface Laid extends Blueprint {
-  optimized(): Graph;
-  listAll(stage: LateStage): string;
+/** A call's graph on its way to a target. Each method goes through the stages that it needs. */
+export class Inspection {
+  /** The values of the symbols in the call that is inspected. */
+  readonly bindings: Bindings;
+  private readonly graph: Graph;
+  private readonly target: CompileTarget;
+  private readonly donated: readonly number[];
+
+  constructor(graph: Graph, target: CompileTarget, donated: readonly number[], bindings: Bindings) {
+    this.graph = graph;
+    this.target = target;
+    this.donated = donated;
+    this.bindings = bindings;
+  }
+
+  explain(): Explanation {
+    const { graph, target, bindings } = this;
+    return target.kind === "reference" ? explainGraph(graph, bindings) : explainPlan(this.planFor(target), bindings);
+  }
+
+  /** The text of one stage. */
+  listing(stage: Stage): string {
+    const { graph, target } = this;
+    if (stage === "graph") return printGraph(graph);
+    if (target.kind === "reference") throw interpreterLacks(`"${stage}" stage`);
+    const printer = printerFor(target);
+    if (stage === "optimized") return printGraph(printer.optimize(graph));
+    const plan = this.planFor(target);
+    if (stage === "plan") return printPlan(plan);
+    if (stage !== "kernels") return printer.listAll(plan, stage);
+    return distinctLaunches(plan)
+      .map(({ kernel, key }, i) => `kernel ${nameKernel(kernel)}_${i}${key}`)
+      .join("\n\n");
+  }
+
+  /** An `unsupported` error on a device that compiles nothing. */
+  blueprint(): Blueprint {
+    const { target } = this;
+    if (target.kind === "reference") throw interpreterLacks("kernels to explore");
+    return { plan: this.planFor(target), list: printerFor(target).list };
+  }
+
+  private planFor(target: CpuTarget | ShaderTarget): Plan {
+    const { graph, donated } = this;
+    if (target.kind === "gpu") return atOnce(planForGpu(graph, target, donated)).plan;
+    return atOnce(planForCpu(graph, target, donated));
+  }
 }
 
-export function inspect(
-  graph: Graph,
-  target: CompileTarget,
-  donated: readonly number[],
-  bindings: Bindings,
-): Inspection {
-  if (target.kind === "reference") return inspectInterpreted(graph, bindings);
-  const laid = target.kind === "gpu" ? layOpenForGpu(graph, target, donated) : layOpenForCpu(graph, target, donated);
-  const { plan } = laid;
-  const listings: Readonly<Record<Stage, () => string>> = {
-    graph: () => printGraph(graph),
-    optimized: () => printGraph(laid.optimized()),
-    plan: () => printPlan(plan),
-    kernels: () =>
-      distinctLaunches(plan)
-        .map(({ kernel, key }, i) => `kernel ${nameKernel(kernel)}_${i}${key}`)
-        .join("\n\n"),
-    ssa: () => laid.listAll("ssa"),
-    code: () => laid.listAll("code"),
-  };
-  return {
-    bindings,
-    explain: () => explainPlan(plan, bindings),
-    listing: (stage) => listings[stage](),
-    blueprint: () => laid,
-  };
+const interpreterLacks = (lack: string): TensorkilnError =>
+  new TensorkilnError("unsupported", `the reference device compiles nothing, so it has no ${lack}`);
+
+/** What differs between a CPU's listings and a GPU's. */
+interface Printer extends Pick<Blueprint, "list"> {
+  optimize(graph: Graph): Graph;
+  listAll(plan: Plan, stage: LateStage): string;
 }
 
-function inspectInterpreted(graph: Graph, bindings: Bindings): Inspection {
-  const refuse = (lack: string): never => {
-    throw new TensorkilnError("unsupported", `the reference device compiles nothing, so it has no ${lack}`);
-  };
-  return {
-    bindings,
-    explain: () => explainGraph(graph, bindings),
-    listing: (stage) => (stage === "graph" ? printGraph(graph) : refuse(`"${stage}" stage`)),
-    blueprint: () => refuse("kernels to explore"),
-  };
-}
+const printerFor = (target: CpuTarget | ShaderTarget): Printer =>
+  target.kind === "gpu" ? gpuPrinter(target) : cpuPrinter(target);
 
-function layOpenForCpu(graph: Graph, cpu: CpuTarget, donated: readonly number[]): Laid {
+function cpuPrinter(cpu: CpuTarget): Printer {
   const { target, list } = backEndFor(cpu);
-  const plan = atOnce(planForCpu(graph, cpu, donated));
   return {
-    plan,
-    optimized: () => optimizeForCpu(graph, target),
+    optimize: (graph) => optimizeForCpu(graph, target),
     list({ kernel }, name) {
       const { fn } = lowerKernel(name, kernel, target);
       return { ssa: printFunction(fn), code: list({ functions: [fn], exports: [] }) };
     },
-    listAll(stage) {
+    listAll(plan, stage) {
       const { module } = atOnce(lowerPlan(plan, target));
       return stage === "ssa" ? module.functions.map(printFunction).join("\n\n") : list(module);
     },
   };
 }
 
-function layOpenForGpu(graph: Graph, target: ShaderTarget, donated: readonly number[]): Laid {
+function gpuPrinter(target: ShaderTarget): Printer {
   const gpu = gpuTargetOf(target.features);
-  const { plan } = atOnce(planForGpu(graph, target, donated));
   /** A launch has a shader for each of its grids. */
   const listStage = ({ kernel }: Launch, stage: LateStage): string =>
     gridsOf(kernel, gpu)
@@ -117,10 +120,9 @@ function layOpenForGpu(graph: Graph, target: ShaderTarget, donated: readonly num
       .map((shader) => (stage === "ssa" ? printFunction(shader.fn) : listShader(shader, target.language)))
       .join("\n\n");
   return {
-    plan,
-    optimized: () => optimize(graph),
+    optimize: (graph) => optimize(graph),
     list: (launch) => ({ ssa: listStage(launch, "ssa"), code: listStage(launch, "code") }),
-    listAll: (stage) =>
+    listAll: (plan, stage) =>
       distinctLaunches(plan)
         .map((launch) => listStage(launch, stage))
         .join("\n\n"),

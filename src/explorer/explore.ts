@@ -40,9 +40,9 @@ export async function explore(
   measure: () => Promise<Limits>,
 ): Promise<Exploration> {
   const { model, compiled, threads } = runner;
-  const { blueprint, bindings } = runner.inspect(args);
+  const inspection = runner.inspect(args);
   const inputs = model.inputs.map(({ name }, i) => ({ name, type: formatDeclared(args[i]) }));
-  const planGraph = planGraphOf(blueprint(), bindings, {
+  const planGraph = planGraphOf(inspection.blueprint(), inspection.bindings, {
     inputs: runner.keys ? [...inputs, { name: "random keys", type: formatDeclared(RUN_KEYS) }] : inputs,
     outputs: model.outputs.map(({ name }) => name),
   });

@@ -1,6 +1,6 @@
 /** A program's variants, with the compiler at hand: it can be a plain function, and can be laid open. */
 
-import { type Inspection, inspect } from "../compile/inspect.ts";
+import { Inspection } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
 import type { TensorHandle } from "../graph/data.ts";
 import type { Source } from "../optimize/specialize.ts";
@@ -33,6 +33,6 @@ export class Compiled extends Variants {
   inspect(inputs: readonly TensorHandle[], donated: readonly number[] = []): Inspection {
     const [variant] = this.find(inputs, donated) ?? [];
     const { graph, guards } = variant?.graph ? { ...variant, graph: variant.graph } : this.maker.specialize(inputs);
-    return inspect(graph, this.device.target, donated, bind(guards, inputs));
+    return new Inspection(graph, this.device.target, donated, bind(guards, inputs));
   }
 }

@@ -23,13 +23,14 @@ const wasm = openDevice("wasm");
 const runnerOf = (graph) => new Runner(atOnce(modelOf(graph, false)), wasm, 1);
 
 function describePlan(source, inputs) {
-  const { blueprint, bindings, explain } = new Compiled(source, wasm).inspect(inputs);
+  const inspection = new Compiled(source, wasm).inspect(inputs);
+  const blueprint = inspection.blueprint();
   const names = {
     inputs: inputs.map((_, i) => ({ name: `in${i}`, type: "" })),
-    outputs: blueprint().plan.outputs.map((_, i) => `out${i}`),
+    outputs: blueprint.plan.outputs.map((_, i) => `out${i}`),
   };
-  const planGraph = planGraphOf({ ...blueprint(), list: () => ({ ssa: "", code: "" }) }, bindings, names);
-  return { ...planGraph, explanation: explain() };
+  const planGraph = planGraphOf({ ...blueprint, list: () => ({ ssa: "", code: "" }) }, inspection.bindings, names);
+  return { ...planGraph, explanation: inspection.explain() };
 }
 
 function partsOf(f, tensors) {

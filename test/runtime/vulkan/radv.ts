@@ -15,9 +15,9 @@ const vk = loadVulkan();
 const adapter = chooseAdapter(vk, createInstance(vk), undefined);
 const pipelines = new Pipelines(vk, createDevice(vk, adapter));
 const directions = fromElements("float32", [2, 3], [1, 2, 3, 4, 5, 6]);
-const { blueprint } = cubeMapOn(amdPreview()).inspect([directions]);
+const { plan } = cubeMapOn(amdPreview()).inspect([directions]).blueprint();
 const target = gpuTargetOf(adapter.target);
-for (const { kernel } of launchesOf(blueprint().plan)) {
+for (const { kernel } of launchesOf(plan)) {
   for (const grid of gridsOf(kernel, target)) {
     const { shader } = lowerShader(kernel, grid, target, { clocked: true });
     pipelines.create(shader.fn.name, translateShader(shader, adapter.spirv), shader.writable.length);
