@@ -99,11 +99,6 @@ export class Builder {
     return this.close(outputs);
   }
 
-  /** Whether a value may be used here: it is of this graph, and its region is still open. */
-  sees(value: Value): boolean {
-    return this.scopes.some((scope) => scope.ids.has(value));
-  }
-
   /** Whether a value is of the innermost open region, and not of one around it. */
   isLocal(value: Value): boolean {
     return this.scope.ids.has(value);

@@ -1,7 +1,7 @@
 /** Concrete tensors, on the host or a GPU, and the conversions between their bytes and JavaScript values. */
 
-import { getFloat16, setFloat16 } from "@petamoriken/float16";
 import { bytesOf, type DType, isBigInt, isHalf } from "./dtype.ts";
+import { narrow, widen } from "./half.ts";
 
 /**
  * Row-major, little-endian elements, never changed once made. The bytes may be unaligned, so that weights can stay
@@ -120,23 +120,4 @@ function storer(dtype: DType): (value: Scalar) => Scalar {
   if (dtype === "bool") return (value) => (Number(value) === 0 ? 0 : 1);
   if (isHalf(dtype)) return (value) => narrow(dtype, Number(value));
   return isBigInt(dtype) ? BigInt : Number;
-}
-
-const scratch = new DataView(new ArrayBuffer(4));
-
-function widen(dtype: DType, bits: number): number {
-  scratch.setUint32(0, bits << 16);
-  return dtype === "float16" ? getFloat16(scratch, 0) : scratch.getFloat32(0);
-}
-
-/** Rounds through float32, as generated code and PyTorch do. */
-function narrow(dtype: DType, value: number): number {
-  if (dtype === "float16") {
-    setFloat16(scratch, 0, Math.fround(value));
-    return scratch.getUint16(0);
-  }
-  if (Number.isNaN(value)) return 0x7fc0;
-  scratch.setFloat32(0, value);
-  const bits = scratch.getUint32(0);
-  return (bits + 0x7fff + ((bits >>> 16) & 1)) >>> 16;
 }
