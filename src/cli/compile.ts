@@ -6,7 +6,7 @@ import { counted } from "../formats/quantities.ts";
 import { zeros } from "../graph/data.ts";
 import { type CompileTarget, ISAS, wasmTarget } from "../image/target.ts";
 import { RUN_KEYS } from "../onnx/run-keys.ts";
-import { compileEveryKind } from "../program/compiling/ahead-of-time.ts";
+import { compileEveryKind } from "../program/compiling/ahead-of-time-node.ts";
 import { loadModel } from "../program/read.ts";
 import { checkArgument } from "../program/signature.ts";
 import { Cache } from "../variants/cache/cache.ts";

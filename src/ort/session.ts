@@ -4,9 +4,9 @@
  */
 
 import type { InferenceSession, Tensor } from "onnxruntime-common";
+import { HostMaker } from "#host/program/compiling/maker";
 import { TensorkilnError } from "../error.ts";
 import { AsyncRunner } from "../program/async-runner.ts";
-import { ModelMaker } from "../program/compiling/model-maker.ts";
 import { memoryLimitOf } from "../program/memory-limit.ts";
 import { loadModel, withDevice } from "../program/read.ts";
 import { inOrder } from "../program/signature.ts";
@@ -59,7 +59,7 @@ export class Session implements InferenceSession {
       const { Runner } = await import("../program/runner.ts");
       return new Session(new Runner(fixed, device, threads, memoryLimit, options.seed));
     }
-    const variants = new Variants(new ModelMaker(fixed), device, memoryLimit);
+    const variants = new Variants(new HostMaker(fixed), device, memoryLimit);
     return new Session(new AsyncRunner(fixed, variants, threads, options.seed));
   }
 

@@ -1,12 +1,12 @@
 /** A model on a device, for awaited runs on plain data. It loads the compiler only if the cache lacks a variant. */
 
+import { whileBusy } from "#host/program/compiling/maker";
 import { TensorkilnError } from "../error.ts";
 import type { TensorHandle } from "../graph/data.ts";
 import { fetchData, type TensorData } from "../graph/data.ts";
 import { threadPacer } from "../runtime/pacing/pacer.ts";
 import { spell } from "../tensor/plain-data.ts";
 import type { Variants } from "../variants/variants.ts";
-import { whileBusy } from "./compiling/idle.ts";
 import { KeySequence } from "./key-sequence.ts";
 import type { Model } from "./model.ts";
 import { checkArgument } from "./signature.ts";

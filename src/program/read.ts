@@ -1,6 +1,6 @@
 /** Reads a model or a saved program. The contents decide the format, and never the name. */
 
-import { expectJob } from "#host/program/compiling/thread";
+import { expectJob } from "#host/program/compiling/maker";
 import type { ByteSource } from "../formats/bytes.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import { type Resource, readAll, withResource } from "../formats/resource.ts";

@@ -1,5 +1,6 @@
 /** A model on a device, with the compiler at hand. `Program` and the command line stand on it. */
 
+import { HostMaker } from "#host/program/compiling/maker";
 import type { Inspection } from "../compile/inspect.ts";
 import type { TensorHandle } from "../graph/data.ts";
 import type { Source } from "../optimize/specialize.ts";
@@ -7,7 +8,6 @@ import type { Device, KernelTime } from "../runtime/device.ts";
 import { Compiled } from "../variants/compiled.ts";
 import { AsyncRunner } from "./async-runner.ts";
 import * as compiler from "./compiling/compiler.ts";
-import { ModelMaker } from "./compiling/model-maker.ts";
 import { type Model, wholeGraph } from "./model.ts";
 
 const wholeSourceOf = (model: Model): Source => compiler.sourceOf(wholeGraph(model), model.outline.declared);
@@ -18,7 +18,7 @@ export class Runner extends AsyncRunner<Compiled> {
   /** Nothing is compiled until the first call gives sizes. */
   constructor(model: Model, device: Device, threads: number, memoryLimit?: number, seed?: number | bigint) {
     // The interpreter defines the right answer, so it takes the model whole and shares no short cut with the compiler.
-    const program = device.target.kind === "reference" ? wholeSourceOf(model) : new ModelMaker(model, compiler);
+    const program = device.target.kind === "reference" ? wholeSourceOf(model) : new HostMaker(model, compiler);
     super(model, new Compiled(program, device, memoryLimit), threads, seed);
   }
 

@@ -1,6 +1,5 @@
-/** The variants of a model: from the cache, from the compiler's thread, or compiled here. */
+/** The variants of a model: from the cache, or else compiled on this thread. */
 
-import { compileElsewhere, hasThread } from "#host/program/compiling/thread";
 import { present } from "../../error.ts";
 import { WeightNeeded } from "../../graph/constant.ts";
 import type { TensorHandle } from "../../graph/data.ts";
@@ -11,31 +10,20 @@ import { atOnce } from "../../stages.ts";
 import { type Cache, openCache, type Slot } from "../../variants/cache/cache.ts";
 import type { GuardedImage, Made, Request, VariantMaker } from "../../variants/maker.ts";
 import type { Model } from "../model.ts";
-import { kindOf, neighboursOf } from "./call-kinds.ts";
+import { kindOf } from "./call-kinds.ts";
 import type * as Compiler from "./compiler.ts";
-import { cancelIdleWork, whenIdle } from "./idle.ts";
-import { jobFor, outcomeOf, sampleOf } from "./messages.ts";
 import { digestOf, type Outline } from "./outline.ts";
 
-/** A smaller model compiles here, a stage at a time, in less time than a thread takes to start. */
-const MIN_NODES_FOR_THREAD = 48;
 /** The variants of one kind of call that the cache keeps. A model that needs one for each size must not fill it. */
 const SLOTS_FOR_A_KIND = 8;
-/** For each variant in use, how many others are compiled ahead. */
-const MAX_NEIGHBOURS = 8;
-
-let outlineCount = 0;
 
 export class ModelMaker implements VariantMaker {
-  private readonly model: Model;
-  private readonly compiler: typeof Compiler | undefined;
+  protected readonly model: Model;
+  protected readonly compiler: typeof Compiler | undefined;
   private readonly openCache: () => Cache | undefined;
   /** The model's own, until a weight has to be revealed. */
   private outline: Outline;
-  private outlineId: number = outlineCount++;
   private digest: string | undefined;
-  /** By `keyOf`: the kinds of call that have been used or compiled ahead, and the images of the latter until they are used. */
-  private readonly anticipated: Map<string, GuardedImage | undefined> = new Map();
 
   /** Without `compiler`, only `makeAsync` works. */
   constructor(model: Model, compiler?: typeof Compiler, cacheOpener: () => Cache | undefined = openCache) {
@@ -52,7 +40,7 @@ export class ModelMaker implements VariantMaker {
   make(request: Request): Made {
     const made = this.revealing(() => {
       const search = this.search(request);
-      let found = this.takeAnticipated(request);
+      let found = this.takeAnticipated?.(request);
       while (!found && search.slot) found = search.consider(search.slot.readSync());
       return found ?? search.store(atOnce(present(this.compiler, "compiler").compileOutline(this.outline, request)));
     });
@@ -62,74 +50,44 @@ export class ModelMaker implements VariantMaker {
   async makeAsync(request: Request): Promise<Made> {
     for (;;) {
       try {
-        const made = this.takeAnticipated(request) ?? (await this.findOrCompile(request, true));
-        return { ...(made as GuardedImage), weights: this.model.weights };
+        const made =
+          this.takeAnticipated?.(request) ?? (await this.findOr(request, (outline) => this.compile(outline, request)));
+        return { ...made, weights: this.model.weights };
       } catch (error) {
         this.reveal(error);
       }
     }
   }
 
-  /** So that the first batch of two, say, does not wait for the compiler. */
-  anticipate(request: Request): void {
-    if (this.model.nodeCount < MIN_NODES_FOR_THREAD) return;
-    const sample = { ...request, inputs: request.inputs.map(sampleOf) };
-    const done = this.slot<true>(request, "anticipated");
-    this.anticipated.set(this.keyOf(request), undefined);
-    whenIdle(this, async () => {
-      if (await done?.read()) return;
-      const neighbours = neighboursOf(this.outline.declared, sample.inputs).slice(0, MAX_NEIGHBOURS);
-      const tasks = neighbours.map((inputs) => () => this.compileAhead({ ...sample, inputs }));
-      whenIdle(this, ...tasks, async () => this.noteAnticipated(sample));
-    });
+  /** An image that was compiled before any call asked for it. */
+  protected takeAnticipated?(request: Request): GuardedImage | undefined;
+
+  /** A stage at a time. */
+  protected async compile(outline: Outline, request: Request): Promise<GuardedImage> {
+    const { compileOutline } = this.compiler ?? (await import("./compiler.ts"));
+    return inSlices(compileOutline(outline, request));
   }
 
-  /** Tells later processes that the cache has all the neighbours of this kind of call that can be had. */
-  noteAnticipated(request: Request): void {
-    this.slot(request, "anticipated")?.write(true);
-  }
-
-  dispose(): void {
-    cancelIdleWork(this);
-    this.anticipated.clear();
-  }
-
-  private async compileAhead(request: Request): Promise<void> {
-    const key = this.keyOf(request);
-    if (!this.anticipated.has(key)) this.anticipated.set(key, await this.findOrCompile(request, false));
-  }
-
-  private takeAnticipated(request: Request): GuardedImage | undefined {
-    const key = this.keyOf(request);
-    const made = this.anticipated.get(key);
-    if (!made || !admit(made.guards, request.inputs)) return undefined;
-    this.anticipated.set(key, undefined);
-    return made;
-  }
-
-  /** What nobody awaits is compiled only if another thread can do it. */
-  private async findOrCompile(request: Request, isAwaited: boolean): Promise<GuardedImage | undefined> {
-    const { outline, outlineId } = this;
+  /** The cache's image for the call. If it has none, it is given what `compile` makes. */
+  protected async findOr<Compiled extends GuardedImage | undefined>(
+    request: Request,
+    compile: (outline: Outline) => Promise<Compiled>,
+  ): Promise<GuardedImage | Compiled> {
+    const { outline } = this;
     const search = this.search(request);
     while (search.slot) {
       const found = search.consider(await search.slot.read());
       if (found) return found;
     }
-    // Loading the compiler here takes longer than a thread that has it takes over a small model.
-    if (this.model.nodeCount >= MIN_NODES_FOR_THREAD || (!this.compiler && hasThread())) {
-      const answer = await compileElsewhere(await jobFor(outline, outlineId, request), isAwaited);
-      if (answer) return search.store(outcomeOf(answer));
-    }
-    if (!isAwaited) return undefined;
-    const { compileOutline } = this.compiler ?? (await import("./compiler.ts"));
-    return search.store(await inSlices(compileOutline(outline, request)));
+    const made = await compile(outline);
+    return made ? search.store(made) : made;
   }
 
-  private keyOf({ inputs, donated, target }: Request): string {
+  protected keyOf({ inputs, donated, target }: Request): string {
     return JSON.stringify([kindOf(this.outline.declared, inputs), donated, target]);
   }
 
-  private slot<Entry>(request: Request, name: string | number): Slot<Entry> | undefined {
+  protected slot<Entry>(request: Request, name: string | number): Slot<Entry> | undefined {
     const cache = this.openCache();
     if (!cache) return undefined;
     this.digest ??= digestOf(this.outline);
@@ -155,7 +113,6 @@ export class ModelMaker implements VariantMaker {
     if (!(error instanceof WeightNeeded)) throw error;
     const data = this.model.weights[error.number].pin();
     this.outline = { ...this.outline, constants: this.outline.constants.with(error.number, data) };
-    this.outlineId = outlineCount++;
     this.digest = undefined;
   }
 }

@@ -8,7 +8,7 @@ import type { Cache } from "../../variants/cache/cache.ts";
 import type { Model } from "../model.ts";
 import { generalizationsOf, neighboursOf } from "./call-kinds.ts";
 import * as compiler from "./compiler.ts";
-import { ModelMaker } from "./model-maker.ts";
+import { HostMaker } from "./maker-node.ts";
 
 /** Each open axis can triple the kinds of call. The likeliest come first. */
 const MAX_VARIANTS = 48;
@@ -24,7 +24,7 @@ export function compileEveryKind(
   sample: readonly TensorData[],
 ): (readonly TensorData[])[] {
   const { declared } = model.outline;
-  const maker = new ModelMaker(model, compiler, () => cache);
+  const maker = new HostMaker(model, compiler, () => cache);
   const made: { readonly guards: Guards; readonly inputs: readonly TensorData[] }[] = [];
   let refusal: unknown;
   const seeds = generalizationsOf(declared, sample);
