@@ -135,7 +135,7 @@ export interface Product {
 }
 
 /**
- * The product's operands are then casts of the block's first activation, and of its first word of weights. The next word
+ * The product's operands are then casts of the block's first activation, and of its first word of unsigned weights, which is made from one load. The next word
  * is a panel's width further on. quantized-blocks.ts has the picture and the words.
  */
 export interface QuantizedBlocks {

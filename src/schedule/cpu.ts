@@ -66,7 +66,7 @@ function fit(kernel: ContractionKernel, orientation: Orientation, processor: Pro
     return;
   }
   const vectors = chooseVectors(kernel.product, columns, processor);
-  const quantized = findQuantizedProduct(kernel.product, columns);
+  const quantized = findQuantizedProduct(kernel.product, kernel.axes, columns);
   const { product, panel } = quantized
     ? packQuantizedProduct(kernel, quantized, columns, vectors, processor, recipe)
     : packOperands(kernel, columns, vectors, processor, recipe);

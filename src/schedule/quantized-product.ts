@@ -7,9 +7,9 @@
  * - More rows take the weights widened one by one, as any other narrow weights are.
  */
 
-import type { DType } from "../graph/dtype.ts";
-import type { BinaryFunction } from "../graph/primitives.ts";
+import { present } from "../error.ts";
 import * as sz from "../graph/size.ts";
+import { binary, cast, constant, index, unary } from "../kernel/expressions.ts";
 import {
   type Axis,
   axis,
@@ -23,10 +23,10 @@ import {
   substituteIn,
 } from "../kernel/kernel.ts";
 import { fieldsPerPart, WORD_BITS } from "../kernel/quantized-blocks.ts";
-import { pointsOf, strideAlong } from "../kernel/strides.ts";
+import { mentions, pointsOf } from "../kernel/strides.ts";
 import { linearize } from "./indexing.ts";
 import { elementOfNew } from "./materialize.ts";
-import { type Packer, pack } from "./packing.ts";
+import { type Packer, type Packing, pack } from "./packing.ts";
 import type { QuantizedProduct } from "./quantized-weights.ts";
 import type { Panel } from "./tiling.ts";
 import type { Processor } from "./tuning.ts";
@@ -44,35 +44,37 @@ export function packQuantizedProduct(
   processor: Processor,
   packer: Packer,
 ): { product: Product; panel: Panel } {
-  const { bits, blocks, term, word } = found;
+  const { activation, bits, blocks, term } = found;
+  const word = axis("word$", ((term.extent as number) * bits) / WORD_BITS);
   const outer = kernel.axes.filter((each) => each !== columns);
   const packing = { outer, columns, width: vectors * processor.lanes, summed: [...blocks, word], inner: [] };
-  const [words, scale, zero] = mapUnder([found.words, found.scale, found.zero], (expr) =>
+  const words = found.unsigned(packWords(found, word, packing, packer));
+  const [scale, zero] = mapUnder([found.scale, found.zero], (expr) =>
     expr.kind === "load" && dependsOn(expr, columns.name) ? pack(expr, packing, packer) : expr,
   );
   const panelFor = (group: Panel["group"]): Panel => ({ columns: columns.name, vectors, group, padded: [true, true] });
   const byBlocks = (first: Expr, rounded?: QuantizedBlocks["rounded"]): Product => ({
-    operands: [first, at(words, word, 0)].map((load) => cast(load, "float32")),
+    operands: [first, at(words, word, 0)].map((operand) => cast(operand, "float32")),
     axes: blocks,
     blocks: { bits, length: term.extent as number, scale, zero, rounded },
   });
 
-  const rows = outer.filter(({ name }) => dependsOn(found.activation, name));
-  const store: Storing = (value, axes) => {
-    const result = elementOfNew(packer, value, [...rows, ...axes], false);
-    const { buffer, offset } = result;
-    packer.launch(onBehalfOf(kernel.axes, { kind: "map", axes: [...rows, ...axes], store: { buffer, offset, value } }));
-    return result;
-  };
+  const rows = outer.filter(({ name }) => dependsOn(activation, name));
   if (kernel.product.mayQuantize) {
+    const store: Storing = (value, axes) => {
+      const result = elementOfNew(packer, value, [...rows, ...axes], false);
+      const { buffer, offset } = result;
+      packer.launch(
+        onBehalfOf(kernel.axes, { kind: "map", axes: [...rows, ...axes], store: { buffer, offset, value } }),
+      );
+      return result;
+    };
     // Two products of whole bytes can overflow 16 bits.
     const group = (bits === 8 ? processor.quadSumBits === 32 : processor.dotsBytePairs) ? 4 : 2;
     const { first, ...rounded } = roundActivations(found, rows, group, store);
     return { product: byBlocks(first, rounded), panel: panelFor(group) };
   }
 
-  const isContiguous = strideAlong(found.activation.offset, term.name) === 1;
-  const activation = isContiguous ? found.activation : store(found.activation, [...blocks, term]);
   if (sz.interval(pointsOf(rows))[1] <= FEW_ROWS)
     return { product: byBlocks(at(activation, term, 0)), panel: panelFor(1) };
 
@@ -82,6 +84,19 @@ export function packQuantizedProduct(
   const weight = binary("mul", binary("sub", cast(integer, "float32"), zero), scale);
   const operands = [at(activation, term, sz.add(sz.mul(word.index, field.extent), field.index)), weight];
   return { product: { operands, axes: [...blocks, word, field] }, panel: panelFor(1) };
+}
+
+/** Gives a load of the packed words. They are copied whole where the model has them so, and otherwise byte by byte. */
+function packWords({ bytes, byte }: QuantizedProduct, word: Axis, packing: Packing, packer: Packer): Expr<"load"> {
+  const part = axis("part$", WORD_BITS / 8);
+  const source = at(bytes, byte, sz.add(sz.mul(word.index, part.extent), part.index)) as Expr<"load">;
+  const asWord = (load: Expr<"load">): Expr<"load"> | undefined => {
+    const [offset, misalignment] = sz.divide(sz.sub(load.offset, part.index), part.extent);
+    return misalignment === 0 && !mentions(offset, part.name) ? { ...load, dtype: "int32", offset } : undefined;
+  };
+  const whole = asWord(source);
+  if (whole) return pack(whole, packing, packer);
+  return present(asWord(pack(source, { ...packing, inner: [part] }, packer)), "word of packed bytes");
 }
 
 /** Launches a kernel that stores a value for each row and each point of `axes`, row-major. Gives the load of it. */
@@ -126,14 +141,3 @@ function roundActivations(
 }
 
 const at = (expr: Expr, { name }: Axis, position: sz.Size): Expr => substituteIn([expr], name, position)[0];
-
-const constant = (value: number, dtype: DType): Expr => ({ kind: "constant", dtype, operands: [], value });
-const index = (size: sz.Size, dtype: DType): Expr => ({ kind: "index", dtype, operands: [], size });
-const cast = (x: Expr, dtype: DType): Expr => ({ kind: "cast", dtype, operands: [x] });
-const unary = (fn: "abs" | "neg" | "round", x: Expr): Expr => ({ kind: "unary", fn, dtype: x.dtype, operands: [x] });
-const binary = (fn: BinaryFunction, x: Expr, y: Expr): Expr => ({
-  kind: "binary",
-  fn,
-  dtype: x.dtype,
-  operands: [x, y],
-});

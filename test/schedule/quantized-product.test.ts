@@ -52,13 +52,29 @@ function modelOf({ depth, columns, bits, block, zeros, level = 0, dtype = "float
   return { opset: 21, outputs: ["y"], constants, nodes };
 }
 
-function dequantizing(dtype: string, depth: number, columns: number): ModelSpec {
+/** Weights that `DequantizeLinear` widens, in blocks along the sum. With `isTransposed` each column's are together. */
+function dequantizing(
+  dtype: string,
+  depth: number,
+  columns: number,
+  hasZeros = false,
+  isTransposed = false,
+): ModelSpec {
   const random = new Random(depth);
-  const { bytes } = tensor("uint8", [(depth * columns) / (dtype === "int8" ? 1 : 2)], () => random.bits() >>> 24);
-  const constants = { weights: { dtype, shape: [depth, columns], bytes }, scales: noise([depth / 32, columns]) };
+  const shapeOf = (length: number) => (isTransposed ? [columns, length] : [length, columns]);
+  const integers = (length: number) => {
+    const { bytes } = tensor("uint8", [(length * columns) / (dtype === "int8" ? 1 : 2)], () => random.bits() >>> 24);
+    return { dtype, shape: shapeOf(length), bytes };
+  };
+  const constants = {
+    weights: integers(depth),
+    scales: noise(shapeOf(depth / 32)),
+    ...(hasZeros && { zeros: integers(depth / 32) }),
+  };
+  const transB = BigInt(isTransposed);
   const nodes = [
-    node("DequantizeLinear", ["weights", "scales"], ["widened"], { axis: 0n, block_size: 32n }),
-    node("MatMul", ["x", "widened"], ["y"]),
+    node("DequantizeLinear", Object.keys(constants), ["widened"], { axis: transB, block_size: 32n }),
+    node("Gemm", ["x", "widened"], ["y"], { transB }),
   ];
   return { opset: 21, outputs: ["y"], constants, nodes };
 }
@@ -98,13 +114,16 @@ describe("values", () => {
   });
 
   test.each([
-    [1, "int4"],
-    [9, "int4"],
-    [9, "uint4"],
-    [9, "int8"],
-  ] as const)("%i rows by weights that DequantizeLinear widens from %s, in blocks along the sum", (rows, dtype) => {
-    return expectLikePeer(dequantizing(dtype, 1600, 38), { x: noise([rows, 1600]) });
-  });
+    [1, "int4", false, false],
+    [2, "int4", true, true],
+    [1, "uint4", true, false],
+    [9, "int4", true, false],
+    [9, "uint4", false, true],
+    [1, "int8", true, true],
+    [9, "int8", false, false],
+  ] as const)("%i rows by DequantizeLinear of %s, with zero points %s, transposed %s", (rows, dtype, ...form) =>
+    expectLikePeer(dequantizing(dtype, 1600, 38, ...form), { x: noise([rows, 1600]) }),
+  );
 
   test.each([1, 9])("%i rows by float16 weights, with subnormals and an infinity among them", (rows) => {
     const special = [2 ** -24, -(2 ** -15), Infinity];
@@ -204,9 +223,10 @@ describe("structure", () => {
     expect(many.tiling).toMatchObject({ widensPanel: true });
   });
 
-  test("signed 4-bit weights are packed straight from the model's own bytes", () => {
-    const { buffers } = lastLaunchOf(dequantizing("int4", 256, 64), noise([1, 256]));
-    const packed = buffers.filter(({ dtype }) => dtype === "uint8");
+  test.each([false, true])("signed 4-bit weights, transposed %s, are summed by block from one copy", (isTransposed) => {
+    const { buffers, product } = lastLaunchOf(dequantizing("int4", 256, 64, false, isTransposed), noise([1, 256]));
+    const packed = buffers.filter(({ dtype }) => dtype !== "float32");
+    expect(product.blocks).toBeDefined();
     expect(packed).toMatchObject([
       { storage: { isReversible: true, launches: [{ buffers: [{}, { storage: { kind: "constant" } }] }] } },
     ]);

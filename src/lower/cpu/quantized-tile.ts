@@ -6,11 +6,12 @@
 import { present } from "../../error.ts";
 import { bytesOf, isFloat } from "../../graph/dtype.ts";
 import * as sz from "../../graph/size.ts";
-import { type Expr, parametersOf, type QuantizedBlocks } from "../../kernel/kernel.ts";
+import { type Expr, loadsUnder, parametersOf, type QuantizedBlocks } from "../../kernel/kernel.ts";
 import { fieldsPerPart, WORD_BITS } from "../../kernel/quantized-blocks.ts";
 import { pointsOf } from "../../kernel/strides.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import { type Address, constantOf, type Value } from "../../ssa/ssa.ts";
+import { lowerExpression } from "../expression.ts";
 import { boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
 import { atTile, type FactorReader, factorReader, factorsOf, inPanel } from "./factors.ts";
@@ -76,9 +77,9 @@ export function lowerQuantizedTile(c: CpuContext, contraction: TiledProduct, til
 function blockReader(c: CpuContext, contraction: TiledProduct, blocks: QuantizedBlocks, tile: Tile): BlockReader {
   const { b } = c;
   const { rows, columns } = contraction;
-  const loads = contraction.operands.map(({ operands }) => operands[0]);
-  const [activation, words] = inPanel(loads, columns, tile.width) as Expr<"load">[];
-  const weights = c.address(words.buffer, words.offset);
+  const [first, words] = inPanel(contraction.operands, columns, tile.width).map(({ operands }) => operands[0]);
+  const [activation, stored] = loadsUnder([first, words]);
+  const weights = c.address(stored.buffer, stored.offset, stored.dtype);
   if (tile.isMain) prefetchStream(c, weights, (tile.width * blocks.length * blocks.bits) / 8);
   const starts = Array.from({ length: tile.rows }, (_, row) =>
     c.address(
@@ -99,7 +100,11 @@ function blockReader(c: CpuContext, contraction: TiledProduct, blocks: Quantized
     tile,
     unrolls: contraction.productsPerTrip > 1,
     words: (word, vector) =>
-      b.load("i32", moved(weights, word, 4 * tile.width, 4 * vector * b.target.lanes), { vector: true }),
+      c.scoped(() => {
+        const address = moved(weights, word, 4 * tile.width, 4 * vector * b.target.lanes);
+        c.remember(stored, b.load("i32", address, { vector: true }));
+        return lowerExpression(c, words);
+      }),
     activations: (row, distance, further) => b.loadSplat(element, moved(starts[row], distance, size, further * size)),
   };
 }
@@ -183,10 +188,11 @@ function sumFloats(b: SsaBuilder, reader: BlockReader, zero: FactorReader): read
 }
 
 /** Whether a zero point is an integer of a few bits. */
-const isWhole = (zero: Expr): boolean =>
-  zero.kind === "constant"
-    ? zero.value === (Number(zero.value) & 0xff)
-    : zero.kind === "cast" && bytesOf(zero.operands[0].dtype) === 1;
+function isWhole(zero: Expr): boolean {
+  if (zero.kind === "constant") return Number.isInteger(zero.value) && Math.abs(Number(zero.value)) <= 255;
+  if (zero.kind === "binary") return zero.fn === "add" && zero.operands.every(isWhole);
+  return zero.kind === "cast" && bytesOf(zero.operands[0].dtype) === 1;
+}
 
 /** The integer of `bits` bits at a position in each word, less its zero point. */
 function centerByConversion(b: SsaBuilder, words: Value, position: number, bits: number, zero: Value): Value {

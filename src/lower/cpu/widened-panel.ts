@@ -86,6 +86,6 @@ export function widenPanel(
 function prefetchWeights(c: CpuContext, weight: Expr, name: string, inner: readonly string[]): void {
   for (const load of loadsUnder([weight])) {
     if (dependsOn(load, name) && !inner.some((other) => dependsOn(load, other)))
-      prefetchStream(c, c.address(load.buffer, load.offset), 1);
+      prefetchStream(c, c.address(load.buffer, load.offset, load.dtype), 1);
   }
 }
