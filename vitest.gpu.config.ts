@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 
 /** The suites of `npm test` that take their devices from test/devices.ts. */
 const SHARED = [
-  "test/runtime/{device,primitives,regressions,sums,fuzz/fuzz}.test.ts",
+  "test/runtime/{attention,device,primitives,regressions,sums,fuzz/fuzz}.test.ts",
   "test/tensor/{call,control,cube,custom,indexing,jit,optimizers,random,tensor}.test.ts",
   "test/onnx/{control,edge-cases,layers/layers,gradients,operators,precision}.test.ts",
   "test/{program/program,program/random,ort/session}.test.ts",

@@ -8,8 +8,9 @@ import type { Bindings, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { findLifetimes, layOutArena } from "../image/arena.ts";
 import { allSteps, launchesOf } from "../image/plan.ts";
-import { productOf, summedAxesOf } from "../kernel/kernel.ts";
+import { type Kernel, summedAxesOf } from "../kernel/kernel.ts";
 import { nameKernel } from "../kernel/print.ts";
+import { pointsOf } from "../kernel/strides.ts";
 import type { Launch, Plan } from "../schedule/plan.ts";
 import { sourcesOf } from "../schedule/sources.ts";
 
@@ -52,15 +53,23 @@ export function explainGraph(graph: Graph, bindings: Bindings): Explanation {
   };
 }
 
+function multiplyAddsOf(kernel: Kernel): Size {
+  if (kernel.kind === "contraction") return pointsOf([...kernel.axes, ...summedAxesOf(kernel)]);
+  if (kernel.kind !== "attention") return 0;
+  const { axes, keys, product } = kernel;
+  return sz.add(pointsOf([...axes.slice(0, -1), keys, ...product.axes]), pointsOf([...axes, keys]));
+}
+
 export function reportLaunch(launch: Launch, bindings: Bindings): KernelReport {
   const { kernel, buffers } = launch;
   const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
   const known = (size: Size): number => (typeof size === "number" ? size : 0);
-  const shape = [...kernel.axes, ...summedAxesOf(kernel)].map(({ extent }) => resolve(extent));
+  const summed = [...(kernel.kind === "attention" ? [kernel.keys] : []), ...summedAxesOf(kernel)];
+  const shape = [...kernel.axes, ...summed].map(({ extent }) => resolve(extent));
   return {
     name: nameKernel(kernel),
     shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
-    flops: productOf(kernel) ? 2 * known(sz.product(shape)) : 0,
+    flops: 2 * known(resolve(multiplyAddsOf(kernel))),
     bytes: buffers.reduce((total, { dtype, length }) => total + bytesOf(dtype) * known(resolve(length)), 0),
     ...sourcesOf(launch),
   };

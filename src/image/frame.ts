@@ -47,4 +47,4 @@ export enum Status {
 }
 
 /** Each thread has this much memory of its own, for accumulators, widened weights, and lanes that are computed one at a time. */
-export const SCRATCH_BYTES: number = 128 * 1024;
+export const SCRATCH_BYTES: number = 256 * 1024;

@@ -12,7 +12,7 @@ import { bytesOf, type DType, isFloat } from "../graph/dtype.ts";
 import type { BinaryFunction, Combiner, Comparison, UnaryFunction } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
-import type { Tiling } from "./tiling.ts";
+import type { AttentionTiling, Tiling } from "./tiling.ts";
 
 /** Memory that kernels read and write. Compared by identity. */
 export interface Buffer {
@@ -167,7 +167,7 @@ export interface ContractionKernel extends Nest {
 
 /**
  * Stores the mean of the store's values along `keys`, weighted by the softmax of `score`. Its axes are [batch…, query,
- * column], and are neither split nor merged.
+ * column], less any of size 1, and are not merged.
  */
 export interface AttentionKernel extends Nest {
   readonly kind: "attention";
@@ -175,7 +175,16 @@ export interface AttentionKernel extends Nest {
   /** Of a query and a key, along one axis. */
   readonly product: Product;
   readonly score: Expr;
+  readonly guard: SoftmaxGuard;
+  /** A CPU's schedule chooses it. */
+  readonly tiling?: AttentionTiling;
 }
+
+/**
+ * A softmax is NaN all along a row that is wholly -∞, which is that of a *blind* query, or that has a NaN or a +∞. This
+ * says which of those rows have weights of 0 instead.
+ */
+export type SoftmaxGuard = "none" | "blind" | "all";
 
 export type Kernel = MapKernel | ScanKernel | ScatterKernel | ContractionKernel | AttentionKernel;
 

@@ -13,7 +13,9 @@ import {
   type Signature,
   serialAxisOf,
 } from "./kernel.ts";
-import type { Tiling } from "./tiling.ts";
+import type { AttentionTiling, Tiling } from "./tiling.ts";
+
+const GUARDS = { none: "", blind: ", or 0 for a blind query", all: ", with 0 for NaN" } as const;
 
 export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): string {
   const { axes, provided, store } = kernel;
@@ -61,7 +63,7 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
     );
     if (product.mayQuantize) lines.push("    which may round its activations");
     if (product.blocks) lines.push(`    ${describeBlocks(product.blocks, name)}`);
-    if (kernel.kind === "contraction" && kernel.tiling)
+    if ((kernel.kind === "contraction" || kernel.kind === "attention") && kernel.tiling)
       for (const line of describeTiling(kernel.tiling)) lines.push(`    ${line}`);
   }
 
@@ -76,7 +78,7 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
       case "scatter":
         return kernel.guard ? `${value} if ${name(kernel.guard)}` : value;
       case "attention":
-        return `mean of ${value} by the softmax of ${name(kernel.score)} over ${nest([kernel.keys])}`;
+        return `mean of ${value} by the softmax of ${name(kernel.score)} over ${nest([kernel.keys])}${GUARDS[kernel.guard]}`;
     }
   };
   for (const { buffer, combine } of recipientsOf(kernel))
@@ -94,7 +96,21 @@ function describeBlocks({ bits, length, scale, zero, rounded }: QuantizedBlocks,
 }
 
 /** Every field shows, since kernels with one text share their code. */
-function describeTiling(tiling: Tiling): string[] {
+function describeTiling(tiling: Tiling | AttentionTiling): string[] {
+  if (tiling.kind === "chunks") {
+    const { chunkKeys, heads, height, vectors } = tiling;
+    return [
+      `partial sums of ${chunkKeys} keys, in tiles of ${height} along ${heads ?? "nothing"} by ${vectors} vectors`,
+    ];
+  }
+  if (tiling.kind === "strips") {
+    const { strips, vectors, heights, unroll, blockKeys, segmentKeys, sliceDepth, sliceColumns, masking } = tiling;
+    return [
+      `tiles of ${heights.join(" or ")} rows by ${vectors} vectors of queries, ${unroll} terms a trip`,
+      `blocks of ${blockKeys} keys, segments of ${segmentKeys ?? "all"}, masked by ${masking ?? "nothing"}`,
+      `${strips} strips in a task, slices of ${sliceDepth} terms and ${sliceColumns} columns`,
+    ];
+  }
   if (tiling.kind === "workgroups") {
     const squares = tiling.squares.map(
       ({ side, depth, minGroups }) =>

@@ -90,3 +90,54 @@ export interface Square {
   /** It needs this many workgroups, and rows and columns to fill one. Undefined for any number. */
   readonly minGroups: number | undefined;
 }
+
+/**
+ * Attention on a CPU. Vectors run along the queries, so a softmax never looks across lanes, and keys and values are read
+ * an element at a time from wherever they are. A task is a few strips of queries, which take turns at each block of keys.
+ *
+ *                 strip: `vectors` vectors of queries
+ *               ├───────┤
+ *               ┌───────┐  ┬          ┬                       ┌───────┐  ┬
+ *      scores   │ tile  │  ┴ height   │ block        results  │ tile  │  │ slice of
+ *               ├───────┤             │ of keys               ├───────┤  │ the columns
+ *               │  ...  │             ┴                       │  ...  │  ┴
+ */
+export interface StripTiling {
+  readonly kind: "strips";
+  /** In a task. All but the first find a block of keys in a near cache. */
+  readonly strips: number;
+  readonly vectors: number;
+  /** The rows of the main tile, and then of the smaller tiles that finish a run of rows. */
+  readonly heights: readonly number[];
+  /** The terms in one trip of the main tile's loop. */
+  readonly unroll: number;
+  /** The keys whose scores are in scratch memory at a time. */
+  readonly blockKeys: number;
+  /** The keys that are summed before they join a compensated total, or undefined for all of a short sum. */
+  readonly segmentKeys: number | undefined;
+  /** The most elements of each query, and the most columns of the result, that scratch memory holds at a time. */
+  readonly sliceDepth: number;
+  readonly sliceColumns: number;
+  /** How a score can hide its key, if at all: by a `select` of another value, or by a `sum` with a very low one. */
+  readonly masking: "select" | "sum" | undefined;
+}
+
+/**
+ * Attention of one query on a CPU. Vectors run along the head, and then along the columns. A task takes one chunk of the
+ * keys, and does not finish the softmax: from the store's offset on, each chunk leaves its weighted sums for every column,
+ * then the sum of its weights, and then the peak that those are relative to. Another kernel joins the chunks.
+ */
+export interface ChunkTiling {
+  readonly kind: "chunks";
+  readonly chunkKeys: number;
+  /** The kernel's axis of heads that share their keys and values, if any, and how many of them a task takes. */
+  readonly heads: string | undefined;
+  readonly height: number;
+  /** The columns of a tile, in vectors. */
+  readonly vectors: number;
+}
+
+export type AttentionTiling = StripTiling | ChunkTiling;
+
+/** What follows a chunk's weighted sums, by its distance from their end. */
+export const CHUNK_TRAILER = { total: 0, peak: 1, length: 2 } as const;

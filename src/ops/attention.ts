@@ -3,17 +3,15 @@
 import type { Builder } from "../graph/builder.ts";
 import { atLeast, equal } from "../graph/condition.ts";
 import type { Value } from "../graph/graph.ts";
-import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { broadcastTo, positions } from "./broadcast.ts";
 import { requireRank } from "./checks.ts";
 import { matmul } from "./contraction.ts";
-import { add, floatFormula, greater, less, lessEqual, mul, notEqual, where, widen } from "./elementwise.ts";
+import { add, floatFormula, lessEqual, mul, where, widen } from "./elementwise.ts";
 import { flatten, unsqueeze } from "./layout.ts";
 import { rsqrt } from "./math.ts";
-import { softmax, splitChannels } from "./normalization.ts";
-import { min } from "./reductions.ts";
+import { guardedSoftmax, softmax, splitChannels } from "./normalization.ts";
 
 export interface AttentionOptions {
   /** Broadcasts to [..., heads, queries, keys]. A bool says which keys take part, and a float is added to the scores. */
@@ -23,13 +21,11 @@ export interface AttentionOptions {
   readonly causalOffset?: Size;
   /** 1/√depth by default. */
   readonly scale?: number;
-  /** What `blindQueries` finds. These give zeros, where the softmax of no keys would give NaN. */
-  readonly blind?: Value;
 }
 
 /**
  * `query` is [..., heads, queries, depth], and `key` and `value` are [..., keyHeads, keys, depth]. With fewer key heads,
- * each serves a run of neighbouring query heads.
+ * each serves a run of neighbouring query heads. A query that sees no key gives zeros.
  */
 export function attention(g: Builder, query: Value, key: Value, value: Value, options: AttentionOptions = {}): Value {
   const operation = "attention";
@@ -55,10 +51,8 @@ export function attention(g: Builder, query: Value, key: Value, value: Value, op
         -Infinity,
       );
     }
-    // The softmax of nothing but -∞ is NaN, and so is its gradient. So a blind query gets zeros for scores too.
-    const blind = options.blind && byGroup(broadcastTo(g, options.blind, ungrouped.with(-1, 1), operation));
-    const cleared = (x: Value): Value => (blind ? where(g, blind, 0, x) : x);
-    const result = cleared(matmul(g, softmax(g, cleared(scores), -1), shared(value), { operation }));
+    const mayBeBlind = options.mask || (options.causal && !g.facts.decide(atLeast(options.causalOffset ?? 0, 0)));
+    const result = matmul(g, (mayBeBlind ? guardedSoftmax : softmax)(g, scores, -1), shared(value), { operation });
     return groups ? flatten(g, result, -4, -3) : result;
   });
 }
@@ -67,19 +61,6 @@ export function attention(g: Builder, query: Value, key: Value, value: Value, op
 function horizonOf(g: Builder, query: Value, { causalOffset }: AttentionOptions): Value {
   const rows = positions(g, [query.shape[query.shape.length - 2], 1], 0);
   return causalOffset ? add(g, rows, g.size(causalOffset, "int32")) : rows;
-}
-
-/** Which queries see no key, as [..., queries, 1], where any could. It costs a pass over the mask, and none over scores. */
-export function blindQueries(g: Builder, query: Value, options: AttentionOptions): Value | undefined {
-  const { mask, causal, causalOffset = 0 } = options;
-  requireRank("attention", "an operand", query, 2, Infinity);
-  const horizon = causal ? horizonOf(g, query, options) : undefined;
-  if (mask === undefined) return horizon && !g.facts.decide(atLeast(causalOffset, 0)) ? less(g, horizon, 0) : undefined;
-  const row = mask.shape.length === 0 ? unsqueeze(g, mask, 0) : mask;
-  const open = row.dtype === "bool" ? row : notEqual(g, g.cast(row, widen(g, query).dtype), -Infinity);
-  const candidates = where(g, open, positions(g, open.shape, open.shape.length - 1), MAX_SYMBOL);
-  const firstOpen = min(g, candidates, -1, { keepdims: true });
-  return greater(g, firstOpen, horizon ?? MAX_SYMBOL - 1);
 }
 
 /** The number of key heads, where query heads share them in a way that broadcasting cannot express. */

@@ -6,7 +6,7 @@ import { formatType, type Value } from "../graph/graph.ts";
 import * as sz from "../graph/size.ts";
 import { alongAxis, broadcastTo } from "./broadcast.ts";
 import { type Axes, axesOf, requireRank, requireWhole } from "./checks.ts";
-import { add, div, floatFormula, mul, sub } from "./elementwise.ts";
+import { add, div, floatFormula, maximum, mul, sub } from "./elementwise.ts";
 import { rsqrt, square } from "./math.ts";
 import { max, mean, sum } from "./reductions.ts";
 
@@ -16,6 +16,19 @@ export const softmax = (g: Builder, input: Value, axes: Axes): Value =>
   floatFormula(g, "softmax", input, (x) => {
     const weights = g.unary("exp", sub(g, x, max(g, x, axesOf("softmax", x, axes), KEEP)));
     return mul(g, weights, div(g, 1, sum(g, weights, axes, KEEP)));
+  });
+
+/** Put under a row's maximum, it keeps `-∞ - max` at -∞ where the whole row is -∞. */
+export const LOWEST_FLOAT32: number = -(2 - 2 ** -23) * 2 ** 127;
+/** Put under a row's sum of exponentials, which is 0 or at least 1. At 1, the tie would take half of the gradient. */
+export const LEAST_TOTAL = 0.5;
+
+/** A softmax in which a row of nothing but -∞ gives zeros and no gradient, where the plain one gives NaN. */
+export const guardedSoftmax = (g: Builder, input: Value, axes: Axes): Value =>
+  floatFormula(g, "softmax", input, (x) => {
+    const lowest = x.dtype === "float64" ? -Number.MAX_VALUE : LOWEST_FLOAT32;
+    const weights = g.unary("exp", sub(g, x, maximum(g, max(g, x, axesOf("softmax", x, axes), KEEP), lowest)));
+    return mul(g, weights, div(g, 1, maximum(g, sum(g, weights, axes, KEEP), LEAST_TOTAL)));
   });
 
 export const logSoftmax = (g: Builder, input: Value, axes: Axes): Value =>

@@ -5,7 +5,7 @@
 
 import { elementsOf } from "../graph/data.ts";
 import { bytesOf, isFloat, isInteger } from "../graph/dtype.ts";
-import { isKind, type Node, producer, type Value } from "../graph/graph.ts";
+import { isKind, type Node, producer, uniformValue, type Value } from "../graph/graph.ts";
 import type { Op, PlainKind } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
@@ -43,6 +43,11 @@ function isByte(x: Value): boolean {
 const CENTERED = binary("sub", named("quantized", satisfying(isByte)), named("zeroPoint", satisfying(isByte)));
 
 const SCALED = binary("mul", named("exponentials"), named("scale"));
+
+/** Two of these have a product that is a normal number, and that makes nothing overflow. */
+const isFraction = (x: Value): boolean => Number(uniformValue(x)) >= 2 ** -7 && Number(uniformValue(x)) <= 1;
+
+const DAMPED = binary("mul", named("operand"), named("scale", satisfying(isFraction)));
 
 const isPadded = (x: Value): boolean =>
   x !== sourceOf(x) && (isKind(x.node, "pad") || isPadded((x.node as Node).inputs[0]));
@@ -121,6 +126,14 @@ export const PRODUCT_RULES: readonly Rule[] = [
     const source = sourceOf(x);
     if (x.dtype !== "int32" || !isPadded(x) || !(match(CENTERED, source) || isByte(source))) return undefined;
     return g.emit(op, [g.cast(restart(g, x, g.cast(source, "int16")), "int32"), weights])[0];
+  }),
+
+  // PyTorch scales both queries and keys. Scaling the keys would copy their whole cache, once for each head that shares it.
+  rule("of two scaled operands, the left takes both scales", ["contract"], (g, op, [x, y]) => {
+    const [left, right] = [x, y].map((operand) => (g.isUsedOnce(operand) ? match(DAMPED, operand) : undefined));
+    if (!left || !right) return undefined;
+    const scale = g.full(x.dtype, x.shape, Number(uniformValue(left.scale)) * Number(uniformValue(right.scale)));
+    return g.emit(op, [g.binary("mul", left.operand, scale), right.operand])[0];
   }),
 
   // The exponentials are then computed once and not twice. Each is at most 1, and their sum at least 1.

@@ -4,6 +4,8 @@ import * as sz from "../graph/size.ts";
 import type { Axis, ContractionKernel } from "../kernel/kernel.ts";
 import { mergeAxes, splitAxes } from "../kernel/loops.ts";
 import { byStride } from "../kernel/strides.ts";
+import { launchChunks, suitsChunks } from "./attention-chunks.ts";
+import { launchStrips, suitsStrips } from "./attention-strips.ts";
 import { asReduction, packOperands } from "./contraction.ts";
 import type { PlanBuffer } from "./plan.ts";
 import { packQuantizedProduct } from "./quantized-product.ts";
@@ -33,7 +35,9 @@ export function forCpu(instructions: VectorInstructions, tuning: Tuning): Strate
     recipe.follow(s, buffers);
   };
   return {
-    fusesAttention: () => false,
+    fusesAttention: (attention) => suitsStrips(attention) || suitsChunks(attention, processor),
+    launchAttention: (s, kernel, attention) =>
+      (suitsStrips(attention) ? launchStrips : launchChunks)(s, kernel, processor),
     polish: joinScatters,
     launch: (s, kernel) =>
       follow(s, structureOf(kernel), (recipe) =>

@@ -14,6 +14,7 @@ import * as sz from "../graph/size.ts";
 import type { Axis } from "../kernel/kernel.ts";
 import { divisionsIn, findSplits } from "../kernel/loops.ts";
 import { pointsOf } from "../kernel/strides.ts";
+import type { Attention } from "./attention.ts";
 import { contractIndices, indicesKey, layoutIndices, ROLES, reduceIndices, Variables } from "./indexing.ts";
 import { GROUPABLE } from "./integer-dot-products.ts";
 import type { Traits } from "./traits.ts";
@@ -21,6 +22,8 @@ import type { Traits } from "./traits.ts";
 /** A kernel in the making. */
 interface Group {
   readonly id: number;
+  /** The value that it stores. */
+  readonly result: Value;
   readonly axes: readonly Axis[];
   readonly variables: Variables;
   readonly region: Graph;
@@ -53,8 +56,12 @@ const MAX_GROUP_SIZE = 400;
 /** Each reshape that does not cancel may triple the mentions of a kernel's axes in an index. */
 const MAX_INDEX_MENTIONS = 64;
 
-export function chooseStored(graph: Graph, traits: ReadonlyMap<Value, Traits>): Set<Value> {
-  const fusion = new Fusion(traits);
+export function chooseStored(
+  graph: Graph,
+  traits: ReadonlyMap<Value, Traits>,
+  attentions: readonly Attention[],
+): Set<Value> {
+  const fusion = new Fusion(traits, attentions);
   fusion.region(graph);
   return fusion.stored;
 }
@@ -64,10 +71,15 @@ class Fusion {
   private readonly traits: ReadonlyMap<Value, Traits>;
   /** By group and indices. Thousands of kernels may ask for one value. */
   private readonly requests: Map<Value, Map<string, Request>> = new Map();
+  /** Of the attention that will be one kernel. Its scores open that kernel, which computes its masks in place. */
+  private readonly scores: ReadonlySet<Value>;
+  private readonly masks: ReadonlySet<Value>;
   private groupCount = 0;
 
-  constructor(traits: ReadonlyMap<Value, Traits>) {
+  constructor(traits: ReadonlyMap<Value, Traits>, attentions: readonly Attention[]) {
     this.traits = traits;
+    this.scores = new Set(attentions.map(({ scores }) => scores));
+    this.masks = new Set(attentions.flatMap(({ masks }) => masks));
   }
 
   region(region: Graph): void {
@@ -127,7 +139,7 @@ class Fusion {
     const variables = new Variables();
     const { axes, indices } = variables.over(value.shape, "i");
     return {
-      group: { id: this.groupCount++, axes, variables, region, fixed, core: "nothing", size: 0 },
+      group: { id: this.groupCount++, result: value, axes, variables, region, fixed, core: "nothing", size: 0 },
       indices,
       repeated: false,
     };
@@ -179,6 +191,7 @@ class Fusion {
     const { region, fixed, generated, cost, epilogue } = this.traitsOf(value);
     const role = ROLES[node.op.kind];
     const isFull = ({ group }: Request): boolean => group.size >= MAX_GROUP_SIZE;
+    if (this.scores.has(value)) return false;
     // A layout is worth storing only to end a very long or tangled chain of them.
     if (role === "layout") {
       const chained = ROLES[node.inputs[0].node?.op.kind ?? "constant"] === "layout";
@@ -188,6 +201,7 @@ class Fusion {
       return true;
     if (requests.some(({ memory }) => memory)) return false;
     if (generated && cost <= MAX_GENERATED_COST) return true;
+    if (this.masks.has(value) && requests.every(({ group }) => this.scores.has(group.result))) return true;
     // What is outside a loop, or known at load, is not computed again and again.
     if (requests.some((request) => isFull(request) || request.group.region !== region || request.group.fixed !== fixed))
       return false;

@@ -43,6 +43,7 @@ const MIN_QUERIES = 16;
 export const forGpu = ({ bindings, threads }: Readonly<Record<"bindings" | "threads", number>>): Strategy => ({
   maxOperands: bindings - OWN_BINDINGS,
   fusesAttention,
+  launchAttention: (s, kernel) => s.submit(kernel),
   launch(s, kernel): void {
     if (kernel.kind === "map") launchMap(s, kernel);
     else if (kernel.kind === "scatter") launchScatter(s, kernel);

@@ -30,8 +30,9 @@ export type UntiledKernel = KernelOf<"map" | "scan" | "scatter">;
 export interface Strategy {
   /** The most buffers that one kernel may read, if there is a limit. */
   readonly maxOperands?: number;
-  /** Whether to run it as one attention kernel, which is launched as it is. Otherwise it is two contractions. */
+  /** Whether to run it as one attention kernel. Otherwise it is two contractions. */
   fusesAttention(attention: Attention): boolean;
+  launchAttention(s: Scheduler, kernel: KernelOf<"attention">, attention: Attention): void;
   launch(s: Scheduler, kernel: UntiledKernel): void;
   /** `trial` has a row-major result. `place` gives the real kernel, once, laid out in the order of `nest` if it can be. */
   launchContraction(s: Scheduler, trial: ContractionKernel, place: (nest: readonly Axis[]) => ContractionKernel): void;
@@ -66,12 +67,13 @@ export class Scheduler implements Settled {
   chooseStored(graph: Graph): ReadonlySet<Value> {
     const { traits, strategy } = this;
     const { maxOperands } = strategy;
-    const stored = chooseStored(graph, traits);
+    const attentions = findAttention(traits).filter((attention) => strategy.fusesAttention(attention));
+    const stored = chooseStored(graph, traits, attentions);
     const fitsOneKernel = maxOperands === undefined ? undefined : limitOperands(graph, stored, maxOperands);
-    for (const attention of findAttention(traits)) {
+    for (const attention of attentions) {
       const { result, scores, scoring, weighted, inside } = attention;
       // Its kernel takes over from that of the scores, which must so be the one with the product of queries and keys.
-      if (!strategy.fusesAttention(attention) || !stored.has(scores) || scoring.some((x) => stored.has(x))) continue;
+      if (!stored.has(scores) || scoring.some((x) => stored.has(x))) continue;
       if (fitsOneKernel && !fitsOneKernel([scores, weighted.inputs[1]])) continue;
       for (const part of inside) stored.delete(part);
       stored.add(result);
@@ -176,14 +178,17 @@ export class Scheduler implements Settled {
 
     if (product && attended) {
       const view = destination(orderOf(axes));
-      this.submit({
+      const { keys, score } = attended;
+      const kernel = {
         kind: "attention",
         axes,
         store: storeIn(view),
-        keys: attended.keys,
+        keys,
         product,
-        score: attended.score,
-      });
+        score,
+        guard: attention.guard,
+      } as const;
+      this.strategy.launchAttention(this, kernel, attention);
       return view;
     }
     if (product) {

@@ -292,6 +292,21 @@ const CASES: Record<string, Case[]> = {
       leaves: "cast sub pad window contract",
     },
   ],
+  "of two scaled operands, the left takes both scales": [
+    {
+      when: "both are fractions",
+      build: (g, x) => ops.matmul(g, ops.mul(g, x, 0.3), ops.mul(g, g.transpose(x, [1, 0]), 0.3)),
+      input: noise([4, 6]),
+      leaves: "transpose mul contract",
+      ulps: 4,
+    },
+    {
+      when: "not when one could overflow",
+      build: (g, x) => ops.matmul(g, ops.mul(g, x, 0.3), ops.mul(g, g.transpose(x, [1, 0]), 3)),
+      input: noise([4, 6]),
+      leaves: "mul transpose mul contract",
+    },
+  ],
   "a softmax is normalised after the product that follows it": [
     {
       when: "it is along the sum",

@@ -3,13 +3,6 @@
 import { describe, expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
 import * as k from "../../src/kernel-entry.ts";
-import { attention, blindQueries } from "../../src/ops/attention.ts";
-import { optimize } from "../../src/optimize/optimize.ts";
-import { forGpu } from "../../src/schedule/gpu.ts";
-import { schedule } from "../../src/schedule/schedule.ts";
-import { MINIMAL_GPU } from "../../src/ssa/shader.ts";
-import { digits } from "../runtime/trial.ts";
-import { type Expand, graphOf, launchesIn, noise } from "../schedule/plans.ts";
 import { refusal } from "../scratch.ts";
 import { COMPILED_DEVICES, expectClose, numbers, onDevices } from "./harness.ts";
 
@@ -80,21 +73,6 @@ onDevices("a query that sees no key", () => {
   test("cannot be asked for with integers, which would be added", async () => {
     const [q, k, v] = operands();
     expect(await refusal(() => tk.attention(q, k, v, { mask: padding().astype("int64") }))).toContain('astype("bool")');
-  });
-});
-
-describe("masked attention stores no score on a GPU", () => {
-  test.each(["bool", "float32"] as const)("with a mask of %s", (dtype) => {
-    const expand: Expand = (g, [q, k, v, mask]) => {
-      const options = { mask, causal: true };
-      return [attention(g, q, k, v, { ...options, blind: blindQueries(g, q, options) })];
-    };
-    const inputs = [1, 2, 3].map((seed) => noise([2, 4, 40, 8], seed));
-    const graph = optimize(graphOf(expand, [...inputs, digits(dtype, 2, 1, 1, 40)]));
-    const kernels = launchesIn(schedule(graph, forGpu(MINIMAL_GPU), []).steps).map(({ kernel }) => kernel);
-    expect(kernels.filter(({ kind }) => kind === "attention")).toHaveLength(1);
-    // One finds the blind queries, and one clears their results.
-    expect(kernels.length).toBeLessThanOrEqual(3);
   });
 });
 

@@ -1,11 +1,11 @@
 /** A kernel as an SSA function of (frame, first task, end of the tasks, scratch). */
 
-import { invariant } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { applyTemplate, type Kernel, nestsOf, type Templates } from "../../kernel/kernel.ts";
 import { buildFunction } from "../../ssa/builder.ts";
 import type { SsaFunction, Target } from "../../ssa/ssa.ts";
+import { attentionTasks } from "./attention.ts";
 import { contractionTasks } from "./contraction.ts";
 import { VectorContext } from "./expression.ts";
 import { mapTasks } from "./map.ts";
@@ -26,9 +26,7 @@ const TEMPLATES: Templates<Target, Tasks> = {
   scan: scanTasks,
   scatter: (kernel, target) => (scattersRows(kernel) ? scatterTasks : mapTasks)(kernel, target),
   contraction: contractionTasks,
-  attention(): never {
-    invariant(false, "a CPU schedules attention as two contractions");
-  },
+  attention: attentionTasks,
 };
 
 export function lowerKernel(name: string, kernel: Kernel, target: Target): LoweredKernel {

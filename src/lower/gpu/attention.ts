@@ -4,12 +4,14 @@
  */
 
 import * as sz from "../../graph/size.ts";
-import { type AttentionKernel, type Axis, axis, type Expr } from "../../kernel/kernel.ts";
+import { type AttentionKernel, type Axis, axis, type Expr, type SoftmaxGuard } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
+import { LOWEST_FLOAT32 } from "../../ops/normalization.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { compare, unary } from "../arithmetic.ts";
 import { lowerExpression } from "../expression.ts";
+import { finalScale, guardedWeight } from "../softmax.ts";
 import type { Grid, ShaderContext } from "./context.ts";
 import { atEndOfBlock, gridsByLength, moveToTotals } from "./long-sums.ts";
 import { QUAD, range, readWords, writeElement, writeWords } from "./memory.ts";
@@ -17,8 +19,6 @@ import { QUAD, range, readWords, writeElement, writeWords } from "./memory.ts";
 const QUERIES = 64;
 /** The keys in shared memory at a time. With their values, they fit the least that a GPU may have. */
 const KEYS = 32;
-/** The greatest score starts finite, so that a score of -∞ has a weight of 0 even if it comes first. */
-const LOWEST_FLOAT = -(2 - 2 ** -23) * 2 ** 127;
 
 /** The rows of an operand, one for each key, in shared memory from `base` on. */
 interface Table {
@@ -31,7 +31,8 @@ interface Table {
 export const attentionGrids = (kernel: AttentionKernel): Grid[] =>
   gridsByLength(kernel.keys.extent, (compensates) => [attentionGrid(kernel, compensates)]);
 
-function attentionGrid({ axes, store, keys, product, score }: AttentionKernel, compensates: boolean): Grid {
+function attentionGrid(kernel: AttentionKernel, compensates: boolean): Grid {
+  const { axes, store, keys, product, score, guard } = kernel;
   const [[queries, columns], [head]] = [axes.slice(-2), product.axes];
   const pitchOf = ({ extent }: Axis): number => sz.roundUp(extent, QUAD) as number;
   const keyTable: Table = { operand: product.operands[1], along: head, base: 0, pitch: pitchOf(head) };
@@ -62,7 +63,8 @@ function attentionGrid({ axes, store, keys, product, score }: AttentionKernel, c
         };
         const [peak, total, ...sums] = b.if(compare(b, "less", state[0], here, "float32"), rescaled, () => state);
         const weight = exp(b.sub(here, peak));
-        return [peak, b.add(total, weight), ...readRow(c, valueTable, row).map((x, i) => b.fma(weight, x, sums[i]))];
+        const factor = guardedWeight(b, guard, weight);
+        return [peak, b.add(total, weight), ...readRow(c, valueTable, row).map((x, i) => b.fma(factor, x, sums[i]))];
       };
 
       const absorbKeys = (first: Value, carried: readonly Value[]): readonly Value[] => {
@@ -73,12 +75,13 @@ function attentionGrid({ axes, store, keys, product, score }: AttentionKernel, c
         c.barrier();
         return next;
       };
-      const start = [float(LOWEST_FLOAT), float(0), ...range(columns.extent as number).map(() => float(0))];
+      // The greatest score starts finite, so that a score of -∞ has a weight of 0 even if it comes first.
+      const start = [float(LOWEST_FLOAT32), float(0), ...range(columns.extent as number).map(() => float(0))];
       const length = c.size(keys.extent);
       const [, total, ...sums] = compensates
-        ? absorbByBlocks(b, length, start, absorbKeys)
+        ? absorbByBlocks(b, guard, length, start, absorbKeys)
         : b.for(0, length, KEYS, start, absorbKeys);
-      const scale = b.div(1, total);
+      const scale = finalScale(c, kernel, total);
       c.where(b.lt(own, c.size(queries.extent)), () =>
         eachOf(c, columns, (i) => writeElement(b, 0, "float32", c.size(store.offset), b.mul(sums[i], scale))),
       );
@@ -95,13 +98,14 @@ function attentionGrid({ axes, store, keys, product, score }: AttentionKernel, c
 /** A state is a greatest score and the sums that are relative to it. A second state holds the totals of earlier blocks. */
 function absorbByBlocks(
   b: SsaBuilder,
+  guard: SoftmaxGuard,
   length: Value,
   start: readonly Value[],
   absorbKeys: (first: Value, state: readonly Value[]) => readonly Value[],
 ): Value[] {
   const settle = (both: readonly Value[]): Value[] => {
     const [[oldPeak, ...totals], [peak, ...sums]] = [both.slice(0, start.length), both.slice(start.length)];
-    const scale = unary(b, "exp", b.sub(oldPeak, peak), "float32");
+    const scale = guardedWeight(b, guard, unary(b, "exp", b.sub(oldPeak, peak), "float32"));
     const moved = moveToTotals(
       b,
       totals.map((total) => b.mul(total, scale)),

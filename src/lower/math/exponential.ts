@@ -27,6 +27,22 @@ function clampedExp(b: SsaBuilder, x: Value, greatest: number): Value {
 
 export const exp = (b: SsaBuilder, x: Value): Value => clampedExp(b, x, -leastArgument(x));
 
+/** `decay` moves this power of two from its polynomial to its scale, so that only their product can be subnormal. */
+const HEADROOM = 64;
+
+/**
+ * eˣ for a softmax's `x ≤ 0`, in two thirds of the operations. ln 2 is in one piece, which errs by no more than the
+ * subtraction that made `x` did.
+ */
+export function decay(b: SsaBuilder, x: Value): Value {
+  const format = formatOf(x);
+  const bias = format.bias + HEADROOM;
+  const clamped = b.max(x, -Math.LN2 * bias);
+  const { n, biased } = roundProduct(b, clamped, Math.LOG2E, bias);
+  const coefficients = [1, 1, ...format.expm1].map((coefficient) => coefficient * 2 ** -HEADROOM);
+  return b.mul(polynomial(b, b.fma(n, -Math.LN2, clamped), coefficients), powerOfTwo(b, format, biased));
+}
+
 /** In this form a tiny result keeps its precision, and none exceeds 1. */
 export const sigmoid = (b: SsaBuilder, x: Value): Value => share(b, clampedExp(b, x, NEGLIGIBLE));
 

@@ -19,10 +19,10 @@ export function byHead(g: Builder, a: Value, b: Value, transposeB: boolean): Val
   const [heads, shared] = [a.shape[1], b.shape[1]];
   const groups = shared === 1 || g.facts.decide(equal(heads, shared)) !== false ? undefined : g.facts.concrete(shared);
   if (groups === undefined) return ops.matmul(g, a, b, { transposeB });
-  const product = ops.matmul(g, ops.splitChannels(g, "attention", a, 1, groups), ops.unsqueeze(g, b, 2), {
-    transposeB,
-  });
-  return ops.flatten(g, product, 1, 2);
+  // The repeats are only index arithmetic, and the scores keep one shape from the first product to the second.
+  const [, , each] = ops.splitChannels(g, "attention", a, 1, groups).shape;
+  const repeated = g.broadcast(ops.unsqueeze(g, b, 2), b.shape.toSpliced(2, 0, each));
+  return ops.matmul(g, a, g.reshape(repeated, b.shape.with(1, heads)), { transposeB });
 }
 
 /** `x` times the attribute `scale`, where none or 0 means 1/√depth. */
@@ -42,19 +42,9 @@ export function softcapped(n: OnnxNode, scores: Value): Value {
 export const hiding = (g: Builder, visible: Value, scores: Value): Value =>
   ops.where(g, visible, g.full(scores.dtype, [], 0), -Infinity);
 
-/** Which queries see no key, from the sum of all terms that hide keys. That is often far smaller than the scores. */
-export const blindQueries = (g: Builder, bias: Value): Value =>
-  ops.equal(g, ops.max(g, bias, -1, { keepdims: true }), -Infinity);
-
-/** 0 for the `blind` queries. Their softmax would be NaN, and so would its gradient, so both scores and results need this. */
-export const unlessBlind = (g: Builder, blind: Value | undefined, x: Value): Value =>
-  blind ? ops.where(g, blind, 0, x) : x;
-
-/** The values, weighted by the softmax of the scores. */
-export function attended(g: Builder, scores: Value, value: Value, blind: Value | undefined): Value {
-  const weights = ops.softmax(g, unlessBlind(g, blind, scores), -1);
-  return unlessBlind(g, blind, byHead(g, weights, value, false));
-}
+/** The softmax of the scores. Where a query may see no key, it is the one that gives such a query zeros. */
+export const weightsOf = (g: Builder, scores: Value, mayBeBlind: boolean): Value =>
+  (mayBeBlind ? ops.guardedSoftmax : ops.softmax)(g, scores, -1);
 
 /** The int32 positions of the queries, as a column that starts at `offset`, and of the keys, as a row. */
 export function queryAndKeyPositions(g: Builder, scores: Value, offset: Value): [query: Value, key: Value] {

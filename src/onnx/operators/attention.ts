@@ -7,8 +7,6 @@ import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 import { asValue } from "../value.ts";
 import {
   afterPast,
-  attended,
-  blindQueries,
   byHead,
   hiding,
   mergeHeads,
@@ -19,8 +17,9 @@ import {
   scoresOf,
   softcapped,
   splitHeads,
-  unlessBlind,
+  weightsOf,
 } from "./attention-parts.ts";
+
 import { fromStart } from "./indexing.ts";
 
 /** All that hides keys from queries, as one term to add to the scores. It is no larger than its parts make it. */
@@ -60,10 +59,9 @@ function attention(n: OnnxNode): Value[] {
   const capped = softcapped(n, scores);
   const bias = biasOf(n, scores);
   const biased = bias ? ops.add(g, capped, ops.broadcastTo(g, bias, scores.shape)) : capped;
-  const mayBlind = n.optional(3) || n.optional(6) || n.int("left_window_size", -1) >= 0;
-  const blind = bias && mayBlind ? blindQueries(g, bias) : undefined;
-  const y = attended(g, biased, value, blind);
-  const probabilities = unlessBlind(g, blind, ops.softmax(g, unlessBlind(g, blind, biased), -1));
+  const mayBeBlind = Boolean(n.optional(3) ?? n.optional(6)) || n.int("left_window_size", -1) >= 0;
+  const probabilities = weightsOf(g, biased, mayBeBlind);
+  const y = byHead(g, probabilities, value, false);
   const stage =
     [scores, capped, biased, probabilities][n.int("qk_matmul_output_mode", 0)] ??
     n.fail("there is no such output mode");
@@ -78,8 +76,7 @@ function flexAttention(n: OnnxNode): Value {
     return g.cast(asValue(result, `the result of ${name}`), x.dtype);
   };
   const scores = modified("score_mod", scoresOf(n, n.input(0, 4), n.input(1, 4)));
-  const blind = n.has("score_mod") ? blindQueries(g, scores) : undefined;
-  const weights = unlessBlind(g, blind, ops.softmax(g, unlessBlind(g, blind, scores), -1));
+  const weights = weightsOf(g, scores, n.has("score_mod"));
   return byHead(g, modified("prob_mod", weights), n.input(2, 4), false);
 }
 

@@ -9,9 +9,7 @@ import { type OnnxNode, type OperatorTable, onFloats } from "../node.ts";
 import { rotaryEmbedding } from "./attention.ts";
 import {
   afterPast,
-  attended,
-  blindQueries,
-  hiding,
+  byHead,
   mergeHeads,
   perBatch,
   queryAndKeyPositions,
@@ -19,8 +17,9 @@ import {
   scoresOf,
   softcapped,
   splitHeads,
-  unlessBlind,
+  weightsOf,
 } from "./attention-parts.ts";
+
 import { fromStart, writeAt } from "./indexing.ts";
 
 /** Which keys take part. A vector holds each batch entry's length, and perhaps after them all its start. */
@@ -41,23 +40,20 @@ function attend(n: OnnxNode, [query, key, value]: readonly Value[], past: sz.Siz
   let scores = scoresOf(n, query, key);
   const [row, column] = queryAndKeyPositions(g, scores, g.size(past, "int32"));
   const [bias, penalty] = [n.optional(5, 4), n.float("mask_filter_value", -10000)];
-  const terms = bias ? [bias] : [];
-  if (mask) terms.push(ops.where(g, visibleKeys(n, mask, scores, column), 0, g.full(scores.dtype, [], penalty)));
-  for (const term of terms) scores = ops.add(g, scores, term);
+  if (bias) scores = ops.add(g, scores, bias);
+  if (mask) {
+    scores = ops.add(
+      g,
+      scores,
+      ops.where(g, visibleKeys(n, mask, scores, column), 0, g.full(scores.dtype, [], penalty)),
+    );
+  }
   if (n.flag("unidirectional") && query.shape[2] !== 1) {
     g.require(equal(key.shape[2], sz.add(past, query.shape[2])), () => "unidirectional needs a new key for each query");
-    const visible = ops.lessEqual(g, column, row);
-    scores = ops.where(g, visible, scores, -Infinity);
-    terms.push(hiding(g, visible, scores));
+    scores = ops.where(g, ops.lessEqual(g, column, row), scores, -Infinity);
   }
-  const mayBlind = bias || (mask && penalty === -Infinity);
-  const blind = mayBlind
-    ? blindQueries(
-        g,
-        terms.reduce((total, term) => ops.add(g, total, term)),
-      )
-    : undefined;
-  return mergeHeads(g, attended(g, scores, value, blind));
+  const mayBeBlind = bias !== undefined || (mask !== undefined && penalty === -Infinity);
+  return mergeHeads(g, byHead(g, weightsOf(g, scores, mayBeBlind), value, false));
 }
 
 function attention(n: OnnxNode): Value[] {
@@ -150,13 +146,14 @@ function groupQueryAttention(n: OnnxNode): Value[] {
   let visible = ops.less(g, column, n.flag("causal", true) ? ops.minimum(g, ops.add(g, row, 1), lengths) : lengths);
   if (window >= 0) visible = ops.and(g, visible, ops.less(g, ops.sub(g, row, column), window));
   scores = ops.where(g, visible, scores, -Infinity);
-  const hidden = bias ? ops.where(g, visible, bias, -Infinity) : hiding(g, visible, scores);
-  const blind = bias || window >= 0 ? blindQueries(g, hidden) : undefined;
+  const mayBeBlind = bias !== undefined || window >= 0;
 
-  let y = attended(g, scores, value, blind);
+  let y = byHead(g, weightsOf(g, scores, mayBeBlind), value, false);
   if (sinks || n.int("smooth_softmax", 0) === 1) {
     // A sink is one more score, whose share of the weight is thrown away.
-    const total = ops.logSumExp(g, unlessBlind(g, blind, scores), -1, { keepdims: true });
+    // With no floor, a blind query's scores would have a total of -∞, and NaN for a gradient.
+    const finite = mayBeBlind ? ops.maximum(g, scores, ops.LOWEST_FLOAT32) : scores;
+    const total = ops.logSumExp(g, finite, -1, { keepdims: true });
     y = ops.mul(g, y, g.unary("sigmoid", sinks ? ops.sub(g, total, ops.unsqueeze(g, sinks, [1, 2])) : total));
   }
   return [mergeHeads(g, y), key, value];

@@ -167,11 +167,7 @@ function maskFor(queries: Tensor, given: TensorLike): Tensor {
   throw new TensorkilnError("dtype", `attention: the mask must be bool or a float, not ${mask.dtype}. ${advice}`);
 }
 
-const attentionStep = lift(
-  "attention",
-  (g: Builder, query: Value, key: Value, value: Value, options: ops.AttentionOptions) =>
-    ops.attention(g, query, key, value, { ...options, blind: ops.blindQueries(g, query, options) }),
-);
+const attentionStep = lift("attention", ops.attention);
 
 /** Operands are `[..., heads, positions, depth]`. With fewer key heads, each serves a run of query heads. */
 export function scaledDotProductAttention(

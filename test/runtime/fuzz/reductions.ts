@@ -197,16 +197,29 @@ const pool: Step = (d) => {
 
 const attend: Step = (d) => {
   const picked = d.pick((x) => x.value.shape.length >= 2 && isExact(x));
-  const query = d.limited(d.as(picked, "float32"), 4);
+  // As in decoding: one query for each head, which fills whole vectors.
+  const decodes = d.random.chance(0.3);
+  const wide = (): number => d.random.pick([16, 32, 48]);
+  const query = decodes
+    ? d.input("float32", [d.fixedSize(d.capacity / 300), 1, wide()])
+    : d.limited(d.as(picked, "float32"), 4);
   const { shape } = query.value;
   const [batch, depth] = [shape.slice(0, -2), shape[shape.length - 1]];
   const room = d.capacity / d.count(shape.slice(0, -1));
   const keys = sz.add(d.size(Math.min(room, (WORK_PER_ELEMENT * d.capacity) / d.count(shape))), 1);
-  const key = d.limited(d.operand("float32", [...batch, keys, depth], true), 4);
-  const value = weight(d, "float32", [...batch, keys, d.size(Math.min(room, 65))]);
+  // Several heads of queries may share one of keys.
+  const heads = typeof batch.at(-1) === "number" ? (batch.at(-1) as number) : 0;
+  const group = d.random.pick([1, 2, 3].filter((each) => each === 1 || (heads > 0 && heads % each === 0)));
+  const shared = group === 1 ? batch : batch.with(-1, heads / group);
+  const key = d.limited(d.operand("float32", [...shared, keys, depth], true), 4);
+  const value = weight(d, "float32", [...shared, keys, decodes ? wide() : d.size(Math.min(room, 65))]);
+  const allowed = (): Value => d.operand("bool", [...shape.slice(0, -1), keys]).value;
+  const hiding = (): Value => ops.where(d.g, allowed(), d.g.full("float32", [], 0), -Infinity);
   const result = ops.attention(d.g, query.value, key.value, value.value, {
     scale: 1 / 8,
-    causal: d.random.chance(0.3),
+    causal: d.random.chance(0.4),
+    causalOffset: d.random.pick([0, 0, 5, -3]),
+    mask: d.random.pick([() => undefined, allowed, hiding])(),
   });
   const term = d.term(result, value.bound, value.error + 2 * roundingOf("float32", d.most(keys)) * value.bound);
   return d.random.chance(0.5) ? term : shuffle(d, term);
@@ -220,5 +233,5 @@ export const REDUCTION_STEPS: [number, Step][] = [
   [3, dense],
   [5, convolve],
   [1.5, pool],
-  [1, attend],
+  [2, attend],
 ];
