@@ -49,7 +49,8 @@ export function startHelper(source: string): Helper | undefined {
 const warnOfFailure = (error: unknown): void =>
   warnOfSlowdown(`running on fewer threads, because a worker failed: ${reasonOf(error)}`);
 
-export const nextTurn = (): Promise<void> => setImmediate();
+/** Twice, since an immediate that is set while input is handled runs before any timer. */
+export const nextTurn = (): Promise<void> => setImmediate().then(() => setImmediate());
 
 /** The timer never keeps the process alive. */
 export function callLater(milliseconds: number, callback: () => void): void {

@@ -1,6 +1,7 @@
 /** In Node, a model compiles on the compiler's thread, which also compiles ahead while no model runs. */
 
 import { admit } from "../../image/guards.ts";
+import { threadPacer } from "../../runtime/pacing/pacer.ts";
 import type { GuardedImage, Request } from "../../variants/maker.ts";
 import { neighboursOf } from "./call-kinds.ts";
 import { cancelIdleWork, whenIdle } from "./idle.ts";
@@ -81,6 +82,7 @@ export class HostMaker extends ModelMaker {
     // Loading the compiler here takes longer than a thread that has it takes over a small model.
     if (this.model.nodeCount < MIN_NODES_FOR_THREAD && (this.compiler || !hasThread())) return undefined;
     const answer = await compileElsewhere(await jobFor(outline, idOf(outline), request), isAwaited);
-    return answer && outcomeOf(answer);
+    // To receive an image, to store it and to load it each take milliseconds.
+    return answer && outcomeOf(await threadPacer.yieldIfDue(answer));
   }
 }

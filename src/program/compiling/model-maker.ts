@@ -5,7 +5,7 @@ import { WeightNeeded } from "../../graph/constant.ts";
 import type { TensorHandle } from "../../graph/data.ts";
 import { admit } from "../../image/guards.ts";
 import type { Specialized } from "../../optimize/specialize.ts";
-import { inSlices } from "../../runtime/pacing/pacer.ts";
+import { inSlices, threadPacer } from "../../runtime/pacing/pacer.ts";
 import { atOnce } from "../../stages.ts";
 import { type Cache, openCache, type Slot } from "../../variants/cache/cache.ts";
 import type { GuardedImage, Made, Request, VariantMaker } from "../../variants/maker.ts";
@@ -80,7 +80,7 @@ export class ModelMaker implements VariantMaker {
       if (found) return found;
     }
     const made = await compile(outline);
-    return made ? search.store(made) : made;
+    return made ? threadPacer.yieldIfDue(search.store(made)) : made;
   }
 
   protected keyOf({ inputs, donated, target }: Request): string {

@@ -1,6 +1,7 @@
 /** The thread that compiles models, so that the event loop stays free. It starts on demand, and ends when it is idle. */
 
 import { Worker } from "node:worker_threads";
+import { threadPacer } from "../../runtime/pacing/pacer.ts";
 import type { Answer, Job } from "./messages.ts";
 
 /** An idle worker holds tens of megabytes, but a new one compiles at half the speed until the engine has warmed to it. */
@@ -57,7 +58,7 @@ let current: CompilerThread | undefined;
 
 async function openThread(): Promise<CompilerThread | undefined> {
   try {
-    const { script } = await import("./worker-script-node.ts");
+    const { script } = await import("./worker-script-node.ts").then(threadPacer.yieldIfDue);
     if (!hasThread()) current = new CompilerThread(script);
     return current;
   } catch {

@@ -69,6 +69,8 @@ export class Pace {
   private readonly borrowed: PaceOptions["borrowed"];
   private ticket: Ticket | undefined;
   private hasPaused = false;
+  /** When the first work was driven. All of a run's work shares one inline time. */
+  private began: number | undefined;
 
   constructor(pacer: Pacer, { signal, queue, borrowed }: PaceOptions) {
     this.pacer = pacer;
@@ -104,11 +106,12 @@ export class Pace {
     this.signal?.throwIfAborted();
     const { clock } = this.pacer;
     const started = clock.now();
+    this.began ??= started;
     const inline = INLINE_MILLISECONDS + (this.borrowed?.inputBytes ?? 0) / COPIED_BYTES_PER_MILLISECOND;
     const stay = work.usesEveryCore && !this.signal ? CROWDED_MILLISECONDS : 0;
     // Runs that have waited start one after another with no turn of the event loop between, so they get no inline time.
     const isInline = !this.hasPaused && (work.history?.milliseconds ?? 0) < Math.max(inline, stay);
-    const progress = isInline && work.advance(this.budgetUntil(started + inline));
+    const progress = isInline && work.advance(this.budgetUntil(this.began + inline));
     const record = (): void => {
       if (work.history) work.history.milliseconds = clock.now() - started;
     };
@@ -177,6 +180,7 @@ export class Pace {
 /** Does work that needs no device, such as reading or compiling a model, between turns of the event loop. */
 export async function inSlices<Result>(stages: Stages<Result>): Promise<Result> {
   const work = new Stepwise(stages);
+  await threadPacer.yieldIfDue(undefined);
   await new Pace(threadPacer, { signal: undefined }).drive(work);
-  return work.result as Result;
+  return threadPacer.yieldIfDue(work.result as Result);
 }
