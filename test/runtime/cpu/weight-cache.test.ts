@@ -5,6 +5,7 @@ import { describe, expect, test } from "vitest";
 import { TensorkilnError } from "../../../src/error.ts";
 import type { Builder } from "../../../src/graph/builder.ts";
 import type { Value } from "../../../src/graph/graph.ts";
+import { SCRATCH_BYTES } from "../../../src/image/frame.ts";
 import * as ops from "../../../src/ops/index.ts";
 import { systemClock } from "../../../src/runtime/clock.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
@@ -66,7 +67,8 @@ const residuals =
 describe.each(HOSTED_DEVICES)("%s", (name) => {
   test("variants share one packed copy of the weights, and keep no other", () => {
     const { ledger, program } = watched(name, layer);
-    const large = () => [...ledger.live].filter(({ length }) => length >= MATRIX.bytes.length);
+    const large = () =>
+      [...ledger.live].filter(({ length }) => length >= MATRIX.bytes.length && length !== SCRATCH_BYTES);
     program.runSync([noise([5, 96])], ONE_THREAD);
     const packed = large();
     expect(packed).toHaveLength(1);
