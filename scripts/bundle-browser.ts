@@ -1,8 +1,11 @@
 /** The build for browsers, which a page loads as it is or through its own bundler. */
 
+import { readFileSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
+import { minifySync } from "vite";
 import { type Entries, PRECOMPUTED, SHARING } from "./bundle.ts";
+import { internalNames } from "./internal-names.ts";
 import { outsideNames } from "./outside-names.ts";
 import { markPure, unmentionedMethods, withoutMethods } from "./tree-shaking.ts";
 
@@ -49,7 +52,15 @@ export async function bundleForBrowser(entryPoints: Entries, outdir: string): Pr
     unused.push(...more);
   }
 
-  const { metafile } = await build(options);
-  for (const path of Object.keys(metafile.outputs)) await writeFile(path, markPure(await readFile(path, "utf8")));
+  const paths = Object.keys((await build({ ...options, write: false })).metafile.inputs);
+  const sources = new Map(paths.map((path) => [path, readFileSync(path, "utf8")]));
+  const mangleProps = new RegExp(`^(${internalNames(sources, outside).join("|")})$`);
+
+  const { metafile } = await build({ ...options, mangleProps });
+  for (const path of Object.keys(metafile.outputs)) {
+    // This minifier inlines the constants that esbuild leaves.
+    const { code } = minifySync(path, await readFile(path, "utf8"), { module: true, compress: { target: "es2023" } });
+    await writeFile(path, markPure(code));
+  }
   return metafile;
 }

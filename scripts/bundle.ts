@@ -37,11 +37,14 @@ const EXPLORER_ASSETS: Plugin = {
     }),
 };
 
+/** A minifier renames only the properties that have no quotes. */
+const keyOf = (name: string): string => (/^\w+$/.test(name) ? name : JSON.stringify(name));
+
 /** Source text for plain data. */
 function literalOf(value: unknown): string {
   if (value instanceof Uint8Array) return `new Uint8Array([${value}])`;
   if (typeof value !== "object" || value === null) return JSON.stringify(value);
-  return `{${Object.entries(value).map(([key, member]) => `${JSON.stringify(key)}: ${literalOf(member)}`)}}`;
+  return `{${Object.entries(value).map(([key, member]) => `${keyOf(key)}: ${literalOf(member)}`)}}`;
 }
 
 /** These files only work out constants, with tools that a user lacks or should not wait for. Their values replace them. */

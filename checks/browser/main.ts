@@ -95,7 +95,7 @@ await check("the build has no eval or dynamic import, and nothing of Node, x86-6
   );
   const code = files.map((name) => readFileSync(join(BROWSER_BUILD, name), "utf8")).join("\n");
   assert.match(code, /f32x4/);
-  const forbidden = /\b(eval|Function|import)\(|"node:|\bprocess\.[a-z]|koffi|vfmadd|vkCreate|OpTypeFloat|SPV_/g;
+  const forbidden = /\b(eval|Function|import)\(|["`]node:|\bprocess\.[a-z]|koffi|vfmadd|vkCreate|OpTypeFloat|SPV_/g;
   assert.deepEqual(code.match(forbidden), null);
 });
 

@@ -1,5 +1,6 @@
 /** Expands a source graph of ONNX operators into primitives. */
 
+import { expandNodes, type LayerScope } from "#host/onnx/layers/expand";
 import { attributedTo, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
@@ -12,7 +13,6 @@ import {
   type SourceNode,
 } from "../graph/source.ts";
 import { Folder } from "./fold.ts";
-import { LayerExpander, type LayerScope } from "./layers/expand.ts";
 import { describeNode, type Expansion, nameOfNode, OnnxNode, type Surroundings } from "./node.ts";
 import { findOperator } from "./operators/index.ts";
 import { computable, statedFloatType } from "./precision.ts";
@@ -72,11 +72,7 @@ class Scope implements Surroundings, LayerScope {
     for (const [i, { name }] of graph.inputs.entries()) {
       if (i < args.length || !graph.constants.has(name)) this.names.set(name, args[i] ?? typed(undefined));
     }
-    const layers = new LayerExpander(this);
-    for (const part of layers.partition(liveNodes(graph), graph.outputs)) {
-      if ("pattern" in part) layers.expand(part);
-      else this.expandNode(part);
-    }
+    expandNodes(this, liveNodes(graph), graph.outputs);
     return graph.outputs.map(({ name }) => this.lookUp(name));
   }
 
@@ -120,7 +116,7 @@ class Scope implements Surroundings, LayerScope {
     return frame?.attribute(attribute.reference) ?? frame?.callee.defaults.get(attribute.reference);
   }
 
-  private expandNode(source: SourceNode): void {
+  expandNode(source: SourceNode): void {
     const inputs = source.inputs.map((name) => (name === "" ? typed(undefined) : this.lookUp(name, source)));
     const results = this.evaluate(source, inputs);
     for (let i = 0; i < source.outputs.length; i++) this.define(source.outputs[i], results[i]);

@@ -32,7 +32,13 @@ interface Template {
   readonly fallible: ReadonlySet<Step>;
 }
 
-export class CallScheduler {
+/** Gives the function that schedules each call of one graph. */
+export function callScheduler(s: Scheduler, scheduleRegion: RegionScheduler): (call: Node<"call">) => void {
+  const calls = new CallScheduler(s, scheduleRegion);
+  return (call) => calls.schedule(call);
+}
+
+class CallScheduler {
   private readonly s: Scheduler;
   private readonly scheduleRegion: RegionScheduler;
   private readonly templates: Map<Graph, Template[]> = new Map();

@@ -1,9 +1,9 @@
 /** From a graph to a plan. */
 
+import { callScheduler } from "#host/schedule/calls";
 import { type Graph, isKind, type Node, producer, type Value } from "../graph/graph.ts";
 import { regionsOf } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
-import { CallScheduler } from "./calls.ts";
 import { partsOf, scheduleConcat, schedulePad } from "./concatenation.ts";
 import { type RegionScheduler, readScalar, scheduleBranch, scheduleLoop, scheduleRoutine } from "./control.ts";
 import { elideCopies } from "./copy-elision.ts";
@@ -56,12 +56,12 @@ export function schedule(graph: Graph, strategy: Strategy, donated: readonly num
     for (const [i, value] of values.entries()) s.write(value, destinations[i]);
   };
 
-  const calls = new CallScheduler(s, scheduleRegion);
+  const scheduleCall = callScheduler(s, scheduleRegion);
   const scheduleNode = (node: Node): void => {
     const [value] = node.outputs;
     if (isKind(node, "loop")) scheduleLoop(s, node, scheduleRegion);
     else if (isKind(node, "branch")) scheduleBranch(s, node, scheduleRegion);
-    else if (isKind(node, "call")) calls.schedule(node);
+    else if (isKind(node, "call")) scheduleCall(node);
     else if (isKind(node, "routine")) scheduleRoutine(s, node);
     else if (isKind(node, "extent")) readScalar(s, node.inputs[0], node.binds[0]);
     else if (isKind(node, "check")) s.emit(node.op);

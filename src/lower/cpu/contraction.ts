@@ -6,6 +6,7 @@
  * code is small enough to have a variant for each ragged edge, and the epilogue has all the registers for its constants.
  */
 
+import { prefetchResults } from "#host/lower/cpu/prefetch";
 import { invariant } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
@@ -19,7 +20,6 @@ import { laneType } from "./expression.ts";
 import { type Factor, factorsOf } from "./factors.ts";
 import { isVectorized, lowerNest } from "./loop-nest.ts";
 import { lowerTile } from "./microkernel.ts";
-import { prefetchResults } from "./prefetch.ts";
 import { lowerQuantizedTile } from "./quantized-tile.ts";
 import type { Tasks } from "./tasks.ts";
 import type { Tile, TiledProduct } from "./tile.ts";

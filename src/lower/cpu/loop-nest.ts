@@ -1,5 +1,6 @@
 /** The loops around a kernel's store. The innermost may run vectors, and then ends with one masked vector. */
 
+import { prefetchIndexedRows } from "#host/lower/cpu/prefetch";
 import { present } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
@@ -20,7 +21,6 @@ import { hoist, lowerExpression } from "../expression.ts";
 import { cast, settle } from "../numbers.ts";
 import type { CpuContext } from "./context.ts";
 import { forEachLane, laneType } from "./expression.ts";
-import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import type { Span } from "./span.ts";
 import { paysToVectorize } from "./vectorize.ts";
 
@@ -61,7 +61,7 @@ export function forEachPoint(
   for (const root of roots) hoist(c, root, names);
   if (inner.length > 0 || !vectorized) {
     const trip = (): void => {
-      const later = (): Value => b.min(b.add(c.variable(name), LOOKAHEAD), c.size(sz.sub(axis.extent, 1)));
+      const later = (trips: number): Value => b.min(b.add(c.variable(name), trips), c.size(sz.sub(axis.extent, 1)));
       prefetchIndexedRows(c, kernel, axis, later, inner);
       forEachPoint(c, kernel, inner, vectorized, body);
     };

@@ -1,5 +1,6 @@
 /** The register tile of the contraction template: rows by vectors of accumulators, and the loops that sum into them. */
 
+import { prefetchFactors } from "#host/lower/cpu/prefetch";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import type { Value } from "../../ssa/ssa.ts";
@@ -7,7 +8,6 @@ import { registerType } from "../numbers.ts";
 import { boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
 import { atTile, type Factor, factorReader } from "./factors.ts";
-import { prefetchFactors } from "./prefetch.ts";
 import type { Tile, TiledProduct } from "./tile.ts";
 
 /** More steps than this in one trip cost code, and gain nothing. */

@@ -136,14 +136,14 @@ export function prefetchResults(
 }
 
 /** Trips between the prefetch of a row that data chooses and its use: enough to cover a miss to memory. */
-export const LOOKAHEAD = 8;
+const LOOKAHEAD = 8;
 
-/** In a loop along an axis that gathers or scatters rows, fetches the rows for a `later` position on it. */
+/** In a loop along an axis that gathers or scatters rows, fetches the rows for the position that is some trips `later`. */
 export function prefetchIndexedRows(
   c: CpuContext,
   kernel: Kernel,
   { name }: Axis,
-  later: () => Value,
+  later: (trips: number) => Value,
   [row, ...deeper]: readonly Span[],
 ): void {
   const { b } = c;
@@ -165,7 +165,7 @@ export function prefetchIndexedRows(
       continue;
     c.atAll(
       [
-        [name, later()],
+        [name, later(LOOKAHEAD)],
         [row.axis.name, row.start],
       ],
       () => {

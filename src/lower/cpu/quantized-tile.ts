@@ -3,6 +3,7 @@
  * block fill the registers, so the totals that they join are kept in the tile's destination.
  */
 
+import { prefetchStream } from "#host/lower/cpu/prefetch";
 import { present } from "../../error.ts";
 import { bytesOf, isFloat } from "../../graph/dtype.ts";
 import * as sz from "../../graph/size.ts";
@@ -15,7 +16,6 @@ import { lowerExpression } from "../expression.ts";
 import { boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
 import { atTile, type FactorReader, factorReader, factorsOf, inPanel } from "./factors.ts";
-import { prefetchStream } from "./prefetch.ts";
 import type { Tile, TiledProduct } from "./tile.ts";
 
 /** Where unrolling spills, because each load takes a register, a word's fields are still unrolled if they load no more than this. */

@@ -4,6 +4,7 @@
  * and the number of bands does not affect the result.
  */
 
+import { prefetchIndexedRows } from "#host/lower/cpu/prefetch";
 import { bytesOf } from "../../graph/dtype.ts";
 import * as sz from "../../graph/size.ts";
 import { THREADS } from "../../image/frame.ts";
@@ -14,7 +15,6 @@ import { lowerExpression, wrapPosition } from "../expression.ts";
 import { ifOffloading } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { isVectorized, lowerNest, lowerOffload } from "./loop-nest.ts";
-import { LOOKAHEAD, prefetchIndexedRows } from "./prefetch.ts";
 import { wholeSpan } from "./span.ts";
 import type { Tasks } from "./tasks.ts";
 import { operationsIn } from "./vectorize.ts";
@@ -67,7 +67,8 @@ export function scatterTasks(kernel: ScatterKernel, { lanes }: Target): Tasks {
       );
       const updateAt = (number: Value): Value => b.word(b.load("i32", slot(number)));
       b.for(0, count, 1, [], (number) => {
-        prefetchIndexedRows(c, kernel, along, () => updateAt(b.min(b.add(number, LOOKAHEAD), b.sub(count, 1))), spans);
+        const later = (trips: number): Value => updateAt(b.min(b.add(number, trips), b.sub(count, 1)));
+        prefetchIndexedRows(c, kernel, along, later, spans);
         c.at(along.name, updateAt(number), undefined, () => {
           lowerNest(c, kernel, spans, isVectorized(kernel, lanes));
           if (offload) ifOffloading(c, along, () => lowerOffload(c, kernel, spans));

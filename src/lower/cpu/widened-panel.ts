@@ -3,6 +3,7 @@
  * band's tiles then read them as they would read plain weights.
  */
 
+import { prefetchStream } from "#host/lower/cpu/prefetch";
 import * as sz from "../../graph/size.ts";
 import { axis, type Buffer, dependsOn, type Expr, loadsUnder, substituteIn } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
@@ -12,7 +13,6 @@ import { boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
 import { laneType } from "./expression.ts";
 import { COLUMN, type Factor, factorsOf, inPanel, PANEL } from "./factors.ts";
-import { prefetchStream } from "./prefetch.ts";
 import type { Tile, TiledProduct } from "./tile.ts";
 
 /** An innermost axis this short, such as the fields of a word, is unrolled whole. */

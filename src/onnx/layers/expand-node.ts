@@ -16,6 +16,8 @@ export interface LayerScope {
   readonly expansion: Expansion;
   find(name: string): Typed | undefined;
   define(name: string, meaning: Typed): void;
+  /** Expands one node, and defines the names of its outputs. */
+  expandNode(node: SourceNode): void;
   /** Expands one node on these inputs, and defines no name. */
   evaluate(node: SourceNode, inputs: readonly Typed[]): Typed[];
   /** The scope of a region inside this one. */
@@ -62,8 +64,17 @@ const UNSHARED_KINDS: ReadonlySet<Kind> = new Set<Kind>([
 /** A GPU with no float64 has the host work out such values, which takes their constants' elements. */
 const isUnshared = ({ op, outputs }: Node): boolean => UNSHARED_KINDS.has(op.kind) || outputs[0].dtype === "float64";
 
+/** Expands a graph's nodes in order. The scope must have its inputs and initializers by now. */
+export function expandNodes(scope: LayerScope, nodes: readonly SourceNode[], results: readonly SourceValue[]): void {
+  const layers = new LayerExpander(scope);
+  for (const part of layers.partition(nodes, results)) {
+    if ("pattern" in part) layers.expand(part);
+    else scope.expandNode(part);
+  }
+}
+
 /** For one expansion of one graph. */
-export class LayerExpander {
+class LayerExpander {
   private readonly scope: LayerScope;
   private readonly interfaces: Map<Pattern, Interface> = new Map();
   private readonly ids: Map<OnnxValue, number> = new Map();
@@ -72,7 +83,6 @@ export class LayerExpander {
     this.scope = scope;
   }
 
-  /** The scope must have the graph's inputs and initializers by now. */
   partition(nodes: readonly SourceNode[], results: readonly SourceValue[]): readonly (Layer | SourceNode)[] {
     const { g, runKeys } = this.scope.expansion;
     // Random operators are numbered in the order of their nodes, and each must draw for itself.
