@@ -174,11 +174,11 @@ await withBrowser(async (browser) => {
     const negated = `k.unary("neg", k.load(0, { shape: [2], strides: [1], offset: 0 }, "float32"))`;
     assert.deepEqual(await evaluate(browser, open, `k.apply(${negated}, [tk.tensor([1, 2])]).add(1).array()`), [0, -1]);
   });
+  const feeds = Object.entries(CALLS[model][0]).map(
+    ([name, { type, data, dims }]) => `${name}: new ort.Tensor("${type}", [${data.join()}], [${dims}])`,
+  );
   for (const device of ["wasm", "webgpu"]) {
     await check(`${model} through tensorkiln/ort on ${device}`, async () => {
-      const feeds = Object.entries(CALLS[model][0]).map(
-        ([name, { type, data, dims }]) => `${name}: new ort.Tensor("${type}", [${data.join()}], [${dims}])`,
-      );
       const session = `ort.InferenceSession.create("silero.onnx", { executionProviders: ["${device}"] })`;
       const speech = await evaluate(browser, open, `(await (await ${session}).run({ ${feeds} })).output.data[0]`);
       assert(Math.abs(Number(speech) / Number(EXPECTED[model][0].output.data[0]) - 1) < TOLERANCE, `it gave ${speech}`);
@@ -188,6 +188,20 @@ await withBrowser(async (browser) => {
     const saved = `tk.load((await tk.load((await tk.load("silero.onnx")).encode())).toJSON())`;
     const { load } = await import("tensorkiln");
     assert.equal(await evaluate(browser, open, `(await ${saved}).hash()`), (await load(await MODELS.silero())).hash());
+  });
+  await check("a later visit takes its code from the browser's storage, and gets the same bits", async () => {
+    const { page } = await visit(browser, open + BLANK_PAGE);
+    const visitOnce = `import("/tensorkiln/ort.js").then(async (ort) => {
+      const { output } = await (await ort.InferenceSession.create("silero.onnx")).run({ ${feeds} });
+      const resultOf = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+      const rows = await resultOf((await resultOf(indexedDB.open("tensorkiln"))).transaction("images").objectStore("images").getAll());
+      return { speech: output.data[0], times: rows.map(({ written }) => written) };
+    })`;
+    const first = await page.evaluate<{ times: number[] }>(visitOnce);
+    assert(first.times.length > 0, "nothing was stored");
+    await page.reload();
+    // To compile would be to write again.
+    assert.deepEqual(await page.evaluate(visitOnce).finally(() => page.close()), first);
   });
   await check("a timer can abort a run that would never end", async () => {
     const forever = `({ x }) => ({ y: tk.whileLoop((y) => y.less(2), (y) => y.cos(), x) })`;
