@@ -8,10 +8,10 @@ export const ZOO: string = join(homedir(), ".cache", "tensorkiln", "zoo");
 export interface Pipeline {
   readonly name: string;
   /**
-   * `pipelines` times warm calls. The other two time a new process from before the import to the end of the first call:
-   * the first to use a cache, and the second.
+   * `pipelines` times warm calls, and `decoding` warm runs of the model alone. The other two time a new process from before
+   * the import to the end of the first call: the first to use a cache, and the second.
    */
-  readonly group: "pipelines" | "empty-cache" | "warm-cache";
+  readonly group: "pipelines" | "decoding" | "empty-cache" | "warm-cache";
   readonly description: string;
   readonly task: "feature-extraction" | "text-generation" | "automatic-speech-recognition" | "image-classification";
   /** A folder of the zoo, and the form of the weights in it. */
@@ -19,6 +19,8 @@ export interface Pipeline {
   readonly dtype: "fp32" | "q8" | "q4";
   /** For `feature-extraction`: passages of 512 tokens, in the place of one short query. */
   readonly passages?: number;
+  /** For `decoding`: the tokens in the cache to begin with, and those that each run adds. */
+  readonly decoding?: readonly [context: number, tokens: number];
 }
 
 type Form = Omit<Pipeline, "group">;
@@ -51,8 +53,26 @@ const WARM = [
 ];
 const FIRST_ANSWERS = [query("fp32"), query("q8"), fusedChat("q4"), whisper("q8"), vit("q8")];
 
+const STEPS = [
+  ["token-after-32", "a token after 32", [32, 1]],
+  ["prefill", "a prompt of 1,024", [0, 1024]],
+  ["token-after-1024", "a token after 1,024", [1024, 1]],
+] as const;
+const DECODING = [fusedChat("q4"), chat("q4"), chat("q8"), chat("fp32")].flatMap((form) =>
+  STEPS.map(
+    ([name, words, decoding]): Pipeline => ({
+      ...form,
+      group: "decoding",
+      name: `${form.name}-${name}`,
+      description: `${form.description.replace(", 40 tokens", "")}: ${words}`,
+      decoding,
+    }),
+  ),
+);
+
 export const PIPELINES: readonly Pipeline[] = [
   ...WARM.map((form): Pipeline => ({ ...form, group: "pipelines" })),
+  ...DECODING,
   ...(["empty-cache", "warm-cache"] as const).flatMap((group) =>
     FIRST_ANSWERS.map((form) => ({ ...form, group, name: `${form.name}-${group}` })),
   ),

@@ -13,7 +13,6 @@ import { type Pipeline, ZOO } from "./catalogue.ts";
 import type { Answer, PipelineJob, PipelineMeasurement } from "./measure.ts";
 
 const TRANSFORMERS = { "@huggingface/transformers": "4.3.2" };
-const WARM_CALLS = 3;
 /** A first answer gives one sample in each process, so it has more rounds. */
 const EXTRA_ROUNDS = 4;
 const TIMEOUT_MS = 300_000;
@@ -44,18 +43,25 @@ export const lackOf = ({ model }: Pipeline): string | undefined =>
   existsSync(join(ZOO, model, "onnx")) ? undefined : `run scripts/zoo/make.sh ${ZOO}`;
 
 async function measure(project: string, job: PipelineJob, cache: string): Promise<PipelineMeasurement> {
-  const options = { cwd: project, env: { ...process.env, TENSORKILN_CACHE: cache }, timeout: TIMEOUT_MS };
+  const options = {
+    cwd: project,
+    env: { ...process.env, TENSORKILN_CACHE: cache },
+    timeout: TIMEOUT_MS,
+    maxBuffer: Infinity,
+  };
   const { stdout } = await promisify(execFile)(process.execPath, ["measure.mjs", JSON.stringify(job)], options);
   return JSON.parse(stdout);
 }
 
-/** An embedding's relative L2 error, or the share of the first words that differ. */
+const normOf = (vector: readonly number[]): number => Math.sqrt(vector.reduce((sum, x) => sum + x * x, 0));
+
+/** A vector's relative L2 error, or the share of the first words that differ. */
 function errorOf(actual: Answer, expected: Answer, words: number): number {
   if (typeof actual === "string" || typeof expected === "string") {
     const [got, wanted] = [actual, expected].map((text) => String(text).trim().split(/\s+/).slice(0, words));
     return wanted.filter((word, i) => word !== got[i]).length / wanted.length;
   }
-  return Math.hypot(...expected.map((x, i) => x - actual[i])) / Math.hypot(...expected);
+  return normOf(expected.map((x, i) => x - actual[i])) / normOf(expected);
 }
 
 /** Rounding moves a quantised model's values to other levels, and one other token changes all that a model says after it. */
@@ -64,14 +70,21 @@ const toleranceOf = ({ dtype, task }: Pipeline): { readonly error: number; reado
     ? { error: 1e-4, words: Infinity }
     : { error: 0.14, words: task === "text-generation" ? 6 : Infinity };
 
+function warmCallsOf({ group, decoding }: Pipeline): number {
+  if (decoding) return decoding[1] === 1 ? 40 : 1;
+  return group === "pipelines" ? 3 : 0;
+}
+
 export async function comparePipeline(projects: Projects, pipeline: Pipeline, method: Method): Promise<Row> {
   const { name, group } = pipeline;
-  const job = { pipeline, threads: method.threads, calls: group === "pipelines" ? WARM_CALLS : 0 };
+  const job = { pipeline, threads: method.threads, calls: warmCallsOf(pipeline) };
   const tolerance = toleranceOf(pipeline);
   const [ourRounds, peerRounds]: Round[][] = [[], []];
   let failure: string | undefined;
   try {
-    const expected = (await measure(projects.peer, { ...job, threads: 1, calls: 0 }, "off")).answer;
+    const expected = (
+      await measure(projects.peer, { ...job, threads: 1, calls: pipeline.decoding?.[0] ? job.calls : 0 }, "off")
+    ).answer;
     const round = async (project: string, cache: string): Promise<Round> => {
       const { ms, peakBytes, answer } = await measure(project, job, cache);
       const relativeError = errorOf(answer, expected, tolerance.words);

@@ -7,6 +7,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { peakMemoryBytes, quantile } from "../../src/cli/measuring.ts";
 import { type Pipeline, ZOO } from "./catalogue.ts";
+import { openDecoder } from "./decoding.ts";
 
 export interface PipelineJob {
   readonly pipeline: Pipeline;
@@ -15,7 +16,7 @@ export interface PipelineJob {
   readonly calls: number;
 }
 
-/** An embedding, or words. */
+/** An embedding, logits, or words. */
 export type Answer = readonly number[] | string;
 
 export interface PipelineMeasurement {
@@ -30,6 +31,9 @@ interface Library {
   readonly env: { allowRemoteModels: boolean; localModelPath: string };
   pipeline(task: string, model: string, options: object): Promise<Callable>;
 }
+
+type Given = ArrayLike<number> | string;
+type Asker = (pipe: Callable) => Promise<Given>;
 
 const LIBRARY: string = "@huggingface/transformers";
 const TOKENS = 40;
@@ -47,11 +51,11 @@ function readSpeech(): Float32Array {
 }
 
 /** The input is made now, so that no measurement includes it. */
-function askerFor({ task, passages }: Pipeline): (pipe: Callable) => Promise<Answer> {
+function askerFor({ task, passages }: Pipeline): Asker {
   switch (task) {
     case "feature-extraction": {
       const texts = passages ? Array(passages).fill(SENTENCE.repeat(40)) : "How hot is a kiln?";
-      return async (pipe) => [...(await pipe<{ data: Float32Array }>(texts, { pooling: "mean" })).data];
+      return async (pipe) => (await pipe<{ data: Float32Array }>(texts, { pooling: "mean" })).data;
     }
     case "text-generation": {
       const question = [{ role: "user", content: "Why is the sky blue?" }];
@@ -68,22 +72,31 @@ function askerFor({ task, passages }: Pipeline): (pipe: Callable) => Promise<Ans
   }
 }
 
-async function measure({ pipeline, threads, calls }: PipelineJob): Promise<PipelineMeasurement> {
-  const ask = askerFor(pipeline);
-  const start = performance.now();
+async function openPipeline(pipeline: Pipeline, threads: number, ask: Asker): Promise<() => Promise<Given>> {
   const library: Library = await import(LIBRARY);
   library.env.allowRemoteModels = false;
   library.env.localModelPath = ZOO;
   const options = { dtype: pipeline.dtype, session_options: { intraOpNumThreads: threads } };
   const pipe = await library.pipeline(pipeline.task, pipeline.model, options);
-  let answer = await ask(pipe);
+  return () => ask(pipe);
+}
+
+async function measure({ pipeline, threads, calls }: PipelineJob): Promise<PipelineMeasurement> {
+  const ask = askerFor(pipeline);
+  const start = performance.now();
+  const call = await (pipeline.decoding ? openDecoder(pipeline, threads) : openPipeline(pipeline, threads, ask));
+  let answer = await call();
   const times = calls > 0 ? [] : [performance.now() - start];
   while (times.length < calls) {
     const before = performance.now();
-    answer = await ask(pipe);
+    answer = await call();
     times.push(performance.now() - before);
   }
-  return { ms: quantile(times, 0.5), peakBytes: peakMemoryBytes(), answer };
+  return {
+    ms: quantile(times, 0.5),
+    peakBytes: peakMemoryBytes(),
+    answer: typeof answer === "string" ? answer : Array.from(answer),
+  };
 }
 
 const measurement = await measure(JSON.parse(process.argv[2]));
