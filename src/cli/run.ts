@@ -1,7 +1,7 @@
 /** `tensorkiln run`. */
 
 import { formatDeclared } from "../formats/source-text.ts";
-import { countOf, elementsOf, type Scalar, type TensorData } from "../graph/data.ts";
+import { countOf, elementsOf, fetchDataSync, type Scalar, type TensorData } from "../graph/data.ts";
 import { bytesOf } from "../graph/dtype.ts";
 import { inOrder } from "../program/signature.ts";
 import { printElement } from "../tensor/print.ts";
@@ -17,7 +17,7 @@ export async function run(model: string, options: Setup & { readonly output?: re
   const { inputs, outputs } = runner.model;
   const write = planOutputs(options.output ?? [], outputs);
   const feeds = await readInputs(options.input ?? [], inputs);
-  const values = await runner.runToHost(inOrder(inputs, Object.fromEntries(feeds)));
+  const values = (await runner.runToHost(inOrder(inputs, Object.fromEntries(feeds)))).map(fetchDataSync);
   runner.dispose();
   const results = new Map(outputs.map(({ name }, i) => [name, values[i]]));
   await write(results);

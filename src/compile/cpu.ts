@@ -1,6 +1,7 @@
 /** The compiler's stages for a CPU. */
 
 import { x64BackEnd } from "#host/compile/x64";
+import { scheduleAppends } from "#host/schedule/appends";
 import { compileWasm, listWasm, RELAXED_SIMD128, SIMD128 } from "../backends/wasm/wasm.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { CpuImage } from "../image/image.ts";
@@ -50,7 +51,11 @@ export function* planForCpu(graph: Graph, cpu: CpuTarget, donated: readonly numb
   const { target, tuning } = backEndFor(cpu);
   const optimized = optimizeForCpu(graph, target);
   yield;
-  return schedule(optimized, forCpu(target, tuning), donated);
+  // Only native code reads a caller's tensors where they are.
+  const appends = cpu.kind === "x64" && donated.length === 0 ? (graph.appends ?? []) : [];
+  return scheduleAppends(optimized, appends, (...homes) =>
+    schedule(optimized, forCpu(target, tuning), donated, ...homes),
+  );
 }
 
 export function* compileForCpu(

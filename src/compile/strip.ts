@@ -30,8 +30,8 @@ export class Stripper {
     this.numbers = numbers;
   }
 
-  image({ steps, outputs }: Plan, donated: readonly number[]): PlannedImage {
-    const plan = { steps: this.block(steps), outputs: outputs.map(this.dense) };
+  image({ steps, outputs, appends }: Plan, donated: readonly number[]): PlannedImage {
+    const plan = { steps: this.block(steps), outputs: outputs.map(this.dense), appends };
     return { plan, buffers: runBuffers(plan), lifetimes: findLifetimes(plan), fixedBytes: fixedBytes(plan), donated };
   }
 

@@ -1,6 +1,6 @@
 /** Concrete tensors, on the host or a GPU, and the conversions between their bytes and JavaScript values. */
 
-import { bytesOf, type DType, isBigInt, isHalf } from "./dtype.ts";
+import { bytesOf, type DType, isBigInt, isHalf, isInteger } from "./dtype.ts";
 import { narrow, widen } from "./half.ts";
 
 /**
@@ -14,7 +14,7 @@ export interface TensorData {
   readonly remote?: undefined;
 }
 
-/** A tensor whose elements a GPU holds, or is still computing. */
+/** A tensor whose bytes are made on demand: a GPU holds or is computing its elements, or they lie in a larger buffer. */
 export interface RemoteTensor {
   readonly dtype: DType;
   readonly shape: readonly number[];
@@ -24,7 +24,7 @@ export interface RemoteTensor {
 /** What a run takes and gives. `fetchData` and `fetchDataSync` get at the elements, wherever they are. */
 export type TensorHandle = TensorData | RemoteTensor;
 
-/** The memory of a tensor on a GPU. */
+/** The memory of a `RemoteTensor`. */
 export interface Remote {
   /** The name of the device. */
   readonly device: string;
@@ -79,6 +79,10 @@ export function zeros(dtype: DType, shape: readonly number[]): TensorData {
 
 /** Whether the elements can be had with no download. */
 export const isOnHost = ({ remote }: TensorHandle): boolean => remote?.fetched !== false;
+
+/** Whether an integer tensor is known, with no download, to hold nothing but ones. A mask with no padding does. */
+export const isAllOnes = (tensor: TensorHandle): boolean =>
+  isInteger(tensor.dtype) && isOnHost(tensor) && !storageOf(fetchDataSync(tensor)).some((x: Scalar) => Number(x) !== 1);
 
 /** The tensor on the host, with no tie to a GPU. */
 export const fetchData = async (tensor: TensorHandle): Promise<TensorData> =>

@@ -2,7 +2,7 @@
 
 import { present } from "../error.ts";
 import { type Condition, formatCondition, holds, negate, settle } from "./condition.ts";
-import { countOf, elementsOf, fetchDataSync, type TensorData, type TensorHandle } from "./data.ts";
+import { countOf, elementsOf, fetchDataSync, isAllOnes, type TensorData, type TensorHandle } from "./data.ts";
 import { isInteger } from "./dtype.ts";
 import type { Value } from "./graph.ts";
 import { MAX_SYMBOL } from "./limits.ts";
@@ -36,6 +36,8 @@ export class Facts {
   readonly guards: Map<string, Condition> = new Map();
   /** Inputs whose exact contents were used, by position. */
   readonly pinned: Map<number, TensorData> = new Map();
+  /** The inputs that `isAllOnes` was asked of, with the answer. */
+  readonly masks: Map<number, boolean> = new Map();
   private readonly hints: Map<string, number> = new Map();
   private readonly arguments: Map<Value, { input: number; data: TensorHandle }> = new Map();
   /** The symbols that `fresh` has made, each with its position among them. */
@@ -102,6 +104,15 @@ export class Facts {
     const data = { dtype, shape, bytes: new Uint8Array(bytes) };
     this.pinned.set(argument.input, data);
     return data;
+  }
+
+  /** Whether a value is a graph input that holds nothing but ones, under a guard. */
+  isAllOnes(value: Value): boolean {
+    const argument = this.arguments.get(value);
+    if (argument === undefined) return false;
+    const answer = isAllOnes(argument.data);
+    this.masks.set(argument.input, answer);
+    return answer;
   }
 
   /** The elements of a small integer graph input as sizes, so that other values need no new compilation. */

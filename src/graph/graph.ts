@@ -39,6 +39,17 @@ export interface Graph {
   readonly outputs: readonly Value[];
   /** The values of enclosing graphs that a region uses. Symbols of enclosing graphs are in scope too. */
   readonly captures: readonly Value[];
+  /** Only a whole model has these. A device may then leave the old part of each where it is. */
+  readonly appends?: readonly Append[];
+}
+
+/** An output that is an input with more positions at the end of one axis, as a key-value cache is. */
+export interface Append {
+  readonly input: number;
+  readonly output: number;
+  readonly axis: number;
+  /** Of that axis, in the output. */
+  readonly length: Size;
 }
 
 export const isKind = <K extends Kind>(node: Node | undefined, kind: K): node is Node & Node<K> =>

@@ -1,7 +1,14 @@
 /** Which calls an image serves. */
 
 import { type Condition, holds } from "../graph/condition.ts";
-import { elementsOf, fetchDataSync, type TensorData, type TensorHandle, type TypedArray } from "../graph/data.ts";
+import {
+  elementsOf,
+  fetchDataSync,
+  isAllOnes,
+  type TensorData,
+  type TensorHandle,
+  type TypedArray,
+} from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
 import type { CallSymbol } from "../graph/facts.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
@@ -14,11 +21,13 @@ export interface Guards {
   readonly symbols: readonly CallSymbol[];
   readonly conditions: readonly Condition[];
   readonly pinned: ReadonlyMap<number, TensorData>;
+  /** Whether each of these inputs holds nothing but ones. */
+  readonly masks: ReadonlyMap<number, boolean>;
 }
 
 /** The values of the symbols for a call, or undefined if a guard fails. An input whose elements are guarded is fetched. */
 export function admit(guards: Guards, args: readonly TensorHandle[]): Bindings | undefined {
-  const { inputs, symbols, conditions, pinned } = guards;
+  const { inputs, symbols, conditions, pinned, masks } = guards;
   const sameRanks = (arg: TensorHandle, i: number): boolean =>
     arg.dtype === inputs[i].dtype && arg.shape.length === inputs[i].shape.length;
   if (args.length !== inputs.length || !args.every(sameRanks)) return undefined;
@@ -42,6 +51,10 @@ export function admit(guards: Guards, args: readonly TensorHandle[]): Bindings |
   for (const [i, { bytes }] of pinned) {
     const given = fetchDataSync(args[i]).bytes;
     if (!bytes.every((byte, position) => byte === given[position])) return undefined;
+  }
+  for (const [i, isFull] of masks) {
+    // Code for a mask with zeros is right for any. A GPU's may have been downloaded since that was made for it.
+    if (isAllOnes(args[i]) !== isFull && (isFull || !args[i].remote)) return undefined;
   }
   return bindings;
 }

@@ -8,6 +8,7 @@
 import type { Condition } from "../graph/condition.ts";
 import type { Constant } from "../graph/constant.ts";
 import type { DType } from "../graph/dtype.ts";
+import type { Append } from "../graph/graph.ts";
 import type { Routine } from "../graph/routines.ts";
 import type { Size } from "../graph/size.ts";
 import type { ImageLaunch } from "./image.ts";
@@ -79,6 +80,8 @@ export interface RoutineStep<L = ImageLaunch> {
 export interface Plan<L = ImageLaunch> {
   readonly steps: readonly Step<L>[];
   readonly outputs: readonly Dense<L>[];
+  /** Each has one buffer for its input and its output. The shape in `outputs` is that buffer's, spare room included. */
+  readonly appends?: readonly Append[];
 }
 
 export function blocksOf<L extends AnyLaunch>(step: Step<L>): readonly (readonly Step<L>[])[] {

@@ -34,7 +34,8 @@ export function specialize(source: Source, args: readonly TensorHandle[], shares
   const graph = unifySymbols(g.finish(source.expand(g, inputs)), facts);
 
   const symbols = [...facts.symbols.values()];
-  return { graph, guards: { inputs, symbols, conditions: [...facts.guards.values()], pinned: facts.pinned } };
+  const { pinned, masks } = facts;
+  return { graph, guards: { inputs, symbols, conditions: [...facts.guards.values()], pinned, masks } };
 }
 
 /** Where a guard says that a symbol equals a number or another symbol, the graph is respelt without it. */

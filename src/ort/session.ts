@@ -74,7 +74,7 @@ export class Session implements InferenceSession {
     const options = fetched === undefined && second !== undefined ? (second as RunOptions) : third;
     if (options !== undefined) checkRunOptions(options);
 
-    const args = inOrder(runner.model.inputs, feeds, true).map((feed, i) => borrow(feed, "input", this.inputNames[i]));
+    const args = inOrder(runner.model.inputs, feeds, true).map((feed, i) => borrow(feed, this.inputNames[i]));
     const results = await runner.runToHost(
       args,
       fetched?.map(([position]) => position),

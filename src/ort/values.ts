@@ -4,9 +4,10 @@ import { type InferenceSession, Tensor } from "onnxruntime-common";
 import { TensorkilnError } from "../error.ts";
 import { fromForeignBytes, isShape } from "../formats/bytes.ts";
 import { formatDeclared } from "../formats/source-text.ts";
-import { byteLengthOf, storageOf, type TensorData } from "../graph/data.ts";
+import { byteLengthOf, fetchDataSync, storageOf, type TensorData, type TensorHandle } from "../graph/data.ts";
 import { DTYPES, type DType } from "../graph/dtype.ts";
 import type { SourceValue } from "../graph/source.ts";
+import { handleIn, lazyTensor } from "./lazy-tensor.ts";
 
 /** ONNX Runtime's `Tensor` has no bfloat16. */
 const SHARED_DTYPES: ReadonlySet<unknown> = new Set(DTYPES.filter((dtype) => dtype !== "bfloat16"));
@@ -16,7 +17,7 @@ export const isTensorLike = (value: unknown): value is Tensor =>
   typeof value === "object" && value !== null && "type" in value && "dims" in value;
 
 /** A view of the tensor's elements. `role` and `name` are for messages. */
-export function borrow(tensor: unknown, role: "input" | "output", name: string): TensorData {
+function viewOf(tensor: unknown, role: "input" | "output", name: string): TensorData {
   if (!isTensorLike(tensor)) throw new TensorkilnError("argument", `${role} "${name}" is not an ONNX Runtime Tensor`);
   if (tensor.location === "none") throw new TensorkilnError("disposed", `${role} "${name}" has been disposed`);
   const { type, dims, data } = tensor;
@@ -30,25 +31,30 @@ export function borrow(tensor: unknown, role: "input" | "output", name: string):
   return fromForeignBytes(type as DType, dims.slice(), new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
 }
 
-export function toOrtTensor(result: TensorData, name: string): Tensor {
-  const { dtype, shape, bytes } = result;
+export const borrow = (feed: unknown, name: string): TensorHandle =>
+  handleIn(feed as Tensor) ?? viewOf(feed, "input", name);
+
+export function toOrtTensor(result: TensorHandle, name: string): Tensor {
+  const { dtype, shape } = result;
   if (dtype === "bfloat16") {
     throw new TensorkilnError("dtype", `output "${name}" is bfloat16, which only the main tensorkiln API can return`);
   }
+  if (result.remote) return lazyTensor(dtype, result);
+  const { bytes } = result;
   // Clients reach for `data.buffer`, and expect it to hold that tensor alone.
   const alone = bytes.length === bytes.buffer.byteLength ? result : { dtype, shape, bytes: bytes.slice() };
   return new Tensor(dtype, storageOf(alone), shape.slice());
 }
 
 /** Fills a tensor that the caller made ready for an output. */
-export function copyInto(target: Tensor, result: TensorData, name: string): Tensor {
-  const ready = borrow(target, "output", name);
+export function copyInto(target: Tensor, result: TensorHandle, name: string): Tensor {
+  const ready = viewOf(target, "output", name);
   if (formatDeclared(ready) !== formatDeclared(result)) {
     const message = `output "${name}" is ${formatDeclared(result)}, but the tensor given for it is ${formatDeclared(ready)}`;
     throw new TensorkilnError(ready.dtype === result.dtype ? "shape" : "dtype", message);
   }
   const { buffer, byteOffset } = target.data as Uint8Array;
-  new Uint8Array(buffer, byteOffset).set(result.bytes);
+  new Uint8Array(buffer, byteOffset).set(fetchDataSync(result).bytes);
   return target;
 }
 

@@ -2,8 +2,7 @@
 
 import { whileBusy } from "#host/program/compiling/maker";
 import { TensorkilnError } from "../error.ts";
-import type { TensorHandle } from "../graph/data.ts";
-import { fetchData, type TensorData } from "../graph/data.ts";
+import { fetchData, type TensorHandle } from "../graph/data.ts";
 import { threadPacer } from "../runtime/pacing/pacer.ts";
 import { spell } from "../tensor/plain-data.ts";
 import type { Variants } from "../variants/variants.ts";
@@ -40,10 +39,11 @@ export class AsyncRunner<Kind extends Variants = Variants> {
     return whileBusy(running).then(threadPacer.yieldIfDue);
   }
 
-  /** `run`, for a caller that wants plain bytes. Only the `wanted` results are downloaded from a GPU, and given. */
-  async runToHost(args: readonly TensorHandle[], wanted?: readonly number[]): Promise<TensorData[]> {
+  /** `run`, for a caller that will read results synchronously. Only the `wanted` results are downloaded from a GPU, and given. */
+  async runToHost(args: readonly TensorHandle[], wanted?: readonly number[]): Promise<TensorHandle[]> {
     const results = await this.run(args);
     const chosen = wanted?.map((position) => results[position]) ?? results;
+    if (this.compiled.device.target.kind !== "gpu") return chosen;
     try {
       return await Promise.all(chosen.map(fetchData));
     } finally {

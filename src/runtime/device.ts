@@ -26,6 +26,8 @@ export interface Device {
 export interface Call {
   readonly inputs: readonly TensorHandle[];
   readonly bindings: Bindings;
+  /** The positions of inputs that the caller will not change, which so need no copy when a run pauses. */
+  readonly unshared?: readonly number[];
   /** The most threads that the run may use. */
   readonly threads: number;
   /** The most bytes of intermediate values, results and weights made at load. More is a `limit` error. */

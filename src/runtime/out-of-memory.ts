@@ -7,6 +7,15 @@ export class OutOfMemory extends TensorkilnError {
   }
 }
 
+/** Zeros that the garbage collector owns. */
+export function newBytes(length: number): Uint8Array {
+  try {
+    return new Uint8Array(length);
+  } catch (cause) {
+    throw new OutOfMemory(`${length} bytes cannot be allocated`, { cause });
+  }
+}
+
 /** A copy that the garbage collector owns. The engine's own refusal would be a bare `RangeError`. */
 export function copyBytes(bytes: Uint8Array): Uint8Array {
   try {

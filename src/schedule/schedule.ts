@@ -7,13 +7,22 @@ import * as sz from "../graph/size.ts";
 import { partsOf, scheduleConcat, schedulePad } from "./concatenation.ts";
 import { type RegionScheduler, readScalar, scheduleBranch, scheduleLoop, scheduleRoutine } from "./control.ts";
 import { elideCopies } from "./copy-elision.ts";
-import type { Plan } from "./plan.ts";
+import type { Dense, Plan } from "./plan.ts";
 import { scheduleCumulate } from "./scan.ts";
 import { scheduleScatter } from "./scatter.ts";
 import { Scheduler, type Strategy } from "./scheduler.ts";
 import { beforeReshape, type Destination, denseView, type View } from "./view.ts";
 
-export function schedule(graph: Graph, strategy: Strategy, donated: readonly number[]): Plan {
+/** By position, the larger tensors that some of a graph's inputs or outputs are the first corner of. */
+type Homes = readonly (Dense | undefined)[];
+
+export function schedule(
+  graph: Graph,
+  strategy: Strategy,
+  donated: readonly number[],
+  inputHomes: Homes = [],
+  outputHomes: Homes = [],
+): Plan {
   const s = new Scheduler(graph, strategy);
   const stored = s.chooseStored(graph);
   const noteSymbols = ({ nodes }: Graph): void => {
@@ -76,12 +85,17 @@ export function schedule(graph: Graph, strategy: Strategy, donated: readonly num
     if (stored.has(value)) s.views.set(value, s.write(value, s.placeOf(value)));
   };
 
-  for (const [position, input] of graph.inputs.entries())
-    s.views.set(input, s.dense(input, { kind: "input", position }));
-  const outputs = graph.outputs.map((output) => ({
-    buffer: s.dense(output, { kind: s.dependsOnData(output.shape) ? "growing" : "output" }).buffer,
-    shape: output.shape,
-  }));
+  for (const [position, input] of graph.inputs.entries()) {
+    const home = inputHomes[position];
+    s.views.set(input, home ? denseView(home.buffer, home.shape) : s.dense(input, { kind: "input", position }));
+  }
+  const outputs = graph.outputs.map(
+    (output, i) =>
+      outputHomes[i] ?? {
+        buffer: s.dense(output, { kind: s.dependsOnData(output.shape) ? "growing" : "output" }).buffer,
+        shape: output.shape,
+      },
+  );
   const steps = s.block(() =>
     scheduleRegion(graph, graph.outputs, (i) => {
       const { buffer, shape } = outputs[i];

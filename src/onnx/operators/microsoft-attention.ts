@@ -1,5 +1,6 @@
 /** ONNX Runtime's fused attention operators. */
 
+import { isUnpadded } from "#host/onnx/operators/padding";
 import type { Builder } from "../../graph/builder.ts";
 import { equal } from "../../graph/condition.ts";
 import type { Value } from "../../graph/graph.ts";
@@ -130,6 +131,12 @@ function groupQueryAttention(n: OnnxNode): Value[] {
   };
   const [key, value] = inputs.slice(1).map((fresh, i) => {
     const past = n.optional(3 + i, 4) ?? g.full(fresh.dtype, fresh.shape.with(2, 0), 0);
+    const total = sz.add(past.shape[2], queries);
+    const mayGrow = !sharesCache && typeof past.shape[2] !== "number";
+    // With no padding, the new entries follow the old ones, and a device can leave those where they are.
+    if (mayGrow && g.facts.decide(equal(n.size(6), total)) && isUnpadded(g, lengths, total)) {
+      return afterPast(g, past, i === 0 ? turn(fresh) : fresh);
+    }
     const slots = ops.unsqueeze(g, g.iota("int32", past.shape[2]), 1);
     // Masking before padding lets one kernel write the old entries straight into the new cache.
     const old = ops.where(g, ops.less(g, slots, sharesCache ? lengths : starts), past, 0);

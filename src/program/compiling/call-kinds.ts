@@ -3,7 +3,7 @@
  * and 1. Most kinds need one variant, so a kind is where to look in the cache, and what to compile ahead.
  */
 
-import { byteLengthOf, countOf, type TensorData, type TensorHandle } from "../../graph/data.ts";
+import { countOf, fromElements, isAllOnes, type TensorData, type TensorHandle } from "../../graph/data.ts";
 import { type Declarations, declareShapes } from "../../graph/declarations.ts";
 import { Facts, MAX_STEERING_ELEMENTS } from "../../graph/facts.ts";
 import * as sz from "../../graph/size.ts";
@@ -38,18 +38,15 @@ function dimensionsOf(declared: Declarations, inputs: readonly TensorData[]): Di
 /** Any size from 2 up would do, but a model may refuse a very short sentence or a tiny picture. */
 const generalSize = ({ isBatch }: Dimension): number => (isBatch ? 2 : 64);
 
-/** The same call with other sizes. Its inputs are as the compiler sees them, and new elements are zeros. */
+/** The same call with other sizes. Its inputs are as the compiler sees them, and are zeros unless they were all ones. */
 function resized(inputs: readonly TensorData[], sizes: ReadonlyMap<Dimension, number>): TensorData[] {
   const shapes = inputs.map(({ shape }) => [...shape]);
   for (const [{ axes }, size] of sizes) for (const [input, axis] of axes) shapes[input][axis] = size;
   return inputs.map((input, i) => {
     const [{ dtype }, shape] = [input, shapes[i]];
     if (sz.sameShape(shape, input.shape)) return input;
-    return {
-      dtype,
-      shape,
-      bytes: new Uint8Array(countOf(shape) <= MAX_STEERING_ELEMENTS ? byteLengthOf(dtype, shape) : 0),
-    };
+    const count = countOf(shape) <= MAX_STEERING_ELEMENTS ? countOf(shape) : 1;
+    return { ...fromElements(dtype, [count], Array(count).fill(Number(isAllOnes(input)))), shape };
   });
 }
 

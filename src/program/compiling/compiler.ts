@@ -1,5 +1,6 @@
 /** Compiles an outline on this thread. This file leads to most of the package's code, so it is loaded only when needed. */
 
+import { findAppends } from "#host/schedule/appends";
 import { compile } from "../../compile/compile.ts";
 import { isSealed } from "../../graph/constant.ts";
 import type { TensorHandle } from "../../graph/data.ts";
@@ -17,11 +18,14 @@ export function sourceOf(graph: SourceGraph, declared: Source["declared"]): Sour
 }
 
 /** Throws `WeightNeeded` if a weight that is sealed must be read. */
-export const specializeOutline = (
+export function specializeOutline(
   outline: Outline,
   inputs: readonly TensorHandle[],
   graph: SourceGraph = graphOf(outline),
-): Specialized => specialize(sourceOf(graph, outline.declared), inputs, true);
+): Specialized {
+  const { graph: typed, guards } = specialize(sourceOf(graph, outline.declared), inputs, true);
+  return { graph: { ...typed, appends: findAppends(typed) }, guards };
+}
 
 /** `graph` is the outline's, if the caller has it already. */
 export function* compileOutline(outline: Outline, request: Request, graph?: SourceGraph): Stages<GuardedImage> {

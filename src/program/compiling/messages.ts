@@ -2,7 +2,15 @@
 
 import { type ErrorCode, TensorkilnError } from "../../error.ts";
 import { isSealed, WeightNeeded } from "../../graph/constant.ts";
-import { fetchData, fetchDataSync, isOnHost, type TensorData, type TensorHandle, zeros } from "../../graph/data.ts";
+import {
+  fetchData,
+  fetchDataSync,
+  isAllOnes,
+  isOnHost,
+  type TensorData,
+  type TensorHandle,
+  zeros,
+} from "../../graph/data.ts";
 import { canSteer } from "../../graph/facts.ts";
 import type { GuardedImage, Request } from "../../variants/maker.ts";
 import type { Outline } from "./outline.ts";
@@ -21,8 +29,6 @@ export type Answer =
   | { readonly kind: "refusal"; readonly code: ErrorCode; readonly message: string }
   | { readonly kind: "fault"; readonly error: unknown };
 
-const NO_BYTES = new Uint8Array();
-
 /** As much of an input as the compiler may look at: its type, and the elements of a small one. */
 export async function asCompilerSees(input: TensorHandle): Promise<TensorData> {
   return sampleOf(canSteer(input) && !isOnHost(input) ? await fetchData(input) : input);
@@ -31,7 +37,8 @@ export async function asCompilerSees(input: TensorHandle): Promise<TensorData> {
 /** The same at once, for compiling ahead. Elements that have not reached the host are taken for zeros. */
 export function sampleOf(input: TensorHandle): TensorData {
   const { dtype, shape } = input;
-  if (!canSteer(input)) return { dtype, shape, bytes: NO_BYTES };
+  // Of a large input it may ask only `isAllOnes`, which no elements or a single zero answer.
+  if (!canSteer(input)) return { dtype, shape, bytes: zeros(dtype, [isAllOnes(input) ? 0 : 1]).bytes };
   return isOnHost(input) ? { dtype, shape, bytes: fetchDataSync(input).bytes.slice() } : zeros(dtype, shape);
 }
 

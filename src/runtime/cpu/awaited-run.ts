@@ -40,7 +40,8 @@ export class AwaitedRun {
     this.machine = machine;
     this.program = program;
     this.call = call;
-    this.inputBytes = call.inputs.reduce((total, { dtype, shape }) => total + byteLengthOf(dtype, shape), 0);
+    const borrowed = call.inputs.filter((_, position) => !call.unshared?.includes(position));
+    this.inputBytes = borrowed.reduce((total, { dtype, shape }) => total + byteLengthOf(dtype, shape), 0);
   }
 
   async finish(signal: AbortSignal | undefined): Promise<TensorData[]> {
@@ -58,7 +59,7 @@ export class AwaitedRun {
   /** Stops using the caller's memory. */
   keep(): void {
     if (this.inputsAre !== "borrowed") return;
-    if (this.run) this.run.copyInputs();
+    if (this.run) this.run.copyInputs(this.call);
     else this.copyInputsFrom(this.call.inputs.map((input) => fetchDataSync(input).bytes));
     this.inputsAre = this.run ? "in the run" : "copied";
   }
@@ -127,7 +128,11 @@ export class AwaitedRun {
   }
 
   private copyInputsFrom(sources: readonly Uint8Array[]): void {
-    const inputs = this.call.inputs.map(({ dtype, shape }, i) => ({ dtype, shape, bytes: copyBytes(sources[i]) }));
+    const inputs = this.call.inputs.map((input, i) =>
+      this.call.unshared?.includes(i)
+        ? input
+        : { dtype: input.dtype, shape: input.shape, bytes: copyBytes(sources[i]) },
+    );
     this.call = { ...this.call, inputs };
   }
 }

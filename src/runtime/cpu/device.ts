@@ -1,5 +1,6 @@
 /** A device that runs generated code on this machine's processor. Its host says which code, and how. */
 
+import { withAppends } from "#host/runtime/cpu/appends";
 import { invariant, present } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
 import type { CpuImage, Image } from "../../image/image.ts";
@@ -27,7 +28,7 @@ export function cpuDevice(host: Host, pacer: Pacer = threadPacer): Device {
   const { name, description, target } = host;
   const load = (image: Image, weights: readonly HostWeight[]): Executable => {
     invariant(image.kind === "cpu", "the image is for another device");
-    return new CpuExecutable(machine, image, weights);
+    return withAppends(new CpuExecutable(machine, image, weights), image.plan);
   };
   return { name, description, target, blocks: true, load };
 }

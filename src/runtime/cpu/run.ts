@@ -83,9 +83,11 @@ export class Run {
   }
 
   /** Stops using the caller's memory, which the caller may change once control returns to it. */
-  copyInputs(): void {
+  copyInputs({ unshared }: Call): void {
     const { machine, image } = this.loaded;
-    const borrowed = [...this.blocks].filter(([{ storage }, block]) => storage.kind === "input" && block.isInPlace);
+    const borrowed = [...this.blocks].filter(
+      ([{ storage }, block]) => storage.kind === "input" && block.isInPlace && !unshared?.includes(storage.position),
+    );
     const staging = this.workspace.stage(borrowed.reduce((total, [, { length }]) => total + aligned(length), 0));
     let end = 0;
     const staged = (length: number): Block => {
