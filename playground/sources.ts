@@ -38,7 +38,8 @@ export async function traceProgram(text: string): Promise<[SourceGraph, TensorDa
   const inputs = Object.entries(exports.inputs ?? {}).map(([name, input]): [string, TensorData] =>
     isTensor(input) ? [name, dataOf(input)] : refuse(`inputs.${name} is no tensor; make one with tk.tensor`),
   );
-  const graph = traceSource(exports.default as () => Record<string, tk.Tensor>, Object.fromEntries(inputs));
+  const types = inputs.map(([name, { dtype, shape }]) => [name, { dtype, shape }]);
+  const graph = traceSource(exports.default as () => Record<string, tk.Tensor>, Object.fromEntries(types));
   return [graph, inputs.map(([, data]) => data)];
 }
 

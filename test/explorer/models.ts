@@ -42,7 +42,7 @@ export function tower(layers: number): Uint8Array {
   const layer = (i: number) => [
     node("MatMul", [`x${i}`, `layer.${i}.weight`], `product${i}`),
     node("Add", [`product${i}`, "mask"], `masked${i}`),
-    node("Softmax", [`masked${i}`], `shares${i}`),
+    node("LogSoftmax", [`masked${i}`], `shares${i}`),
     node("MatMul", [`shares${i}`, `layer.${i}.weight`], `mixed${i}`),
     node("Add", [`mixed${i}`, `x${i}`], `x${i + 1}`),
   ];

@@ -131,8 +131,7 @@ test("layers that share their code keep their own weights' names", async () => {
   const names = planGraph.parts.flatMap(({ nodes = [] }) =>
     nodes.filter(({ role }) => role === "weight").map(({ name }) => name),
   );
-  // A layer's two products are one attention kernel.
-  expect(names).toEqual([0, 1, 2].map((layer) => `layer.${layer}.weight`));
+  expect(names).toEqual([0, 0, 1, 1, 2, 2].map((layer) => `layer.${layer}.weight`));
 });
 
 test("random graphs agree with explain, and can be drawn with no box over another", () => {
