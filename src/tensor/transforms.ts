@@ -66,7 +66,8 @@ function traceOver<Args extends unknown[], Result>(
   requireNoClosureOver(operation, args, tensors, traced.lambda.captures);
   const needsMore = dtype === "float32" && traced.types.some((type) => type.dtype === "float64");
   if (needsMore && given.some((arg) => typeof arg === "number")) return traceOver(operation, given, f, "float64");
-  return { ...traced, tensors, args };
+  // Not a spread, for which V8 makes a new hidden class on every call.
+  return { lambda: traced.lambda, structure: traced.structure, types: traced.types, tensors, args };
 }
 
 const gradientStep = liftMany("grad", (g: Builder, f: Closure, args: Value[]) => {

@@ -24,13 +24,22 @@ const MIN_GAINED_BYTES = 64 * 2 ** 20;
 /** Gaps between blocks that come to less than this are not worth closing. */
 const MIN_GAP_BYTES = 2 ** 20;
 
+/** A block in use. */
+interface Tenant {
+  readonly block: { address: number };
+  /** In the present space. */
+  place: Block;
+  /** Among the tenants. */
+  position: number;
+}
+
 export class WasmMemory {
   readonly isShared: boolean;
   /** The most bytes that it can grow to. */
   readonly capacity: number;
   private space: Space;
-  /** Each block in use, with its place in the present space. */
-  private readonly places: Map<{ address: number }, Block> = new Map();
+  /** Not a `Map`: one that each run adds to and deletes from keeps its old tables, and their blocks, until a full collection. */
+  private readonly tenants: Tenant[] = [];
   private usedBytes = 0;
 
   /** Takes the largest memory that the engine will give: a shared one if it can, and otherwise one that is not. */
@@ -57,12 +66,16 @@ export class WasmMemory {
       length,
       bytes: (): Uint8Array => this.view(block.address, length),
       free: (): void => {
-        this.places.get(block)?.free();
-        this.places.delete(block);
+        if (this.tenants[tenant.position] !== tenant) return;
+        const last = this.tenants.pop() as Tenant;
+        last.position = tenant.position;
+        if (last !== tenant) this.tenants[last.position] = last;
+        tenant.place.free();
         this.usedBytes -= length;
       },
     };
-    this.places.set(block, place);
+    const tenant: Tenant = { block, place, position: this.tenants.length };
+    this.tenants.push(tenant);
     this.usedBytes += length;
     return block;
   }
@@ -79,24 +92,25 @@ export class WasmMemory {
   }
 
   /**
-   * Copies the blocks to a new memory, side by side and oldest first, and changes their addresses. Gives false, and
+   * Copies the blocks to a new memory, side by side in their order, and changes their addresses. Gives false, and
    * changes nothing, if the engine has no room for it.
    */
   move(): boolean {
     if (freeAddresses() < 1.5 * this.capacity) return false;
+    const tenants = this.tenants.toSorted((a, b) => a.place.address - b.place.address);
     let moved: [Space, Block[]];
     try {
       const space = new Space(reserve(this.capacity / PAGE_BYTES, this.isShared));
-      moved = [space, [...this.places.values()].map(({ length }) => space.heap.allocate(length))];
+      moved = [space, tenants.map(({ place }) => space.heap.allocate(place.length))];
     } catch (error) {
       if (error instanceof RangeError || error instanceof OutOfMemory) return false;
       throw error;
     }
     const [space, places] = moved;
-    for (const [i, [block, old]] of [...this.places].entries()) {
-      places[i].bytes().set(old.bytes());
-      block.address = places[i].address;
-      this.places.set(block, places[i]);
+    for (const [i, tenant] of tenants.entries()) {
+      places[i].bytes().set(tenant.place.bytes());
+      tenant.block.address = places[i].address;
+      tenant.place = places[i];
     }
     this.space = space;
     return true;
