@@ -78,6 +78,9 @@ export function teamGrid(
   };
 }
 
+/** A workgroup may have 64 narrow subgroups, whose sums would drift if they were added in one chain. */
+const SUBGROUPS_IN_BLOCK = 8;
+
 export class Team {
   readonly size: number;
   /** This thread's place in the team. */
@@ -141,7 +144,12 @@ export class Team {
     c.share(this.size);
     c.where(c.builtin("elected"), () => writeWords(b, "shared", c.builtin("subgroup"), toWords(b, partial)));
     c.barrier();
-    const [total] = b.for(1, c.builtin("subgroupCount"), 1, [of(b.word(0))], (i, [sum]) => [combine(sum, of(i))]);
+    const count = c.builtin("subgroupCount");
+    const fold = (first: Value, end: Value, step: number, term: (position: Value) => Value): Value =>
+      b.for(b.add(first, step), end, step, [term(first)], (i, [sum]) => [combine(sum, term(i))])[0];
+    const total = fold(b.word(0), count, SUBGROUPS_IN_BLOCK, (first) =>
+      fold(first, b.min(b.add(first, SUBGROUPS_IN_BLOCK), count), 1, of),
+    );
     c.barrier();
     return total;
   }
