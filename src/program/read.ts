@@ -1,6 +1,7 @@
 /** Reads a model or a saved program. The contents decide the format, and never the name. */
 
 import { expectJob } from "#host/program/compiling/maker";
+import { parseCacheFor } from "#host/program/parse-cache";
 import type { ByteSource } from "../formats/bytes.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import { type Resource, readAll, withResource } from "../formats/resource.ts";
@@ -9,7 +10,6 @@ import type { SourceGraph } from "../graph/source.ts";
 import type { Device } from "../runtime/device.ts";
 import { inSlices } from "../runtime/pacing/pacer.ts";
 import { assembleModel, type Model } from "./model.ts";
-import { ParseCache } from "./parse-cache.ts";
 
 /** An ONNX model's external data files, by the names that the model gives them. */
 export type ExternalData = Readonly<Record<string, Resource>>;
@@ -41,10 +41,10 @@ export async function loadModel(
   externalData?: ExternalData,
   options?: DownloadOptions,
 ): Promise<Model> {
-  let cache: ParseCache | undefined;
+  let cache: ReturnType<typeof parseCacheFor>;
   const found = await read(model, externalData, options, {
     opened(fileBytes) {
-      cache = ParseCache.forFile(fileBytes);
+      cache = parseCacheFor(fileBytes);
       // The compiler's thread starts while the file is read.
       cache?.isKnown().then((isKnown) => isKnown || expectJob());
     },

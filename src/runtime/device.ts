@@ -28,6 +28,8 @@ export interface Call {
   readonly bindings: Bindings;
   /** The positions of inputs that the caller will not change, which so need no copy when a run pauses. */
   readonly unshared?: readonly number[];
+  /** The call has waited for its code, and its inputs are copies that nobody else has. */
+  readonly hasWaited?: boolean;
   /** The most threads that the run may use. */
   readonly threads: number;
   /** The most bytes of intermediate values, results and weights made at load. More is a `limit` error. */

@@ -68,7 +68,9 @@ export class Variants {
     const match = this.find(inputs, donated);
     if (match) return match[0].executable.run(this.callOf(inputs, match, options), signal);
     const own = inputs.map((input) => (input.remote ? input : { ...input, bytes: copyBytes(input.bytes) }));
-    return this.whenMade(own, options, (made) => made[0].executable.run(this.callOf(own, made, options), signal));
+    return this.whenMade(own, options, (made) =>
+      made[0].executable.run({ ...this.callOf(own, made, options), hasWaited: true }, signal),
+    );
   }
 
   /** Whether a call would find its variant at once. */

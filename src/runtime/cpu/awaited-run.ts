@@ -34,18 +34,20 @@ export class AwaitedRun {
   private call: Call;
   private run: Run | undefined;
   /** Who has the inputs: the caller still, `call` as copies, or `run` in the device's memory. */
-  private inputsAre: "borrowed" | "copied" | "in the run" = "borrowed";
+  private inputsAre: "borrowed" | "copied" | "in the run";
 
   constructor(machine: Machine, program: Runnable, call: Call) {
     this.machine = machine;
     this.program = program;
     this.call = call;
+    this.inputsAre = call.hasWaited ? "copied" : "borrowed";
     const borrowed = call.inputs.filter((_, position) => !call.unshared?.includes(position));
     this.inputBytes = borrowed.reduce((total, { dtype, shape }) => total + byteLengthOf(dtype, shape), 0);
   }
 
   async finish(signal: AbortSignal | undefined): Promise<TensorData[]> {
-    const pace = new Pace(this.machine.pacer, { signal, queue: this.machine.queue, borrowed: this });
+    const { pacer, queue } = this.machine;
+    const pace = new Pace(pacer, { signal, queue, borrowed: this, hasPaused: this.call.hasWaited });
     try {
       const waiting = pace.waitForDevice();
       if (waiting) await waiting;
@@ -103,12 +105,14 @@ export class AwaitedRun {
     run.start(this.call, sizing);
     const fuelFor = (isUrgent: boolean): number =>
       Math.min((isUrgent ? URGENT_FUEL : host.sliceFuel) * run.threads, FULL_TANK);
+    // New WebAssembly is slow until the engine has optimised it, and so is memory that has never been touched.
+    const isCold = this.call.hasWaited === true;
     const canLeave = loaded.code.enterElsewhere !== undefined;
     return {
       history: sizing,
       usesEveryCore: run.threads >= cores,
       advance(budget: Budget): boolean {
-        const fuel = canLeave && !budget.isUrgent ? INLINE_FUEL : fuelFor(budget.isUrgent);
+        const fuel = canLeave && !budget.isUrgent ? INLINE_FUEL : fuelFor(budget.isUrgent || isCold);
         while (!run.advance(fuel)) if (account.mustWait || budget.isSpent()) return false;
         return true;
       },

@@ -25,7 +25,9 @@ export interface Sizing extends Needs {
   readonly arena: ArenaLayout;
   /** Whether any kernel is large enough to share among threads. */
   readonly parallel: boolean;
-  /** How long the last asynchronous run of these sizes took. */
+  /** The estimated work of all its kernels. */
+  readonly cost: number;
+  /** How long the last asynchronous run of these sizes took. Until there is one, a guess from the sizes before. */
   milliseconds: number;
 }
 
@@ -92,7 +94,10 @@ export class LoadedImage {
       const parallel = !costs.every((cost) => known(cost) < MIN_PARALLEL_COST);
       const arena = layOutArena(lifetimes, bindings);
       const ownBytes = this.ends.reduce((total, buffer) => total + bytesIn(buffer, bindings), arena.bytes);
-      sizing = { arena, bytes: arena.bytes + known(fixedBytes), ownBytes, parallel, milliseconds: 0 };
+      const cost = costs.reduce<number>((total, each) => total + known(each), 0);
+      const before = [...this.sizings.values()].at(-1);
+      const milliseconds = (before && (before.milliseconds * cost) / before.cost) || 0;
+      sizing = { arena, bytes: arena.bytes + known(fixedBytes), ownBytes, parallel, cost, milliseconds };
       if (this.sizings.size === MAX_SIZINGS) this.sizings.delete(this.sizings.keys().next().value as string);
       this.sizings.set(key, sizing);
     }

@@ -59,6 +59,8 @@ export interface PaceOptions {
   readonly queue?: RunQueue;
   /** The caller's inputs, if the run reads them in place. `keep` copies them, and is called before the first pause. */
   readonly borrowed?: { readonly inputBytes: number; keep(): void };
+  /** Whether the run has already waited for something else. It then gets no inline time. */
+  readonly hasPaused?: boolean;
 }
 
 /** The pacing of one awaited run. Call `end` afterward, whatever happens. */
@@ -68,11 +70,12 @@ export class Pace {
   private readonly queue: RunQueue | undefined;
   private readonly borrowed: PaceOptions["borrowed"];
   private ticket: Ticket | undefined;
-  private hasPaused = false;
+  private hasPaused: boolean;
   /** When the first work was driven. All of a run's work shares one inline time. */
   private began: number | undefined;
 
-  constructor(pacer: Pacer, { signal, queue, borrowed }: PaceOptions) {
+  constructor(pacer: Pacer, { signal, queue, borrowed, hasPaused = false }: PaceOptions) {
+    this.hasPaused = hasPaused;
     this.pacer = pacer;
     this.signal = signal;
     this.queue = queue;

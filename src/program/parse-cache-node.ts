@@ -24,18 +24,17 @@ interface Parse {
 /** A smaller file is parsed in less time than the cache takes. */
 const MIN_FILE_BYTES = 2 ** 18;
 
+export const parseCacheFor = (fileBytes: number): ParseCache | undefined =>
+  fileBytes >= MIN_FILE_BYTES ? new ParseCache(fileBytes) : undefined;
+
 /** The entry for one file. Until that has been read, only its size tells it from others. */
-export class ParseCache {
+class ParseCache {
   private readonly slot: Slot<Parse | "unkept"> | undefined;
   private readonly entry: Promise<Parse | "unkept" | undefined>;
 
   constructor(fileBytes: number) {
     this.slot = openCache()?.slot("parse", fileBytes);
     this.entry = this.slot?.read() ?? Promise.resolve(undefined);
-  }
-
-  static forFile(fileBytes: number): ParseCache | undefined {
-    return fileBytes >= MIN_FILE_BYTES ? new ParseCache(fileBytes) : undefined;
   }
 
   /** Whether a file of this size has been loaded before, so that its variants are likely to be in the cache too. */
