@@ -2,6 +2,7 @@
 
 import type { Stats } from "node:fs";
 import { type FileHandle, open, readlink, realpath, rename, rm, stat } from "node:fs/promises";
+import { availableParallelism } from "node:os";
 import { dirname, isAbsolute, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { getSystemErrorMap } from "node:util";
@@ -13,9 +14,9 @@ const MAX_TRANSFER_BYTES = 2 ** 30;
 
 /**
  * Reading a file from the page cache spends its time on first touching the destination's pages, which Node's four I/O
- * threads can do in parallel.
+ * threads can do in parallel. More readers than cores would only keep the event loop waiting.
  */
-const READERS = 4;
+const READERS = Math.min(4, availableParallelism());
 const MIN_PIECE_BYTES = 4 * 2 ** 20;
 
 /** The mode of a new file until it has the owner of the one that it replaces. */

@@ -43,7 +43,8 @@ export class AsyncRunner<Kind extends Variants = Variants> {
   async runToHost(args: readonly TensorHandle[], wanted?: readonly number[]): Promise<TensorHandle[]> {
     const results = await this.run(args);
     const chosen = wanted?.map((position) => results[position]) ?? results;
-    if (this.compiled.device.target.kind !== "gpu") return chosen;
+    // Only a GPU has memory of its own.
+    if (!this.compiled.device.upload) return chosen;
     try {
       return await Promise.all(chosen.map(fetchData));
     } finally {

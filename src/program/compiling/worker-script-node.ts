@@ -10,8 +10,8 @@ const { outputFiles } = await build({
   entryPoints: [fileURLToPath(new URL("worker-node.ts", import.meta.url))],
   write: false,
   bundle: true,
-  minifyWhitespace: true,
-  minifySyntax: true,
+  // Both threads parse it, while a first answer waits.
+  minify: true,
   platform: "node",
   format: "iife",
   target: "node20.19",

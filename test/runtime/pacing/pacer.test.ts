@@ -16,7 +16,8 @@ function paced(signal?: AbortSignal) {
       note("end");
     }
   }
-  const begin = () => new Pace(pacer, { signal, borrowed: { inputBytes: 0, keep: () => note("copy") } });
+  const begin = (hasPaused = false) =>
+    new Pace(pacer, { signal, hasPaused, borrowed: { inputBytes: 0, keep: () => note("copy") } });
   return { log, pacer, begin, note, work: (milliseconds: number) => new Stepwise(steps(milliseconds)) };
 }
 
@@ -31,6 +32,12 @@ test("longer work copies its inputs before it returns, and then gives the event 
   expect(log[0]).toBe("copy at 8");
   await running;
   expect(log.slice(1)).toEqual(["turn at 8", "turn at 12", "turn at 16", "end at 18"]);
+});
+
+test("a run that has waited already gets no inline time, and copies nothing", async () => {
+  const { log, begin, work } = paced();
+  await begin(true).drive(work(5));
+  expect(log).toEqual(["turn at 0", "turn at 4", "end at 5"]);
 });
 
 test("a loop of short runs gives turns too", async () => {
