@@ -6,6 +6,8 @@ import type { Answer, Job } from "./messages.ts";
 
 /** An idle worker holds tens of megabytes, but a new one compiles at half the speed until the engine has warmed to it. */
 const IDLE_MILLISECONDS = 1000;
+/** A quarter of the usual young generation takes about 20 MB off the peak of the process, and compiles no slower. */
+const YOUNG_MEGABYTES = 12;
 
 interface Waiter {
   /** Whether the process must stay alive for the answer. */
@@ -22,7 +24,11 @@ class CompilerThread {
 
   constructor(script: string) {
     // It needs none of the loaders that this process was started with.
-    this.worker = new Worker(script, { eval: true, execArgv: [] });
+    this.worker = new Worker(script, {
+      eval: true,
+      execArgv: [],
+      resourceLimits: { maxYoungGenerationSizeMb: YOUNG_MEGABYTES },
+    });
     this.worker.on("message", (answer: Answer) => {
       this.waiters.shift()?.resolve(answer);
       this.update();
