@@ -7,7 +7,7 @@ import { PEERS, type Row } from "./compare.ts";
 import { distinct, formatRatio } from "./results.ts";
 import { descriptionOf } from "./workloads.ts";
 
-const [LABEL_WIDTH, PANEL_WIDTH, MARGIN] = [290, 300, 12];
+const [LABEL_WIDTH, PANEL_WIDTH, MARGIN] = [340, 300, 12];
 /** Beside a panel's axis, for the figure at the end of a bar. */
 const FIGURE_WIDTH = 44;
 const [HEADING_HEIGHT, ROW_HEIGHT, BAR_HEIGHT, GROUP_GAP, FOOTER_HEIGHT] = [34, 22, 14, 12, 46];
