@@ -17,7 +17,9 @@ function settle(this: Tensor, value: unknown): void {
 
 function make(this: Tensor): unknown {
   // A copy, since a run that is waiting for its code may yet read the handle.
-  settle.call(this, storageOf(fetchDataSync(handles.get(this) as RemoteTensor)).slice());
+  const elements = storageOf(fetchDataSync(handles.get(this) as RemoteTensor)).slice();
+  // The constructor chooses the kind of array, which for float16 depends on the engine.
+  settle.call(this, new Tensor(this.type, elements).data);
   return Reflect.get(this, FIELD);
 }
 
