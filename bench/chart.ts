@@ -10,7 +10,7 @@ import { descriptionOf } from "./workloads.ts";
 const [LABEL_WIDTH, PANEL_WIDTH, MARGIN] = [340, 300, 12];
 /** Beside a panel's axis, for the figure at the end of a bar. */
 const FIGURE_WIDTH = 44;
-const [HEADING_HEIGHT, ROW_HEIGHT, BAR_HEIGHT, GROUP_GAP, FOOTER_HEIGHT] = [34, 22, 14, 12, 46];
+const [HEADING_HEIGHT, ROW_HEIGHT, BAR_HEIGHT, GROUP_GAP, FOOTER_HEIGHT] = [34, 22, 14, 26, 46];
 /** Blue and orange stay apart for the colour-blind. */
 const COLORS = { win: "#1f6fb2", loss: "#d95f02", ink: "#222", grid: "#ddd" } as const;
 
@@ -48,11 +48,16 @@ export function drawChart(rows: readonly Row[]): string {
     return [heading, ...ticks, ...bars];
   });
   const labels = rows.map((row) => text(LABEL_WIDTH, middleOf(row) + 4, "end", descriptionOf(row.workload)));
+  const titles = groups.map((group) => {
+    const first = Math.min(...rows.flatMap((row) => (row.group === group ? middleOf(row) : [])));
+    return text(LABEL_WIDTH, first - ROW_HEIGHT + 6, "end", group, ' font-weight="bold"');
+  });
   const legend = "The peer's time over ours: blue bars, to the right of 1×, are faster, and orange ones slower.";
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" width="${width}" font-family="sans-serif" font-size="12" fill="${COLORS.ink}">`,
     "<title>tensorkiln's speed beside ONNX Runtime's</title>",
     `<rect width="${width}" height="${height}" fill="white"/>`,
+    ...titles,
     ...distinct(labels),
     ...panels,
     text(width / 2, height - 10, "middle", legend),
