@@ -44,15 +44,16 @@ export async function bundleForBrowser(entryPoints: Entries, outdir: string): Pr
   } as const satisfies BuildOptions;
 
   // Many methods serve only the command line, or are a library's. Dropping one may leave others unused.
+  let paths: string[];
   for (;;) {
-    const { outputFiles } = await build({ ...options, write: false });
+    const { outputFiles, metafile } = await build({ ...options, write: false });
+    paths = Object.keys(metafile.inputs);
     const found = unmentionedMethods(outputFiles.map(({ text }) => text));
     const more = found.filter((name) => !outside.has(name) && !unused.includes(name));
     if (more.length === 0) break;
     unused.push(...more);
   }
 
-  const paths = Object.keys((await build({ ...options, write: false })).metafile.inputs);
   const sources = new Map(paths.map((path) => [path, readFileSync(path, "utf8")]));
   const mangleProps = new RegExp(`^(${internalNames(sources, outside).join("|")})$`);
 

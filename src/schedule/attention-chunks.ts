@@ -4,9 +4,10 @@
  */
 
 import type { Node } from "../graph/graph.ts";
-import type { BinaryFunction, Combiner, Comparison } from "../graph/primitives.ts";
+import type { Combiner, Comparison } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import { binary, constant, unary } from "../kernel/expressions.ts";
 import {
   type AttentionKernel,
   type Axis,
@@ -94,8 +95,7 @@ function chooseTiling({ axes, product, store }: AttentionKernel, { lanes, regist
   return { kind: "chunks", chunkKeys: CHUNK_KEYS, heads: heads?.name, height, vectors };
 }
 
-const float = (value: number): Expr => ({ kind: "constant", dtype: "float32", operands: [], value });
-const binary = (fn: BinaryFunction, ...operands: Expr[]): Expr => ({ kind: "binary", fn, dtype: "float32", operands });
+const float = (value: number): Expr => constant(value, "float32");
 
 /** 0 where a comparison fails, and otherwise `x`. */
 const onlyIf = (fn: Comparison, left: Expr, right: Expr, x: Expr): Expr => ({
@@ -115,7 +115,7 @@ function joining(kernel: AttentionKernel, chunks: Size, partial: (chunk: Axis, c
   const peakOf = (chunk: Axis): Expr => partial(chunk, sz.add(extent, CHUNK_TRAILER.peak));
   const peak = overChunks("peak$", "max", peakOf);
   const rescaled = (chunk: Axis, column: Size): Expr => {
-    const factor: Expr = { kind: "unary", fn: "exp", dtype: "float32", operands: [binary("sub", peakOf(chunk), peak)] };
+    const factor = unary("exp", binary("sub", peakOf(chunk), peak));
     return binary("mul", partial(chunk, column), guard === "all" ? onlyIf("equal", factor, factor, factor) : factor);
   };
   const total = overChunks("total$", "add", (chunk) => rescaled(chunk, sz.add(extent, CHUNK_TRAILER.total)));

@@ -3,6 +3,7 @@
 import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import { index } from "../kernel/expressions.ts";
 import { type Expr, type Kernel, mapExpressions } from "../kernel/kernel.ts";
 
 const RANGES = { int32: [-(2 ** 31), 2 ** 31 - 1], uint32: [0, 2 ** 32 - 1] } as const;
@@ -41,8 +42,8 @@ export const withNarrowComparisons = <K extends Kernel>(kernel: K): K =>
     const dtype = (["int32", "uint32"] as const).find((each) => sizes.every((size) => fits(size, each)));
     if (sizes.length < 2 || !dtype) return expr;
     const operands = sizes.map((size): Expr => {
-      const index: Expr = { kind: "index", dtype: "int32", operands: [], size };
-      return dtype === "int32" ? index : { kind: "bitcast", dtype, operands: [index] };
+      const signed = index(size, "int32");
+      return dtype === "int32" ? signed : { kind: "bitcast", dtype, operands: [signed] };
     });
     return { ...expr, operands };
   });

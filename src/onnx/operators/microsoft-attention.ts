@@ -20,7 +20,6 @@ import {
   splitHeads,
   weightsOf,
 } from "./attention-parts.ts";
-
 import { fromStart, writeAt } from "./indexing.ts";
 
 /** Which keys take part. A vector holds each batch entry's length, and perhaps after them all its start. */

@@ -91,10 +91,11 @@ export class LoadedImage {
       const { counts, costs, lifetimes, fixedBytes } = this.image;
       const excess = counts.map(known).find((count) => count > MAX_SYMBOL);
       if (excess) throw overLimit(`a kernel has a loop of ${excess} steps`, MAX_SYMBOL);
-      const parallel = !costs.every((cost) => known(cost) < MIN_PARALLEL_COST);
+      const kernelCosts = costs.map(known);
+      const parallel = !kernelCosts.every((cost) => cost < MIN_PARALLEL_COST);
       const arena = layOutArena(lifetimes, bindings);
       const ownBytes = this.ends.reduce((total, buffer) => total + bytesIn(buffer, bindings), arena.bytes);
-      const cost = costs.reduce<number>((total, each) => total + known(each), 0);
+      const cost = kernelCosts.reduce((total, each) => total + each, 0);
       const before = [...this.sizings.values()].at(-1);
       const milliseconds = (before && (before.milliseconds * cost) / before.cost) || 0;
       sizing = { arena, bytes: arena.bytes + known(fixedBytes), ownBytes, parallel, cost, milliseconds };
