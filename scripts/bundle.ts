@@ -40,8 +40,9 @@ const EXPLORER_ASSETS: Plugin = {
 /** A minifier renames only the properties that have no quotes. */
 const keyOf = (name: string): string => (/^\w+$/.test(name) ? name : JSON.stringify(name));
 
-/** Source text for plain data. */
+/** Source text for plain data, or for a function that takes nothing and gives plain data. */
 function literalOf(value: unknown): string {
+  if (typeof value === "function") return `() => (${literalOf(value())})`;
   if (value instanceof Uint8Array) return `new Uint8Array([${value}])`;
   if (typeof value !== "object" || value === null) return JSON.stringify(value);
   return `{${Object.entries(value).map(([key, member]) => `${keyOf(key)}: ${literalOf(member)}`)}}`;

@@ -3,8 +3,10 @@
 import { x64BackEnd } from "#host/compile/x64";
 import { scheduleAppends } from "#host/schedule/appends";
 import { compileWasm, listWasm, RELAXED_SIMD128, SIMD128 } from "../backends/wasm/wasm.ts";
+import { bytesOf } from "../graph/dtype.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { CpuImage } from "../image/image.ts";
+import { runBuffers } from "../image/plan.ts";
 import type { CpuTarget } from "../image/target.ts";
 import { lowerPlan } from "../lower/cpu/plan.ts";
 import { poolFunctions } from "../lower/cpu/pool.ts";
@@ -58,15 +60,26 @@ export function* planForCpu(graph: Graph, cpu: CpuTarget, donated: readonly numb
   );
 }
 
+/** In bytes. Fewer are packed in less time than a second image takes to make. */
+const MIN_PACKED_AHEAD = 16 * 2 ** 20;
+
 export function* compileForCpu(
   graph: Graph,
   cpu: CpuTarget,
   donated: readonly number[],
   numbers: WeightNumbers,
+  onPacking?: (image: CpuImage) => void,
 ): Stages<CpuImage> {
-  const { target, emit } = backEndFor(cpu);
   const plan = yield* planForCpu(graph, cpu, donated);
   yield;
+  const derived = onPacking ? runBuffers(plan).filter(({ storage }) => storage.kind === "derived") : [];
+  if (derived.reduce((total, { dtype, length }) => total + bytesOf(dtype) * (length as number), 0) >= MIN_PACKED_AHEAD)
+    onPacking?.(yield* imageOf({ steps: [], outputs: [], holds: derived }, cpu, [], numbers));
+  return yield* imageOf(plan, cpu, donated, numbers);
+}
+
+function* imageOf(plan: Plan, cpu: CpuTarget, donated: readonly number[], numbers: WeightNumbers): Stages<CpuImage> {
+  const { target, emit } = backEndFor(cpu);
   const { module, steps, setup, frame, table, counts, costs } = yield* lowerPlan(plan, target);
   yield;
   const stripper = new Stripper(numbers);

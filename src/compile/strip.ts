@@ -30,8 +30,13 @@ export class Stripper {
     this.numbers = numbers;
   }
 
-  image({ steps, outputs, appends }: Plan, donated: readonly number[]): PlannedImage {
-    const plan = { steps: this.block(steps), outputs: outputs.map(this.dense), appends };
+  image({ steps, outputs, appends, holds }: Plan, donated: readonly number[]): PlannedImage {
+    const plan = {
+      steps: this.block(steps),
+      outputs: outputs.map(this.dense),
+      appends,
+      holds: holds?.map(this.buffer),
+    };
     return { plan, buffers: runBuffers(plan), lifetimes: findLifetimes(plan), fixedBytes: fixedBytes(plan), donated };
   }
 

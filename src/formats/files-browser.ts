@@ -13,6 +13,8 @@ export function locate(name: string | URL): URL {
   throw new TensorkilnError("argument", `"${name}" is not a URL, nor relative to ${base}`);
 }
 
+export const sizeOnDisk = (): number => 0;
+
 export async function withFile(): Promise<never> {
   throw new TensorkilnError("io", "a browser cannot read files; pass a URL, a Blob or bytes");
 }

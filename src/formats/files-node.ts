@@ -1,6 +1,6 @@
 /** Files on disk: reading by range, and writing that never leaves half a file. */
 
-import type { Stats } from "node:fs";
+import { type Stats, statSync } from "node:fs";
 import { type FileHandle, open, readlink, realpath, rename, rm, stat } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { dirname, isAbsolute, sep } from "node:path";
@@ -33,6 +33,15 @@ export function locate(name: string | URL): URL | string {
 
 const toPath = (location: string | URL): string =>
   location instanceof URL || location.startsWith("file://") ? fileURLToPath(location) : location;
+
+/** 0 for anything but the path of a file that is there. Reading it says what is wrong. */
+export function sizeOnDisk(resource: unknown): number {
+  try {
+    return statSync(toPath(resource as string | URL)).size;
+  } catch {
+    return 0;
+  }
+}
 
 export async function withFile<T>(path: string, use: (source: ByteSource) => Promise<T>): Promise<T> {
   let handle: FileHandle | undefined;

@@ -82,6 +82,8 @@ export interface Plan<L = ImageLaunch> {
   readonly outputs: readonly Dense<L>[];
   /** Each has one buffer for its input and its output. The shape in `outputs` is that buffer's, spare room included. */
   readonly appends?: readonly Append[];
+  /** Weights that it brings to the device although no step reads them. */
+  readonly holds?: readonly PlanBuffer<L>[];
 }
 
 export function blocksOf<L extends AnyLaunch>(step: Step<L>): readonly (readonly Step<L>[])[] {
@@ -120,8 +122,8 @@ export function buffersOf<L extends AnyLaunch>(step: Step<L>): readonly PlanBuff
 }
 
 /** Every buffer that a run touches. */
-export function runBuffers<L extends AnyLaunch>({ steps, outputs }: Plan<L>): PlanBuffer<L>[] {
-  return [...new Set([...allSteps(steps).flatMap(buffersOf<L>), ...outputs.map(({ buffer }) => buffer)])];
+export function runBuffers<L extends AnyLaunch>({ steps, outputs, holds = [] }: Plan<L>): PlanBuffer<L>[] {
+  return [...new Set([...allSteps(steps).flatMap(buffersOf<L>), ...outputs.map(({ buffer }) => buffer), ...holds])];
 }
 
 /** The launches that make the derived buffers among these, each after those that it needs. */

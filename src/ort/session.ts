@@ -10,6 +10,7 @@ import { AsyncRunner } from "../program/async-runner.ts";
 import { memoryLimitOf } from "../program/memory-limit.ts";
 import { loadModel, withDevice } from "../program/read.ts";
 import { inOrder } from "../program/signature.ts";
+import { systemClock } from "../runtime/clock.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { Variants } from "../variants/variants.ts";
 import { chooseDevice, chooseThreads, externalDataOf, overrideSizes, type SessionOptions } from "./options.ts";
@@ -53,7 +54,11 @@ export class Session implements InferenceSession {
     const memoryLimit = memoryLimitOf(options);
     const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
     const loading = loadModel(resource, externalDataOf(options));
-    const [device, loaded] = await withDevice(chooseDevice(options), loading);
+    // To start the compiler's thread and to open a device each take milliseconds, so the event loop gets a turn between.
+    const [device, loaded] = await withDevice(
+      systemClock.nextTurn().then(() => chooseDevice(options)),
+      loading,
+    );
     const [fixed, threads] = [overrideSizes(loaded, options), chooseThreads(options, device)];
     if (device.target.kind === "reference") {
       const { Runner } = await import("../program/runner.ts");

@@ -30,20 +30,20 @@ export const parseCacheFor = (fileBytes: number): ParseCache | undefined =>
 /** The entry for one file. Until that has been read, only its size tells it from others. */
 class ParseCache {
   private readonly slot: Slot<Parse | "unkept"> | undefined;
-  private readonly entry: Promise<Parse | "unkept" | undefined>;
+  private readonly entry: Parse | "unkept" | undefined;
 
   constructor(fileBytes: number) {
     this.slot = openCache()?.slot("parse", fileBytes);
-    this.entry = this.slot?.read() ?? Promise.resolve(undefined);
+    this.entry = this.slot?.readSync();
   }
 
   /** Whether a file of this size has been loaded before, so that its variants are likely to be in the cache too. */
-  async isKnown(): Promise<boolean> {
-    return (await this.entry) !== undefined;
+  get isKnown(): boolean {
+    return this.entry !== undefined;
   }
 
-  async recall(file: Uint8Array): Promise<readonly [Description, TensorData[]] | undefined> {
-    const parse = await this.entry;
+  recall(file: Uint8Array): readonly [Description, TensorData[]] | undefined {
+    const parse = this.entry;
     if (typeof parse !== "object" || digestOf(file, parse.tensors) !== parse.digest) return undefined;
     const dataOf = ({ dtype, shape, ...place }: Placed): TensorData => ({
       dtype,
@@ -54,11 +54,11 @@ class ParseCache {
   }
 
   /** Without `file`, which must be all that the tensors came from, only the load itself is noted. */
-  async keep(file: Uint8Array | undefined, description: Description, tensors: readonly TensorData[]): Promise<void> {
+  keep(file: Uint8Array | undefined, description: Description, tensors: readonly TensorData[]): void {
     const isInFile = ({ bytes }: TensorData): boolean => bytes.buffer === file?.buffer;
     if (!this.slot) return;
     if (!file || tensors.some((data) => isLarge(data) && !isInFile(data))) {
-      if (!(await this.isKnown())) this.slot.write("unkept");
+      if (!this.isKnown) this.slot.write("unkept");
       return;
     }
     const placed = tensors.map((data): Placed => {

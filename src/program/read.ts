@@ -1,5 +1,6 @@
 /** Reads a model or a saved program. The contents decide the format, and never the name. */
 
+import { sizeOnDisk } from "#host/formats/files";
 import { expectJob } from "#host/program/compiling/maker";
 import { parseCacheFor } from "#host/program/parse-cache";
 import type { ByteSource } from "../formats/bytes.ts";
@@ -26,7 +27,7 @@ interface Shortcut<Result> {
   /** Told the size of the file before it is read. */
   opened(fileBytes: number): void;
   /** May give a result for an ONNX file, which is then not parsed. */
-  instead(onnx: Uint8Array): Promise<Result | undefined>;
+  instead(onnx: Uint8Array): Result | undefined;
 }
 
 export const readSource = async (
@@ -42,18 +43,18 @@ export async function loadModel(
   options?: DownloadOptions,
 ): Promise<Model> {
   let cache: ReturnType<typeof parseCacheFor>;
-  const found = await read(model, externalData, options, {
-    opened(fileBytes) {
-      cache = parseCacheFor(fileBytes);
-      // The compiler's thread starts while the file is read.
-      cache?.isKnown().then((isKnown) => isKnown || expectJob());
-    },
-    instead: async (onnx) => cache?.recall(onnx),
-  });
+  const opened = (fileBytes: number): void => {
+    cache ??= parseCacheFor(fileBytes);
+    // The compiler's thread starts while the file is read.
+    if (cache?.isKnown === false) expectJob();
+  };
+  // Sooner still for a file on disk, since the caller may well keep this thread busy from the first `await` on.
+  opened(sizeOnDisk(model));
+  const found = await read(model, externalData, options, { opened, instead: (onnx) => cache?.recall(onnx) });
   if (!("graph" in found)) return inSlices(assembleModel(...found, true));
   const { describe } = await import("./describe.ts");
   const [description, tensors] = await inSlices(describe(found.graph));
-  await cache?.keep(found.onnx, description, tensors);
+  cache?.keep(found.onnx, description, tensors);
   return inSlices(assembleModel(description, tensors, true));
 }
 
@@ -80,7 +81,7 @@ async function read<Result>(
     if (isJsonText(new TextDecoder().decode(opening))) {
       return { graph: (await import("../formats/saved/json.ts")).programFromJson(bytes) };
     }
-    const known = await shortcut?.instead(bytes);
+    const known = shortcut?.instead(bytes);
     if (known) return known;
     const { graph, isSelfContained } = await (await import("./read-onnx.ts")).readOnnx(
       bytes,

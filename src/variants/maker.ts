@@ -27,12 +27,17 @@ export interface Made extends GuardedImage {
   readonly graph?: Graph;
 }
 
+export type Pack = (image: Image, weights: readonly HostWeight[]) => void;
+
 export interface VariantMaker {
   /** The graph that would be compiled for a call. */
   specialize(inputs: readonly TensorHandle[]): { readonly graph: Graph; readonly guards: Guards };
   make(request: Request): Made;
-  /** Leaves the event loop free. The inputs must not change until it has ended. */
-  makeAsync(request: Request): Promise<Made>;
+  /**
+   * Leaves the event loop free. The inputs must not change until it has ended. If it compiles on another thread, it may
+   * first give `pack` a packing image: see `CompileOptions`.
+   */
+  makeAsync(request: Request, pack?: Pack): Promise<Made>;
   /** Advice that a variant has come into use, so that its like may be wanted next. */
   anticipate?(request: Request): void;
   /** Drops what `anticipate` has started. */

@@ -12,7 +12,7 @@ import { admit, type Guards } from "../image/guards.ts";
 import { sleepUntil } from "../runtime/abortable.ts";
 import type { Call, Device, Executable, KernelTime } from "../runtime/device.ts";
 import { copyBytes } from "../runtime/out-of-memory.ts";
-import type { Made, Request, VariantMaker } from "./maker.ts";
+import type { Made, Pack, Request, VariantMaker } from "./maker.ts";
 
 export interface RunOptions {
   readonly threads: number;
@@ -49,6 +49,8 @@ export class Variants {
   /** How many such calls there are, and whether their variants are to be freed when none is left. */
   private waiting = 0;
   private isDisposed = false;
+  /** The packing image of the first variant. It holds the weights until a variant is freed, as that one may not have run yet. */
+  private packed: Executable | undefined;
 
   constructor(maker: VariantMaker, device: Device, memoryLimit?: number) {
     this.maker = maker;
@@ -101,7 +103,9 @@ export class Variants {
   dispose(): void {
     this.maker.dispose?.();
     this.isDisposed = this.waiting > 0;
-    if (this.waiting === 0) for (const { executable } of this.variants.splice(0)) this.free(executable);
+    if (this.waiting > 0) return;
+    this.dropPacked();
+    for (const { executable } of this.variants.splice(0)) this.free(executable);
   }
 
   /** Keeps what `prepare` gave valid until `done`, whatever is evicted or disposed of meanwhile. */
@@ -116,14 +120,14 @@ export class Variants {
   /** Calls `use` as soon as the variant is there, before anything can evict it. An abort ends the wait, not the making. */
   private async whenMade<Result>(
     inputs: readonly TensorHandle[],
-    { donated = [], signal }: RunOptions,
+    { donated = [], signal, threads }: RunOptions,
     use: (match: Match) => Promise<Result>,
   ): Promise<Result> {
     const request = { inputs, donated, target: this.device.target };
     const takeTurn = async (): Promise<{ readonly result: Promise<Result> }> => {
       try {
         signal?.throwIfAborted();
-        const made = this.find(inputs, donated) ? undefined : await this.maker.makeAsync(request);
+        const made = this.find(inputs, donated) ? undefined : await this.makeAndPack(request, Math.max(1, threads - 1));
         // A synchronous call may have made the same meanwhile.
         const match = this.find(inputs, donated) ?? this.add(request, made as Made);
         signal?.throwIfAborted();
@@ -139,6 +143,26 @@ export class Variants {
     turn.then(({ result }) => result).catch(() => {});
     await sleepUntil((wake) => void turn.then(wake, wake), signal);
     return (await turn).result;
+  }
+
+  /** The first variant's weights are packed while it is compiled, on the threads that this leaves. Later ones mostly share them. */
+  private async makeAndPack(request: Request, threads: number): Promise<Made> {
+    let packing: Promise<unknown> | undefined;
+    const pack: Pack = (image, weights) => {
+      this.dropPacked();
+      this.packed = this.device.load(image, weights);
+      const call = { inputs: [], bindings: new Map(), threads, memoryLimit: this.memoryLimit, hasWaited: true };
+      // If this fails, so will the variant's own packing, whose caller hears of it.
+      packing = this.packed.run(call, undefined).catch(() => {});
+    };
+    const made = await this.maker.makeAsync(request, this.compilations === 0 ? pack : undefined);
+    await packing;
+    return made;
+  }
+
+  private dropPacked(): void {
+    this.packed?.dispose();
+    this.packed = undefined;
   }
 
   private callOf(inputs: readonly TensorHandle[], [, bindings]: Match, { threads }: RunOptions): Call {
@@ -168,6 +192,7 @@ export class Variants {
   }
 
   private free(executable: Executable): void {
+    this.dropPacked();
     const booked = this.bookings.get(executable);
     if (booked) booked.then(() => executable.dispose());
     else executable.dispose();

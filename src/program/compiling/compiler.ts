@@ -1,7 +1,7 @@
 /** Compiles an outline on this thread. This file leads to most of the package's code, so it is loaded only when needed. */
 
 import { findAppends } from "#host/schedule/appends";
-import { compile } from "../../compile/compile.ts";
+import { type CompileOptions, compile } from "../../compile/compile.ts";
 import { isSealed } from "../../graph/constant.ts";
 import type { TensorHandle } from "../../graph/data.ts";
 import type { SourceGraph } from "../../graph/source.ts";
@@ -28,10 +28,18 @@ export function specializeOutline(
 }
 
 /** `graph` is the outline's, if the caller has it already. */
-export function* compileOutline(outline: Outline, request: Request, graph?: SourceGraph): Stages<GuardedImage> {
+export function* compileOutline(
+  outline: Outline,
+  request: Request,
+  graph?: SourceGraph,
+  onPacking?: CompileOptions["onPacking"],
+): Stages<GuardedImage> {
   const { inputs, donated, target } = request;
   const specialized = specializeOutline(outline, inputs, graph);
   yield;
   const numbers = new Map(outline.constants.flatMap((data, number) => (isSealed(data) ? [] : [[data.bytes, number]])));
-  return { guards: specialized.guards, image: yield* compile(specialized.graph, { target, donated, numbers }) };
+  return {
+    guards: specialized.guards,
+    image: yield* compile(specialized.graph, { target, donated, numbers, onPacking }),
+  };
 }

@@ -2,7 +2,7 @@
 
 import { admit } from "../../image/guards.ts";
 import { threadPacer } from "../../runtime/pacing/pacer.ts";
-import type { GuardedImage, Request } from "../../variants/maker.ts";
+import type { GuardedImage, Pack, Request } from "../../variants/maker.ts";
 import { neighboursOf } from "./call-kinds.ts";
 import { cancelIdleWork, whenIdle } from "./idle.ts";
 import { jobFor, outcomeOf, sampleOf } from "./messages.ts";
@@ -63,8 +63,8 @@ export class HostMaker extends ModelMaker {
     return made;
   }
 
-  protected override async compile(outline: Outline, request: Request): Promise<GuardedImage> {
-    return (await this.compileOnThread(outline, request, true)) ?? super.compile(outline, request);
+  protected override async compile(outline: Outline, request: Request, pack?: Pack): Promise<GuardedImage> {
+    return (await this.compileOnThread(outline, request, true, pack)) ?? super.compile(outline, request);
   }
 
   /** What nobody awaits is compiled only if another thread can do it. */
@@ -78,10 +78,12 @@ export class HostMaker extends ModelMaker {
     outline: Outline,
     request: Request,
     isAwaited: boolean,
+    pack?: Pack,
   ): Promise<GuardedImage | undefined> {
     // Loading the compiler here takes longer than a thread that has it takes over a small model.
     if (this.model.nodeCount < MIN_NODES_FOR_THREAD && (this.compiler || !hasThread())) return undefined;
-    const answer = await compileElsewhere(await jobFor(outline, idOf(outline), request), isAwaited);
+    const job = await jobFor(outline, idOf(outline), request, pack !== undefined);
+    const answer = await compileElsewhere(job, isAwaited, (image) => pack?.(image, this.model.weights));
     // To receive an image, to store it and to load it each take milliseconds.
     return answer && outcomeOf(await threadPacer.yieldIfDue(answer));
   }

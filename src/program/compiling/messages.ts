@@ -12,6 +12,7 @@ import {
   zeros,
 } from "../../graph/data.ts";
 import { canSteer } from "../../graph/facts.ts";
+import type { Image } from "../../image/image.ts";
 import type { GuardedImage, Request } from "../../variants/maker.ts";
 import type { Outline } from "./outline.ts";
 
@@ -20,6 +21,8 @@ export interface Job {
   /** Equal for equal outlines, so that one need not be decoded twice in a row. */
   readonly outlineId: number;
   readonly request: Request;
+  /** Whether to send a packing image ahead of the answer: see `CompileOptions`. */
+  readonly wantsPacking: boolean;
 }
 
 /** A clone of an error loses its class and fields, so those are spelt out. */
@@ -28,6 +31,9 @@ export type Answer =
   | { readonly kind: "weight needed"; readonly number: number }
   | { readonly kind: "refusal"; readonly code: ErrorCode; readonly message: string }
   | { readonly kind: "fault"; readonly error: unknown };
+
+/** What the thread sends. */
+export type Report = Answer | { readonly kind: "packing"; readonly image: Image };
 
 /** As much of an input as the compiler may look at: its type, and the elements of a small one. */
 export async function asCompilerSees(input: TensorHandle): Promise<TensorData> {
@@ -42,12 +48,18 @@ export function sampleOf(input: TensorHandle): TensorData {
   return isOnHost(input) ? { dtype, shape, bytes: fetchDataSync(input).bytes.slice() } : zeros(dtype, shape);
 }
 
-export async function jobFor(outline: Outline, outlineId: number, request: Request): Promise<Job> {
+export async function jobFor(
+  outline: Outline,
+  outlineId: number,
+  request: Request,
+  wantsPacking: boolean,
+): Promise<Job> {
   // To send a view of a model's file would be to send the file.
   const constants = outline.constants.map((data) => (isSealed(data) ? data : { ...data, bytes: data.bytes.slice() }));
   return {
     outline: { ...outline, constants },
     outlineId,
+    wantsPacking,
     request: { ...request, inputs: await Promise.all(request.inputs.map(asCompilerSees)) },
   };
 }

@@ -8,7 +8,7 @@ import type { Specialized } from "../../optimize/specialize.ts";
 import { inSlices, threadPacer } from "../../runtime/pacing/pacer.ts";
 import { atOnce } from "../../stages.ts";
 import { type Cache, openCache, type Slot } from "../../variants/cache/cache.ts";
-import type { GuardedImage, Made, Request, VariantMaker } from "../../variants/maker.ts";
+import type { GuardedImage, Made, Pack, Request, VariantMaker } from "../../variants/maker.ts";
 import type { Model } from "../model.ts";
 import { kindOf } from "./call-kinds.ts";
 import type * as Compiler from "./compiler.ts";
@@ -47,11 +47,12 @@ export class ModelMaker implements VariantMaker {
     return { ...made, weights: this.model.weights };
   }
 
-  async makeAsync(request: Request): Promise<Made> {
+  async makeAsync(request: Request, pack?: Pack): Promise<Made> {
     for (;;) {
       try {
         const made =
-          this.takeAnticipated?.(request) ?? (await this.findOr(request, (outline) => this.compile(outline, request)));
+          this.takeAnticipated?.(request) ??
+          (await this.findOr(request, (outline) => this.compile(outline, request, pack)));
         return { ...made, weights: this.model.weights };
       } catch (error) {
         this.reveal(error);
@@ -63,7 +64,7 @@ export class ModelMaker implements VariantMaker {
   protected takeAnticipated?(request: Request): GuardedImage | undefined;
 
   /** A stage at a time. */
-  protected async compile(outline: Outline, request: Request): Promise<GuardedImage> {
+  protected async compile(outline: Outline, request: Request, _pack?: Pack): Promise<GuardedImage> {
     const { compileOutline } = this.compiler ?? (await import("./compiler.ts"));
     return inSlices(compileOutline(outline, request));
   }

@@ -1,8 +1,9 @@
 /** The thread that compiles models, so that the event loop stays free. It starts on demand, and ends when it is idle. */
 
 import { Worker } from "node:worker_threads";
-import { threadPacer } from "../../runtime/pacing/pacer.ts";
-import type { Answer, Job } from "./messages.ts";
+import type { Image } from "../../image/image.ts";
+import type { Answer, Job, Report } from "./messages.ts";
+import { workerScript } from "./worker-script-node.ts";
 
 /** An idle worker holds tens of megabytes, but a new one compiles at half the speed until the engine has warmed to it. */
 const IDLE_MILLISECONDS = 1000;
@@ -13,6 +14,7 @@ interface Waiter {
   /** Whether the process must stay alive for the answer. */
   readonly isAwaited: boolean;
   resolve(answer: Answer | undefined): void;
+  readonly onPacking: ((image: Image) => void) | undefined;
 }
 
 class CompilerThread {
@@ -22,25 +24,26 @@ class CompilerThread {
   private readonly waiters: Waiter[] = [];
   private retirement: NodeJS.Timeout | undefined;
 
-  constructor(script: string) {
+  constructor() {
     // It needs none of the loaders that this process was started with.
-    this.worker = new Worker(script, {
+    this.worker = new Worker(workerScript(), {
       eval: true,
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: YOUNG_MEGABYTES },
     });
-    this.worker.on("message", (answer: Answer) => {
-      this.waiters.shift()?.resolve(answer);
+    this.worker.on("message", (report: Report) => {
+      if (report.kind === "packing") this.waiters[0]?.onPacking?.(report.image);
+      else this.waiters.shift()?.resolve(report);
       this.update();
     });
     for (const event of ["error", "messageerror", "exit"]) this.worker.on(event, () => this.end());
     this.update();
   }
 
-  send(job: Job, isAwaited: boolean): Promise<Answer | undefined> {
+  send(job: Job, isAwaited: boolean, onPacking: Waiter["onPacking"]): Promise<Answer | undefined> {
     return new Promise((resolve) => {
       this.worker.postMessage(job);
-      this.waiters.push({ isAwaited, resolve });
+      this.waiters.push({ isAwaited, resolve, onPacking });
       this.update();
     });
   }
@@ -62,10 +65,9 @@ class CompilerThread {
 
 let current: CompilerThread | undefined;
 
-async function openThread(): Promise<CompilerThread | undefined> {
+function openThread(): CompilerThread | undefined {
   try {
-    const { script } = await import("./worker-script-node.ts").then(threadPacer.yieldIfDue);
-    if (!hasThread()) current = new CompilerThread(script);
+    if (!hasThread()) current = new CompilerThread();
     return current;
   } catch {
     // A sandbox may forbid workers.
@@ -80,5 +82,8 @@ export const expectJob = (): void => void openThread();
 export const hasThread = (): boolean => current?.isGone === false;
 
 /** Gives nothing if no thread could do it, and then the caller must. */
-export const compileElsewhere = async (job: Job, isAwaited: boolean): Promise<Answer | undefined> =>
-  (await openThread())?.send(job, isAwaited);
+export const compileElsewhere = async (
+  job: Job,
+  isAwaited: boolean,
+  onPacking?: Waiter["onPacking"],
+): Promise<Answer | undefined> => openThread()?.send(job, isAwaited, onPacking);

@@ -1,13 +1,15 @@
 /** The whole program of the thread that compiles. It answers jobs in the order in which they come. */
 
-import { parentPort } from "node:worker_threads";
+import { parentPort, receiveMessageOnPort } from "node:worker_threads";
 import { provideSpirv } from "../../compile/shaders.ts";
 import type { SourceGraph } from "../../graph/source.ts";
+import type { Image } from "../../image/image.ts";
 import type { Stages } from "../../stages.ts";
 import { compileOutline } from "./compiler.ts";
-import { answerFrom, type Job } from "./messages.ts";
+import { answerFrom, type Job, type Report } from "./messages.ts";
 import { suspendOptimizer } from "./optimizer-node.ts";
 import { graphOf, type Outline } from "./outline.ts";
+import { rehearse } from "./rehearsal.ts";
 
 /** For how long the compiler runs before optimising it is likely to pay. */
 const UNOPTIMIZED_MILLISECONDS = 1000;
@@ -27,17 +29,32 @@ function finish<Result>(stages: Stages<Result>): Result {
   }
 }
 
-async function answer({ outline, outlineId: id, request }: Job): Promise<void> {
+const send = (report: Report): void => parentPort?.postMessage(report);
+
+async function answer({ outline, outlineId: id, request, wantsPacking }: Job): Promise<void> {
   const { target } = request;
   if (target.kind === "gpu") provideSpirv(await import("../../backends/spirv/translate.ts"));
-  parentPort?.postMessage(
+  const onPacking = wantsPacking ? (image: Image) => send({ kind: "packing", image }) : undefined;
+  send(
     answerFrom(() => {
       if (latest?.id !== id) latest = { id, outline, graph: graphOf(outline) };
-      return finish(compileOutline(latest.outline, request, latest.graph));
+      return finish(compileOutline(latest.outline, request, latest.graph, onPacking));
     }),
   );
 }
 
-parentPort?.on("message", (job: Job) => {
+function take(job: Job): void {
   answering = answering.then(() => answer(job));
-});
+}
+
+/** Rehearses until that is over, or the first job has come. */
+function awaitFirstJob(): void {
+  const rehearsal = rehearse();
+  let first: { message: Job } | undefined;
+  do first = parentPort ? receiveMessageOnPort(parentPort) : undefined;
+  while (!first && !rehearsal.next().done);
+  if (first) take(first.message);
+}
+
+awaitFirstJob();
+parentPort?.on("message", take);

@@ -1,21 +1,24 @@
 /**
  * `worker-node.ts` with all that it imports, as text. A worker that starts from text needs no file of its own, so it
- * survives a user's bundler. In the package, the build has put the text in the place of this file.
+ * survives a user's bundler. In the package, the build has put the text in the place of this file's work.
  */
 
 import { fileURLToPath } from "node:url";
-import { build } from "esbuild";
+import { buildSync } from "esbuild";
 
-const { outputFiles } = await build({
-  entryPoints: [fileURLToPath(new URL("worker-node.ts", import.meta.url))],
-  write: false,
-  bundle: true,
-  // Both threads parse it, while a first answer waits.
-  minify: true,
-  platform: "node",
-  format: "iife",
-  target: "node20.19",
-  logLevel: "warning",
-});
+let script: string | undefined;
 
-export const script: string = outputFiles[0].text;
+export function workerScript(): string {
+  script ??= buildSync({
+    entryPoints: [fileURLToPath(new URL("worker-node.ts", import.meta.url))],
+    write: false,
+    bundle: true,
+    // Both threads parse it, while a first answer waits.
+    minify: true,
+    platform: "node",
+    format: "iife",
+    target: "node20.19",
+    logLevel: "warning",
+  }).outputFiles[0].text;
+  return script;
+}
