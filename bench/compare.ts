@@ -12,6 +12,12 @@ import type { Workload } from "./workloads.ts";
 export const PEERS = { native: "onnxruntime-node", wasm: "onnxruntime-web" } as const;
 export type DeviceName = keyof typeof PEERS;
 
+export const peerOf = ({
+  group,
+  device,
+}: Pick<Row, "group" | "device">): (typeof PEERS)[DeviceName] | "node-llama-cpp" =>
+  group === "llama.cpp" ? "node-llama-cpp" : PEERS[device];
+
 export interface Method {
   readonly devices: readonly DeviceName[];
   readonly threads: number;
@@ -87,8 +93,8 @@ export async function compare(
   workload: Workload,
   method: Method,
 ): Promise<Row[]> {
-  const { name, group, flops, extraRounds = 0 } = workload;
-  const devices = method.devices.filter((device) => group !== "peak" || device === "native");
+  const { name, group, flops, extraRounds = 0, isNativeOnly } = workload;
+  const devices = method.devices.filter((device) => !isNativeOnly || device === "native");
   const identify = (device: DeviceName): Pick<Row, "workload" | "group" | "device"> => ({
     workload: name,
     group,

@@ -6,7 +6,7 @@ import { table } from "../src/cli/report.ts";
 import { counted } from "../src/formats/quantities.ts";
 import { compare, type DeviceName, type Method, PEERS, type Row } from "./compare.ts";
 import { PIPELINES, type Pipeline } from "./pipelines/catalogue.ts";
-import { comparePipeline, installProjects, lackOf, type Projects } from "./pipelines/compare.ts";
+import { comparePipeline, lackOf, projectsFor } from "./pipelines/compare.ts";
 import { Processes } from "./processes.ts";
 import { formatFinding, formatProgress, formatResults, geometricMeans, type Results } from "./results.ts";
 import { conduct, type Finding, STUDIES, type Study } from "./scaling.ts";
@@ -48,22 +48,22 @@ const filters = command.args;
 const unknown = filters.find((filter) => !LISTED.some((each) => matches(each, filter)));
 if (unknown !== undefined) command.error(`error: no workload matches "${unknown}"; --help lists them`);
 const isChosen = (each: Listed): boolean => filters.length === 0 || filters.some((filter) => matches(each, filter));
-const pipelines = device === "wasm" ? [] : PIPELINES.filter(isChosen);
 const studies = device === "wasm" ? [] : STUDIES.filter(isChosen);
 
 const rows: Row[] = [];
 const findings: Finding[] = [];
 const processes = await Processes.open();
 try {
-  let projects: Projects | undefined;
-  for (const pipeline of pipelines) {
+  const projects = projectsFor(processes.folder);
+  for (const pipeline of PIPELINES.filter(isChosen)) {
     if (lackOf(pipeline)) {
       console.error(`SKIPPING ${pipeline.name}: ${lackOf(pipeline)}`);
       continue;
     }
-    projects ??= await installProjects(processes.folder);
-    rows.push(await comparePipeline(projects, pipeline, method));
-    console.error(formatProgress(rows[rows.length - 1]));
+    for (const each of method.devices.filter((name) => name === "native" || pipeline.onWasm)) {
+      rows.push(await comparePipeline(projects, pipeline, each, method));
+      console.error(formatProgress(rows[rows.length - 1]));
+    }
   }
   for (const workload of WORKLOADS.filter(isChosen)) {
     if (workload.missing) {

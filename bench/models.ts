@@ -11,9 +11,9 @@ import { Random } from "../test/random.ts";
 
 /** An ONNX Runtime tensor as plain data, which can be sent to another process. */
 export interface PlainTensor {
-  readonly type: "float32" | "int64";
+  readonly type: "float32" | "int32" | "int64";
   readonly dims: readonly number[];
-  readonly data: Float32Array | BigInt64Array;
+  readonly data: Float32Array | Int32Array | BigInt64Array;
 }
 
 export type Tensors = Readonly<Record<string, PlainTensor>>;

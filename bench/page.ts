@@ -1,10 +1,11 @@
-/** `npm run bench:page -- FILE`: rewrites the performance page's tables and chart from the benchmark's `--json` output. */
+/** `npm run bench:page -- FILE…`: rewrites the performance page's tables and chart from the medians of several runs. */
 
 import { readFile, writeFile } from "node:fs/promises";
 import { Command } from "commander";
 import { drawChart } from "./chart.ts";
 import { type DeviceName, PEERS, type Row, type Side } from "./compare.ts";
-import { distinct, formatRatio, type Results } from "./results.ts";
+import { medianRun } from "./medians.ts";
+import { distinct, formatRatio, geometricMeans, type Results } from "./results.ts";
 import { growthOf } from "./scaling.ts";
 import { descriptionOf, MEMORY_WORKLOADS } from "./workloads.ts";
 
@@ -12,10 +13,13 @@ const [PAGE, CHART] = ["docs/performance.md", "docs/performance.svg"];
 const DEVICES = Object.keys(PEERS) as DeviceName[];
 
 const command = new Command("npm run bench:page --")
-  .argument("<file>", "what `npm run --silent bench -- --json` printed")
+  .argument("<files...>", "what `npm run --silent bench -- --json` printed in each of three runs")
   .parse();
-const { method, rows, means, findings }: Results = JSON.parse(await readFile(command.args[0], "utf8"));
-if (method.quick || !method.peers) command.error("error: the page needs a run with peers, and without --quick");
+const runs: Results[] = await Promise.all(command.args.map(async (file) => JSON.parse(await readFile(file, "utf8"))));
+if (runs.length < 3 || runs.some(({ method }) => method.quick || !method.peers))
+  command.error("error: the page needs three runs with peers, and without --quick");
+const { rows, findings } = medianRun(runs);
+const means = geometricMeans(rows);
 
 const marked = (cell: string, isLoss: boolean): string => (isLoss ? `**${cell}**` : cell);
 const ratioCell = (ratio: number | undefined): string => marked(formatRatio(ratio), ratio !== undefined && ratio < 1);
@@ -37,7 +41,16 @@ function table(words: number, heading: readonly string[], lines: readonly (reado
 const across = (name: string): (Row | undefined)[] =>
   DEVICES.map((device) => rows.find((row) => row.workload === name && row.device === device));
 
-const compared = rows.filter(({ group }) => group !== "peak");
+const compared = rows.filter(({ group }) => group !== "peak" && group !== "llama.cpp");
+
+const llama = rows
+  .filter(({ group }) => group === "llama.cpp")
+  .map(({ workload, ours, peer, ratio }) => [
+    descriptionOf(workload),
+    milliseconds(ours),
+    milliseconds(peer),
+    ratioCell(ratio),
+  ]);
 
 const speed = distinct(compared.map(({ group }) => group)).flatMap((group) => {
   const names = distinct(compared.flatMap((row) => (row.group === group ? row.workload : [])));
@@ -80,6 +93,7 @@ const block = (text: string): string => `\n\n${text}\n\n`;
 /** Each goes between `<!-- name -->` and `<!-- end -->`. */
 const PARTS = {
   speed: block(table(2, ["Group", "Workload", ...DEVICES.flatMap((device) => [...sidesOf(device), "Ratio"])], speed)),
+  llama: block(table(1, ["Workload", "`native`", "node-llama-cpp, Q4_0", "Ratio"], llama)),
   memory: block(table(1, ["Workload", ...DEVICES.flatMap(sidesOf)], memory)),
   scaling: block(table(1, ["Change", "Before, ms", "After, ms", "Time", "Peak memory", "Aim"], scaling)),
   peak: peak[0] ?? "a speed that was not measured",

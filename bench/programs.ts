@@ -88,6 +88,50 @@ export function gatedScan(): Uint8Array {
   });
 }
 
+const HEADS = ["float32", [1, "n", 256]] as const;
+
+/** Causal attention with four heads of 64, as ONNX Runtime's fused operator. */
+export const groupedAttention = (): Uint8Array =>
+  writeModel({
+    inputs: { q: HEADS, k: HEADS, v: HEADS, last: ["int32", [1]], total: ["int32", []] },
+    outputs: { y: ["float32"], keys: ["float32"], values: ["float32"] },
+    nodes: [
+      node("com.microsoft.GroupQueryAttention", ["q", "k", "v", "", "", "last", "total"], ["y", "keys", "values"], {
+        num_heads: 4n,
+        kv_num_heads: 4n,
+      }),
+    ],
+  });
+
+/** The same in plain operators, as an exporter writes it. */
+export const spelledAttention = (): Uint8Array =>
+  writeModel({
+    inputs: { q: HEADS, k: HEADS, v: HEADS },
+    outputs: { y: HEADS },
+    constants: {
+      split: int64s(1, -1, 4, 64),
+      joined: int64s(1, -1, 256),
+      scale: tensor("float32", [], [0.125]),
+      one: tensor("int64", [], [1]),
+    },
+    nodes: [
+      ...Object.entries({ q: [0n, 2n, 1n, 3n], k: [0n, 2n, 3n, 1n], v: [0n, 2n, 1n, 3n] }).flatMap(([name, perm]) => [
+        node("Reshape", [name, "split"], `${name}4`),
+        node("Transpose", [`${name}4`], `${name}h`, { perm }),
+      ]),
+      node("MatMul", ["qh", "kh"], "products"),
+      node("Mul", ["products", "scale"], "scaled"),
+      node("Shape", ["scaled"], "square", { start: 2n }),
+      node("ConstantOfShape", ["square"], "hidden", { value: tensor("float32", [1], [-Infinity]) }),
+      node("Trilu", ["hidden", "one"], "mask"),
+      node("Add", ["scaled", "mask"], "scores"),
+      node("Softmax", ["scores"], "shares"),
+      node("MatMul", ["shares", "vh"], "heads"),
+      node("Transpose", ["heads"], "rows", { perm: [0n, 2n, 1n, 3n] }),
+      node("Reshape", ["rows", "joined"], "y"),
+    ],
+  });
+
 export const product = (depth: number, columns: number): Uint8Array =>
   writeModel({
     inputs: { x: ["float32", ["rows", depth]] },

@@ -2,7 +2,7 @@
 
 import { section, table } from "../src/cli/report.ts";
 import { formatBytes, formatMs } from "../src/formats/quantities.ts";
-import { type DeviceName, type Method, PEERS, type Row, type Side } from "./compare.ts";
+import { type DeviceName, type Method, peerOf, type Row, type Side } from "./compare.ts";
 import { type Finding, growthOf } from "./scaling.ts";
 import { MEMORY_WORKLOADS } from "./workloads.ts";
 
@@ -57,8 +57,9 @@ export function formatFinding(finding: Finding): string {
 
 export function formatResults(rows: readonly Row[], findings: readonly Finding[] = []): string {
   const means = geometricMeans(rows);
-  const tables = distinct(rows.map((row) => row.device)).map((device) => {
-    const own = rows.filter((row) => row.device === device);
+  const tables = distinct(rows.map(peerOf)).map((peerName) => {
+    const own = rows.filter((row) => peerOf(row) === peerName);
+    const [{ device }] = own;
     const lines = distinct(own.map((row) => row.group)).flatMap((group) => [
       ...own
         .filter((row) => row.group === group)
@@ -74,8 +75,8 @@ export function formatResults(rows: readonly Row[], findings: readonly Finding[]
         .filter((mean) => mean.device === device && mean.group === group)
         .map(({ workloads, ratio }) => [group, `geometric mean of ${workloads}`, "", "", formatRatio(ratio)]),
     ]);
-    const heading = ["group", "workload", "tensorkiln", PEERS[device], "ratio", "our error"];
-    return section(`${device} beside ${PEERS[device]}; above 1× is faster`, table([heading, ...lines], [2, 3, 4, 5]));
+    const heading = ["group", "workload", "tensorkiln", peerName, "ratio", "our error"];
+    return section(`${device} beside ${peerName}; above 1× is faster`, table([heading, ...lines], [2, 3, 4, 5]));
   });
 
   const shares = rows.flatMap(({ workload, arithmetic }) => {
@@ -88,9 +89,9 @@ export function formatResults(rows: readonly Row[], findings: readonly Finding[]
     .filter((row) => row.ours.peakBytes)
     .filter((row) => MEMORY_WORKLOADS.includes(row.workload))
     .map(({ workload, device, ours, peer }) => [workload, device, formatMemory(ours), formatMemory(peer)]);
-  const failures = rows.flatMap(({ workload, device, ours, peer }) => [
+  const failures = rows.flatMap(({ workload, group, device, ours, peer }) => [
     ...(ours.failure === undefined ? [] : [`${workload} on ${device}: ${ours.failure}`]),
-    ...(peer?.failure === undefined ? [] : [`${workload} on ${PEERS[device]}: ${peer.failure}`]),
+    ...(peer?.failure === undefined ? [] : [`${workload} on ${peerOf({ group, device })}: ${peer.failure}`]),
   ]);
 
   if (shares.length > 0) tables.push(section("Share of one core's FMA peak", shares.join("\n")));

@@ -17,12 +17,12 @@ import {
   type Tensors,
 } from "./models.ts";
 import { PIPELINES } from "./pipelines/catalogue.ts";
-import { gatedScan, maskedChain, messagePassing, product } from "./programs.ts";
+import { gatedScan, groupedAttention, maskedChain, messagePassing, product, spelledAttention } from "./programs.ts";
 
 export interface Workload {
   readonly name: string;
-  /** `cold` is timed once in each process, from before the import. `peak` runs on one thread of `native`. */
-  readonly group: "models" | "exported" | "cold" | "fused" | "peak";
+  /** `cold` is timed once in each process, from before the import. `peak` runs on one thread. */
+  readonly group: "models" | "exported" | "cold" | "fused" | "attention" | "peak";
   readonly description: string;
   /** A path, or the model itself. */
   model(): Promise<string> | Uint8Array;
@@ -34,6 +34,7 @@ export interface Workload {
   readonly missing?: string;
   /** Rounds beyond the method's, for a workload that gives one short sample in each. */
   readonly extraRounds?: number;
+  readonly isNativeOnly?: boolean;
   readonly reportsMemory?: boolean;
   /** The multiplications and additions of one call. */
   readonly flops?: number;
@@ -54,6 +55,15 @@ export function randomGraph(nodes: number, edges: number): Tensors {
 }
 
 export const sequence = (steps: number): Tensors => ({ h0: noise(1, [1, 32], -1, 1), xs: noise(2, [steps, 1, 32]) });
+
+const POSITIONS = 8192;
+const longSequence = (): Tensors =>
+  Object.fromEntries(["q", "k", "v"].map((name, i) => [name, noise(i + 1, [1, POSITIONS, 256])]));
+const int32s = (dims: readonly number[], value: number): PlainTensor => ({
+  type: "int32",
+  dims,
+  data: Int32Array.of(value),
+});
 
 const minilm = (batch: number, length: number): Workload => ({
   name: `minilm-${batch}x${length}`,
@@ -144,18 +154,37 @@ export const WORKLOADS: readonly Workload[] = [
     calls: async () => [sequence(2000)],
   },
   {
+    name: "grouped-attention",
+    group: "attention",
+    description: "Causal attention over 8,192 positions, as one operator",
+    model: groupedAttention,
+    calls: async () => [{ ...longSequence(), last: int32s([1], POSITIONS - 1), total: int32s([], POSITIONS) }],
+    isNativeOnly: true,
+    reportsMemory: true,
+  },
+  {
+    name: "spelled-attention",
+    group: "attention",
+    description: "Causal attention over 8,192 positions, spelled out",
+    model: spelledAttention,
+    calls: async () => [longSequence()],
+    isNativeOnly: true,
+    reportsMemory: true,
+  },
+  {
     name: "product",
     group: "peak",
     description: "128×384×1536 in float32 with constant weights, on one thread",
     model: () => product(384, 1536),
     calls: async () => [{ x: noise(1, [128, 384]) }],
+    isNativeOnly: true,
     flops: 2 * 128 * 384 * 1536,
   },
 ];
 
 /** The names of the workloads whose peak memory is reported. */
 export const MEMORY_WORKLOADS: readonly string[] = [
-  ...PIPELINES.filter(({ group }) => group === "pipelines"),
+  ...PIPELINES.filter(({ group, decoding }) => group === "pipelines" || (group === "decoding" && decoding?.[0] === 32)),
   ...WORKLOADS.filter(({ reportsMemory }) => reportsMemory),
 ].map(({ name }) => name);
 

@@ -8,10 +8,11 @@ export const ZOO: string = join(homedir(), ".cache", "tensorkiln", "zoo");
 export interface Pipeline {
   readonly name: string;
   /**
-   * `pipelines` times warm calls, and `decoding` warm runs of the model alone. The other two time a new process from before
+   * `pipelines` times warm calls, and `decoding` warm runs of the model alone. `llama.cpp` sets those beside
+   * node-llama-cpp. The other two time a new process from before
    * the import to the end of the first call: the first to use a cache, and the second.
    */
-  readonly group: "pipelines" | "decoding" | "empty-cache" | "warm-cache";
+  readonly group: "pipelines" | "decoding" | "llama.cpp" | "empty-cache" | "warm-cache";
   readonly description: string;
   readonly task: "feature-extraction" | "text-generation" | "automatic-speech-recognition" | "image-classification";
   /** A folder of the zoo, and the form of the weights in it. */
@@ -19,6 +20,8 @@ export interface Pipeline {
   readonly dtype: "fp32" | "q8" | "q4";
   /** For `feature-extraction`: passages of 512 tokens, in the place of one short query. */
   readonly passages?: number;
+  /** Whether it is also timed on `wasm`, beside onnxruntime-web. */
+  readonly onWasm?: boolean;
   /** For `decoding`: the tokens in the cache to begin with, and those that each run adds. */
   readonly decoding?: readonly [context: number, tokens: number];
 }
@@ -46,10 +49,11 @@ const whisper = family("whisper", "Whisper tiny.en", "automatic-speech-recogniti
 const vit = family("vit", "ViT-base, one picture", "image-classification", "vit-base");
 
 const WARM = [
-  chat("fp32"),
-  chat("q4"),
-  fusedChat("q4"),
-  ...[whisper, vit, passages].flatMap((form) => [form("fp32"), form("q8")]),
+  ...[chat("fp32"), chat("q4"), fusedChat("q4"), whisper("fp32"), whisper("q8")].map((form) => ({
+    ...form,
+    onWasm: true,
+  })),
+  ...[vit, passages].flatMap((form) => [form("fp32"), form("q8")]),
 ];
 const FIRST_ANSWERS = [query("fp32"), query("q8"), fusedChat("q4"), whisper("q8"), vit("q8")];
 
@@ -73,6 +77,9 @@ const DECODING = [fusedChat("q4"), chat("q4"), chat("q8"), chat("fp32")].flatMap
 export const PIPELINES: readonly Pipeline[] = [
   ...WARM.map((form): Pipeline => ({ ...form, group: "pipelines" })),
   ...DECODING,
+  ...DECODING.slice(0, STEPS.length).map(
+    (step): Pipeline => ({ ...step, group: "llama.cpp", name: `${step.name}-llama.cpp` }),
+  ),
   ...(["empty-cache", "warm-cache"] as const).flatMap((group) =>
     FIRST_ANSWERS.map((form) => ({ ...form, group, name: `${form.name}-${group}` })),
   ),

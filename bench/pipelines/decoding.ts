@@ -11,7 +11,10 @@ type Tensors = Runtime.InferenceSession.ReturnType;
 const RUNTIME: string = "onnxruntime-node";
 const FILES = { fp32: "model", q8: "model_quantized", q4: "model_q4" } as const;
 
-/** Gives the call to time, which gives the logits of its last token. The tokens are fixed, so both sides read the same. */
+/** The tokens are fixed, so that every side reads the same. */
+export const tokenAt = (position: number): number => 1000 + (position % 23) * 37;
+
+/** Gives the call to time, which gives the logits of its last token. */
 export async function openDecoder(
   { model, dtype, decoding: [context, tokens] = [0, 1] }: Pipeline,
   threads: number,
@@ -31,7 +34,7 @@ export async function openDecoder(
 
   const step = (before: Tensors | undefined, start: number, count: number): Promise<Tensors> => {
     const own: Tensors = {
-      input_ids: row(count, (i) => 1000 + ((start + i) % 23) * 37),
+      input_ids: row(count, (i) => tokenAt(start + i)),
       position_ids: row(count, (i) => start + i),
       attention_mask: row(start + count, () => 1),
     };

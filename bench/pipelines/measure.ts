@@ -8,9 +8,11 @@ import { join } from "node:path";
 import { peakMemoryBytes, quantile } from "../../src/cli/measuring.ts";
 import { type Pipeline, ZOO } from "./catalogue.ts";
 import { openDecoder } from "./decoding.ts";
+import { timeLlamaCpp } from "./llama-cpp.ts";
 
 export interface PipelineJob {
   readonly pipeline: Pipeline;
+  readonly provider: "cpu" | "wasm" | "llama.cpp";
   readonly threads: number;
   /** The warm calls to time. With none, the time is that of everything from the import to the first answer. */
   readonly calls: number;
@@ -28,7 +30,11 @@ export interface PipelineMeasurement {
 /** As much of the library as is used here. It is no dependency of this repository. */
 type Callable = <Result>(input: unknown, options?: object) => Promise<Result>;
 interface Library {
-  readonly env: { allowRemoteModels: boolean; localModelPath: string };
+  readonly env: {
+    allowRemoteModels: boolean;
+    localModelPath: string;
+    backends: { onnx: { wasm: { numThreads: number; wasmPaths: undefined } } };
+  };
   pipeline(task: string, model: string, options: object): Promise<Callable>;
 }
 
@@ -72,19 +78,27 @@ function askerFor({ task, passages }: Pipeline): Asker {
   }
 }
 
-async function openPipeline(pipeline: Pipeline, threads: number, ask: Asker): Promise<() => Promise<Given>> {
+async function openPipeline({ pipeline, provider, threads }: PipelineJob, ask: Asker): Promise<() => Promise<Given>> {
   const library: Library = await import(LIBRARY);
   library.env.allowRemoteModels = false;
   library.env.localModelPath = ZOO;
-  const options = { dtype: pipeline.dtype, session_options: { intraOpNumThreads: threads } };
+  // onnxruntime-web takes its thread count from here. With no paths it loads its installed files, and nothing from the network.
+  Object.assign(library.env.backends.onnx.wasm, { numThreads: threads, wasmPaths: undefined });
+  const options = {
+    dtype: pipeline.dtype,
+    session_options: { executionProviders: [provider], intraOpNumThreads: threads },
+  };
   const pipe = await library.pipeline(pipeline.task, pipeline.model, options);
   return () => ask(pipe);
 }
 
-async function measure({ pipeline, threads, calls }: PipelineJob): Promise<PipelineMeasurement> {
+async function measure(job: PipelineJob): Promise<PipelineMeasurement> {
+  const { pipeline, provider, threads, calls } = job;
+  if (provider === "llama.cpp")
+    return { ms: await timeLlamaCpp(pipeline, threads, calls), peakBytes: peakMemoryBytes(), answer: [] };
   const ask = askerFor(pipeline);
   const start = performance.now();
-  const call = await (pipeline.decoding ? openDecoder(pipeline, threads) : openPipeline(pipeline, threads, ask));
+  const call = await (pipeline.decoding ? openDecoder(pipeline, threads) : openPipeline(job, ask));
   let answer = await call();
   const times = calls > 0 ? [] : [performance.now() - start];
   while (times.length < calls) {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # make.sh FOLDER: the models of the benchmark's pipelines, in the layout and the forms that transformers.js users get (3 GB).
-# PYTHON names an interpreter with CPU PyTorch and transformers 5, as .ci/run makes. Needs curl, npm and espeak-ng.
+# PYTHON names an interpreter with CPU PyTorch and transformers 5, as .ci/run makes. Needs curl, npm, micromamba and espeak-ng.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 PYTHON=${PYTHON:-$HOME/.cache/tensorkiln/python/bin/python}
@@ -43,6 +43,13 @@ if [ ! -e smollm2-genai/onnx/model_q4.onnx ]; then
   .genai/bin/python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -o smollm2-genai -p int4 -e cpu -c .genai/cache --extra_options hf_token=false
   .optimum/bin/python "$here/quantize.py" smollm2-genai fused
   cp smollm2/{config,generation_config,tokenizer,tokenizer_config}.json smollm2-genai
+fi
+
+if [ ! -e smollm2/q4_0.gguf ]; then
+  [ -x .llama/bin/llama-quantize ] || LD_LIBRARY_PATH= micromamba create -q -y -p "$PWD/.llama" -c conda-forge "llama.cpp=*=cpu*"
+  .optimum/bin/pip install -q gguf
+  .optimum/bin/python "$here/gguf_model.py" HuggingFaceTB/SmolLM2-135M-Instruct smollm2/f16.gguf
+  LD_LIBRARY_PATH= .llama/bin/llama-quantize smollm2/{f16,q4_0}.gguf Q4_0 >/dev/null 2>&1 && rm smollm2/f16.gguf
 fi
 
 mkdir -p inputs

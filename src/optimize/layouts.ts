@@ -1,11 +1,22 @@
 /** Rules that shorten chains of layouts, and move work to before a broadcast. */
 
 import { producer, uniformValue, type Value } from "../graph/graph.ts";
+import type { Op } from "../graph/primitives.ts";
+import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { type Rule, rule } from "./rewrite.ts";
 
 /** The operand of a broadcast, or else the value itself. */
 export const unbroadcast = (x: Value): Value => producer(x, "broadcast")?.inputs[0] ?? x;
+
+/** The position that a gather reads, if it has one constant index that is sure to be in range. */
+export function knownPlace({ axis }: Op<"gather">, [x, indices]: readonly Value[]): Size | undefined {
+  const index = Number(indices.shape[axis] === 1 ? uniformValue(indices) : undefined);
+  if (!Number.isSafeInteger(index)) return undefined;
+  const length = x.shape[axis];
+  if (!sz.provesNonNegative(sz.sub(length, index < 0 ? -index : index + 1))) return undefined;
+  return index < 0 ? sz.add(length, index) : index;
+}
 
 export const LAYOUT_RULES: readonly Rule[] = [
   rule("a layout that changes nothing goes", ["reshape", "broadcast", "slice", "pad", "concat"], (_, op, inputs) => {
@@ -42,13 +53,14 @@ export const LAYOUT_RULES: readonly Rule[] = [
     return g.emit({ ...op, before, after }, inner.inputs)[0];
   }),
 
-  rule("gathering at one known place is slicing", ["gather"], (g, { axis }, [x, indices]) => {
-    const index = Number(indices.shape[axis] === 1 ? uniformValue(indices) : undefined);
-    if (!Number.isSafeInteger(index)) return undefined;
-    const length = x.shape[axis];
-    if (!sz.provesNonNegative(sz.sub(length, index < 0 ? -index : index + 1))) return undefined;
-    const starts = x.shape.map((_, other) => (other !== axis ? 0 : index < 0 ? sz.add(length, index) : index));
-    return g.slice(x, starts, indices.shape);
+  rule("gathering at one known place is slicing", ["gather"], (g, op, inputs) => {
+    const [[x, indices], place] = [inputs, knownPlace(op, inputs)];
+    if (place === undefined) return undefined;
+    return g.slice(
+      x,
+      x.shape.map((_, axis) => (axis === op.axis ? place : 0)),
+      indices.shape,
+    );
   }),
 
   rule("an empty part adds nothing to a concatenation", ["concat"], (g, op, inputs) => {

@@ -5,6 +5,7 @@ import { countUses, type Graph, isKind, type Node, uniformValue, type Value } fr
 import { ARITHMETIC_RULES } from "./arithmetic.ts";
 import { FOLDING_RULES } from "./folding.ts";
 import { LAYOUT_RULES } from "./layouts.ts";
+import { narrow } from "./narrowing.ts";
 import { PRODUCT_RULES } from "./products.ts";
 import { REDUCTION_RULES } from "./reductions.ts";
 import { Rewriter, Rewriting, type Rule } from "./rewrite.ts";
@@ -20,7 +21,8 @@ export const RULES: readonly Rule[] = [
 ];
 
 /** `extra` are rules that suit only the device. */
-export function optimize(graph: Graph, extra: readonly Rule[] = []): Graph {
+export function optimize(original: Graph, extra: readonly Rule[] = []): Graph {
+  const graph = narrow(original);
   const g = new Rewriter(new Facts(), [...RULES, ...extra]);
   const inputs = graph.inputs.map((input) => g.input(input));
   return g.finish(new Optimizer(g, countUses(graph)).graph(graph, inputs));

@@ -8,9 +8,11 @@ import { HostMaker } from "#host/program/compiling/maker";
 import { TensorkilnError } from "../error.ts";
 import { AsyncRunner } from "../program/async-runner.ts";
 import { memoryLimitOf } from "../program/memory-limit.ts";
+import { fetching, type Model } from "../program/model.ts";
 import { loadModel, withDevice } from "../program/read.ts";
 import { inOrder } from "../program/signature.ts";
 import { systemClock } from "../runtime/clock.ts";
+import { Recent } from "../runtime/recent.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { Variants } from "../variants/variants.ts";
 import { chooseDevice, chooseThreads, externalDataOf, overrideSizes, type SessionOptions } from "./options.ts";
@@ -22,6 +24,9 @@ type Fetches = InferenceSession.FetchesType;
 /** An output that the caller asks for: its position, and perhaps a tensor to put it in. */
 type Wanted = readonly [position: number, target?: Tensor];
 
+/** Each list of outputs that calls fetch has its own code. */
+const MAX_FETCH_LISTS = 8;
+
 export class Session implements InferenceSession {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
@@ -30,16 +35,20 @@ export class Session implements InferenceSession {
   /** No part of the documented API, but transformers.js 3 frees a session only through it. */
   readonly handler: { dispose(): Promise<void> } = { dispose: () => this.release() };
   readonly #everyOutput: readonly Wanted[];
+  readonly #runnerFor: (model: Model) => AsyncRunner;
+  /** For calls that fetch only some outputs, by the positions of those. */
+  readonly #partial: Recent<AsyncRunner> = new Recent(MAX_FETCH_LISTS, (runner) => runner.dispose());
   #runner: AsyncRunner | undefined;
 
-  private constructor(runner: AsyncRunner) {
-    const { inputs, outputs } = runner.model;
+  private constructor(model: Model, runnerFor: (model: Model) => AsyncRunner) {
+    const { inputs, outputs } = model;
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(toMetadata);
     this.outputMetadata = outputs.map(toMetadata);
     this.#everyOutput = outputs.map((_, position) => [position]);
-    this.#runner = runner;
+    this.#runnerFor = runnerFor;
+    this.#runner = runnerFor(model);
   }
 
   /** Takes `(model, options?)` or `(buffer, byteOffset, byteLength?, options?)`. */
@@ -62,10 +71,10 @@ export class Session implements InferenceSession {
     const [fixed, threads] = [overrideSizes(loaded, options), chooseThreads(options, device)];
     if (device.target.kind === "reference") {
       const { Runner } = await import("../program/runner.ts");
-      return new Session(new Runner(fixed, device, threads, memoryLimit, options.seed));
+      return new Session(fixed, (part) => new Runner(part, device, threads, memoryLimit, options.seed));
     }
-    const variants = new Variants(new HostMaker(fixed), device, memoryLimit);
-    return new Session(new AsyncRunner(fixed, variants, threads, options.seed));
+    const variantsOf = (part: Model): Variants => new Variants(new HostMaker(part), device, memoryLimit);
+    return new Session(fixed, (part) => new AsyncRunner(part, variantsOf(part), threads, options.seed));
   }
 
   async run(
@@ -80,14 +89,12 @@ export class Session implements InferenceSession {
     if (options !== undefined) checkRunOptions(options);
 
     const args = inOrder(runner.model.inputs, feeds, true).map((feed, i) => borrow(feed, this.inputNames[i]));
-    const results = await runner.runToHost(
-      args,
-      fetched?.map(([position]) => position),
-    );
+    const positions = fetched && [...new Set(fetched.map(([position]) => position))].sort((a, b) => a - b);
+    const results = await this.#giving(runner, positions).runToHost(args, runner.keys?.next());
     const outputs: Record<string, Tensor> = {};
-    for (const [i, [position, target]] of (fetched ?? this.#everyOutput).entries()) {
-      const name = this.outputNames[position];
-      outputs[name] = target ? copyInto(target, results[i], name) : toOrtTensor(results[i], name);
+    for (const [position, target] of fetched ?? this.#everyOutput) {
+      const [name, result] = [this.outputNames[position], results[positions?.indexOf(position) ?? position]];
+      outputs[name] = target ? copyInto(target, result, name) : toOrtTensor(result, name);
     }
     return outputs;
   }
@@ -96,6 +103,7 @@ export class Session implements InferenceSession {
   async release(): Promise<void> {
     this.#runner?.dispose();
     this.#runner = undefined;
+    this.#partial.trim(0);
   }
 
   /** Has no effect, as in onnxruntime-node. `tensorkiln bench` gives the time of each kernel. */
@@ -103,6 +111,13 @@ export class Session implements InferenceSession {
 
   /** Has no effect, since no profile is recorded. */
   endProfiling(): void {}
+
+  /** The runner that computes the outputs at these ascending positions, and no others. */
+  #giving(whole: AsyncRunner, positions: readonly number[] | undefined): AsyncRunner {
+    if (positions === undefined || positions.length === this.outputNames.length) return whole;
+    const key = positions.join();
+    return this.#partial.get(key) ?? this.#partial.add(key, this.#runnerFor(fetching(whole.model, positions)));
+  }
 
   /** Undefined when `run`'s second argument is its options: an object that maps no output to a tensor or to null. */
   #fetched(second: Fetches | RunOptions): Wanted[] | undefined {

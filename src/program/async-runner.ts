@@ -39,14 +39,13 @@ export class AsyncRunner<Kind extends Variants = Variants> {
     return whileBusy(running).then(threadPacer.yieldIfDue);
   }
 
-  /** `run`, for a caller that will read results synchronously. Only the `wanted` results are downloaded from a GPU, and given. */
-  async runToHost(args: readonly TensorHandle[], wanted?: readonly number[]): Promise<TensorHandle[]> {
-    const results = await this.run(args);
-    const chosen = wanted?.map((position) => results[position]) ?? results;
+  /** `run`, for a caller that will read the results synchronously. */
+  async runToHost(args: readonly TensorHandle[], keys?: TensorHandle): Promise<TensorHandle[]> {
+    const results = await this.run(args, undefined, undefined, keys);
     // Only a GPU has memory of its own.
-    if (!this.compiled.device.upload) return chosen;
+    if (!this.compiled.device.upload) return results;
     try {
-      return await Promise.all(chosen.map(fetchData));
+      return await Promise.all(results.map(fetchData));
     } finally {
       for (const { remote } of results) remote?.dispose();
     }

@@ -57,6 +57,13 @@ export function* assembleModel(
   return { ...rest, outline: { text, constants, declared: declarationsOf(rest) }, weights };
 }
 
+/** The model with only these of its outputs. It shares the weights, and does no work that only the others need. */
+export const fetching = (model: Model, fetched: readonly number[]): Model => ({
+  ...model,
+  outputs: fetched.map((position) => model.outputs[position]),
+  outline: { ...model.outline, fetched },
+});
+
 /** The graph with all its elements, to save or to differentiate. Weights that a device has taken come back for good. */
 export const wholeGraph = ({ outline, weights }: Model): SourceGraph =>
   graphOf({ ...outline, constants: weights.map((weight) => weight.pin()) });

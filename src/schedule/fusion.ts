@@ -208,7 +208,11 @@ class Fusion {
 
     const [request] = requests;
     if (role === "contract") return requests.length === 1 && takesContraction(request);
-    if (isKind(node, "reduce")) return requests.length === 1 && takesReduction(node, request);
+    if (isKind(node, "reduce")) {
+      const { product } = this.traitsOf(request.group.result);
+      const mayBeEpilogue = product > 0 && product !== this.traitsOf(node.inputs[0]).product;
+      return requests.length === 1 && takesReduction(node, request, mayBeEpilogue);
+    }
     if (!requests.every((each) => computesOnce(value, each))) {
       return cost <= 1 && !epilogue && requests.length === 1 && node.inputs.every(({ dtype }) => bytesOf(dtype) <= 4);
     }
@@ -260,13 +264,15 @@ function computesOnce(value: Value, request: Request): boolean {
   return sz.same(pointsOf(axes), sz.product(value.shape));
 }
 
-function takesReduction(node: Node<"reduce">, request: Request): boolean {
+/** `mayBeEpilogue` says that the kernel follows a product which the reduction does not, as the row sums of a zero point do not. */
+function takesReduction(node: Node<"reduce">, request: Request, mayBeEpilogue: boolean): boolean {
   const { core, axes } = request.group;
   const moving = axesOf(request);
   if (core === "contraction" || core === "serial" || !moving || !computesOnce(node.outputs[0], request)) return false;
   // One that is hoisted must be over rows, as in softmax. Over columns, the kernel would take one element from each cache line.
   const overRows = node.op.axes[0] + node.op.axes.length === node.inputs[0].shape.length;
-  return moving.length === axes.length || overRows;
+  // It would also keep the kernel from taking a product, whose result is far larger than its own.
+  return moving.length === axes.length || (overRows && !mayBeEpilogue);
 }
 
 function takesContraction(request: Request): boolean {

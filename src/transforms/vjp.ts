@@ -11,17 +11,19 @@ import { LoopOutput, regionsOf } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
 import { activeValues } from "./activity.ts";
+import { withAttentionInBlocks } from "./blocking.ts";
 import { cotangentAt, type Perturbation } from "./derivatives.ts";
 import { Differentiation } from "./differentiation.ts";
 
-/** Writes `graph` into `g`. Gives its outputs, and the cotangents of its first `count` inputs for those of the outputs. */
+/** Writes a graph into `g`. Gives its outputs, and the cotangents of its first `count` inputs for those of the outputs. */
 export function pullBack(
   g: Builder,
-  graph: Graph,
+  original: Graph,
   args: readonly Value[],
   count: number,
   cotangents: readonly Perturbation[],
 ): { outputs: Value[]; cotangents: Value[] } {
+  const graph = withAttentionInBlocks(original, g.facts);
   const inputs = graph.inputs.slice(0, count);
   const seeded = graph.outputs.filter((_, i) => cotangents[i]);
   const reverse = new Reverse(g, activeValues(graph, inputs, seeded));

@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { describe, expect, test, vi } from "vitest";
 import { concatenate } from "../../src/formats/bytes.ts";
+import { trace } from "../../src/index.ts";
 import ort, { env, InferenceSession, listSupportedBackends, Tensor } from "../../src/ort/index.ts";
 import { CPU_DEVICES, DEVICES } from "../devices.ts";
 import { node, writeModel } from "../onnx/write.ts";
@@ -167,4 +168,20 @@ test("handler.dispose releases a session, as transformers.js 3 expects", async (
   const session = await InferenceSession.create(affine());
   await session.handler.dispose();
   expect(await refusal(() => session.run(feeds()))).toMatch(/^disposed/);
+});
+
+test.each(DEVICES)("on %s, an output that is not fetched is not computed", async (device) => {
+  const session = await InferenceSession.create(affine(), { executionProviders: [device] });
+  const bad = { ...feeds(), rows: new Tensor("int64", [9n], [1]) };
+  await expect(session.run(bad)).rejects.toMatchObject({ code: "index" });
+  expect(plain(await session.run(bad, ["y"]))).toEqual([Y]);
+  expect(plain(await session.run(feeds(), ["chosen", "y", "chosen"]))).toEqual([CHOSEN, Y]);
+  expect(plain(await session.run(feeds(), { chosen: null }))).toEqual([CHOSEN]);
+});
+
+test("a traced program gives the outputs that are fetched", async () => {
+  const program = trace(({ x }) => ({ twice: x.mul(2), negated: x.neg() }), { x: { dtype: "float32", shape: ["n"] } });
+  const session = await InferenceSession.create(program.encode());
+  const outputs = await session.run({ x: new Tensor("float32", [1, 2]) }, ["negated"]);
+  expect(plain(outputs)).toEqual([["negated", "float32", [2], [-1, -2]]]);
 });

@@ -12,15 +12,19 @@ export interface Outline {
   /** By the positions that the text has for them. The large ones are sealed, and the rest may be views of a file. */
   readonly constants: readonly Constant[];
   readonly declared: Declarations;
+  /** The positions of the outputs to compute, if not all. */
+  readonly fetched?: readonly number[];
 }
 
 export const isTraced = ({ nodes }: SourceGraph): boolean => nodes.some(({ domain }) => domain === OWN_DOMAIN);
 
-export const graphOf = ({ text, constants }: Outline): SourceGraph =>
-  graphFromTree(JSON.parse(text), constants, Number.POSITIVE_INFINITY);
+export function graphOf({ text, constants, fetched }: Outline): SourceGraph {
+  const graph = graphFromTree(JSON.parse(text), constants, Number.POSITIVE_INFINITY);
+  return fetched ? { ...graph, outputs: fetched.map((position) => graph.outputs[position]) } : graph;
+}
 
-export function digestOf({ text, constants }: Outline): string {
+export function digestOf({ text, constants, fetched }: Outline): string {
   const types = constants.map((data) => (isSealed(data) ? data : [data.dtype, data.shape]));
   const elements = constants.flatMap((data) => (isSealed(data) ? [] : data.bytes));
-  return [sha256(text), sha256(JSON.stringify(types)), sha256(elements)].join();
+  return [sha256(text), sha256(JSON.stringify([types, fetched])), sha256(elements)].join();
 }

@@ -1,9 +1,11 @@
 import { readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { describe, expect, test, vi } from "vitest";
+import { openDevice } from "../../../src/devices/devices.ts";
 import * as tk from "../../../src/index.ts";
 import { loadModel } from "../../../src/program/read.ts";
 import { Runner } from "../../../src/program/runner.ts";
 import { cpuDevice } from "../../../src/runtime/cpu/device.ts";
+import { Packer } from "../../../src/runtime/cpu/packing.ts";
 import { int64s, node, tensor, writeModel } from "../../onnx/write.ts";
 import { EVERY_HOST, HOSTED_DEVICES, openHost } from "../../runtime/targets.ts";
 import { refusal } from "../../scratch.ts";
@@ -35,6 +37,26 @@ describe.each(HOSTED_DEVICES)("%s", (device) => {
     return Object.values(await program[how](feeds))[0].dataSync();
   }
   const firstOf = async (options?) => (await once(scaled(options), { x: tk.tensor([Array(100).fill(1)]) }))[0];
+
+  test("large weights are packed once, while the model is compiled", async () => {
+    const width = 2100;
+    const model = writeModel({
+      inputs: { x: ["float32", ["n", width]] },
+      outputs: ["y60"],
+      constants: { w: tensor("float32", [width, width], (i) => i % 7) },
+      nodes: [
+        node("MatMul", ["x", "w"], "y0"),
+        ...Array.from({ length: 60 }, (_, i) => node("Neg", [`y${i}`], `y${i + 1}`)),
+      ],
+    });
+    const x = tk.ones([3, width]);
+    const expected = await once(model, { x }, "runSync");
+    const [loads, packs] = [vi.spyOn(openDevice(device), "load"), vi.spyOn(Packer.prototype, "derived")];
+    expect(await once(model, { x })).toEqual(expected);
+    expect(loads.mock.calls.map(([{ plan }]) => plan.steps.length > 0)).toEqual([false, true]);
+    expect(packs).toHaveBeenCalledOnce();
+    for (const spy of [loads, packs]) spy.mockRestore();
+  });
 
   test.each(["run", "runSync"])("%s gives the same bits with no cache, a cold one and a warm one", async (how) => {
     const expected = await once(bert({ layers: 4 }), tokens(2, 9), how);
