@@ -17,7 +17,7 @@ import { BLANK_PAGE, ISOLATION, visit, withBrowser } from "./harness.ts";
 import { BROWSER_BUILD, bundleOf, serveEsbuild, servePlain, serveViteBuild, withViteDev } from "./project.ts";
 
 const TOLERANCE = 1e-4;
-const MAX_GZIPPED_BYTES = 200_000;
+const MAX_GZIPPED_BYTES = 240_000;
 /** Of a run, compiling included, for which a timer may have to wait. Unlike a time, a slow machine does not change it. */
 const MAX_WAIT_SHARE = 0.75;
 

@@ -1,7 +1,6 @@
 /** The compiler's stages for a CPU. */
 
 import { x64BackEnd } from "#host/compile/x64";
-import { scheduleAppends } from "#host/schedule/appends";
 import { compileWasm, listWasm, RELAXED_SIMD128, SIMD128 } from "../backends/wasm/wasm.ts";
 import { bytesOf } from "../graph/dtype.ts";
 import type { Graph } from "../graph/graph.ts";
@@ -12,6 +11,7 @@ import { lowerPlan } from "../lower/cpu/plan.ts";
 import { poolFunctions } from "../lower/cpu/pool.ts";
 import { optimize } from "../optimize/optimize.ts";
 import { winograd } from "../optimize/winograd.ts";
+import { scheduleAppends } from "../schedule/appends.ts";
 import { forCpu } from "../schedule/cpu.ts";
 import type { Plan } from "../schedule/plan.ts";
 import { schedule } from "../schedule/schedule.ts";
@@ -53,8 +53,7 @@ export function* planForCpu(graph: Graph, cpu: CpuTarget, donated: readonly numb
   const { target, tuning } = backEndFor(cpu);
   const optimized = optimizeForCpu(graph, target);
   yield;
-  // Only native code reads a caller's tensors where they are.
-  const appends = cpu.kind === "x64" && donated.length === 0 ? (graph.appends ?? []) : [];
+  const appends = donated.length === 0 ? (graph.appends ?? []) : [];
   return scheduleAppends(optimized, appends, (...homes) =>
     schedule(optimized, forCpu(target, tuning), donated, ...homes),
   );

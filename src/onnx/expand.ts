@@ -1,6 +1,5 @@
 /** Expands a source graph of ONNX operators into primitives. */
 
-import { expandNodes, type LayerScope } from "#host/onnx/layers/expand";
 import { attributedTo, TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
@@ -13,6 +12,7 @@ import {
   type SourceNode,
 } from "../graph/source.ts";
 import { Folder } from "./fold.ts";
+import { expandNodes, type LayerScope } from "./layers/expand.ts";
 import { describeNode, type Expansion, nameOfNode, OnnxNode, type Surroundings } from "./node.ts";
 import { findOperator } from "./operators/index.ts";
 import { computable, statedFloatType } from "./precision.ts";

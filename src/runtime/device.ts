@@ -23,11 +23,21 @@ export interface Device {
   upload?(data: TensorData): RemoteTensor;
 }
 
+/** An input that a run appends to, and gives back as an output: see `cpu/appends.ts`. */
+export interface GrowingInput {
+  readonly bytes: Uint8Array;
+  /** How many positions it has, before the run and after it. */
+  readonly before: number;
+  readonly after: number;
+  /** Copies the new positions, where the run has worked on a copy of the bytes. */
+  update(copy: Uint8Array): void;
+}
+
 export interface Call {
   readonly inputs: readonly TensorHandle[];
   readonly bindings: Bindings;
-  /** The positions of inputs that the caller will not change, which so need no copy when a run pauses. */
-  readonly unshared?: readonly number[];
+  /** By position. The caller will not change these, so they need no copy when a run pauses. */
+  readonly growing?: ReadonlyMap<number, GrowingInput>;
   /** The call has waited for its code, and its inputs are copies that nobody else has. */
   readonly hasWaited?: boolean;
   /** The most threads that the run may use. */

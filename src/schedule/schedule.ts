@@ -1,9 +1,9 @@
 /** From a graph to a plan. */
 
-import { callScheduler } from "#host/schedule/calls";
 import { type Graph, isKind, type Node, producer, type Value } from "../graph/graph.ts";
 import { regionsOf } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
+import { callScheduler } from "./calls.ts";
 import { partsOf, scheduleConcat, schedulePad } from "./concatenation.ts";
 import { type RegionScheduler, readScalar, scheduleBranch, scheduleLoop, scheduleRoutine } from "./control.ts";
 import { elideCopies } from "./copy-elision.ts";

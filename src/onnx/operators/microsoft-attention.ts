@@ -1,6 +1,5 @@
 /** ONNX Runtime's fused attention operators. */
 
-import { isUnpadded } from "#host/onnx/operators/padding";
 import type { Builder } from "../../graph/builder.ts";
 import { equal } from "../../graph/condition.ts";
 import type { Value } from "../../graph/graph.ts";
@@ -21,6 +20,7 @@ import {
   weightsOf,
 } from "./attention-parts.ts";
 import { fromStart, writeAt } from "./indexing.ts";
+import { isUnpadded } from "./padding.ts";
 
 /** Which keys take part. A vector holds each batch entry's length, and perhaps after them all its start. */
 function visibleKeys(n: OnnxNode, mask: Value, scores: Value, key: Value): Value {

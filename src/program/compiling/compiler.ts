@@ -1,12 +1,12 @@
 /** Compiles an outline on this thread. This file leads to most of the package's code, so it is loaded only when needed. */
 
-import { findAppends } from "#host/schedule/appends";
 import { type CompileOptions, compile } from "../../compile/compile.ts";
 import { isSealed } from "../../graph/constant.ts";
 import type { TensorHandle } from "../../graph/data.ts";
 import type { SourceGraph } from "../../graph/source.ts";
 import { expandOnnx } from "../../onnx/expand.ts";
 import { type Source, type Specialized, specialize } from "../../optimize/specialize.ts";
+import { findAppends } from "../../schedule/appends.ts";
 import type { Stages } from "../../stages.ts";
 import { expandTraced } from "../../tensor/traced/expand.ts";
 import type { GuardedImage, Request } from "../../variants/maker.ts";

@@ -41,7 +41,7 @@ export class AwaitedRun {
     this.program = program;
     this.call = call;
     this.inputsAre = call.hasWaited ? "copied" : "borrowed";
-    const borrowed = call.inputs.filter((_, position) => !call.unshared?.includes(position));
+    const borrowed = call.inputs.filter((_, position) => !call.growing?.has(position));
     this.inputBytes = borrowed.reduce((total, { dtype, shape }) => total + byteLengthOf(dtype, shape), 0);
   }
 
@@ -61,7 +61,7 @@ export class AwaitedRun {
   /** Stops using the caller's memory. */
   keep(): void {
     if (this.inputsAre !== "borrowed") return;
-    if (this.run) this.run.copyInputs(this.call);
+    if (this.run) this.run.copyInputs();
     else this.copyInputsFrom(this.call.inputs.map((input) => fetchDataSync(input).bytes));
     this.inputsAre = this.run ? "in the run" : "copied";
   }
@@ -133,9 +133,7 @@ export class AwaitedRun {
 
   private copyInputsFrom(sources: readonly Uint8Array[]): void {
     const inputs = this.call.inputs.map((input, i) =>
-      this.call.unshared?.includes(i)
-        ? input
-        : { dtype: input.dtype, shape: input.shape, bytes: copyBytes(sources[i]) },
+      this.call.growing?.has(i) ? input : { dtype: input.dtype, shape: input.shape, bytes: copyBytes(sources[i]) },
     );
     this.call = { ...this.call, inputs };
   }

@@ -1,6 +1,5 @@
 /** A device that runs generated code on this machine's processor. Its host says which code, and how. */
 
-import { withAppends } from "#host/runtime/cpu/appends";
 import { invariant, present } from "../../error.ts";
 import type { TensorData } from "../../graph/data.ts";
 import type { CpuImage, Image } from "../../image/image.ts";
@@ -11,6 +10,7 @@ import { OutOfMemory } from "../out-of-memory.ts";
 import { type Pacer, threadPacer } from "../pacing/pacer.ts";
 import { Tally } from "../tally.ts";
 import type { HostWeight } from "../weight.ts";
+import { withAppends } from "./appends.ts";
 import { AwaitedRun, type Runnable } from "./awaited-run.ts";
 import type { Host } from "./host.ts";
 import { FULL_TANK, LoadedImage } from "./loaded.ts";
@@ -28,7 +28,7 @@ export function cpuDevice(host: Host, pacer: Pacer = threadPacer): Device {
   const { name, description, target } = host;
   const load = (image: Image, weights: readonly HostWeight[]): Executable => {
     invariant(image.kind === "cpu", "the image is for another device");
-    return withAppends(new CpuExecutable(machine, image, weights), image.plan);
+    return withAppends(new CpuExecutable(machine, image, weights), image.plan, name);
   };
   return { name, description, target, blocks: true, load };
 }

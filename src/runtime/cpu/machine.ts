@@ -6,6 +6,7 @@ import type { Pacer } from "../pacing/pacer.ts";
 import { RunQueue } from "../pacing/run-queue.ts";
 import { WeightCache } from "../weight-cache.ts";
 import type { Block, Host } from "./host.ts";
+import { Mirrors } from "./mirrors.ts";
 import { Workspace } from "./workspace.ts";
 
 /** Spare memory is kept up to this many times what recent runs have needed, since buffers grow by more than they must. */
@@ -14,6 +15,7 @@ const MAX_SPARE_RATIO = 3;
 export class Machine implements SpareMemory {
   readonly host: Host;
   readonly weightCache: WeightCache<Block> = new WeightCache();
+  readonly mirrors: Mirrors = new Mirrors();
   readonly pacer: Pacer;
   readonly queue: RunQueue;
   readonly ledger: Ledger;
@@ -47,7 +49,7 @@ export class Machine implements SpareMemory {
   }
 
   get spareBytes(): number {
-    return (this.spare?.bytes ?? 0) + (this.host.compactor?.spareBytes ?? 0);
+    return (this.spare?.bytes ?? 0) + this.mirrors.bytes + (this.host.compactor?.spareBytes ?? 0);
   }
 
   trim(recentBytes: number): void {
@@ -73,6 +75,7 @@ export class Machine implements SpareMemory {
   }
 
   freeSpare(): void {
+    this.mirrors.free();
     this.spare?.free();
     this.spare = undefined;
   }

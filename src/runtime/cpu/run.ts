@@ -13,7 +13,7 @@ import { FRAME, Status } from "../../image/frame.ts";
 import type { ImageLaunch } from "../../image/image.ts";
 import type { LateArena } from "../../image/late-arenas.ts";
 import type { Dense, PlanBuffer, RoutineStep, Step } from "../../image/plan.ts";
-import type { Call } from "../device.ts";
+import type { Call, GrowingInput } from "../device.ts";
 import { type Account, KEPT_BYTES } from "../ledger.ts";
 import { copyBytes } from "../out-of-memory.ts";
 import { badIndex, sizesBoundBy } from "../steps.ts";
@@ -32,6 +32,7 @@ export class Run {
   private readonly workspace: Workspace;
   /** Of the inputs, the outputs, and under guard pages the arena's buffers. */
   private readonly blocks: Map<PlanBuffer, Block> = new Map();
+  private readonly growing: Map<PlanBuffer, GrowingInput> = new Map();
   /** By address, since swaps move them from buffer to buffer. */
   private readonly grown: Map<number, Block> = new Map();
   /** Of the largest late arena so far. */
@@ -44,16 +45,21 @@ export class Run {
     this.workspace = loaded.machine.takeWorkspace();
   }
 
-  start({ inputs, bindings, threads }: Call, sizing: Sizing): void {
+  start({ inputs, bindings, threads, growing }: Call, sizing: Sizing): void {
     const { loaded, workspace } = this;
-    const { host } = loaded.machine;
+    const { host, mirrors } = loaded.machine;
     loaded.startFrame(workspace, host.guardsBuffers ? NO_ARENA : sizing.arena, loaded.recruit(sizing, threads));
     for (const [name, word] of loaded.image.frame.symbols) workspace.words.set(word, bindings.get(name) ?? 0);
     const guarded = host.guardsBuffers ? loaded.image.lifetimes.map(({ buffer }) => buffer) : [];
     for (const buffer of loaded.ends.concat(guarded)) {
       const { storage } = buffer;
-      if (storage.kind === "input") this.place(buffer, host.borrow(fetchDataSync(inputs[storage.position]).bytes));
-      else this.place(buffer, host.allocateResult(bytesIn(buffer, bindings)));
+      if (storage.kind !== "input") {
+        this.place(buffer, host.allocateResult(bytesIn(buffer, bindings)));
+        continue;
+      }
+      const input = growing?.get(storage.position);
+      if (input) this.growing.set(buffer, input);
+      this.place(buffer, (input && mirrors.take(input)) ?? host.borrow(fetchDataSync(inputs[storage.position]).bytes));
     }
   }
 
@@ -83,10 +89,10 @@ export class Run {
   }
 
   /** Stops using the caller's memory, which the caller may change once control returns to it. */
-  copyInputs({ unshared }: Call): void {
+  copyInputs(): void {
     const { machine, image } = this.loaded;
     const borrowed = [...this.blocks].filter(
-      ([{ storage }, block]) => storage.kind === "input" && block.isInPlace && !unshared?.includes(storage.position),
+      ([buffer, block]) => buffer.storage.kind === "input" && block.isInPlace && !this.growing.has(buffer),
     );
     const staging = this.workspace.stage(borrowed.reduce((total, [, { length }]) => total + aligned(length), 0));
     let end = 0;
@@ -111,15 +117,30 @@ export class Run {
   }
 
   results(): TensorData[] {
-    return this.loaded.image.plan.outputs.map((output) => {
+    const results = this.loaded.image.plan.outputs.map((output) => {
       const block = this.blocks.get(output.buffer);
       const { dtype } = output.buffer;
       const shape = this.shapeOf(output);
       const bytes = block
-        ? this.loaded.machine.host.keep(block, byteLengthOf(dtype, shape))
+        ? (this.growing.get(output.buffer)?.bytes ?? this.loaded.machine.host.keep(block, byteLengthOf(dtype, shape)))
         : copyBytes(this.read(output).bytes);
       return { dtype, shape, bytes };
     });
+    this.updateGrowing();
+    return results;
+  }
+
+  /** Brings up to date the growing inputs that the run had copies of, and leaves those copies with the device. */
+  private updateGrowing(): void {
+    const copies = new Map<GrowingInput, Block>();
+    for (const [buffer, input] of this.growing) {
+      const block = present(this.blocks.get(buffer), "block");
+      if (block.isInPlace) continue;
+      input.update(block.bytes());
+      copies.set(input, block);
+      this.blocks.delete(buffer);
+    }
+    if (copies.size > 0) this.loaded.machine.mirrors.keep(copies);
   }
 
   end(): void {

@@ -1,12 +1,13 @@
-/** A key-value cache grows in place on `native`, and nobody can tell. */
+/** A key-value cache grows in place on a CPU, and nobody can tell. */
 
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import * as tk from "../../../src/index.ts";
 import { InferenceSession, Tensor } from "../../../src/ort/index.ts";
 import { handleIn } from "../../../src/ort/lazy-tensor.ts";
-import { CPU_DEVICES } from "../../devices.ts";
+import { Mirrors } from "../../../src/runtime/cpu/mirrors.ts";
 import { noise } from "../../onnx/run.ts";
 import { int64s, node, writeModel } from "../../onnx/write.ts";
+import { HOSTED_DEVICES } from "../targets.ts";
 
 const [HEADS, HEAD] = [2, 8];
 const WIDTH = HEADS * HEAD;
@@ -91,9 +92,9 @@ async function open(model, device) {
 
 const storeOf = (outputs) => handleIn(outputs.key0)?.remote.store;
 
-/** Runs a story on `native` and on the interpreter. Its outputs are read only at the end, when all might have changed. */
-async function expectSameStory(model, story) {
-  const [actual, expected] = [await story(await open(model, "native")), await story(await open(model, "reference"))];
+/** Runs a story on a device and on the interpreter. Its outputs are read only at the end, when all might have changed. */
+async function expectSameStory(model, device, story) {
+  const [actual, expected] = [await story(await open(model, device)), await story(await open(model, "reference"))];
   for (const [i, outputs] of actual.entries()) {
     for (const [name, { dims, size, data }] of Object.entries(outputs)) {
       expect([dims, size]).toEqual([expected[i][name].dims, data.length]);
@@ -103,13 +104,15 @@ async function expectSameStory(model, story) {
   }
 }
 
-const FORMS = Object.keys(ATTENTION).flatMap((form) => [1, 3].map((layers) => [form, layers]));
+const FORMS = HOSTED_DEVICES.flatMap((device) =>
+  Object.keys(ATTENTION).flatMap((form) => [1, 3].map((layers) => [device, form, layers])),
+);
 
-describe.skipIf(!CPU_DEVICES.includes("native")).each(FORMS)("%s, %i layers", (form, layers) => {
+describe.each(FORMS)("on %s, %s, %i layers", (device, form, layers) => {
   const model = decoder(form, layers);
 
   test("a cache stays where it is until its room is used up", async () => {
-    const step = await open(model, "native");
+    const step = await open(model, device);
     let outputs = await step(undefined, 124, 0);
     const stores = [];
     for (let token = 125; token <= 131; token++) {
@@ -121,7 +124,7 @@ describe.skipIf(!CPU_DEVICES.includes("native")).each(FORMS)("%s, %i layers", (f
   });
 
   test("older caches are unchanged by what follows, by forks, and by runs at the same time", () =>
-    expectSameStory(model, async (step) => {
+    expectSameStory(model, device, async (step) => {
       const told = [await step(undefined, 5, 0)];
       for (const tokens of [1, 3, 1]) told.push(await step(told.at(-1), tokens, told.length));
       told.push(await step(told[1], 1, 10));
@@ -131,7 +134,7 @@ describe.skipIf(!CPU_DEVICES.includes("native")).each(FORMS)("%s, %i layers", (f
     }));
 
   test("padding, and a cache that its user has changed, are obeyed", () =>
-    expectSameStory(model, async (step) => {
+    expectSameStory(model, device, async (step) => {
       const told = [await step(undefined, 70, 0)];
       for (const padding of [0, 0, 3, 0]) told.push(await step(told.at(-1), 1, told.length, padding));
       told.at(-1).key0.data.fill(0.5);
@@ -156,6 +159,16 @@ describe.skipIf(!CPU_DEVICES.includes("native")).each(FORMS)("%s, %i layers", (f
       const third = step((name) => second[name].mul(2), 7);
       return [first.key0.sum().item(), (await second.key0.to("reference")).sum().item(), ...(await third.key0.data())];
     };
-    expect(await story("native")).toEqual((await story("reference")).map((x) => expect.closeTo(x, 3)));
+    expect(await story(device)).toEqual((await story("reference")).map((x) => expect.closeTo(x, 3)));
   });
+});
+
+test("wasm copies a cache into its memory only when the cache has moved", async () => {
+  const step = await open(decoder("spelled out", 1), "wasm");
+  let outputs = await step(await step(undefined, 125, 0), 1, 1);
+  const take = vi.spyOn(Mirrors.prototype, "take");
+  for (let token = 127; token <= 130; token++) outputs = await step(outputs, 1, token);
+  const keysFound = take.mock.results.filter((_, i) => i % 2 === 0).map(({ value }) => value !== undefined);
+  take.mockRestore();
+  expect(keysFound).toEqual([true, true, false, true]);
 });

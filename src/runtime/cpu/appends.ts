@@ -1,5 +1,5 @@
 /**
- * The buffers of a plan that appends to its inputs in place (see `schedule/appends-node.ts`).
+ * The buffers of a plan that appends to its inputs in place (see `schedule/appends.ts`).
  *
  * Such a result is a *prefix* of a *store*: the first positions of a buffer that has room for more. Positions are only ever
  * added, so every prefix stays valid. The longest can be continued where it is. Any other input is copied to a new store.
@@ -10,7 +10,7 @@ import { bytesOf } from "../../graph/dtype.ts";
 import type { Append } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import type { Plan } from "../../image/plan.ts";
-import type { Call, Executable } from "../device.ts";
+import type { Call, Executable, GrowingInput } from "../device.ts";
 import { newBytes } from "../out-of-memory.ts";
 
 /** `rows` of `capacity` positions, each of `width` bytes. */
@@ -24,12 +24,13 @@ interface Store {
 }
 
 class Prefix implements Remote {
-  readonly device: string = "native";
+  readonly device: string;
   readonly store: Store;
   readonly length: number;
   private bytes: Uint8Array | undefined;
 
-  constructor(store: Store, length: number) {
+  constructor(device: string, store: Store, length: number) {
+    this.device = device;
     this.store = store;
     this.length = length;
   }
@@ -79,33 +80,46 @@ function claim(input: TensorHandle, axis: number, capacity: number, claimed: num
   return { bytes, rows, capacity, width, claimed };
 }
 
+function growthOf({ bytes, rows, capacity, width }: Store, before: number, after: number): GrowingInput {
+  const update = (copy: Uint8Array): void => {
+    for (let row = 0; row < rows; row++) {
+      const start = (row * capacity + before) * width;
+      bytes.set(copy.subarray(start, start + (after - before) * width), start);
+    }
+  };
+  return { bytes, before, after, update };
+}
+
 /** Gives `executable` whole stores, and its caller their prefixes. */
-export function withAppends(executable: Executable, { appends = [], outputs }: Plan): Executable {
+export function withAppends(executable: Executable, { appends = [], outputs }: Plan, device: string): Executable {
   if (appends.length === 0) return executable;
-  const unshared = appends.map(({ input }) => input);
 
   const begin = (call: Call): [Call, (results: TensorHandle[]) => TensorHandle[]] => {
     const inputs = [...call.inputs];
     const lengthOf = ({ length }: Append): number => sz.evaluate(length, call.bindings);
+    const growing = new Map<number, GrowingInput>();
     const stores = appends.map((append) => {
       const { input, output, axis } = append;
       const { dtype, shape } = call.inputs[input];
       const capacity = sz.evaluate(outputs[output].shape[axis], call.bindings);
       const store = claim(call.inputs[input], axis, capacity, lengthOf(append));
       inputs[input] = { dtype, shape: shape.with(axis, capacity), bytes: store.bytes };
+      growing.set(input, growthOf(store, shape[axis], lengthOf(append)));
       return store;
     });
     const finish = (results: TensorHandle[]): TensorHandle[] => {
       for (const [i, append] of appends.entries()) {
-        const { dtype, shape, bytes } = fetchDataSync(results[append.output]);
+        const { dtype, shape } = results[append.output];
         const length = lengthOf(append);
-        // Under guard pages, the run has worked on a copy.
-        const store = bytes === stores[i].bytes ? stores[i] : { ...stores[i], bytes, claimed: length };
-        results[append.output] = { dtype, shape: shape.with(append.axis, length), remote: new Prefix(store, length) };
+        results[append.output] = {
+          dtype,
+          shape: shape.with(append.axis, length),
+          remote: new Prefix(device, stores[i], length),
+        };
       }
       return results;
     };
-    return [{ ...call, inputs, unshared }, finish];
+    return [{ ...call, inputs, growing }, finish];
   };
 
   return {

@@ -1,7 +1,7 @@
 /**
  * A language model takes its key-value cache as inputs, and gives it back with a few more positions. Copying it for each
  * token soon costs more than the model. So such an input and its output share one buffer, which has spare room along the
- * axis that grows, and a run writes only the new part. `runtime/cpu/appends-node.ts` keeps those buffers between runs.
+ * axis that grows, and a run writes only the new part. `runtime/cpu/appends.ts` keeps those buffers between runs.
  */
 
 import { type Append, type Graph, producer, type Value } from "../graph/graph.ts";
