@@ -10,6 +10,7 @@ import type { CpuTarget } from "../image/target.ts";
 import { lowerPlan } from "../lower/cpu/plan.ts";
 import { poolFunctions } from "../lower/cpu/pool.ts";
 import { optimize } from "../optimize/optimize.ts";
+import { expandRoutines } from "../optimize/routines/expand.ts";
 import { winograd } from "../optimize/winograd.ts";
 import { scheduleAppends } from "../schedule/appends.ts";
 import { forCpu } from "../schedule/cpu.ts";
@@ -47,7 +48,8 @@ function withServe({ functions, exports }: Module): Module {
   return { functions: [...new Set([...functions, drain, serve])], exports: [...exports, serve] };
 }
 
-export const optimizeForCpu = (graph: Graph, target: Target): Graph => optimize(graph, [winograd(target.lanes)]);
+export const optimizeForCpu = (graph: Graph, target: Target): Graph =>
+  optimize(expandRoutines(graph), [winograd(target.lanes)]);
 
 export function* planForCpu(graph: Graph, cpu: CpuTarget, donated: readonly number[]): Stages<Plan> {
   const { target, tuning } = backEndFor(cpu);

@@ -5,7 +5,7 @@ import { atLeast, atMost, type Condition, equal } from "./condition.ts";
 import { bytesOf, type DType, isFloat, isInteger } from "./dtype.ts";
 import { formatType, type ResultType, type TensorType } from "./graph.ts";
 import { BINARY_DOMAINS, type Combiner, type Domain, type Op, type PlainKind, UNARY_DOMAINS } from "./primitives.ts";
-import { routineTypes } from "./routines.ts";
+import { procedureTypes, routineTypes } from "./routine-types.ts";
 import type { Size } from "./size.ts";
 import * as sz from "./size.ts";
 
@@ -207,7 +207,15 @@ const RULES: { [K in PlainKind]: readonly [arity: number | "some", Rule<K>] } = 
     },
   ],
   check: [0, () => []],
-  routine: ["some", ({ routine }, operands) => routineTypes(routine, operands)],
+  routine: [
+    "some",
+    ({ routine }, operands, check) => {
+      const types = routineTypes(routine, operands);
+      check.shape(types !== undefined, () => `these are no operands for ${routine.name}`);
+      return types as ResultType[];
+    },
+  ],
+  procedure: ["some", ({ procedure }, operands) => procedureTypes(procedure, operands)],
 };
 
 function inferContraction(op: Op<"contract">, operands: readonly TensorType[], check: Checker): ResultType[] {

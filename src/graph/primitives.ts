@@ -14,7 +14,7 @@ import type { Scalar } from "./data.ts";
 import type { DType } from "./dtype.ts";
 import type { Graph } from "./graph.ts";
 import type { Renaming } from "./layer.ts";
-import type { Routine } from "./routines.ts";
+import type { Procedure, Routine } from "./routines.ts";
 import type { Size } from "./size.ts";
 
 /** The dtypes that a function accepts: floats, floats and integers, integers, integers and bool, or all. */
@@ -173,8 +173,10 @@ interface Primitives {
   extent: unknown;
   /** No operands and no results. Fails the run with a `shape` error unless the condition holds. */
   check: { condition: Condition; message: string };
-  /** An operation that is no kernel, run in TypeScript on every device. */
+  /** A whole algorithm, such as a sort. */
   routine: { routine: Routine };
+  /** Only a graph that has been optimised for a CPU has these. */
+  procedure: { procedure: Procedure };
 }
 
 export type Kind = keyof Primitives;
@@ -230,6 +232,7 @@ export function mapSizes(op: Op, replace: (size: Size) => Size): Op {
     case "call":
     case "extent":
     case "routine":
+    case "procedure":
       return op;
   }
 }

@@ -39,6 +39,7 @@ export function printGraph(graph: Graph): string {
 /** A primitive in one word: `exp`, `reduce.add`, `argsort`. */
 export function nameOfOp(op: Op): string {
   if (op.kind === "unary" || op.kind === "binary" || op.kind === "compare") return op.fn;
+  if (op.kind === "procedure") return op.procedure.name;
   if (op.kind === "routine") return op.routine.name;
   return "fn" in op ? `${op.kind}.${op.fn}` : op.kind;
 }
@@ -80,6 +81,7 @@ export function attributesOf(op: Op): string {
       return Object.entries(op.routine)
         .flatMap(([key, value]) => (key === "name" ? [] : `${key}=${value}`))
         .join(" ");
+    case "procedure":
     case "iota":
     case "unary":
     case "binary":

@@ -1,6 +1,7 @@
-/** The operations that are no kernels, and their types. `backends/reference/routines.ts` runs them. */
-
-import type { ResultType, TensorType } from "./graph.ts";
+/**
+ * The operations that are whole algorithms, and no loop nests. `backends/reference/routines.ts` defines their results, and
+ * runs them for a GPU. For a CPU, `optimize/routines/` writes all but the determinant with other primitives and procedures.
+ */
 
 export type Routine =
   /** (x) to the int32 positions that sort its last axis. The sort is stable, and NaN counts as the greatest value. */
@@ -18,22 +19,32 @@ export type Routine =
    * (boxes [batch, box, 4] as two opposite corners, scores [batch, class, box], and the scalars: most boxes for a class,
    * overlap threshold, score threshold) to int64 rows of (batch, class, box). Greedy, best score first.
    */
-  | { readonly name: "nonMaxSuppression" };
+  | { readonly name: "nonMaxSuppression" }
+  /**
+   * (keys int32[row, column], nodes int32[node, 4], trees int32[tree, 2], leaves [leaf, width], start [target]) to
+   * [row, target]. Each row walks each tree in turn, and the leaf that it reaches is added to `width` of its targets, or with
+   * `greatest` replaces those that are less. `FOREST_NODE` and `FOREST_TREE` name the fields.
+   */
+  | { readonly name: "forest"; readonly greatest: boolean };
 
-export function routineTypes(routine: Routine, operands: readonly TensorType[]): ResultType[] {
-  switch (routine.name) {
-    case "argsort":
-      return [{ dtype: "int32", shape: operands[0].shape }];
-    case "uniqueRows":
-      return [
-        { dtype: "int32", shape: [null] },
-        { dtype: "int32", shape: [operands[0].shape[0]] },
-      ];
-    case "fourier":
-      return [{ dtype: operands[0].dtype, shape: operands[0].shape }];
-    case "determinant":
-      return [{ dtype: operands[0].dtype, shape: operands[0].shape.slice(0, -2) }];
-    case "nonMaxSuppression":
-      return [{ dtype: "int64", shape: [null, 3] }];
-  }
-}
+/**
+ * A walk goes on to the node `next` if the row's key in `column` is at most `threshold`, and otherwise to the node after
+ * that. It ends where it stays. Every number is first clamped into range, and `next` to no less than its own node's.
+ */
+export const FOREST_NODE = { threshold: 0, column: 1, next: 2, leaf: 3, size: 4 } as const;
+export const FOREST_TREE = { root: 0, firstTarget: 1, size: 2 } as const;
+
+/** A step of a routine that is one kernel on a CPU. Procedures trust their operands, so no program is ever saved with one. */
+export type Procedure =
+  /** (int64[row, n], a power of two w): joins each two neighbouring sorted runs of w elements into one. */
+  | { readonly name: "mergeRuns" }
+  /**
+   * (int32[row, n], a vector of length k) to int64[row, chunk, k]: the k least of `key << 32 | position` in each chunk of
+   * `CHUNK_KEYS`, in any order. The greatest int64 fills what a short chunk leaves.
+   */
+  | { readonly name: "leastKeys" }
+  /** `forest`, on numbers that are in range, and with each node's `column` and `next` as offsets in bytes. */
+  | { readonly name: "walkTrees"; readonly greatest: boolean };
+
+/** A task of `leastKeys`: long enough that few of its keys displace another, and short enough to share a row among threads. */
+export const CHUNK_KEYS: number = 2 ** 16;

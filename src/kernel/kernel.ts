@@ -10,6 +10,7 @@ import type { CubePart } from "../graph/cube.ts";
 import type { Scalar } from "../graph/data.ts";
 import { bytesOf, type DType, isFloat } from "../graph/dtype.ts";
 import type { BinaryFunction, Combiner, Comparison, UnaryFunction } from "../graph/primitives.ts";
+import type { Procedure } from "../graph/routines.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import type { AttentionTiling, Tiling } from "./tiling.ts";
@@ -186,7 +187,16 @@ export interface AttentionKernel extends Nest {
  */
 export type SoftmaxGuard = "none" | "blind" | "all";
 
-export type Kernel = MapKernel | ScanKernel | ScatterKernel | ContractionKernel | AttentionKernel;
+/** A step of an algorithm, on a CPU. Its axes are those of its first operand, and its store only names its buffer. */
+export interface ProcedureKernel extends Nest {
+  readonly kind: "procedure";
+  readonly procedure: Procedure;
+  /** A load of each one's first element, where it is stored row-major. One that is streamed is its element at `axes`. */
+  readonly operands: readonly Expr[];
+  readonly shapes: readonly (readonly Axis[])[];
+}
+
+export type Kernel = MapKernel | ScanKernel | ScatterKernel | ContractionKernel | AttentionKernel | ProcedureKernel;
 
 export type KernelKind = Kernel["kind"];
 export type KernelOf<K extends KernelKind> = Extract<Kernel, { kind: K }>;
@@ -270,6 +280,8 @@ export function rootsOf(kernel: Kernel): Expr[] {
       return [...rootsOfProduct(kernel.product), value];
     case "attention":
       return [...kernel.product.operands, kernel.score, value];
+    case "procedure":
+      return [...kernel.operands, value];
   }
 }
 
@@ -300,6 +312,7 @@ export function nestsOf(kernel: Kernel): (readonly Axis[])[] {
   const product = productOf(kernel);
   if (product) nests.push(product.axes);
   if (kernel.kind === "attention") nests.push([kernel.keys]);
+  if (kernel.kind === "procedure") nests.push(...kernel.shapes);
   for (const expr of expressionsOf(kernel)) if (expr.kind === "reduce") nests.push(expr.axes);
   return nests;
 }
@@ -394,6 +407,8 @@ function withRoots(kernel: Kernel, image: <E extends Expr>(root: E) => E): Kerne
       return { ...kernel, store, product: mapped(kernel.product) };
     case "attention":
       return { ...kernel, store, product: mapped(kernel.product), score: image(kernel.score) };
+    case "procedure":
+      return { ...kernel, store, operands: kernel.operands.map(image) };
   }
 }
 

@@ -79,6 +79,12 @@ export function printKernel(kernel: Kernel, { buffers, symbols }: Signature): st
         return kernel.guard ? `${value} if ${name(kernel.guard)}` : value;
       case "attention":
         return `mean of ${value} by the softmax of ${name(kernel.score)} over ${nest([kernel.keys])}${GUARDS[kernel.guard]}`;
+      case "procedure": {
+        const operands = kernel.operands.map(
+          (operand, i) => `${name(operand)} over ${nest(kernel.shapes[i]) || "one point"}`,
+        );
+        return `${JSON.stringify(kernel.procedure)} of ${operands.join("; ")}`;
+      }
     }
   };
   for (const { buffer, combine } of recipientsOf(kernel))
@@ -147,6 +153,7 @@ const MAX_NAME_PARTS = 5;
 /** A name made from what a kernel does, such as `contract_add_erf_mul`. */
 export function nameKernel(kernel: Kernel): string {
   if (kernel.kind === "attention") return "attention";
+  if (kernel.kind === "procedure") return kernel.procedure.name;
   const parts = expressionsUnder([kernel.store.value]).flatMap((expr): string | [] => {
     if (expr.kind === "reduce") return { add: "sum", mul: "prod", max: "amax", min: "amin" }[expr.fn];
     if ("fn" in expr) return expr.fn;

@@ -5,7 +5,6 @@
  * A walk from the outputs back finds the values of which every user wants the same few positions along one axis.
  */
 
-import { Facts } from "../graph/facts.ts";
 import { type Graph, isKind, type Node, operandsOf, type Value } from "../graph/graph.ts";
 import { bodyOf, parameterPosition } from "../graph/layer.ts";
 import type { Op } from "../graph/primitives.ts";
@@ -14,7 +13,7 @@ import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
 import { operandAxes, Selector } from "../transforms/selection.ts";
 import { knownPlace, unbroadcast } from "./layouts.ts";
-import { Rewriter, Rewriting } from "./rewrite.ts";
+import { type Rewriter, Rewriting, rebuild } from "./rewrite.ts";
 
 /** A run of positions, or those that a gather's indices name. Equal positions are one object. */
 type Positions = { readonly length: number } & (
@@ -34,12 +33,6 @@ export function narrow(graph: Graph): Graph {
   const demands = new Demands(graph);
   if (demands.calls.size > 0) return narrow(rebuild(graph, (g) => new Inlining(g, demands.calls)));
   return demands.worthwhile.size > 0 ? rebuild(graph, (g) => new Narrowing(g, demands)) : graph;
-}
-
-function rebuild(graph: Graph, copier: (g: Rewriter) => Rewriting): Graph {
-  const g = new Rewriter(new Facts(), []);
-  const inputs = graph.inputs.map((input) => g.input(input));
-  return g.finish(copier(g).graph(graph, inputs));
 }
 
 /** What is wanted of each value of a graph. */

@@ -1,6 +1,5 @@
 /** The graph optimiser: the rewrite rules, and the simplification of control flow around them. */
 
-import { Facts } from "../graph/facts.ts";
 import { countUses, type Graph, isKind, type Node, uniformValue, type Value } from "../graph/graph.ts";
 import { ARITHMETIC_RULES } from "./arithmetic.ts";
 import { FOLDING_RULES } from "./folding.ts";
@@ -8,7 +7,7 @@ import { LAYOUT_RULES } from "./layouts.ts";
 import { narrow } from "./narrowing.ts";
 import { PRODUCT_RULES } from "./products.ts";
 import { REDUCTION_RULES } from "./reductions.ts";
-import { Rewriter, Rewriting, type Rule } from "./rewrite.ts";
+import { type Rewriter, Rewriting, type Rule, rebuild } from "./rewrite.ts";
 import { WEIGHT_RULES } from "./weights.ts";
 
 export const RULES: readonly Rule[] = [
@@ -23,9 +22,7 @@ export const RULES: readonly Rule[] = [
 /** `extra` are rules that suit only the device. */
 export function optimize(original: Graph, extra: readonly Rule[] = []): Graph {
   const graph = narrow(original);
-  const g = new Rewriter(new Facts(), [...RULES, ...extra]);
-  const inputs = graph.inputs.map((input) => g.input(input));
-  return g.finish(new Optimizer(g, countUses(graph)).graph(graph, inputs));
+  return rebuild(graph, (g) => new Optimizer(g, countUses(graph)), [...RULES, ...extra]);
 }
 
 class Optimizer extends Rewriting {

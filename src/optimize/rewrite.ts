@@ -5,8 +5,8 @@
  */
 
 import { Builder } from "../graph/builder.ts";
-import type { Facts } from "../graph/facts.ts";
-import { isKind, type Node, type Value } from "../graph/graph.ts";
+import { Facts } from "../graph/facts.ts";
+import { type Graph, isKind, type Node, type Value } from "../graph/graph.ts";
 import { mapSizes, type Op, type PlainKind } from "../graph/primitives.ts";
 import { Replay } from "../graph/replay.ts";
 
@@ -66,4 +66,11 @@ export class Rewriting extends Replay {
     const check = mapSizes(node.op, (size) => this.size(size));
     return this.g.emit(check, []);
   }
+}
+
+/** A new graph, as a kind of `Rewriting` makes it with these rules. */
+export function rebuild(graph: Graph, copier: (g: Rewriter) => Rewriting, rules: readonly Rule[] = []): Graph {
+  const g = new Rewriter(new Facts(), rules);
+  const inputs = graph.inputs.map((input) => g.input(input));
+  return g.finish(copier(g).graph(graph, inputs));
 }

@@ -1,7 +1,15 @@
 /** Loops, branches, routines and data-dependent sizes, as steps of a plan. */
 
 import { atLeast } from "../graph/condition.ts";
-import { type Graph, loopParts, type Node, resizedSymbols, uniformValue, type Value } from "../graph/graph.ts";
+import {
+  type Graph,
+  loopParts,
+  type Node,
+  producer,
+  resizedSymbols,
+  uniformValue,
+  type Value,
+} from "../graph/graph.ts";
 import { LoopOutput } from "../graph/primitives.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
@@ -42,13 +50,13 @@ function bind(names: readonly string[], declared: readonly Value[], actual: read
   return { kind: "assign", symbols: pairs.map(([name]) => name), sizes: pairs.map(([, size]) => size) };
 }
 
-/** A row-major buffer whose contents come from several places, each of which sizes it if it is growing. */
-function joint(s: Scheduler, value: Value): (shape: readonly Size[]) => View {
+/** A dense buffer whose contents come from several places, each of which sizes it if it is growing. */
+function joint(s: Scheduler, value: Value, order?: Order): (shape: readonly Size[], keep?: boolean) => View {
   const growing = s.dependsOnData(value.shape);
   const { buffer } = s.dense(value, { kind: growing ? "growing" : "arena" });
-  return (shape) => {
-    if (growing) s.emit({ kind: "reserve", buffer, length: sz.product(shape), keep: false });
-    return denseView(buffer, shape);
+  return (shape, keep = false) => {
+    if (growing) s.emit({ kind: "reserve", buffer, length: sz.product(shape), keep });
+    return denseView(buffer, shape, order);
   };
 }
 
@@ -66,6 +74,15 @@ export function scheduleBranch(s: Scheduler, node: Node<"branch">, scheduleRegio
   for (const [i, output] of node.outputs.entries()) s.views.set(output, results[i](output.shape));
 }
 
+/** If a trip only appends to a state, the order that puts the axis which grows outermost. */
+function appendingOrder(state: Value, initial: Value, next: Value): Order | undefined {
+  const concat = producer(next, "concat");
+  if (concat?.inputs[0] !== state) return undefined;
+  const { axis } = concat.op;
+  const growsAlone = state.shape.every((size, each) => sz.same(size, initial.shape[each]) === (each !== axis));
+  return growsAlone ? [axis, ...rowMajor(state.shape).toSpliced(axis, 1)] : undefined;
+}
+
 export function scheduleLoop(s: Scheduler, node: Node<"loop">, scheduleRegion: RegionScheduler): void {
   const loop = loopParts(node);
   const { body, limit } = node.op;
@@ -75,7 +92,9 @@ export function scheduleLoop(s: Scheduler, node: Node<"loop">, scheduleRegion: R
   for (const name of resized) s.runSymbols.add(name);
 
   // The state has two buffers, so that a trip can read all of the old while it writes the new.
-  const [currents, nexts] = [0, 1].map(() => loop.state.map((state) => joint(s, state)));
+  // One that a trip only appends to needs no second, since its old part stays as it is.
+  const orders = loop.state.map((state, i) => appendingOrder(state, loop.initial[i], loop.next[i]));
+  const [currents, nexts] = [0, 1].map(() => loop.state.map((state, i) => joint(s, state, orders[i])));
   const current = loop.initial.map((initial, i) => s.write(initial, () => currents[i](initial.shape)).buffer);
   s.emit(bind(resized, loop.state, loop.initial));
   s.emit({ kind: "assign", symbols: [trip.key], sizes: [0] });
@@ -96,18 +115,19 @@ export function scheduleLoop(s: Scheduler, node: Node<"loop">, scheduleRegion: R
   };
 
   s.trips.set(loop.trip, trip);
-  for (const [i, state] of loop.state.entries()) s.views.set(state, denseView(current[i], state.shape));
+  for (const [i, state] of loop.state.entries()) s.views.set(state, denseView(current[i], state.shape, orders[i]));
   for (const [i, slice] of loop.slices.entries()) s.rows.set(slice, [loop.scanned[i], trip]);
   const steps = s.block(() => {
     const states = loop.next.length;
     const next: View[] = [];
     scheduleRegion(body, body.outputs.slice(1), (i) => {
       if (i >= states) return placeRow(i - states);
-      next[i] = nexts[i](loop.next[i].shape);
+      next[i] = orders[i] ? currents[i](loop.next[i].shape, true) : nexts[i](loop.next[i].shape);
       return next[i];
     });
     if (!counted) readScalar(s, loop.proceed, going.key);
-    for (const [i, { buffer }] of next.entries()) s.emit({ kind: "swap", current: current[i], next: buffer });
+    for (const [i, { buffer }] of next.entries())
+      if (!orders[i]) s.emit({ kind: "swap", current: current[i], next: buffer });
     s.emit(bind(resized, loop.state, loop.next));
     s.emit({ kind: "assign", symbols: [trip.key], sizes: [sz.add(trip, 1)] });
   });
@@ -116,7 +136,7 @@ export function scheduleLoop(s: Scheduler, node: Node<"loop">, scheduleRegion: R
   s.emit({ kind: "while", condition: atLeast(remaining.reduce(sz.min), 1), body: steps });
   s.emit(bind(node.binds, loop.final, loop.state));
   if (!counted) s.emit({ kind: "assign", symbols: [sz.keyOf(loop.tripCount)], sizes: [trip] });
-  for (const [i, final] of loop.final.entries()) s.views.set(final, denseView(current[i], final.shape));
+  for (const [i, final] of loop.final.entries()) s.views.set(final, denseView(current[i], final.shape, orders[i]));
 }
 
 export function scheduleRoutine(s: Scheduler, { op, inputs, outputs, binds }: Node<"routine">): void {

@@ -17,6 +17,7 @@ import { pointsOf } from "../kernel/strides.ts";
 import type { Attention } from "./attention.ts";
 import { contractIndices, indicesKey, layoutIndices, ROLES, reduceIndices, Variables } from "./indexing.ts";
 import { GROUPABLE } from "./integer-dot-products.ts";
+import { streams } from "./procedure.ts";
 import type { Traits } from "./traits.ts";
 
 /** A kernel in the making. */
@@ -130,7 +131,7 @@ class Fusion {
     const scanned = isKind(node, "loop") ? loopParts(node).scanned : [];
     for (const input of node.inputs) {
       const request = whole(input);
-      if (isKind(node, "cumulate")) request.group.core = "serial";
+      if (isKind(node, "cumulate") || streams(node, input)) request.group.core = "serial";
       this.ask(input, { ...request, memory: scanned.includes(input) ? "plain" : undefined });
     }
   }

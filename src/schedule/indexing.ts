@@ -42,6 +42,7 @@ export const ROLES: Readonly<Record<Kind, "source" | "layout" | "map" | "reduce"
   call: "assembly",
   check: "assembly",
   routine: "assembly",
+  procedure: "assembly",
 };
 
 /** Names the variables of one kernel, alike for kernels that are alike. */

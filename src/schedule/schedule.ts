@@ -8,6 +8,7 @@ import { partsOf, scheduleConcat, schedulePad } from "./concatenation.ts";
 import { type RegionScheduler, readScalar, scheduleBranch, scheduleLoop, scheduleRoutine } from "./control.ts";
 import { elideCopies } from "./copy-elision.ts";
 import type { Dense, Plan } from "./plan.ts";
+import { scheduleProcedure } from "./procedure.ts";
 import { scheduleCumulate } from "./scan.ts";
 import { scheduleScatter } from "./scatter.ts";
 import { Scheduler, type Strategy } from "./scheduler.ts";
@@ -72,6 +73,7 @@ export function schedule(
     else if (isKind(node, "branch")) scheduleBranch(s, node, scheduleRegion);
     else if (isKind(node, "call")) scheduleCall(node);
     else if (isKind(node, "routine")) scheduleRoutine(s, node);
+    else if (isKind(node, "procedure")) s.views.set(value, scheduleProcedure(s, node));
     else if (isKind(node, "extent")) readScalar(s, node.inputs[0], node.binds[0]);
     else if (isKind(node, "check")) s.emit(node.op);
     else if (isKind(node, "pad")) s.views.set(value, schedulePad(s, node));

@@ -57,7 +57,9 @@ export function findTraits(graph: Graph): Map<Value, Traits> {
 
 function isFixed(node: Node, operands: readonly Traits[]): boolean {
   // Indexing can fail, and must do so only in a run that needs it. Control flow and routines need a run's frame.
-  const needsRun = ["gather", "scatter", "loop", "branch", "layer", "call", "routine", "extent"].includes(node.op.kind);
+  const needsRun = ["gather", "scatter", "loop", "branch", "layer", "call", "routine", "procedure", "extent"].includes(
+    node.op.kind,
+  );
   return !needsRun && operands.every(({ fixed }) => fixed) && symbolsOf(node).length === 0;
 }
 

@@ -165,6 +165,7 @@ const DERIVATIVES: { readonly [K in PlainKind]: Derivative<K> | null } = {
 
   extent: null,
   check: null,
+  procedure: null,
   routine: elementwise(({ op }) => {
     throw new TensorkilnError("unsupported", `${op.routine.name} has no derivative`);
   }),

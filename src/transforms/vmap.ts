@@ -67,6 +67,7 @@ const RULES: { readonly [K in PlainKind]: (op: Op<K>, size: Size, batched: reado
   extent: same,
   check: same,
   routine: same,
+  procedure: same,
 };
 
 const applyRule = <K extends PlainKind>(op: Op<K>, size: Size, batched: readonly boolean[]): Op<K> =>

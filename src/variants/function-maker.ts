@@ -3,10 +3,9 @@
 import { compile } from "../compile/compile.ts";
 import { isSealed, MAX_READABLE_ELEMENTS, seal } from "../graph/constant.ts";
 import { countOf, type TensorData, type TensorHandle } from "../graph/data.ts";
-import { Facts } from "../graph/facts.ts";
 import { type Graph, isKind } from "../graph/graph.ts";
 import type { Image } from "../image/image.ts";
-import { Rewriter, Rewriting, rule } from "../optimize/rewrite.ts";
+import { Rewriting, rebuild, rule } from "../optimize/rewrite.ts";
 import { type Source, type Specialized, specialize } from "../optimize/specialize.ts";
 import { inSlices } from "../runtime/pacing/pacer.ts";
 import { HostWeight } from "../runtime/weight.ts";
@@ -67,7 +66,5 @@ function withLargeConstantsSealed(graph: Graph, numbers: ReadonlyMap<Uint8Array,
   const sealing = rule("a large constant is sealed", ["constant"], (g, { data }) =>
     isSealed(data) || !isLarge(data) ? undefined : g.constant(seal(data, numbers.get(data.bytes) as number)),
   );
-  const g = new Rewriter(new Facts(), [sealing]);
-  const inputs = graph.inputs.map((input) => g.input(input));
-  return g.finish(new Rewriting(g).graph(graph, inputs));
+  return rebuild(graph, (g) => new Rewriting(g), [sealing]);
 }

@@ -1,5 +1,6 @@
 /** Evaluates one primitive on concrete tensors. A result may share its bytes with an operand or a constant. */
 
+import { present } from "../../error.ts";
 import { failedCheck, holds } from "../../graph/condition.ts";
 import { unsealed } from "../../graph/constant.ts";
 import { elementsOf, fromElements, scalarData, type TensorData } from "../../graph/data.ts";
@@ -102,5 +103,6 @@ const RULES: { [K in PlainKind]: Rule<K> } = {
     if (!holds(condition, bindings)) throw failedCheck(message, condition, (symbol) => sz.evaluate(symbol, bindings));
     return [];
   },
+  procedure: () => present<TensorData>(undefined, "interpreter for a procedure, which only a CPU runs"),
   routine: ({ routine }, inputs) => runRoutine(routine, inputs),
 };

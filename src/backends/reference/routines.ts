@@ -1,7 +1,8 @@
-/** The operations that are no kernels. Every device runs them here. */
+/** The routines, written plainly. The interpreter runs them here, and so does a GPU's host. */
 
 import { countOf, elementsOf, fromElements, fromStorage, type Scalar, type TensorData } from "../../graph/data.ts";
 import type { Routine } from "../../graph/routines.ts";
+import { forest } from "./forest.ts";
 import { fourier } from "./fourier.ts";
 
 export function runRoutine(routine: Routine, inputs: readonly TensorData[]): TensorData[] {
@@ -16,6 +17,8 @@ export function runRoutine(routine: Routine, inputs: readonly TensorData[]): Ten
       return [determinants(inputs[0])];
     case "nonMaxSuppression":
       return [nonMaxSuppression(inputs)];
+    case "forest":
+      return [forest(inputs, routine.greatest)];
   }
 }
 

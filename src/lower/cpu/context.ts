@@ -5,7 +5,14 @@ import { bytesOf, type DType } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { FRAME, THREADS } from "../../image/frame.ts";
-import { type Buffer, dependsOn, type Expr, type Kernel, signatureOf } from "../../kernel/kernel.ts";
+import {
+  type Buffer,
+  dependsOn,
+  type Expr,
+  type Kernel,
+  type ProcedureKernel,
+  signatureOf,
+} from "../../kernel/kernel.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { Address, Value } from "../../ssa/ssa.ts";
 import { Context, type Lanes } from "../context.ts";
@@ -49,6 +56,12 @@ export abstract class CpuContext extends Context {
     const bytes = bytesOf(dtype);
     const base = addTerms(this.b, present(this.pointers.get(buffer), "buffer"), offset, bytes, this.lookup);
     return { base, offset: sz.constantOf(offset) * bytes };
+  }
+
+  /** The addresses of a procedure's result, and of each of its operands that is stored. */
+  addressesOf({ store, operands }: ProcedureKernel): Value[] {
+    const buffers = operands.flatMap((operand) => (operand.kind === "load" ? operand.buffer : []));
+    return [store.buffer, ...buffers].map((buffer) => this.address(buffer, 0).base);
   }
 
   /** Room for one vector, that nothing at this depth or outside it is using. */

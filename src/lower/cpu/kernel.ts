@@ -8,9 +8,11 @@ import type { SsaFunction, Target } from "../../ssa/ssa.ts";
 import { attentionTasks } from "./attention.ts";
 import { contractionTasks } from "./contraction.ts";
 import { VectorContext } from "./expression.ts";
+import { forestTasks } from "./forest.ts";
 import { mapTasks } from "./map.ts";
 import { scanTasks } from "./scan.ts";
 import { scattersRows, scatterTasks } from "./scatter.ts";
+import { leastKeysTasks, mergeTasks } from "./sorting.ts";
 import { lowerTasks, type Tasks } from "./tasks.ts";
 
 export interface LoweredKernel {
@@ -21,12 +23,15 @@ export interface LoweredKernel {
   readonly extents: readonly Size[];
 }
 
+const PROCEDURES = { mergeRuns: mergeTasks, leastKeys: leastKeysTasks, walkTrees: forestTasks } as const;
+
 const TEMPLATES: Templates<Target, Tasks> = {
   map: mapTasks,
   scan: scanTasks,
   scatter: (kernel, target) => (scattersRows(kernel) ? scatterTasks : mapTasks)(kernel, target),
   contraction: contractionTasks,
   attention: attentionTasks,
+  procedure: (kernel, target) => PROCEDURES[kernel.procedure.name](kernel, target),
 };
 
 export function lowerKernel(name: string, kernel: Kernel, target: Target): LoweredKernel {

@@ -1,6 +1,6 @@
 /** A kernel as a compute shader. */
 
-import { TensorkilnError } from "../../error.ts";
+import { present, TensorkilnError } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { CLOCK, CLOCK_WORDS, GROUPS_PER_ROW, LAUNCH, STATUS, STATUS_WORDS } from "../../image/status.ts";
@@ -42,6 +42,7 @@ const TEMPLATES: Templates<GpuTarget, Grid[]> = {
   scatter: (kernel, target) => [pointGrid(kernel, target)],
   contraction: contractionGrids,
   attention: attentionGrids,
+  procedure: () => present<Grid[]>(undefined, "GPU template for a procedure"),
 };
 
 /** The ways to run a kernel. The first whose margin allows is the best. */

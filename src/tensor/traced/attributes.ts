@@ -84,7 +84,7 @@ const dtype = oneOf(DTYPES);
 const integers = listOf(integer);
 const COMBINERS = ["add", "mul", "max", "min"] as const;
 
-type Kinds = Exclude<PlainKind, "constant">;
+type Kinds = Exclude<PlainKind, "constant" | "procedure">;
 
 export const READERS: { readonly [K in Kinds]: (f: Fields) => Omit<Op<K>, "kind"> } = {
   sizes: (f) => ({
@@ -153,6 +153,7 @@ export const ROUTINE_FLAGS: { readonly [R in Routine as R["name"]]: readonly Exc
   fourier: ["inverse"],
   determinant: [],
   nonMaxSuppression: [],
+  forest: ["greatest"],
 };
 
 export function readPrimitive(operator: string, fields: Fields): Op<PlainKind> {
