@@ -44,7 +44,7 @@ export async function time({ runtime, provider, threads, model, calls, repeat }:
     const each: number[] = [];
     for (const end = performance.now() + duration; each.length < LEAST_RUNS || performance.now() < end; ) {
       const before = performance.now();
-      results[0] = await session.run(feeds[0]);
+      for (let i = 0; i < feeds.length; i++) results[i] = await session.run(feeds[i]);
       each.push(performance.now() - before);
     }
     return each;

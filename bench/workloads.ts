@@ -2,7 +2,17 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { counted } from "../src/formats/quantities.ts";
 import { Random } from "../test/random.ts";
+import {
+  appendInLoop,
+  FOREST_FEATURES,
+  forest,
+  resizeToFit,
+  scatteredBoxes,
+  suppressBoxes,
+  topTen,
+} from "./data-programs.ts";
 import {
   EXPORTED,
   floats,
@@ -22,11 +32,11 @@ import { gatedScan, groupedAttention, maskedChain, messagePassing, product, spel
 export interface Workload {
   readonly name: string;
   /** `cold` is timed once in each process, from before the import. `peak` runs on one thread. */
-  readonly group: "models" | "exported" | "cold" | "fused" | "attention" | "peak";
+  readonly group: "models" | "exported" | "cold" | "fused" | "attention" | "data" | "trees" | "peak";
   readonly description: string;
   /** A path, or the model itself. */
   model(): Promise<string> | Uint8Array;
-  /** The inputs of each call. Only a cold workload has more than one. */
+  /** The inputs of each call. A sample is the time of all of them in turn. */
   calls(): Promise<Tensors[]>;
   /** The relative L2 error that is allowed, if not the usual one. */
   readonly tolerance?: number;
@@ -171,6 +181,43 @@ export const WORKLOADS: readonly Workload[] = [
     isNativeOnly: true,
     reportsMemory: true,
   },
+  {
+    name: "top-ten",
+    group: "data",
+    description: "The top 10 of 8×250,000",
+    model: topTen,
+    calls: async () => [{ x: noise(1, [8, 250_000]) }],
+  },
+  {
+    name: "suppress-boxes",
+    group: "data",
+    description: "Suppression among 3,000 scattered boxes",
+    model: suppressBoxes,
+    calls: async () => [scatteredBoxes(3000)],
+  },
+  {
+    name: "append-in-loop",
+    group: "data",
+    description: "Appending to a sequence, 6,000 trips",
+    model: appendInLoop,
+    calls: async () => [{ x: noise(1, [256]), trips: integers([], () => 6000) }],
+  },
+  {
+    name: "resize-to-fit",
+    group: "data",
+    description: "Resizing to fit, 30 heights from 70×120",
+    model: resizeToFit,
+    calls: async () => Array.from({ length: 30 }, (_, i) => ({ x: noise(i, [1, 3, 70 + i, 120]) })),
+  },
+  ...[1, 10_000].map(
+    (rows): Workload => ({
+      name: `forest-${rows}`,
+      group: "trees",
+      description: `500 trees, ${counted(rows, "row")}`,
+      model: forest,
+      calls: async () => [{ x: noise(1, [rows, FOREST_FEATURES]) }],
+    }),
+  ),
   {
     name: "product",
     group: "peak",

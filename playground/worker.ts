@@ -5,9 +5,10 @@ import { TensorkilnError } from "../src/error.ts";
 import { explore } from "../src/explorer/explore.ts";
 import { type Limits, measureLimits } from "../src/explorer/roofline.ts";
 import { formatDeclared } from "../src/formats/source-text.ts";
-import { elementsOf, fetchData, type TensorData } from "../src/graph/data.ts";
+import { elementsOf, fetchDataSync, type TensorData } from "../src/graph/data.ts";
 import type { SourceGraph } from "../src/graph/source.ts";
 import { modelOf } from "../src/program/describe.ts";
+import { isHandle } from "../src/program/operands.ts";
 import { readSource } from "../src/program/read.ts";
 import { Runner } from "../src/program/runner.ts";
 import { atOnce } from "../src/stages.ts";
@@ -73,9 +74,6 @@ async function readModel({ files: [model, ...rest], settings }: ModelSource): Pr
 /** A run has ended when its results can be read. */
 async function timedRun(runner: Runner, args: readonly TensorData[]): Promise<[TensorData[], number]> {
   const start = performance.now();
-  const results = await runner.run(args);
-  const fetched = await Promise.all(results.map(fetchData));
-  const ms = performance.now() - start;
-  for (const { remote } of results) remote?.dispose();
-  return [fetched, ms];
+  const results = await runner.runToHost(args);
+  return [results.filter(isHandle).map(fetchDataSync), performance.now() - start];
 }

@@ -7,19 +7,21 @@
  * starts with a device's name and a colon holds for that device alone.
  */
 
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { parseArgs } from "node:util";
+import { inspect, isDeepStrictEqual, parseArgs } from "node:util";
 import { requestDevice } from "../src/devices/devices.ts";
 import { TensorkilnError } from "../src/error.ts";
-import { elementsOf, type TensorData } from "../src/graph/data.ts";
+import { elementsOf, fetchDataSync, type TensorData } from "../src/graph/data.ts";
 import { isFloat } from "../src/graph/dtype.ts";
 import { formatType } from "../src/graph/graph.ts";
-import { load } from "../src/index.ts";
-import { parseTensorProto } from "../src/onnx/tensor.ts";
+import { load, type ModelValue, type NamedValues } from "../src/index.ts";
+import { modelValueOf } from "../src/program/model-values.ts";
+import { isHandle, isSequence, type Operand } from "../src/program/operands.ts";
 import type { Device } from "../src/runtime/device.ts";
-import { dataOf, fromData } from "../src/tensor/tensor.ts";
+import { dataOf, fromData, isTensor } from "../src/tensor/tensor.ts";
 import EXPECTED_FAILURES from "./expected-failures.json" with { type: "json" };
+import { readTestData } from "./test-data.ts";
 
 /** The tolerances of ONNX's own test runner. */
 const [RELATIVE, ABSOLUTE] = [1e-3, 1e-7];
@@ -44,12 +46,21 @@ function difference(actual: TensorData, expected: TensorData, absolute: number):
   return wrong < 0 ? undefined : `has ${got[wrong]} at ${wrong}, not ${wanted[wrong]}`;
 }
 
-function readTensors(folder: string, prefix: string): TensorData[] {
-  const count = readdirSync(folder).filter((name) => name.startsWith(prefix)).length;
-  return Array.from(
-    { length: count },
-    (_, i) => parseTensorProto(readFileSync(join(folder, `${prefix}_${i}.pb`))).data,
-  );
+/** Fails if a tensor is not where the program ran. */
+async function differenceOfValues(actual: ModelValue, expected: Operand, device: Device): Promise<string | undefined> {
+  if (isHandle(expected) && isTensor(actual)) {
+    if (actual.device !== device.name) throw new Error(`an output is on ${actual.device}`);
+    return difference(
+      dataOf(await actual.to("reference")),
+      fetchDataSync(expected),
+      GPUS.includes(device.name) ? GPU_ABSOLUTE : ABSOLUTE,
+    );
+  }
+  if (isSequence(expected) && Array.isArray(actual) && actual.length === expected.length) {
+    return (await Promise.all(expected.map((item, i) => differenceOfValues(actual[i], item, device)))).find(Boolean);
+  }
+  const wanted = modelValueOf(expected, (data) => fromData(data, device));
+  return isDeepStrictEqual(actual, wanted) ? undefined : `is ${inspect(actual)}, not ${inspect(wanted)}`;
 }
 
 async function runCase(folder: string, device: Device): Promise<Outcome> {
@@ -58,16 +69,13 @@ async function runCase(folder: string, device: Device): Promise<Outcome> {
     const sets = readdirSync(folder).filter((name) => name.startsWith("test_data_set"));
     if (sets.length === 0) return { status: "failed", detail: "it has no test data" };
     for (const set of sets) {
-      const feeds = readTensors(join(folder, set), "input").map((data, i) => [
+      const feeds = readTestData(join(folder, set), "input", program.inputs).map((operand, i) => [
         program.inputs[i].name,
-        fromData(data, device),
+        modelValueOf(operand, (data) => fromData(data, device)),
       ]);
-      const outputs = await program.run(Object.fromEntries(feeds));
-      for (const [i, expected] of readTensors(join(folder, set), "output").entries()) {
-        const output = outputs[program.outputs[i].name];
-        if (output.device !== device.name) return { status: "crashed", detail: `output ${i} is on ${output.device}` };
-        const actual = dataOf(await output.to("reference"));
-        const detail = difference(actual, expected, GPUS.includes(device.name) ? GPU_ABSOLUTE : ABSOLUTE);
+      const outputs = await program.run<NamedValues>(Object.fromEntries(feeds));
+      for (const [i, expected] of readTestData(join(folder, set), "output", program.outputs).entries()) {
+        const detail = await differenceOfValues(outputs[program.outputs[i].name], expected, device);
         if (detail !== undefined) return { status: "failed", detail: `output ${i} ${detail}` };
       }
     }

@@ -30,6 +30,12 @@ export class WouldBlock extends TensorkilnError {
   }
 }
 
+/**
+ * A graph needs a fact that only its data can tell, such as a rank, or the compiler's guess at one was wrong. The same call
+ * may succeed a step at a time: see `program/stepwise/`.
+ */
+export class Unforeseen extends TensorkilnError {}
+
 /** Whether the error, or one that caused it, is a `WouldBlock`. The same call may then succeed once the elements are here. */
 export const wouldBlock = (error: unknown): boolean =>
   error instanceof WouldBlock || (error instanceof TensorkilnError && wouldBlock(error.cause));
@@ -39,7 +45,8 @@ export function attributedTo(name: string, error: unknown): unknown {
   if (!(error instanceof TensorkilnError)) return error;
   // Operations in `ops/` already speak in the name that their caller gives them.
   const isNamed = error.message.startsWith(`${name}:`) || error.message.startsWith(`${name} `);
-  return isNamed ? error : new TensorkilnError(error.code, `${name}: ${error.message}`, { cause: error });
+  const Kind = error instanceof Unforeseen ? Unforeseen : TensorkilnError;
+  return isNamed ? error : new Kind(error.code, `${name}: ${error.message}`, { cause: error });
 }
 
 /** A condition on data. A kernel can only check indices, so it reads out of range where the condition fails. */

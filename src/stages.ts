@@ -23,3 +23,16 @@ export function* mapInStages<Item, Result>(
   }
   return results;
 }
+
+/** `map`, with a pause after each item. */
+export function* mapPausing<Item, Result>(
+  items: readonly Item[],
+  work: (item: Item, position: number) => Result,
+): Stages<Result[]> {
+  const results: Result[] = [];
+  for (const item of items) {
+    results.push(work(item, results.length));
+    yield;
+  }
+  return results;
+}

@@ -3,6 +3,7 @@
 import type { KernelReport } from "../compile/explanation.ts";
 import { TensorkilnError } from "../error.ts";
 import { counted, formatBytes, formatMs } from "../formats/quantities.ts";
+import { requireOneProgram } from "../program/async-runner.ts";
 import type { KernelTime } from "../runtime/device.ts";
 import { peakMemoryBytes, quantile } from "./measuring.ts";
 import { abridged, type Report, section, table } from "./report.ts";
@@ -31,6 +32,7 @@ export async function bench(model: string, options: BenchOptions): Promise<Repor
   const start = performance.now();
   const runner = await openRunner(model, options);
   const loadMs = performance.now() - start;
+  requireOneProgram(runner.model);
   const { inputs } = runner.model;
   const { device } = runner.compiled;
   const isGpu = device.upload !== undefined;

@@ -6,6 +6,7 @@ import { counted } from "../formats/quantities.ts";
 import { zeros } from "../graph/data.ts";
 import { type CompileTarget, ISAS, wasmTarget } from "../image/target.ts";
 import { RUN_KEYS } from "../onnx/run-keys.ts";
+import { requireOneProgram } from "../program/async-runner.ts";
 import { compileEveryKind } from "../program/compiling/ahead-of-time-node.ts";
 import { loadModel } from "../program/read.ts";
 import { checkArgument } from "../program/signature.ts";
@@ -28,6 +29,7 @@ export async function compile(path: string, options: Setup & { readonly target?:
   const targets = options.target?.flatMap((name) => TARGETS[name]) ?? [(await requestDevice(options.device)).target];
   if (targets[0].kind === "reference") throw new TensorkilnError("argument", "the reference device compiles nothing");
   const model = await loadModel(path);
+  requireOneProgram(model);
   const args = await sampleArguments(model.inputs, options);
   for (const [i, { dtype, shape }] of args.entries()) checkArgument(model.inputs[i], dtype, shape);
   const sample = model.takesKeys ? [...args, zeros(RUN_KEYS.dtype, RUN_KEYS.shape)] : args;

@@ -8,7 +8,8 @@ import { formatBytes } from "../formats/quantities.ts";
 import { encodeProgram } from "../formats/saved/binary.ts";
 import { hashOf } from "../formats/saved/hash.ts";
 import { programToJson } from "../formats/saved/json.ts";
-import { requireSupported } from "../onnx/support.ts";
+import { findUnsupported } from "../onnx/support.ts";
+import { requireSupported } from "../program/model.ts";
 import { readSource } from "../program/read.ts";
 import type { Report } from "./report.ts";
 
@@ -19,7 +20,7 @@ export async function convert(model: string, path: string): Promise<Report> {
     throw new TensorkilnError("argument", `${path}: the output must end in .tkp or .json`);
   }
   const source = await readSource(model);
-  requireSupported(source);
+  requireSupported({ outputs: source.outputs, lacks: findUnsupported(source) });
   const chunks = extension === ".tkp" ? encodeProgram(source) : [new TextEncoder().encode(programToJson(source))];
   await writeAtomically(path, chunks);
   const bytes = totalLength(chunks);

@@ -9,10 +9,11 @@ import { findUnsupported } from "../onnx/support.ts";
 import { readSource } from "../program/read.ts";
 import { type Report, section, table } from "./report.ts";
 
-const valueToJson = ({ name, dtype, shape }: SourceValue): unknown => ({
+const valueToJson = ({ name, dtype, shape, foreign }: SourceValue): unknown => ({
   name,
   dtype: dtype ?? null,
   shape: shape ?? null,
+  type: foreign,
 });
 
 export async function inspect(model: string): Promise<Report> {
@@ -37,7 +38,7 @@ export async function inspect(model: string): Promise<Report> {
     const elements = alike.reduce((sum, { shape }) => sum + countOf(shape), 0);
     return alike.length === 0 ? [] : { dtype, tensors: alike.length, elements, bytes: elements * bytesOf(dtype) };
   });
-  const unsupported = findUnsupported(source);
+  const unsupported = findUnsupported(source).map(({ words }) => words);
 
   const { inputs, outputs } = source;
   const declared = (values: readonly SourceValue[]): string =>

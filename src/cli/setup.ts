@@ -10,7 +10,7 @@ import { Runner } from "../program/runner.ts";
 import { sampleTensor } from "../program/samples.ts";
 import { completeShapes } from "../program/signature.ts";
 import { section, table } from "./report.ts";
-import { readInputs, splitAssignment } from "./tensor-files.ts";
+import { numeric, readInputs, splitAssignment } from "./tensor-files.ts";
 
 export interface Setup {
   readonly device: string;
@@ -30,7 +30,7 @@ export async function openRunner(model: string, setup: Setup): Promise<Runner> {
 
 /** The inputs that `--input` gives, and generated ones for the rest. */
 export async function sampleArguments(inputs: readonly SourceValue[], setup: Setup): Promise<TensorData[]> {
-  const given = await readInputs(setup.input ?? [], inputs);
+  const given = numeric(await readInputs(setup.input ?? [], inputs));
   const shapes = new Map((setup.shape ?? []).map((argument) => parseShape(argument, inputs)));
   for (const [name, { shape }] of given) shapes.set(name, shape);
   return completeShapes(inputs, shapes, 1).map(

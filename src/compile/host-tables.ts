@@ -1,5 +1,5 @@
 /**
- * Ranges, windows and the coordinates of a resize are worked out in float64, from sizes and scalars alone, and then
+ * Ranges, windows and the coordinates of a resize are worked out in float64, from sizes and a few numbers alone, and then
  * rounded. For a GPU with no float64 the host makes these tables, and passes them as further inputs. It also works
  * out any length of theirs that is computed from the same, such as ⌊0.7·n⌋, and passes that as a further symbol.
  */
@@ -21,18 +21,29 @@ export interface Tabulated {
 
 const isWide = ({ dtype }: Value): boolean => dtype === "float64";
 
+/** As many as a resize has scales. */
+const MAX_PARAMETER_ELEMENTS = 8;
+
+/** Whether the host may read an input, to work out a table. */
+function isParameter({ dtype, shape }: Value): boolean {
+  const count = sz.product(shape);
+  return dtype === "float64"
+    ? shape.length === 0
+    : dtype === "float32" && shape.length === 1 && typeof count === "number" && count <= MAX_PARAMETER_ELEMENTS;
+}
+
 /** The new graph numbers its own symbols afresh, so one that the host binds needs another name. */
 const lengthName = (symbol: string): string => `table${symbol}`;
 
 export function tabulate(graph: Graph): Tabulated | undefined {
-  const scalars = graph.inputs.filter((input) => isWide(input) && input.shape.length === 0);
-  const known = nodesBeforeRun(graph, scalars);
+  const known = nodesBeforeRun(graph, graph.inputs.filter(isParameter));
   const rounding = known.filter(({ inputs, outputs }) => inputs.some(isWide) && !outputs.some(isWide));
   if (rounding.length === 0) return undefined;
 
   const g = new Rewriter(new Facts(), []);
   const inputs = graph.inputs.map((input) => g.input(input));
   const nodes = neededFor(rounding, known);
+  const scalars = graph.inputs.filter((input) => nodes.some((node) => node.inputs.includes(input)));
   const extents = nodes.filter((node) => isKind(node, "extent"));
   const lengths = new Map(extents.map(({ binds: [name] }) => [name, sz.symbol(lengthName(name))]));
   const inputFor = ({ dtype, shape }: Value): Value =>

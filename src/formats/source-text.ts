@@ -9,7 +9,10 @@ const MAX_SHOWN_ELEMENTS = 8;
 
 /** For example `float32[batch, 3, ?]`, where `?` is a free axis, or `float32[...]` for an unknown rank. */
 export function formatDeclared({ dtype, shape, foreign }: Omit<SourceValue, "name">): string {
-  return foreign ?? `${dtype ?? "any"}[${shape?.map((size) => size ?? "?").join(", ") ?? "..."}]`;
+  const element = foreign === "string tensor" ? "string" : (dtype ?? "any");
+  return foreign && element !== "string"
+    ? foreign
+    : `${element}[${shape?.map((size) => size ?? "?").join(", ") ?? "..."}]`;
 }
 
 export const formatSource = (source: SourceGraph): string => `program${formatGraph(source, "")}`;

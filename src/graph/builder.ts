@@ -122,6 +122,7 @@ export class Builder {
   /** Makes a condition hold: by proof, by a guard, or by a check during the run. Otherwise a `shape` error. */
   require(condition: Condition, message: () => string): void {
     const answer = this.facts.decide(condition);
+    this.facts.hasGuessed ||= answer === undefined;
     if (answer === undefined) this.emit({ kind: "check", condition, message: this.label + message() }, []);
     if (answer !== false) return;
     const values = [...new Set(sz.namesOf(condition.size))].flatMap((name) => {
@@ -255,6 +256,7 @@ export class Builder {
   /** The regions give results of equal dtypes and ranks. Where their sizes differ, the result has a new symbol. */
   branch(condition: Value, whenTrue: () => readonly Value[], whenFalse: () => readonly Value[]): readonly Value[] {
     requirePredicate("branch", condition);
+    this.facts.hasGuessed = true;
     this.idOf(condition);
     const [first, second] = [this.region([], whenTrue), this.region([], whenFalse)];
     requireAlike("both branches must give the same dtypes and ranks", first.outputs, second.outputs);
@@ -270,6 +272,7 @@ export class Builder {
     const { state, scanned = [], resizing = [] } = spec;
     const condition = spec.condition ?? this.full("bool", [], 1);
     requirePredicate("loop", condition);
+    this.facts.hasGuessed = true;
     const limit = this.tripLimit(spec.limit, scanned);
     const inputs = [condition, ...state, ...scanned];
     for (const input of inputs) this.idOf(input);

@@ -1,6 +1,6 @@
 /** Facts about sizes: what guards record and `check` nodes test. */
 
-import { TensorkilnError } from "../error.ts";
+import { Unforeseen } from "../error.ts";
 import type { Bindings, Size } from "./size.ts";
 import * as sz from "./size.ts";
 
@@ -34,12 +34,9 @@ export function settle({ relation, size }: Condition): boolean | undefined {
 }
 
 /** The error of a `check` that fails. Its message was written before the run, so the sizes that it met are added. */
-export function failedCheck(message: string, { size }: Condition, evaluate: (symbol: Size) => number): TensorkilnError {
+export function failedCheck(message: string, { size }: Condition, evaluate: (symbol: Size) => number): Unforeseen {
   const values = [...new Set(sz.namesOf(size))].map((name) => evaluate(sz.symbol(name))).sort((a, b) => a - b);
-  return new TensorkilnError(
-    "shape",
-    values.length > 0 ? `${message} (sizes in this run: ${values.join(", ")})` : message,
-  );
+  return new Unforeseen("shape", values.length > 0 ? `${message} (sizes in this run: ${values.join(", ")})` : message);
 }
 
 export const formatCondition = ({ relation, size }: Condition): string => `${sz.keyOf(size)} ${relation} 0`;

@@ -88,6 +88,15 @@ export const isAllOnes = (tensor: TensorHandle): boolean =>
 export const fetchData = async (tensor: TensorHandle): Promise<TensorData> =>
   tensor.remote ? { dtype: tensor.dtype, shape: tensor.shape, bytes: await tensor.remote.fetch() } : tensor;
 
+/** Brings tensors to the host, and frees their memory on a GPU. */
+export async function fetchAll(tensors: readonly TensorHandle[]): Promise<TensorData[]> {
+  try {
+    return await Promise.all(tensors.map(fetchData));
+  } finally {
+    for (const { remote } of tensors) remote?.dispose();
+  }
+}
+
 /** `fetchData`, with the thread waiting for any download. */
 export const fetchDataSync = (tensor: TensorHandle): TensorData =>
   tensor.remote ? { dtype: tensor.dtype, shape: tensor.shape, bytes: tensor.remote.fetchSync() } : tensor;

@@ -17,6 +17,10 @@ export interface CallSymbol {
   readonly name: string;
   readonly origin: Origin;
   readonly least: number;
+  /** It takes the opposite of the element. */
+  readonly isNegated?: boolean;
+  /** The element must be no whole number, where any other must be one. Such a symbol is only a guard. */
+  readonly isFraction?: boolean;
 }
 
 /** Sizes 0 and 1 are compiled as constants, because broadcasting and reshaping treat them specially. */
@@ -38,6 +42,8 @@ export class Facts {
   readonly pinned: Map<number, TensorData> = new Map();
   /** The inputs that `isAllOnes` was asked of, with the answer. */
   readonly masks: Map<number, boolean> = new Map();
+  /** Whether the graph has a check, a branch or a loop: a place where the run may differ from what the compiler took for true. */
+  hasGuessed = false;
   private readonly hints: Map<string, number> = new Map();
   private readonly arguments: Map<Value, { input: number; data: TensorHandle }> = new Map();
   /** The symbols that `fresh` has made, each with its position among them. */
@@ -57,8 +63,14 @@ export class Facts {
   }
 
   /** A symbol that each call binds, and whose value in this call is `hint`. */
-  declare(name: string, origin: Origin, hint: number, least: number): Size {
-    this.symbols.set(name, { name, origin, least });
+  declare(
+    name: string,
+    origin: Origin,
+    hint: number,
+    least: number,
+    form?: Pick<CallSymbol, "isNegated" | "isFraction">,
+  ): Size {
+    this.symbols.set(name, { name, origin, least, ...form });
     this.hints.set(name, hint);
     return sz.symbol(name, least);
   }
@@ -121,12 +133,24 @@ export class Facts {
     if (argument === undefined || !isInteger(value.dtype)) return undefined;
     const { input, data } = argument;
     const elements = Array.from<number | bigint, number>(elementsOf(fetchDataSync(data)), Number);
-    // Symbols are never negative and stay exact in a double. Flags such as -1 and INT64_MAX are pinned instead.
-    if (elements.some((element) => element < 0 || element > MAX_SYMBOL)) {
+    // Symbols stay exact in a double. A flag such as INT64_MAX is pinned instead.
+    if (elements.some((element) => Math.abs(element) > MAX_SYMBOL)) {
       this.inputData(value);
       return elements;
     }
     return this.declareElements(value, input, elements, 0);
+  }
+
+  /** An element of a small input of floats, if it is a whole number: a guard then fixes it. Another guard tells fractions. */
+  wholeElement(value: Value, element: number): number | undefined {
+    const argument = this.steering(value);
+    if (argument === undefined) return undefined;
+    const { input, data } = argument;
+    const given = Number(elementsOf(fetchDataSync(data))[element]);
+    if (!(given >= 0 && given <= MAX_SYMBOL)) return undefined;
+    const isFraction = !Number.isInteger(given);
+    const symbol = this.declare(`_in${input}_${element}`, { input, element }, given, 0, { isFraction });
+    return isFraction ? undefined : this.concrete(symbol);
   }
 
   /** The elements of an integer input that holds nothing but sizes, of `LEAST_SYMBOLIC_SIZE` or more, as symbols. */
@@ -142,7 +166,13 @@ export class Facts {
 
   private declareElements(value: Value, input: number, elements: readonly number[], least: number): Size[] {
     for (const size of value.shape) this.concrete(size);
-    return elements.map((hint, element) => this.declare(`_in${input}_${element}`, { input, element }, hint, least));
+    return elements.map((hint, element) => {
+      const [name, origin] = [`_in${input}_${element}`, { input, element }];
+      // No symbol is negative, so a negative element is the opposite of one.
+      return hint < 0
+        ? sz.mul(this.declare(name, origin, -hint, 1, { isNegated: true }), -1)
+        : this.declare(name, origin, hint, least);
+    });
   }
 
   private steering(value: Value): { input: number; data: TensorHandle } | undefined {

@@ -83,3 +83,6 @@ export function allGraphs(graph: SourceGraph): SourceGraph[] {
 
 /** The domain of the nodes that are our own primitives, as a traced function's are. */
 export const OWN_DOMAIN = "tensorkiln";
+
+/** The domain of ONNX's operators for classical machine learning. */
+export const ML_DOMAIN = "ai.onnx.ml";

@@ -39,10 +39,11 @@ export function admit(guards: Guards, args: readonly TensorHandle[]): Bindings |
     views[input] ??= elementsOf(fetchDataSync(args[input]));
     return Number(views[input][element]);
   };
-  for (const { name, origin, least } of symbols) {
-    const value = "axis" in origin ? args[origin.input].shape[origin.axis] : elementOf(origin.input, origin.element);
-    if (!(value >= least && value <= MAX_SYMBOL)) return undefined;
-    bindings.set(name, value);
+  for (const { name, origin, least, isNegated, isFraction = false } of symbols) {
+    const given = "axis" in origin ? args[origin.input].shape[origin.axis] : elementOf(origin.input, origin.element);
+    const value = isNegated ? -given : given;
+    if (!(value >= least && value <= MAX_SYMBOL) || Number.isInteger(value) === isFraction) return undefined;
+    if (!isFraction) bindings.set(name, value);
   }
   for (const [i, { shape }] of inputs.entries()) {
     if (!shape.every((size, axis) => sz.evaluate(size, bindings) === args[i].shape[axis])) return undefined;

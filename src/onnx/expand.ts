@@ -1,6 +1,6 @@
 /** Expands a source graph of ONNX operators into primitives. */
 
-import { attributedTo, TensorkilnError } from "../error.ts";
+import { attributedTo, TensorkilnError, Unforeseen } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
 import { MAX_NODES, overLimit } from "../graph/limits.ts";
@@ -11,15 +11,16 @@ import {
   type SourceGraph,
   type SourceNode,
 } from "../graph/source.ts";
+import { describeNode, nameOfNode } from "./attributes.ts";
 import { Folder } from "./fold.ts";
+import { findFunction } from "./functions.ts";
 import { expandNodes, type LayerScope } from "./layers/expand.ts";
-import { describeNode, type Expansion, nameOfNode, OnnxNode, type Surroundings } from "./node.ts";
+import { type Expansion, OnnxNode, type Surroundings } from "./node.ts";
 import { findOperator } from "./operators/index.ts";
 import { computable, statedFloatType } from "./precision.ts";
 import { ShapeCache } from "./shape-cache.ts";
-import { findFunction } from "./support.ts";
 import { liveNodes } from "./topological-order.ts";
-import { asValue, isValue, type OnnxValue, type Typed, typed } from "./value.ts";
+import { isValue, type OnnxValue, type Typed, typed } from "./value.ts";
 
 /** `inputs` are in the order of `source.inputs`, and then come the run's keys if the model takes any. */
 export function expandOnnx(g: Builder, source: SourceGraph, inputs: readonly Value[]): Value[] {
@@ -29,16 +30,23 @@ export function expandOnnx(g: Builder, source: SourceGraph, inputs: readonly Val
     folder: new Folder(g, runKeys),
     runKeys,
     packedBits: new Map(),
+    float8s: new Map(),
     trips: [],
     draws: 0,
     nodes: 0,
   };
   const args = inputs.map((input) => typed(input));
-  return new Scope(expansion, source, undefined, []).expand(source, args).map(({ operand, stated }, i) => {
-    const { name, dtype = stated } = source.outputs[i];
-    const value = asValue(operand, `the output "${name}"`);
-    return g.cast(value, typed(value, dtype).stated ?? value.dtype);
-  });
+  try {
+    return new Scope(expansion, source, undefined, []).expand(source, args).map(({ operand, stated }, i) => {
+      const { name, dtype = stated } = source.outputs[i];
+      if (!isValue(operand)) throw new Unforeseen("unsupported", `the output "${name}" is no tensor`);
+      return g.cast(operand, typed(operand, dtype).stated ?? operand.dtype);
+    });
+  } catch (error) {
+    // After a guess, the fault may be the guess's and not the model's.
+    if (!g.facts.hasGuessed || !(error instanceof TensorkilnError) || error.code === "limit") throw error;
+    throw new Unforeseen(error.code, error.message, { cause: error });
+  }
 }
 
 /** The operators that may take integers of 2 or 4 bits, and give them back as such. */

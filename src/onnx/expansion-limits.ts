@@ -3,7 +3,7 @@
 import { TensorkilnError } from "../error.ts";
 import { MAX_NESTING, MAX_NODES, overLimit } from "../graph/limits.ts";
 import { nestedGraphs, type SourceGraph } from "../graph/source.ts";
-import { findFunction } from "./support.ts";
+import { findFunction } from "./functions.ts";
 
 interface Measure {
   readonly nodes: number;

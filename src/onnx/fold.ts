@@ -4,7 +4,7 @@
  */
 
 import { evaluateOp } from "../backends/reference/evaluate.ts";
-import { present, TensorkilnError } from "../error.ts";
+import { present, Unforeseen } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import { atLeast } from "../graph/condition.ts";
 import { isSealed } from "../graph/constant.ts";
@@ -63,6 +63,16 @@ export class Folder {
       const resolved = this.resolve(element);
       // The symbol is made from the tensor where the element first appeared, so every route to it gives the same symbol.
       return sizeOf(resolved) ?? this.g.extent(this.scalarAt(isOpaque(resolved) ? resolved : { value, position }));
+    });
+  }
+
+  /** The elements of a float tensor: a number for each that is a constant or a whole input, and else a scalar tensor. */
+  reals(value: Value): (number | Value)[] {
+    return this.elements(value).map((element, position) => {
+      if (isScalar(element)) return Number(element);
+      const isInput = isOpaque(element) && element.value.node === undefined;
+      const whole = isInput ? this.g.facts.wholeElement(element.value, element.position) : undefined;
+      return whole ?? this.scalarAt({ value, position });
     });
   }
 
@@ -151,7 +161,7 @@ export class Folder {
     }
     const elements = this.fold(value);
     if (elements !== undefined) return elements;
-    throw new TensorkilnError(
+    throw new Unforeseen(
       "unsupported",
       `expected a short list whose length is known while compiling, not ${formatType(value)}`,
     );

@@ -1,9 +1,18 @@
 /** Decodes an ONNX file into a source graph. The field numbers are those of `onnx.proto`. */
 
 import { TensorkilnError } from "../error.ts";
-import type { TensorData } from "../graph/data.ts";
+import { MAX_READABLE_ELEMENTS } from "../graph/constant.ts";
+import { fromElements, type TensorData } from "../graph/data.ts";
 import { MAX_NESTING, MAX_NODES, MAX_SYMBOL, overLimit } from "../graph/limits.ts";
-import type { Attribute, SourceFunction, SourceGraph, SourceNode, SourceValue } from "../graph/source.ts";
+import {
+  type Attribute,
+  isList,
+  ML_DOMAIN,
+  type SourceFunction,
+  type SourceGraph,
+  type SourceNode,
+  type SourceValue,
+} from "../graph/source.ts";
 import { mapInStages, type Stages } from "../stages.ts";
 import { elementTypeName, findDType } from "./element-types.ts";
 import { type ExternalReader, type ForeignTensor, readSparseTensor, readTensor } from "./tensor.ts";
@@ -28,6 +37,7 @@ const FUNCTION = {
 const VALUE = { name: 1, type: 2 } as const;
 const TYPE = { tensor: 1, sequence: 4, map: 5, sparse: 8, optional: 9 } as const;
 const TENSOR_TYPE = { elementType: 1, shape: 2 } as const;
+const CONTENT = { ofMap: 2, ofOthers: 1 } as const;
 const SHAPE = { axes: 1 } as const;
 const AXIS = { size: 1, name: 2 } as const;
 const ATTRIBUTE = {
@@ -127,11 +137,13 @@ function* readGraph(message: Message, outer: Context): Stages<SourceGraph> {
     }
   }
   for (const node of yield* readNodes(message, GRAPH.nodes, context)) nodes.push(node);
-  const [inputs, outputs] = [GRAPH.inputs, GRAPH.outputs].map((field) => message.messages(field).map(readValue));
+  const [inputs, outputs] = [GRAPH.inputs, GRAPH.outputs].map((field) =>
+    message.messages(field).map((value) => readValue(value, outer.depth === 0)),
+  );
   return { inputs, outputs, constants, nodes: inRunningOrder(nodes), functions: [] };
 }
 
-/** A source graph has no type for these tensors, so it spells one as the list [element type, shape, packed bytes]. */
+/** A source graph has no type for these tensors, so it spells one as the list [element type, shape, packed bytes or strings]. */
 const tensorAttribute = (data: TensorData | ForeignTensor): Attribute =>
   "dtype" in data ? data : [BigInt(data.elementType), data.shape.map(BigInt), data.packed];
 
@@ -154,6 +166,8 @@ function readNodes(message: Message, field: number, context: Context): Stages<So
 
 function* readNode(message: Message, context: Context): Stages<SourceNode> {
   const domain = domainOf(message.string(NODE.domain));
+  const attributes = yield* readAttributes(message.messages(NODE.attributes), context);
+  if (domain === ML_DOMAIN) for (const [name, attribute] of attributes) attributes.set(name, compacted(attribute));
   return {
     domain,
     operator: overloaded(message.string(NODE.operator), message.string(NODE.overload)),
@@ -161,8 +175,15 @@ function* readNode(message: Message, context: Context): Stages<SourceNode> {
     label: message.string(NODE.name),
     inputs: message.strings(NODE.inputs),
     outputs: message.strings(NODE.outputs),
-    attributes: yield* readAttributes(message.messages(NODE.attributes), context),
+    attributes,
   };
+}
+
+/** A forest keeps millions of numbers in its attributes. As tensors they stay out of the program's text. */
+function compacted(attribute: Attribute): Attribute {
+  if (!isList(attribute) || attribute.length <= MAX_READABLE_ELEMENTS) return attribute;
+  const dtype = typeof attribute[0] === "bigint" ? "int64" : typeof attribute[0] === "number" ? "float32" : undefined;
+  return dtype ? fromElements(dtype, [attribute.length], attribute as readonly number[]) : attribute;
 }
 
 function* readAttributes(messages: readonly Message[], context: Context): Stages<Map<string, Attribute>> {
@@ -219,18 +240,34 @@ function readAttribute(
   }
 }
 
-function readValue(message: Message): SourceValue {
+/** Only at the model's own edge does it matter what a sequence or an optional holds. */
+function readValue(message: Message, isAtEdge: boolean): SourceValue {
   const unknown = { name: message.string(VALUE.name), dtype: undefined, shape: undefined };
   const type = message.message(VALUE.type);
   const tensor = type?.message(TYPE.tensor);
   if (tensor === undefined) {
-    const foreign = (["sequence", "map", "sparse", "optional"] as const).find((kind) => type?.has(TYPE[kind]));
+    const foreign = isAtEdge ? wordsFor(type) : containerOf(type);
     return foreign === undefined ? unknown : { ...unknown, foreign };
   }
   const code = Number(tensor.integer(TENSOR_TYPE.elementType));
   const shape = tensor.message(TENSOR_TYPE.shape)?.messages(SHAPE.axes).map(readAxis);
   const value = { ...unknown, dtype: findDType(code), shape };
   return value.dtype !== undefined || code === 0 ? value : { ...value, foreign: `${elementTypeName(code)} tensor` };
+}
+
+const containerOf = (type: Message | undefined): "sequence" | "map" | "sparse" | "optional" | undefined =>
+  (["sequence", "map", "sparse", "optional"] as const).find((kind) => type?.has(TYPE[kind]));
+
+/** Such as "optional sequence of float32 tensor", or "map from string to float32 tensor". */
+function wordsFor(type: Message | undefined, depth = 0): string | undefined {
+  const named = (message: Message): string => elementTypeName(Number(message.integer(TENSOR_TYPE.elementType)));
+  const [tensor, kind] = [type?.message(TYPE.tensor), containerOf(type)];
+  if (tensor) return `${named(tensor)} tensor`;
+  const container = kind && type?.message(TYPE[kind]);
+  if (!container || kind === "sparse" || depth > MAX_NESTING) return kind;
+  const content =
+    wordsFor(container.message(kind === "map" ? CONTENT.ofMap : CONTENT.ofOthers), depth + 1) ?? "anything";
+  return `${kind === "map" ? `map from ${named(container)} to` : kind === "sequence" ? "sequence of" : kind} ${content}`;
 }
 
 function readAxis(message: Message): number | string | null {

@@ -1,14 +1,15 @@
-/** One ONNX node as its operator sees it: typed access to inputs and attributes, with errors for what is amiss. */
+/** One ONNX node as its operator sees it: typed access to its inputs, with errors for what is amiss. */
 
-import { type ErrorCode, TensorkilnError } from "../error.ts";
+import { Unforeseen } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
-import { elementsOf } from "../graph/data.ts";
+import { countOf, elementsOf } from "../graph/data.ts";
 import { type DType, isInteger } from "../graph/dtype.ts";
 import { formatType, type Value } from "../graph/graph.ts";
 import type { Size } from "../graph/size.ts";
-import { type Attribute, isGraph, isList, type SourceGraph, type SourceNode } from "../graph/source.ts";
+import type { Attribute, SourceGraph, SourceNode } from "../graph/source.ts";
 import { requireDomain } from "../ops/checks.ts";
-import { dtypeOf } from "./element-types.ts";
+import { Attributes } from "./attributes.ts";
+import type { Float8 } from "./element-types.ts";
 import type { Folder } from "./fold.ts";
 import { asValue, isValue, type OnnxValue, type Sequence, type Typed, typed } from "./value.ts";
 
@@ -23,6 +24,8 @@ export interface Expansion {
   readonly folder: Folder;
   /** The widths of integers that the model stores in less than a byte. */
   readonly packedBits: Map<Value, number>;
+  /** The formats of the constants that the model stores as 8-bit floats. */
+  readonly float8s: Map<Value, Float8>;
   /** See `run-keys.ts`. */
   readonly runKeys: Value | undefined;
   /** The trip numbers of the loops that are open, so that each trip draws other random numbers. */
@@ -40,16 +43,9 @@ export interface Surroundings {
   run(graph: SourceGraph, args: readonly Typed[]): Typed[];
 }
 
-/** What `explain` and the explorer call a node. */
-export const nameOfNode = ({ label, outputs }: SourceNode): string => label || (outputs.find(Boolean) ?? "");
-
-export const describeNode = ({ operator, label, outputs }: SourceNode): string =>
-  label === "" ? `${operator} node that makes "${outputs.find((name) => name !== "")}"` : `${operator} node "${label}"`;
-
-export class OnnxNode {
+export class OnnxNode extends Attributes {
   readonly g: Builder;
   readonly folder: Folder;
-  readonly source: SourceNode;
   readonly operands: readonly OnnxValue[];
   /** The types that the model gives the operands: see `precision.ts`. */
   readonly statedTypes: readonly (DType | undefined)[];
@@ -63,32 +59,12 @@ export class OnnxNode {
     statedTypes: readonly (DType | undefined)[],
     surroundings: Surroundings,
   ) {
+    super(source);
     this.g = surroundings.expansion.g;
     this.folder = surroundings.expansion.folder;
-    this.source = source;
     this.operands = operands;
     this.statedTypes = statedTypes;
     this.surroundings = surroundings;
-  }
-
-  get version(): number {
-    return this.source.version;
-  }
-
-  /**
-   * The node's name, for errors that arise during a run. `expand.ts` puts it in front of those that arise while
-   * expanding.
-   */
-  get name(): string {
-    return describeNode(this.source);
-  }
-
-  fail(problem: string, code: ErrorCode = "model"): never {
-    throw new TensorkilnError(code, problem);
-  }
-
-  wants(output: number): boolean {
-    return (this.source.outputs[output] ?? "") !== "";
   }
 
   /** `ranks` are those that the operator allows. */
@@ -146,7 +122,7 @@ export class OnnxNode {
   numbers(position: number): number[] {
     const data = this.folder.pinned(this.input(position));
     if (data !== undefined) return Array.from<number | bigint, number>(elementsOf(data), Number);
-    return this.fail(`input ${position} is needed to compile, and depends on data`, "unsupported");
+    return this.cannotForesee(`input ${position} is needed to compile, and depends on data`);
   }
 
   number(position: number): number {
@@ -165,60 +141,11 @@ export class OnnxNode {
     return this.surroundings.attribute(this.source, name);
   }
 
-  has(name: string): boolean {
-    return this.attribute(name) !== undefined;
-  }
-
-  /** With no default, an attribute is required. */
-  int(name: string, fallback?: number): number {
-    return Number(this.typed(name, "bigint") ?? fallback ?? this.missing(name));
-  }
-
-  positive(name: string, fallback?: number): number {
-    const value = this.int(name, fallback);
-    return value > 0 ? value : this.fail(`the attribute ${name} is ${value}, and must be positive`);
-  }
-
-  flag(name: string, fallback = false): boolean {
-    return this.int(name, Number(fallback)) !== 0;
-  }
-
-  /** A default is rounded to float32, as it would be if the file spelt it out. */
-  float(name: string, fallback?: number): number {
-    return Math.fround(Number(this.typed(name, "number") ?? fallback ?? this.missing(name)));
-  }
-
-  string(name: string, fallback?: string): string {
-    return String(this.typed(name, "string") ?? fallback ?? this.missing(name));
-  }
-
-  /** The first choice is the default. */
-  choice<Choice extends string>(name: string, ...choices: Choice[]): Choice {
-    const given = this.string(name, choices[0]);
-    const choice = choices.find((candidate) => candidate === given);
-    return choice ?? this.fail(`the attribute ${name} is "${given}", not one of ${choices.join(", ")}`, "unsupported");
-  }
-
-  ints(name: string): number[] | undefined {
-    return this.list(name, "bigint")?.map(Number);
-  }
-
-  floats(name: string): number[] | undefined {
-    return this.list(name, "number")?.map(Number);
-  }
-
-  strings(name: string): string[] | undefined {
-    return this.list(name, "string")?.map(String);
-  }
-
-  dtype(name: string, fallback?: DType): DType {
-    const code = this.int(name, fallback === undefined ? undefined : 0);
-    return code === 0 && fallback !== undefined ? fallback : dtypeOf(code);
-  }
-
-  graph(name: string): SourceGraph {
-    const attribute = this.attribute(name) ?? this.missing(name);
-    return isGraph(attribute) ? attribute : this.fail(`the attribute ${name} is no graph`);
+  /** `tensor` as a vector in the graph, unless it is absent or empty. */
+  vector(name: string): Value | undefined {
+    const data = this.tensor(name);
+    const count = data ? countOf(data.shape) : 0;
+    return data && count > 0 ? this.g.reshape(this.g.constant(data, name), [count]) : undefined;
   }
 
   /** Expands a nested graph here, where it sees the names around the node. Its last arguments stand for the node's last inputs. */
@@ -229,19 +156,6 @@ export class OnnxNode {
     return results.map(({ operand }) => operand);
   }
 
-  /** The attribute `axis`, as an axis of a tensor of this rank. */
-  axis(rank: number, fallback?: number): number {
-    return this.axes([this.int("axis", fallback)], rank)[0];
-  }
-
-  /** Negative axes count from the end. */
-  axes(axes: readonly number[], rank: number): number[] {
-    const stray = axes.find((axis) => !Number.isInteger(axis) || axis < -rank || axis >= rank);
-    if (stray !== undefined) this.fail(`there is no axis ${stray} among ${rank}`, "shape");
-    const counted = axes.map((axis) => (axis < 0 ? axis + rank : axis));
-    return new Set(counted).size === axes.length ? counted : this.fail(`[${axes.join(", ")}] repeats an axis`, "shape");
-  }
-
   /** Fails if the node has any of these inputs, or sets any of these flags. */
   refuse(positions: readonly number[], flags: readonly string[]): void {
     const position = positions.find((candidate) => this.operands[candidate] !== undefined);
@@ -250,26 +164,11 @@ export class OnnxNode {
     if (flag !== undefined) this.fail(`the attribute ${flag} is not supported`, "unsupported");
   }
 
-  missing(name: string): never {
-    return this.fail(`the attribute ${name} is missing`);
-  }
-
-  private typed(name: string, type: AttributeType): Attribute | undefined {
-    const attribute = this.attribute(name);
-    if (attribute === undefined || typeof attribute === type) return attribute;
-    return this.fail(`the attribute ${name} is no ${TYPE_NAMES[type]}`);
-  }
-
-  private list(name: string, type: AttributeType): readonly Attribute[] | undefined {
-    const attribute = this.attribute(name);
-    if (attribute === undefined) return undefined;
-    if (isList(attribute) && attribute.every((item) => typeof item === type)) return attribute;
-    return this.fail(`the attribute ${name} is no list of ${TYPE_NAMES[type]}s`);
+  /** The model may be valid, but this node can be compiled only once its operands are known. */
+  cannotForesee(problem: string): never {
+    throw new Unforeseen("unsupported", problem);
   }
 }
-
-const TYPE_NAMES = { bigint: "integer", number: "float", string: "string" } as const;
-type AttributeType = keyof typeof TYPE_NAMES;
 
 /** An operator whose first input must be a float. */
 export const onFloats =

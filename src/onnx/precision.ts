@@ -10,6 +10,7 @@ import type { Builder } from "../graph/builder.ts";
 import { type DType, isFloat, isHalf } from "../graph/dtype.ts";
 import type { SourceNode } from "../graph/source.ts";
 import * as ops from "../ops/index.ts";
+import { findFloat8 } from "./element-types.ts";
 import type { OnnxNode } from "./node.ts";
 import { heldType, isValue, type OnnxValue } from "./value.ts";
 
@@ -43,26 +44,32 @@ const likeBody: TypeRule = (n, output) => n.bodyTypes[output];
 /** The operator gives its result the stated type itself. */
 const asHeld: TypeRule = () => undefined;
 
+/** The second and third results are float32. */
+const withStatistics: TypeRule = (n, output) => (output === 1 || output === 2 ? undefined : n.statedType(0));
+
 /** The operators whose float results need not have the type of their first float input. */
 const TYPE_RULES: ReadonlyMap<string, TypeRule> = new Map(
   Object.entries<TypeRule>({
     BatchNormalization: (n, output) => n.statedTypes[output === 0 ? 0 : 3],
     Bernoulli: asHeld,
     BitCast: asHeld,
-    Cast: (n) => n.dtype("to"),
+    Cast: (n) => (n.version >= 19 && findFloat8(n.int("to")) ? undefined : n.dtype("to")),
     CastLike: likeInput(1),
     DequantizeLinear: (n) => n.dtype("output_dtype", n.statedType(1)),
     EyeLike: asHeld,
     If: likeBody,
-    LayerNormalization: (n, output) => (output === 0 ? n.statedType(0) : undefined),
+    LayerNormalization: withStatistics,
     Loop: (n, output) => n.bodyTypes[output + 1],
     MelWeightMatrix: asHeld,
     OneHot: likeInput(2),
+    QuantizeLinear: asHeld,
     RandomNormalLike: asHeld,
     RandomUniformLike: asHeld,
     RMSNormalization: likeInput(1),
     Scan: likeBody,
     SequenceMap: likeBody,
+    SkipLayerNormalization: withStatistics,
+    SkipSimplifiedLayerNormalization: withStatistics,
     SimplifiedLayerNormalization: likeInput(1),
   }),
 );

@@ -1,6 +1,6 @@
 /** Sequences of tensors inside a graph. They leave no trace in it but the tensors that hold their items. */
 
-import { TensorkilnError } from "../error.ts";
+import { Unforeseen } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import { equal } from "../graph/condition.ts";
 import { formatType, type TensorType, type Value } from "../graph/graph.ts";
@@ -27,7 +27,7 @@ export function emptyLike(g: Builder, model: Sequence, varies: (size: Size) => b
     lengths: ragged ? g.full("int32", [0], 0) : undefined,
   });
   const refuse = (): never => {
-    throw new TensorkilnError(
+    throw new Unforeseen(
       "unsupported",
       "the items of a sequence that a run indexes or grows may differ on one axis only",
     );
@@ -37,14 +37,10 @@ export function emptyLike(g: Builder, model: Sequence, varies: (size: Size) => b
     return joined.shape.toSpliced(axis, 1).some(varies) ? refuse() : empty(joined, axis, lengths !== undefined);
   }
   const [first] = model.items;
-  if (first === undefined) throw new TensorkilnError("index", "the sequence is empty");
+  if (first === undefined) throw new Unforeseen("index", "the sequence is empty");
+  if (model.items.some(({ shape }) => shape.length !== first.shape.length)) refuse();
   const ragged = [...first.shape.keys()].filter((axis) =>
-    model.items.some(
-      ({ shape }) =>
-        shape.length !== first.shape.length ||
-        varies(shape[axis]) ||
-        !g.facts.decide(equal(shape[axis], first.shape[axis])),
-    ),
+    model.items.some(({ shape }) => varies(shape[axis]) || !g.facts.decide(equal(shape[axis], first.shape[axis]))),
   );
   if (ragged.length > 1) refuse();
   return ragged.length === 1

@@ -4,7 +4,7 @@ import { TensorkilnError } from "../error.ts";
 import { byteLengthOf, countOf, elementsOf, fromElements, type TensorData, zeros } from "../graph/data.ts";
 import { bytesOf, type DType, isHalf } from "../graph/dtype.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
-import { dtypeOf, findDType, findPackedType } from "./element-types.ts";
+import { dtypeOf, findDType, findFloat8, findPackedType, STRING } from "./element-types.ts";
 import { Message } from "./wire.ts";
 
 enum TensorField {
@@ -12,6 +12,7 @@ enum TensorField {
   DataType = 2,
   Floats = 4,
   Int32s = 5,
+  Strings = 6,
   Int64s = 7,
   Name = 8,
   Raw = 9,
@@ -37,11 +38,11 @@ export interface ExternalRange {
 /** Gives the bytes, or fewer where the file ends sooner. If it gives nothing, as when it only takes notes, the tensor has none. */
 export type ExternalReader = (range: ExternalRange) => Uint8Array | undefined;
 
-/** A tensor of an element type that is no dtype. Only packed integers keep their bytes. */
+/** A tensor of an element type that is no dtype. Only strings, packed integers and 8-bit floats keep their contents. */
 export interface ForeignTensor {
   readonly elementType: number;
   readonly shape: readonly number[];
-  readonly packed: TensorData;
+  readonly packed: TensorData | readonly string[];
 }
 
 export interface NamedTensor<Data = TensorData | ForeignTensor> {
@@ -76,7 +77,15 @@ export function readTensor(message: Message, readExternal: ExternalReader | unde
 
   const dtype = findDType(elementType);
   if (dtype !== undefined) return { name, data: read(dtype, shape) };
-  const bits = findPackedType(elementType)?.bits;
+  if (elementType === STRING) {
+    const strings = message.strings(TensorField.Strings);
+    if (strings.length === countOf(shape)) return { name, data: { elementType, shape, packed: strings } };
+    throw new TensorkilnError(
+      "model",
+      `the tensor "${name}" has ${strings.length} strings, and its shape needs ${countOf(shape)}`,
+    );
+  }
+  const bits = findFloat8(elementType) ? 8 : findPackedType(elementType)?.bits;
   const packed = bits === undefined ? zeros("uint8", [0]) : read("uint8", [Math.ceil((countOf(shape) * bits) / 8)]);
   return { name, data: { elementType, shape, packed } };
 }
@@ -111,7 +120,7 @@ export function readSparseTensor(message: Message, readExternal: ExternalReader 
 
 /** The tensor, or the error that names its element type. */
 const native = (data: TensorData | ForeignTensor): TensorData =>
-  "dtype" in data ? data : { ...data.packed, dtype: dtypeOf(data.elementType) };
+  "dtype" in data ? data : zeros(dtypeOf(data.elementType), []);
 
 function checkedShape(name: string, dims: readonly bigint[]): number[] {
   if (dims.every((size) => size >= 0 && size <= MAX_SYMBOL)) return dims.map(Number);

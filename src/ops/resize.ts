@@ -28,7 +28,8 @@ export interface ResizeOptions {
   /** All but "nearest" need floats. */
   readonly mode: "nearest" | "linear" | "cubic";
   readonly coordinates: (typeof COORDINATE_MODES)[number];
-  readonly rounding: (typeof ROUNDINGS)[number];
+  /** "by_direction" takes the earlier element going up in size, and the later one going down. */
+  readonly rounding: (typeof ROUNDINGS)[number] | "by_direction";
   readonly cubicCoefficient: number;
   /** Gives no weight to taps beyond the edge, which otherwise repeat it. */
   readonly excludeOutside: boolean;
@@ -40,8 +41,8 @@ export interface ResizeOptions {
 
 export interface ResizeTarget {
   readonly length: Size;
-  /** The ratio of the lengths by default. One that is given may differ, since lengths are whole. */
-  readonly scale?: number;
+  /** The ratio of the lengths by default. One that is given may differ, since lengths are whole. A tensor is a float32 scalar. */
+  readonly scale?: number | Value;
   /** The part to resample, as two fractions of the axis. */
   readonly region?: readonly [Value, Value];
 }
@@ -55,7 +56,7 @@ export function resizeAxis(g: Builder, x: Value, axis: number, target: ResizeTar
   const source = sourcePositions(g, size, target, options);
   const result =
     options.mode === "nearest"
-      ? indexSelect(g, x, axis, clampedIndex(g, nearest(g, source, options), size), "resize")
+      ? indexSelect(g, x, axis, clampedIndex(g, nearest(g, source, target, options), size), "resize")
       : filter(g, x, axis, source, target, options);
   if (target.region === undefined) return result;
   const outside = or(g, less(g, source, 0), greater(g, source, real(g, sz.sub(size, 1))));
@@ -66,7 +67,13 @@ export function resizeAxis(g: Builder, x: Value, axis: number, target: ResizeTar
 /** Coordinates are float64, so that one that should be whole is, and rounds to the right element. */
 const real = (g: Builder, size: Size): Value => g.size(size, "float64");
 
+function ratioOf(g: Builder, size: Size, { length, scale }: ResizeTarget): Value {
+  if (scale === undefined) return div(g, real(g, length), real(g, size));
+  return typeof scale === "number" ? g.full("float64", [], scale) : g.cast(scale, "float64");
+}
+
 function wholeFactor(g: Builder, size: Size, { length, scale, region }: ResizeTarget): number | undefined {
+  if (typeof scale === "object") return undefined;
   const factor = scale ?? (g.facts.hint(length) ?? 1) / (g.facts.hint(size) ?? 1);
   if (region !== undefined || !Number.isInteger(factor)) return undefined;
   return g.facts.decide(equalSizes(length, sz.mul(size, factor))) ? factor : undefined;
@@ -75,7 +82,8 @@ function wholeFactor(g: Builder, size: Size, { length, scale, region }: ResizeTa
 /** Whether growing by a whole factor only repeats each element. */
 function repeats({ mode, coordinates, rounding }: ResizeOptions): boolean {
   if (mode !== "nearest") return false;
-  if (coordinates === "asymmetric" || coordinates === "tf_half_pixel_for_nn") return rounding === "floor";
+  if (coordinates === "asymmetric" || coordinates === "tf_half_pixel_for_nn")
+    return rounding === "floor" || rounding === "by_direction";
   return coordinates.includes("half_pixel") && rounding.startsWith("round");
 }
 
@@ -87,7 +95,7 @@ function sourcePositions(g: Builder, size: Size, target: ResizeTarget, { coordin
   const unscale = (x: Value): Value =>
     scale === undefined
       ? div(g, mul(g, x, real(g, size)), real(g, length))
-      : g.cast(g.cast(div(g, x, scale), "float32"), "float64");
+      : g.cast(g.cast(div(g, x, ratioOf(g, size, target)), "float32"), "float64");
   const centered = (): Value => sub(g, unscale(add(g, steps, 0.5)), 0.5);
   const [last, gaps] = [real(g, sz.sub(size, 1)), real(g, sz.sub(length, 1))];
   const single = equal(g, gaps, 0);
@@ -112,7 +120,11 @@ function sourcePositions(g: Builder, size: Size, target: ResizeTarget, { coordin
   }
 }
 
-function nearest(g: Builder, source: Value, { rounding }: ResizeOptions): Value {
+function nearest(g: Builder, source: Value, { scale = 1 }: ResizeTarget, { rounding }: ResizeOptions): Value {
+  if (rounding === "by_direction") {
+    const [earlier, later] = [g.unary("floor", source), g.unary("ceil", source)];
+    return typeof scale === "number" ? (scale < 1 ? later : earlier) : where(g, less(g, scale, 1), later, earlier);
+  }
   if (rounding === "round_prefer_floor") return g.unary("ceil", sub(g, source, 0.5));
   return rounding === "round_prefer_ceil" ? g.unary("floor", add(g, source, 0.5)) : g.unary(rounding, source);
 }
@@ -140,7 +152,9 @@ function filter(
 ): Value {
   const [size, { length, scale }] = [x.shape[axis], target];
   const support = options.mode === "linear" ? 1 : 2;
-  const stretched = scale === undefined ? sz.ceilDiv(sz.mul(size, support), length) : Math.ceil(support / scale);
+  // A length is rounded, so the ratio of the lengths may understate the stretch by a little.
+  const byLengths = sz.add(sz.ceilDiv(sz.mul(size, support), length), scale === undefined ? 0 : support);
+  const stretched = typeof scale === "number" ? Math.ceil(support / scale) : byLengths;
   const reach = options.antialias ? greaterSize(g, stretched, support) : support;
   const taps = sz.mul(reach, 2);
 
@@ -148,10 +162,7 @@ function filter(
   const center = unsqueeze(g, source, 1);
   const positions = add(g, g.unary("floor", center), sub(g, g.iota("float64", taps), real(g, sz.sub(reach, 1))));
   let distance = g.unary("abs", sub(g, positions, center));
-  if (options.antialias) {
-    const ratio = scale === undefined ? div(g, real(g, length), real(g, size)) : g.full("float64", [], scale);
-    distance = mul(g, distance, minimum(g, ratio, 1));
-  }
+  if (options.antialias) distance = mul(g, distance, minimum(g, ratioOf(g, size, target), 1));
   let weights = support === 1 ? maximum(g, sub(g, 1, distance), 0) : cubicWeight(g, distance, options.cubicCoefficient);
   if (options.excludeOutside) {
     weights = where(g, or(g, less(g, positions, 0), lessEqual(g, real(g, size), positions)), 0, weights);

@@ -14,6 +14,8 @@ import { type Margin, pad } from "./padding.ts";
 
 /** Each list has one entry for each sliding axis. */
 export interface WindowOptions {
+  /** An input that is short of one window by less than a stride has one that overhangs. Up to two strides, it has none. */
+  readonly takesShortInput?: boolean;
   readonly strides?: readonly number[];
   readonly dilations?: readonly number[];
   /** "same" gives ⌈size / stride⌉ windows and puts an odd element of padding last. "sameLower" puts it first. */
@@ -77,10 +79,11 @@ export function planSlides(
     }
     const margin = padding?.[i] ?? [0, 0];
     const padded = sz.sum([size, ...margin]);
-    const whole = sz.add((ceilMode ? sz.ceilDiv : sz.floorDiv)(sz.sub(padded, span), stride), 1);
-    g.require(atLeast(whole, 1), message);
+    const isShort = options.takesShortInput === true && g.facts.decide(atLeast(padded, span)) === false;
+    const whole = sz.add((ceilMode || isShort ? sz.ceilDiv : sz.floorDiv)(sz.sub(padded, span), stride), 1);
+    g.require(atLeast(whole, isShort ? 0 : 1), message);
     const count = ceilMode ? sz.min(whole, sz.ceilDiv(sz.add(size, margin[0]), stride)) : whole;
-    return { taps, stride, dilation, margin, overhang: ceilMode ? excess(count, padded) : 0, count };
+    return { taps, stride, dilation, margin, overhang: ceilMode || isShort ? excess(count, padded) : 0, count };
   });
 }
 

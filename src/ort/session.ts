@@ -8,15 +8,15 @@ import { HostMaker } from "#host/program/compiling/maker";
 import { TensorkilnError } from "../error.ts";
 import { AsyncRunner } from "../program/async-runner.ts";
 import { memoryLimitOf } from "../program/memory-limit.ts";
-import { fetching, type Model } from "../program/model.ts";
-import { loadModel, withDevice } from "../program/read.ts";
+import { fetching, type Model, requireSupported } from "../program/model.ts";
+import { loadWithLacks, withDevice } from "../program/read.ts";
 import { inOrder } from "../program/signature.ts";
 import { systemClock } from "../runtime/clock.ts";
 import { Recent } from "../runtime/recent.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { Variants } from "../variants/variants.ts";
 import { chooseDevice, chooseThreads, externalDataOf, overrideSizes, type SessionOptions } from "./options.ts";
-import { borrow, copyInto, isTensorLike, toMetadata, toOrtTensor } from "./values.ts";
+import { borrow, copyInto, isTensorLike, toMetadata, toOrtValue } from "./values.ts";
 
 type RunOptions = InferenceSession.RunOptions;
 type Fetches = InferenceSession.FetchesType;
@@ -62,19 +62,25 @@ export class Session implements InferenceSession {
     const options = optionsOf("create", sliced ? fourth : second);
     const memoryLimit = memoryLimitOf(options);
     const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
-    const loading = loadModel(resource, externalDataOf(options));
+    const loading = loadWithLacks(resource, externalDataOf(options));
     // To start the compiler's thread and to open a device each take milliseconds, so the event loop gets a turn between.
     const [device, loaded] = await withDevice(
       systemClock.nextTurn().then(() => chooseDevice(options)),
       loading,
     );
+    // An output that cannot be computed stops only the runs that fetch it.
+    if (loaded.outputs.every(({ name }) => loaded.lacks.some(({ outputs }) => outputs.includes(name))))
+      requireSupported(loaded);
     const [fixed, threads] = [overrideSizes(loaded, options), chooseThreads(options, device)];
     if (device.target.kind === "reference") {
       const { Runner } = await import("../program/runner.ts");
       return new Session(fixed, (part) => new Runner(part, device, threads, memoryLimit, options.seed));
     }
     const variantsOf = (part: Model): Variants => new Variants(new HostMaker(part), device, memoryLimit);
-    return new Session(fixed, (part) => new AsyncRunner(part, variantsOf(part), threads, options.seed));
+    return new Session(
+      fixed,
+      (part) => new AsyncRunner(part, { threads, memoryLimit, seed: options.seed, variantsOf }),
+    );
   }
 
   async run(
@@ -88,13 +94,15 @@ export class Session implements InferenceSession {
     const options = fetched === undefined && second !== undefined ? (second as RunOptions) : third;
     if (options !== undefined) checkRunOptions(options);
 
-    const args = inOrder(runner.model.inputs, feeds, true).map((feed, i) => borrow(feed, this.inputNames[i]));
+    const args = inOrder(runner.model.inputs, feeds, true).map((feed, i) => borrow(feed, runner.model.inputs[i]));
     const positions = fetched && [...new Set(fetched.map(([position]) => position))].sort((a, b) => a - b);
-    const results = await this.#giving(runner, positions).runToHost(args, runner.keys?.next());
+    const giving = this.#giving(runner, positions);
+    requireSupported(giving.model);
+    const results = await giving.runToHost(args, runner.keys?.next());
     const outputs: Record<string, Tensor> = {};
     for (const [position, target] of fetched ?? this.#everyOutput) {
       const [name, result] = [this.outputNames[position], results[positions?.indexOf(position) ?? position]];
-      outputs[name] = target ? copyInto(target, result, name) : toOrtTensor(result, name);
+      outputs[name] = target ? copyInto(target, result, name) : toOrtValue(result, name);
     }
     return outputs;
   }

@@ -4,9 +4,10 @@ import { type InferenceSession, Tensor } from "onnxruntime-common";
 import { TensorkilnError } from "../error.ts";
 import { fromForeignBytes, isShape } from "../formats/bytes.ts";
 import { formatDeclared } from "../formats/source-text.ts";
-import { byteLengthOf, fetchDataSync, storageOf, type TensorData, type TensorHandle } from "../graph/data.ts";
+import { byteLengthOf, countOf, fetchDataSync, storageOf, type TensorData, type TensorHandle } from "../graph/data.ts";
 import { DTYPES, type DType } from "../graph/dtype.ts";
 import type { SourceValue } from "../graph/source.ts";
+import { isHandle, isSequence, type Operand, Strings } from "../program/operands.ts";
 import { handleIn, lazyTensor } from "./lazy-tensor.ts";
 
 /** ONNX Runtime's `Tensor` has no bfloat16. */
@@ -31,10 +32,29 @@ function viewOf(tensor: unknown, role: "input" | "output", name: string): Tensor
   return fromForeignBytes(type as DType, dims.slice(), new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
 }
 
-export const borrow = (feed: unknown, name: string): TensorHandle =>
-  handleIn(feed as Tensor) ?? viewOf(feed, "input", name);
+export function borrow(feed: unknown, input: SourceValue): Operand {
+  const { name, foreign } = input;
+  if (foreign !== undefined) {
+    if (Array.isArray(feed)) return feed.map((item) => borrow(item, input));
+    if (feed === null || feed instanceof Map) return feed && new Map(feed);
+    if (isTensorLike(feed) && feed.type === "string") {
+      const { dims, data } = feed;
+      if (isShape(dims) && Array.isArray(data) && data.length === countOf(dims))
+        return new Strings(dims.slice(), data.slice());
+      throw new TensorkilnError("shape", `input "${name}" has dims [${dims}], but ${data?.length} elements of data`);
+    }
+  }
+  return handleIn(feed as Tensor) ?? viewOf(feed, "input", name);
+}
 
-export function toOrtTensor(result: TensorHandle, name: string): Tensor {
+/** onnxruntime-node has only tensors, and so do its types. Here a sequence is an array, a map a `Map`, and an empty optional null. */
+export function toOrtValue(result: Operand, name: string): Tensor {
+  if (isHandle(result)) return toOrtTensor(result, name);
+  if (result instanceof Strings) return new Tensor("string", result.elements, result.shape.slice());
+  return (isSequence(result) ? result.map((item) => toOrtValue(item, name)) : result) as unknown as Tensor;
+}
+
+function toOrtTensor(result: TensorHandle, name: string): Tensor {
   const { dtype, shape } = result;
   if (dtype === "bfloat16") {
     throw new TensorkilnError("dtype", `output "${name}" is bfloat16, which only the main tensorkiln API can return`);
@@ -47,7 +67,9 @@ export function toOrtTensor(result: TensorHandle, name: string): Tensor {
 }
 
 /** Fills a tensor that the caller made ready for an output. */
-export function copyInto(target: Tensor, result: TensorHandle, name: string): Tensor {
+export function copyInto(target: Tensor, result: Operand, name: string): Tensor {
+  if (!isHandle(result))
+    throw new TensorkilnError("dtype", `output "${name}" has no bytes to put in a tensor; fetch it with null`);
   const ready = viewOf(target, "output", name);
   if (formatDeclared(ready) !== formatDeclared(result)) {
     const message = `output "${name}" is ${formatDeclared(result)}, but the tensor given for it is ${formatDeclared(ready)}`;
@@ -59,7 +81,8 @@ export function copyInto(target: Tensor, result: TensorHandle, name: string): Te
 }
 
 /** As in onnxruntime-node, a free axis has an empty name, and an unknown rank an empty shape. */
-export function toMetadata({ name, dtype, shape = [] }: SourceValue): InferenceSession.ValueMetadata {
-  if (dtype === undefined) return { name, isTensor: false };
-  return { name, isTensor: true, type: dtype as Tensor.Type, shape: shape.map((size) => size ?? "") };
+export function toMetadata({ name, dtype, shape = [], foreign }: SourceValue): InferenceSession.ValueMetadata {
+  const type = foreign === "string tensor" ? "string" : dtype;
+  if (type === undefined) return { name, isTensor: false };
+  return { name, isTensor: true, type: type as Tensor.Type, shape: shape.map((size) => size ?? "") };
 }

@@ -6,9 +6,11 @@ export type { DownloadOptions, Progress } from "../formats/download.ts";
 export type { Resource } from "../formats/resource.ts";
 export type { TensorSpec } from "../tensor/trace.ts";
 export { type LoadOptions, load, type ProgramOptions, trace } from "./create.ts";
+export type { ModelValue } from "./model-values.ts";
 export {
   type CallOptions,
   type NamedTensors,
+  type NamedValues,
   Program,
   type RunOptions,
   type RunSyncOptions,

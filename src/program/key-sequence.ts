@@ -1,6 +1,6 @@
 /** The keys that give each run of a model its own random numbers. They are an input, so they never cause a compilation. */
 
-import { fromElements, type TensorData } from "../graph/data.ts";
+import { elementsOf, fetchDataSync, fromElements, type TensorData, type TensorHandle } from "../graph/data.ts";
 import { RUN_KEYS } from "../onnx/run-keys.ts";
 
 /** 2⁶⁴ over the golden ratio. Its multiples lie far apart, so the runs of nearby seeds never share a key. */
@@ -31,4 +31,13 @@ export class KeySequence {
     this.runs++;
     return keys;
   }
+}
+
+/** For a run that goes a step at a time. Each step numbers its draws from 0, so it needs keys of its own. */
+export function keysOfStep(keys: TensorHandle, step: number): TensorData {
+  const words = Array.from<number | bigint, number>(
+    elementsOf(fetchDataSync(keys)),
+    (word) => Number(word) + Math.imul(step + 1, Number(STRIDE >> 32n)),
+  );
+  return fromElements(RUN_KEYS.dtype, RUN_KEYS.shape, words);
 }

@@ -1,10 +1,12 @@
 /** A source graph that has been checked, and parted into its weights and the outline that the compiler sees. */
 
+import { TensorkilnError } from "../error.ts";
 import { type Constant, MAX_READABLE_ELEMENTS, seal } from "../graph/constant.ts";
 import { countOf, type TensorData } from "../graph/data.ts";
 import type { Declarations } from "../graph/declarations.ts";
 import type { SourceGraph, SourceValue } from "../graph/source.ts";
 import { RUN_KEYS } from "../onnx/run-keys.ts";
+import type { Lack } from "../onnx/support.ts";
 import { HostWeight } from "../runtime/weight.ts";
 import type { Stages } from "../stages.ts";
 import { graphOf, type Outline } from "./compiling/outline.ts";
@@ -20,6 +22,9 @@ export interface Signature {
 export interface Description extends Signature, Pick<Outline, "text"> {
   /** In its nested graphs and functions too. */
   readonly nodeCount: number;
+  /** Whether it can run only a step at a time. */
+  readonly needsHost: boolean;
+  readonly lacks: readonly Lack[];
 }
 
 export interface Model extends Omit<Description, "text"> {
@@ -55,6 +60,16 @@ export function* assembleModel(
     (data) => new HostWeight(data, isOurs && data.bytes.length >= MIN_RECLAIMED_BYTES && !shared.has(data)),
   );
   return { ...rest, outline: { text, constants, declared: declarationsOf(rest) }, weights };
+}
+
+/** Refuses a model whose outputs need anything that is not supported, with the whole list. */
+export function requireSupported<Checked extends Pick<Description, "lacks" | "outputs">>(model: Checked): Checked {
+  const lacks = model.lacks.filter(({ outputs }) => model.outputs.some(({ name }) => outputs.includes(name)));
+  if (lacks.length === 0) return model;
+  throw new TensorkilnError(
+    "unsupported",
+    `the model needs what is not supported: ${lacks.map(({ words }) => words).join(", ")}`,
+  );
 }
 
 /** The model with only these of its outputs. It shares the weights, and does no work that only the others need. */

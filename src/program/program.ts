@@ -35,10 +35,14 @@ import {
 } from "../tensor/tensor.ts";
 import { graphOf } from "./compiling/outline.ts";
 import { wholeGraph } from "./model.ts";
+import { type Arguments, argumentsOf, type ModelValue, modelValueOf } from "./model-values.ts";
+import type { Operand } from "./operands.ts";
 import { Runner } from "./runner.ts";
 import { checkArgument, completeShapes, inOrder, misnamed } from "./signature.ts";
 
 export type NamedTensors = Readonly<Record<string, Tensor>>;
+
+export type NamedValues = Readonly<Record<string, ModelValue>>;
 
 /** An input or output, as the program declares it. */
 export interface ValueInfo {
@@ -47,6 +51,8 @@ export interface ValueInfo {
   readonly dtype: DType | undefined;
   /** Each axis is a size, a name, or null for any size. Undefined where the model does not give the rank. */
   readonly shape: readonly (number | string | null)[] | undefined;
+  /** Only for what is no `Tensor`: its type in words, such as "string tensor" or "sequence of float32 tensor". */
+  readonly type?: string;
 }
 
 export interface RunSyncOptions {
@@ -85,7 +91,12 @@ export class Program {
   private constructor(runner: Runner) {
     if (!(runner instanceof Runner))
       throw new TensorkilnError("argument", "Program: use tk.load or tk.trace to make one");
-    const describe = ({ name, dtype, shape }: SourceValue): ValueInfo => ({ name, dtype, shape: shape?.slice() });
+    const describe = ({ name, dtype, shape, foreign }: SourceValue): ValueInfo => ({
+      name,
+      dtype,
+      shape: shape?.slice(),
+      ...(foreign && { type: foreign }),
+    });
     this.inputs = runner.model.inputs.map(describe);
     this.outputs = runner.model.outputs.map(describe);
     this.device = runner.compiled.device.name;
@@ -93,25 +104,28 @@ export class Program {
     this.#runner = runner;
   }
 
-  /** Never blocks the event loop for long. Inputs may be on any device. */
-  async run(feeds: NamedTensors, options?: RunOptions): Promise<Record<string, Tensor>> {
+  /** Never blocks the event loop for long. Inputs may be on any device. Give `Results` for a model with outputs that are no tensors. */
+  async run<Results extends NamedValues = Record<string, Tensor>>(
+    feeds: NamedValues,
+    options?: RunOptions,
+  ): Promise<NoInfer<Results>> {
     const { donate, signal } = optionsOf("run", options, { donate: "any", signal: "any" });
     signal?.throwIfAborted();
     const runner = this.#open("run");
-    const tensors = this.#arguments("run", feeds);
+    const { tensors, fill } = this.#arguments("run", feeds);
     const donated = this.#donated(donate);
     const args = tensors.map((tensor) => untraced("run", tensor));
     const { device } = runner.compiled;
     // Taken now, so that overlapping runs draw in the order of their calls, however long their inputs take.
     const keys = runner.keys?.next();
-    const start = async (): Promise<TensorHandle[]> => {
+    const start = async (): Promise<Operand[]> => {
       const inputs = takeInputs(runner, args, donated);
       try {
         const compiling =
           donated.length > 0 ? donateAndCompile(runner, tensors, args, inputs, donated, signal) : undefined;
         if (compiling) await compiling;
         if (!inputs.every((input) => isAtHand(input, device))) await untilAtHand(inputs, device);
-        return await runner.run(inputs.map(inputFrom), donated, signal, keys);
+        return await runner.run(fill(inputs.map(inputFrom)), donated, signal, keys);
       } finally {
         release(inputs);
       }
@@ -119,17 +133,20 @@ export class Program {
     try {
       const ready = args.every((arg) => isAtHand(arg, device));
       const results = ready ? start() : holding(args, () => computeInBackground(args, device).then(start));
-      return named(runner, await results, fromRunner);
+      return resultsOf(runner, await results);
     } finally {
       // If the program was disposed of while its inputs were computed, this run has compiled it again.
       if (this.#runner === undefined) runner.dispose();
     }
   }
 
-  runSync(feeds: NamedTensors, options?: RunSyncOptions): Record<string, Tensor> {
+  runSync<Results extends NamedValues = Record<string, Tensor>>(
+    feeds: NamedValues,
+    options?: RunSyncOptions,
+  ): NoInfer<Results> {
     const { donate } = optionsOf("runSync", options, { donate: "any" });
     const runner = this.#open("runSync");
-    const tensors = this.#arguments("runSync", feeds);
+    const { tensors, fill } = this.#arguments("runSync", feeds);
     const donated = this.#donated(donate);
     const args = tensors.map((tensor) => untraced("runSync", tensor));
     for (const group of byDevice(args)) compute(group);
@@ -138,7 +155,7 @@ export class Program {
       // A call that the compiler refuses must cost the caller no tensor.
       if (donated.length > 0) runner.prepare(inputs.map(handleOf), donated);
       for (const i of donated) markDonated(tensors[i]);
-      return named(runner, runner.runSync(inputs.map(inputFrom), donated), fromRunner);
+      return resultsOf(runner, runner.runSync(fill(inputs.map(inputFrom)), donated));
     } finally {
       release(inputs);
     }
@@ -148,13 +165,14 @@ export class Program {
   call(feeds: NamedTensors, options?: CallOptions): Record<string, Tensor> {
     const { key } = optionsOf("call", options, { key: "any" });
     const runner = this.#open("call");
-    const tensors = this.#arguments("call", feeds);
+    const { source } = runner;
+    const { tensors } = this.#arguments("call", feeds);
     for (const [i, input] of runner.model.inputs.entries()) {
       const { dtype, shape } = typeOf("call", tensors[i]);
       checkArgument(input, dtype, shape);
     }
     const keys = keysOfCall(runner, key, tensors);
-    return named(runner, callSource(runner.source, tensors, keys), (tensor) => tensor);
+    return named(runner, callSource(source, tensors, keys));
   }
 
   /**
@@ -230,34 +248,30 @@ export class Program {
     return this.#runner;
   }
 
-  #arguments(operation: string, feeds: NamedTensors): Tensor[] {
+  #arguments(operation: string, feeds: NamedValues): Arguments {
     const { inputs } = this.#open(operation).model;
-    const tensors = inOrder(inputs, feeds);
-    const stranger = tensors.findIndex((tensor) => !isTensor(tensor));
-    if (stranger < 0) return tensors;
-    throw new TensorkilnError(
-      "argument",
-      `${operation}: input "${inputs[stranger].name}" is no Tensor; make one with tk.tensor`,
-    );
+    return argumentsOf(operation, inputs, inOrder(inputs, feeds));
   }
 
   /** Positions in ascending order, so that the order of the names makes no other variant. */
   #donated(donate: readonly string[] | undefined): number[] {
     if (donate === undefined) return [];
-    const [names, { inputs }] = [[donate].flat(), this.#open("donate").model];
+    const [names, { inputs, needsHost }] = [[donate].flat(), this.#open("donate").model];
     if (!names.every((name) => inputs.some((input) => input.name === name))) throw misnamed(inputs, names);
-    return [...inputs.keys()].filter((i) => names.includes(inputs[i].name));
+    // The steps of a run may each read an input, so none takes its memory.
+    return needsHost ? [] : [...inputs.keys()].filter((i) => names.includes(inputs[i].name));
   }
 }
 
-const fromRunner = (data: TensorHandle, runner: Runner): Tensor => fromData(data, runner.compiled.device);
+const named = <T>({ model }: Runner, results: readonly T[]): Record<string, T> =>
+  Object.fromEntries(model.outputs.map(({ name }, i) => [name, results[i]]));
 
-function named<T>(
-  runner: Runner,
-  results: readonly T[],
-  toTensor: (result: T, runner: Runner) => Tensor,
-): Record<string, Tensor> {
-  return Object.fromEntries(runner.model.outputs.map(({ name }, i) => [name, toTensor(results[i], runner)]));
+function resultsOf<Results extends NamedValues>(runner: Runner, results: readonly Operand[]): Results {
+  const toTensor = (data: TensorHandle): Tensor => fromData(data, runner.compiled.device);
+  return named(
+    runner,
+    results.map((result) => modelValueOf(result, toTensor)),
+  ) as Results;
 }
 
 /**

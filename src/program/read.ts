@@ -10,7 +10,7 @@ import { isBinaryProgram, isJsonText, OPENING_BYTES } from "../formats/saved/sig
 import type { SourceGraph } from "../graph/source.ts";
 import type { Device } from "../runtime/device.ts";
 import { inSlices } from "../runtime/pacing/pacer.ts";
-import { assembleModel, type Model } from "./model.ts";
+import { assembleModel, type Model, requireSupported } from "./model.ts";
 
 /** An ONNX model's external data files, by the names that the model gives them. */
 export type ExternalData = Readonly<Record<string, Resource>>;
@@ -37,7 +37,11 @@ export const readSource = async (
 ): Promise<SourceGraph> => (await read<never>(model, externalData, options)).graph;
 
 /** Reads a model to run it. One that needs anything unsupported is refused. */
-export async function loadModel(
+export const loadModel = (...args: Parameters<typeof loadWithLacks>): Promise<Model> =>
+  loadWithLacks(...args).then(requireSupported);
+
+/** The same for a caller that may never ask for the outputs which need that. */
+export async function loadWithLacks(
   model: Resource,
   externalData?: ExternalData,
   options?: DownloadOptions,

@@ -2,13 +2,21 @@
 
 import { HostMaker } from "#host/program/compiling/maker";
 import type { Inspection } from "../compile/inspect.ts";
+import { Unforeseen } from "../error.ts";
 import type { TensorHandle } from "../graph/data.ts";
 import type { Source } from "../optimize/specialize.ts";
 import type { Device, KernelTime } from "../runtime/device.ts";
 import { Compiled } from "../variants/compiled.ts";
-import { AsyncRunner } from "./async-runner.ts";
+import { AsyncRunner, requireOneProgram, withKeys } from "./async-runner.ts";
 import * as compiler from "./compiling/compiler.ts";
 import { type Model, wholeGraph } from "./model.ts";
+import type { Operand } from "./operands.ts";
+import { Stepper } from "./stepwise/stepper.ts";
+
+/** Such a call is not refused: it runs a step at a time. */
+function unlessUnforeseen(error: unknown): void {
+  if (!(error instanceof Unforeseen)) throw error;
+}
 
 const wholeSourceOf = (model: Model): Source => compiler.sourceOf(wholeGraph(model), model.outline.declared);
 
@@ -18,23 +26,41 @@ export class Runner extends AsyncRunner<Compiled> {
   /** Nothing is compiled until the first call gives sizes. */
   constructor(model: Model, device: Device, threads: number, memoryLimit?: number, seed?: number | bigint) {
     // The interpreter defines the right answer, so it takes the model whole and shares no short cut with the compiler.
-    const program = device.target.kind === "reference" ? wholeSourceOf(model) : new HostMaker(model, compiler);
-    super(model, new Compiled(program, device, memoryLimit), threads, seed);
+    const variantsOf = (part: Model): Compiled =>
+      new Compiled(
+        device.target.kind === "reference" ? wholeSourceOf(part) : new HostMaker(part, compiler),
+        device,
+        memoryLimit,
+      );
+    super(model, { threads, memoryLimit, seed, variantsOf });
   }
 
   /** The model as a function that another program can take in, weights and all. */
   get source(): Source {
+    requireOneProgram(this.model);
     this.wholeSource ??= wholeSourceOf(this.model);
     return this.wholeSource;
   }
 
-  runSync(args: readonly TensorHandle[], donated?: readonly number[]): TensorHandle[] {
-    return this.compiled.runSync(this.inputsFor(args, this.keys?.next()), { threads: this.threads, donated });
+  runSync(args: readonly Operand[], donated?: readonly number[]): Operand[] {
+    const keys = this.keys?.next();
+    const inSteps = (): Operand[] => {
+      this.stepper ??= new Stepper(this.model, this.options);
+      return this.stepper.runSync(args, keys);
+    };
+    this.check(args);
+    return this.model.needsHost
+      ? inSteps()
+      : this.compiled.runSyncOr(withKeys(args, keys), { threads: this.threads, donated }, inSteps);
   }
 
   /** Compiles for these arguments, or throws what a run would throw before it starts. */
   prepare(args: readonly TensorHandle[], donated: readonly number[]): void {
-    this.compiled.prepare(this.inputsFor(args), { threads: this.threads, donated });
+    try {
+      this.compiled.prepare(this.inputsFor(args), { threads: this.threads, donated });
+    } catch (error) {
+      unlessUnforeseen(error);
+    }
   }
 
   /** `prepare`, with the event loop left free. Gives nothing if there is nothing to wait for. */
@@ -45,7 +71,7 @@ export class Runner extends AsyncRunner<Compiled> {
   ): Promise<void> | undefined {
     const inputs = this.inputsFor(args);
     if (this.compiled.isReadyFor(inputs, donated)) return undefined;
-    return this.compiled.prepareAsync(inputs, { threads: this.threads, donated, signal });
+    return this.compiled.prepareAsync(inputs, { threads: this.threads, donated, signal }).catch(unlessUnforeseen);
   }
 
   profile(args: readonly TensorHandle[]): Promise<KernelTime[]> {

@@ -42,10 +42,11 @@ export function misnamed(
 }
 
 /** A size that is symbolic, as under `jit`, is left for the program's own operations to check. */
-export function checkArgument(input: SourceValue, dtype: DType, shape: readonly Size[]): void {
+export function checkArgument(input: SourceValue, dtype: DType | "string", shape: readonly Size[]): void {
   const wrongDType = input.dtype !== undefined && input.dtype !== dtype;
   if (!wrongDType && fits(input.shape, shape)) return;
-  const given = formatDeclared({ dtype, shape: shape.map((size) => (typeof size === "number" ? size : size.key)) });
+  const sizes = shape.map((size) => (typeof size === "number" ? size : size.key));
+  const given = formatDeclared(dtype === "string" ? { ...input, shape: sizes } : { dtype, shape: sizes });
   const code = wrongDType ? "dtype" : "shape";
   throw new TensorkilnError(
     code,

@@ -30,6 +30,8 @@ export interface Made extends GuardedImage {
 export type Pack = (image: Image, weights: readonly HostWeight[]) => void;
 
 export interface VariantMaker {
+  /** For messages. Only a model has them. */
+  readonly inputNames?: readonly string[];
   /** The graph that would be compiled for a call. */
   specialize(inputs: readonly TensorHandle[]): { readonly graph: Graph; readonly guards: Guards };
   make(request: Request): Made;

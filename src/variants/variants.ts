@@ -3,15 +3,17 @@
  * those that calls keep using are kept.
  */
 
-import { TensorkilnError } from "../error.ts";
+import { TensorkilnError, Unforeseen } from "../error.ts";
 import type { TensorHandle } from "../graph/data.ts";
 import type { Graph } from "../graph/graph.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Bindings } from "../graph/size.ts";
+import { checksSizes } from "../image/checks.ts";
 import { admit, type Guards } from "../image/guards.ts";
 import { sleepUntil } from "../runtime/abortable.ts";
 import type { Call, Device, Executable, KernelTime } from "../runtime/device.ts";
 import { copyBytes } from "../runtime/out-of-memory.ts";
+import { CompilationWatch, sketchOf } from "./compilation-watch.ts";
 import type { Made, Pack, Request, VariantMaker } from "./maker.ts";
 
 export interface RunOptions {
@@ -26,6 +28,8 @@ export interface Variant {
   readonly donated: string;
   readonly executable: Executable;
   readonly graph: Graph | undefined;
+  /** Whether a run may find that the compiler has guessed wrongly. */
+  readonly hasChecks: boolean;
 }
 
 /** A variant, and the values that a call gives its symbols. */
@@ -51,6 +55,9 @@ export class Variants {
   private isDisposed = false;
   /** The packing image of the first variant. It holds the weights until a variant is freed, as that one may not have run yet. */
   private packed: Executable | undefined;
+  /** By `sketchOf`: the calls that the compiler could not foresee, and that were served otherwise. */
+  private readonly declined: Set<string> = new Set();
+  private readonly watch: CompilationWatch = new CompilationWatch();
 
   constructor(maker: VariantMaker, device: Device, memoryLimit?: number) {
     this.maker = maker;
@@ -69,10 +76,62 @@ export class Variants {
     signal?.throwIfAborted();
     const match = this.find(inputs, donated);
     if (match) return match[0].executable.run(this.callOf(inputs, match, options), signal);
-    const own = inputs.map((input) => (input.remote ? input : { ...input, bytes: copyBytes(input.bytes) }));
+    const own = inputs.map(kept);
     return this.whenMade(own, options, (made) =>
       made[0].executable.run({ ...this.callOf(own, made, options), hasWaited: true }, signal),
     );
+  }
+
+  /** `runSync`, which leaves to `otherwise` a call that turns out `Unforeseen`. */
+  runSyncOr<Other>(
+    inputs: readonly TensorHandle[],
+    options: RunOptions,
+    otherwise: () => Other,
+  ): TensorHandle[] | Other {
+    const { donated = [] } = options;
+    let match = this.find(inputs, donated);
+    try {
+      if (match || !this.declined.has(sketchOf(inputs))) {
+        match ??= this.make(inputs, donated);
+        // The inputs must outlast a failed check.
+        if (match[0].hasChecks && donated.length > 0)
+          return this.runSyncOr(inputs, { ...options, donated: [] }, otherwise);
+        return match[0].executable.runSync(this.callOf(inputs, match, options));
+      }
+    } catch (error) {
+      if (!(error instanceof Unforeseen)) throw error;
+    }
+    const other = otherwise();
+    if (!match) this.declined.add(sketchOf(inputs));
+    return other;
+  }
+
+  /** The same for `run`. `otherwise` is given the inputs as they were. Only a call that may come to that has them copied. */
+  async runOr<Other>(
+    inputs: readonly TensorHandle[],
+    options: RunOptions,
+    otherwise: (inputs: readonly TensorHandle[]) => Promise<Other>,
+  ): Promise<TensorHandle[] | Other> {
+    const { donated = [], signal } = options;
+    signal?.throwIfAborted();
+    let match = this.find(inputs, donated);
+    if (match && !match[0].hasChecks) return match[0].executable.run(this.callOf(inputs, match, options), signal);
+    const own = inputs.map(kept);
+    const start = (found: Match, hasWaited = true): Promise<TensorHandle[] | Other> => {
+      match = found;
+      if (found[0].hasChecks && donated.length > 0) return this.runOr(own, { ...options, donated: [] }, otherwise);
+      return found[0].executable.run({ ...this.callOf(own, found, options), hasWaited }, signal);
+    };
+    try {
+      if (match) return await start(match, false);
+      if (!this.declined.has(sketchOf(own))) return await this.whenMade(own, options, start);
+    } catch (error) {
+      if (!(error instanceof Unforeseen)) throw error;
+    }
+    const other = await otherwise(own);
+    // Not before, since the call may have been a wrong one of a kind that does compile.
+    if (!match) this.declined.add(sketchOf(own));
+    return other;
   }
 
   /** Whether a call would find its variant at once. */
@@ -88,8 +147,7 @@ export class Variants {
   /** The variant that serves a call, made now if there is none. It is valid until the next call. */
   prepare(inputs: readonly TensorHandle[], options: RunOptions): [Executable, Call] {
     const { donated = [] } = options;
-    const request = { inputs, donated, target: this.device.target };
-    const match = this.find(inputs, donated) ?? this.add(request, this.maker.make(request));
+    const match = this.find(inputs, donated) ?? this.make(inputs, donated);
     return [match[0].executable, this.callOf(inputs, match, options)];
   }
 
@@ -181,9 +239,22 @@ export class Variants {
     return undefined;
   }
 
+  private make(inputs: readonly TensorHandle[], donated: readonly number[]): Match {
+    const request = { inputs, donated, target: this.device.target };
+    return this.add(request, this.maker.make(request));
+  }
+
   private add(request: Request, { guards, image, weights, graph }: Made): Match {
     const bindings = bind(guards, request.inputs);
-    const variant = { guards, donated: request.donated.join(), executable: this.device.load(image, weights), graph };
+    const hasChecks = checksSizes(image);
+    const variant = {
+      guards,
+      donated: request.donated.join(),
+      executable: this.device.load(image, weights),
+      graph,
+      hasChecks,
+    };
+    if (this.maker.inputNames) this.watch.note(guards, request.inputs, this.maker.inputNames);
     this.compilations++;
     this.variants.unshift(variant);
     for (const evicted of this.variants.splice(MAX_VARIANTS)) this.free(evicted.executable);
@@ -198,6 +269,10 @@ export class Variants {
     else executable.dispose();
   }
 }
+
+/** An input that stays as it is, whatever its caller does next. */
+export const kept = (input: TensorHandle): TensorHandle =>
+  input.remote ? input : { ...input, bytes: copyBytes(input.bytes) };
 
 /** For guards that were made for this very call, which fails them only by being too large for any. */
 export function bind(guards: Guards, inputs: readonly TensorHandle[]): Bindings {

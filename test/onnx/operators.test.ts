@@ -1,68 +1,14 @@
 /** Operators against ONNX Runtime, with symbolic sizes. The cases favour what ONNX's own tests leave out. */
 
 import { describe, expect, test } from "vitest";
-import type { Scalar, TensorData } from "../../src/graph/data.ts";
-import type { DType } from "../../src/graph/dtype.ts";
 import { FAMILIES } from "../../src/onnx/operators/index.ts";
 import { MICROSOFT_SIGNATURES } from "../../src/onnx/operators/microsoft-signatures.ts";
+import { HOST_FAMILIES } from "../../src/onnx/stepwise/operators.ts";
 import { HAS_FLOAT64 } from "../devices.ts";
+import { bytes, type Case, check, fed, floats, four, int32s, positive, scalar, weights8 } from "./cases.ts";
 import { expectLikePeer, noise, run, valuesOf } from "./run.ts";
-import { type AttributeSpec, int64s, node, type TensorSpec, tensor } from "./write.ts";
+import { type AttributeSpec, int64s, node, tensor } from "./write.ts";
 
-interface Extras {
-  opset?: number;
-  outputs?: number | string[];
-}
-
-/** The first operand is an input, and the others are weights unless `fed` wraps them. */
-type Case = [
-  operator: string,
-  operands: (TensorSpec | undefined)[],
-  attributes?: Record<string, AttributeSpec>,
-  extras?: Extras,
-];
-
-const fedOperands = new WeakSet<TensorSpec>();
-const fed = (data: TensorData): TensorData => {
-  fedOperands.add(data);
-  return data;
-};
-
-function check(cases: Case[]): void {
-  test.each(cases.map((entry, i) => [`${entry[0]} ${i}`, entry] as const))(
-    "%s",
-    (_, [operator, operands, attributes, extras]) => {
-      const names = operands.map((operand, i) => (operand ? `x${i}` : ""));
-      const entries = (inputs: boolean) =>
-        Object.fromEntries(
-          operands.flatMap((data, i) =>
-            data && (i === 0 || fedOperands.has(data)) === inputs ? [[names[i], data]] : [],
-          ),
-        );
-      const wanted = extras?.outputs ?? 1;
-      const outputs = Array.isArray(wanted) ? wanted : Array.from({ length: wanted }, (_, i) => `y${i}`);
-      const nodes = [node(operator, names, outputs, attributes)];
-      return expectLikePeer(
-        { opset: extras?.opset ?? 21, outputs: outputs.filter(Boolean), constants: entries(false), nodes },
-        entries(true),
-      );
-    },
-  );
-}
-
-const scalar = (dtype: DType, value: Scalar) => tensor(dtype, [], [value]);
-const floats = (...elements: number[]) => tensor("float32", [elements.length], elements);
-const int32s = (...elements: number[]) => tensor("int32", [elements.length], elements);
-const bytes = (dtype: DType, ...shape: number[]) =>
-  tensor(dtype, shape, (i) => (i * 89 + 17 * shape.length + (i >> 3)) % 251);
-/** Small enough that the peer's 16-bit sums of pairs of products do not saturate. */
-const weights8 = (...shape: number[]) => tensor("int8", shape, (i) => ((i * 37) % 101) - 50);
-const positive = (...shape: number[]) => tensor("float32", shape, (i) => 0.01 + ((i * 7) % 11) / 97);
-const four = (dtype: "int4" | "uint4", ...shape: number[]): TensorSpec => ({
-  dtype,
-  shape,
-  bytes: bytes("uint8", Math.ceil(shape.reduce((a, b) => a * b, 1) / 2)).bytes,
-});
 const [image, _] = [noise([2, 4, 5, 7]), undefined];
 
 describe("older operator sets", () =>
@@ -462,21 +408,13 @@ describe("attention", () => {
 });
 
 describe("what is not honoured is refused by name", () => {
-  const [x, table] = [noise([1, 2, 8]), noise([2, 4])];
-  const constants = { table, at: int64s(0), longer: noise([1, 3, 8]), nibbles: four("int4", 2) };
-  const rotary = ["x", "at", "table", "table"];
+  const [x, constants] = [noise([1, 2, 8]), { nibbles: four("int4", 2) }];
 
   test.each<[string, string[], Record<string, AttributeSpec>, string]>([
     ["com.microsoft.Gelu", ["x"], { approximate: "tanh" }, "com.microsoft.Gelu with the attribute approximate"],
     ["com.microsoft.FastGelu", ["x", "", "x"], {}, "com.microsoft.FastGelu with input 2"],
-    ["com.microsoft.RotaryEmbedding", rotary, { is_packed_batching: 1n }, "is_packed_batching is not supported"],
-    ["com.microsoft.GroupQueryAttention", ["x"], { k_quant_type: "PER_TENSOR" }, "k_quant_type"],
-    [
-      "com.microsoft.MultiHeadAttention",
-      ["x", "longer", "longer"],
-      { num_heads: 2n, unidirectional: 1n },
-      "unidirectional needs a new key for each query",
-    ],
+    ["com.microsoft.MoE", ["x"], { use_sparse_mixer: 1n }, "use_sparse_mixer is not supported"],
+    ["com.microsoft.QMoE", ["x"], { quant_type: "nvfp4" }, "quant_type"],
     ["CastLike", ["x", "nibbles"], {}, "a cast to 4-bit integers"],
   ])("%s", (operator, inputs, attributes, message) => {
     const model = { opset: 21, outputs: ["y"], constants, nodes: [node(operator, inputs, "y", attributes)] };
@@ -484,7 +422,7 @@ describe("what is not honoured is refused by name", () => {
   });
 
   test("each of ONNX Runtime's operators has a signature", () => {
-    const families = FAMILIES.filter(({ domain }) => domain === "com.microsoft");
+    const families = [...FAMILIES, ...HOST_FAMILIES].filter(({ domain }) => domain === "com.microsoft");
     const names = families.flatMap(({ operators }) => Object.keys(operators));
     expect(Object.keys(MICROSOFT_SIGNATURES).sort()).toEqual(names.sort());
   });

@@ -39,7 +39,8 @@ export function load(model: ModelSpec, device = "reference") {
     ...source.inputs.map(({ name }) => feeds[name]),
     ...(runner.keys ? [runner.keys.next()] : []),
   ];
-  return { compiled, args, run: (feeds: Feeds) => compiled.runSync(args(feeds), { threads: 1 }).map(fetchDataSync) };
+  const run = (feeds: Feeds) => runner.runSync(source.inputs.map(({ name }) => feeds[name])).map(fetchDataSync);
+  return { runner, compiled, args, run };
 }
 
 export function run(model: ModelSpec, feeds: Feeds, device = "reference"): TensorData[] {
@@ -47,7 +48,7 @@ export function run(model: ModelSpec, feeds: Feeds, device = "reference"): Tenso
   try {
     return loaded.run(feeds);
   } finally {
-    loaded.compiled.dispose();
+    loaded.runner.dispose();
   }
 }
 

@@ -21,9 +21,11 @@ export interface TensorSpec {
   dtype: string;
   shape: readonly number[];
   bytes: Uint8Array;
+  strings?: readonly string[];
   external?: { location: string; offset?: number; length?: number };
 }
 
+/** The dtype may follow "sequence of ", "optional " or "map from KEY to ". */
 export type TypeSpec = readonly [dtype: string, shape?: readonly (number | string | null)[]];
 
 export type AttributeSpec =
@@ -57,6 +59,8 @@ export interface FunctionSpec {
 export interface ModelSpec extends GraphSpec {
   /** 18 by default. */
   opset?: number;
+  /** 3 by default. */
+  mlOpset?: number;
   functions?: readonly FunctionSpec[];
 }
 
@@ -69,6 +73,13 @@ export function tensor(
     typeof elements === "function" ? Array.from({ length: countOf(shape) }, (_, i) => elements(i)) : elements;
   return fromElements(dtype, shape, list);
 }
+
+export const texts = (shape: readonly number[], ...strings: string[]): TensorSpec => ({
+  dtype: "string",
+  shape,
+  bytes: new Uint8Array(),
+  strings,
+});
 
 /** A list of int64, as shapes and axes are. */
 export const int64s = (...elements: Scalar[]): TensorData => tensor("int64", [elements.length], elements);
@@ -85,20 +96,22 @@ export function node(
 }
 
 export function writeModel(model: ModelSpec): Uint8Array {
-  const { opset = 18, functions = [] } = model;
+  const { opset = 18, mlOpset = 3, functions = [] } = model;
   const domains = new Set(["", ...[model, ...functions].flatMap(domainsOf)]);
-  const opsets = [...domains].map((domain) => encode([1, domain], [2, BigInt(domain === "" ? opset : 1)]));
+  const opsets = [...domains].map((domain) =>
+    encode([1, domain], [2, BigInt(domain === "" ? opset : domain === "ai.onnx.ml" ? mlOpset : 1)]),
+  );
   return encode([1, 10n], [7, writeGraph(model)], [8, opsets], [25, functions.map((f) => writeFunction(f, opsets))]);
 }
 
-export function writeTensor(name: string, { dtype, shape, bytes, external }: TensorSpec): Uint8Array {
+export function writeTensor(name: string, { dtype, shape, bytes, strings, external }: TensorSpec): Uint8Array {
   const entries = Object.entries(external ?? {}).map(([key, value]) => encode([1, key], [2, String(value)]));
   const content: Field[] = external
     ? [
         [13, entries],
         [14, 1n],
       ]
-    : [[9, bytes]];
+    : [strings ? [6, strings] : [9, bytes]];
   return encode([1, shape.map(BigInt)], [2, BigInt(elementTypeCode(dtype))], [8, name], ...content);
 }
 
@@ -154,11 +167,17 @@ function writeGraph({ inputs = [], outputs, constants = {}, nodes }: GraphSpec):
 
 function writeValues(values: GraphSpec["outputs"]): Uint8Array[] {
   if (Array.isArray(values)) return values.map((name) => encode([1, name]));
-  return Object.entries(values as Record<string, TypeSpec>).map(([name, [dtype, shape]]) => {
-    const axes = shape?.map((size) => encode(typeof size === "number" ? [1, BigInt(size)] : [2, size ?? undefined]));
-    const type = encode([1, BigInt(elementTypeCode(dtype))], [2, axes && encode([1, axes])]);
-    return encode([1, name], [2, encode([1, type])]);
-  });
+  return Object.entries(values as Record<string, TypeSpec>).map(([name, type]) =>
+    encode([1, name], [2, writeType(type)]),
+  );
+}
+
+function writeType([dtype, shape]: TypeSpec): Uint8Array {
+  const [, container, key, rest] = /^(sequence of|optional|map from (\w+) to) (.*)$/.exec(dtype) ?? [];
+  if (key) return encode([5, encode([1, BigInt(elementTypeCode(key))], [2, writeType([rest])])]);
+  if (container) return encode([container === "optional" ? 9 : 4, encode([1, writeType([rest, shape])])]);
+  const axes = shape?.map((size) => encode(typeof size === "number" ? [1, BigInt(size)] : [2, size ?? undefined]));
+  return encode([1, encode([1, BigInt(elementTypeCode(dtype))], [2, axes && encode([1, axes])])]);
 }
 
 function writeNode({ operator, inputs, outputs, attributes, name }: NodeSpec): Uint8Array {

@@ -38,11 +38,16 @@ export function requireKnownVersion(version: unknown): void {
 }
 
 export function graphToTree(source: SourceGraph): { tree: Tree; tensors: TensorData[] } {
-  const positions = new Map<TensorData, number>();
+  const { tree, constants } = treeOf(source);
+  return { tree, tensors: constants.map(unsealed) };
+}
+
+/** For a graph whose constants may be sealed. */
+export function treeOf(source: SourceGraph): { tree: Tree; constants: Constant[] } {
+  const positions = new Map<Constant, number>();
   const tensor = (constant: Constant): number => {
-    const data = unsealed(constant);
-    const position = positions.get(data) ?? positions.size;
-    positions.set(data, position);
+    const position = positions.get(constant) ?? positions.size;
+    positions.set(constant, position);
     return position;
   };
   const attribute = (item: Attribute): Tree => {
@@ -81,7 +86,7 @@ export function graphToTree(source: SourceGraph): { tree: Tree; tensors: TensorD
       body: graph(body),
     })),
   });
-  return { tree: graph(source), tensors: [...positions.keys()] };
+  return { tree: graph(source), constants: [...positions.keys()] };
 }
 
 function expect<T>(item: unknown, holds: (item: unknown) => item is T, what: string): T {

@@ -6,7 +6,8 @@ import { formatType, type Graph, type Node, producer, type Value } from "../../g
 import { bodyOf, parameter, type Renaming } from "../../graph/layer.ts";
 import type { Kind } from "../../graph/primitives.ts";
 import type { SourceNode, SourceValue } from "../../graph/source.ts";
-import { describeNode, type Expansion, nameOfNode } from "../node.ts";
+import { describeNode, nameOfNode } from "../attributes.ts";
+import type { Expansion } from "../node.ts";
 import { isValue, type OnnxValue, type Typed, typed } from "../value.ts";
 import { link, type Resolver, type Wire } from "./dataflow.ts";
 import { type Layer, type Pattern, type Port, partition, portsOf, sameConstant } from "./match.ts";

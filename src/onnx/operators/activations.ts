@@ -62,9 +62,20 @@ export const ACTIVATIONS: OperatorTable = {
   HardSwish: (n) => ops.hardSwish(n.g, n.input(0)),
   LeakyRelu: onFloats((n) => ops.leakyRelu(n.g, n.input(0), n.float("alpha", 0.01))),
   Mish: (n) => ops.mish(n.g, n.input(0)),
-  PRelu: (n) => ops.leakyRelu(n.g, n.input(0), n.input(1)),
+  PRelu: (n) => {
+    const [x, slope] = [n.input(0), n.input(1)];
+    // Before opset 7, a vector had a slope for each channel.
+    const trailing = n.version < 7 && slope.shape.length === 1 ? Math.max(x.shape.length - 2, 0) : 0;
+    return ops.leakyRelu(n.g, x, n.g.reshape(slope, [...slope.shape, ...ops.ones(trailing)]));
+  },
   Relu: (n) => relu(n.g, n.input(0)),
-  Selu: (n) => ops.selu(n.g, n.input(0), n.float("alpha", 1.67326319), n.float("gamma", 1.05070102)),
+  Selu: (n) =>
+    ops.selu(
+      n.g,
+      n.input(0),
+      n.float("alpha", n.version < 6 ? 1.6732 : 1.67326319),
+      n.float("gamma", n.version < 6 ? 1.0507 : 1.05070102),
+    ),
   Shrink: (n) => {
     const [{ g }, bias, threshold] = [n, n.float("bias", 0), n.float("lambd", 0.5)];
     const input = n.input(0);

@@ -81,15 +81,20 @@ function flexAttention(n: OnnxNode): Value {
 }
 
 /** A recurrence over a [batch, heads, key depth, value depth] state, which each token decays and adds to. */
-function linearAttention(n: OnnxNode): Value[] {
+export function linearAttention(n: OnnxNode): Value[] {
   const { g } = n;
   const rule = n.choice("update_rule", "gated_delta", "linear", "gated", "delta");
   const heads = n.positive("kv_num_heads");
   // Tokens lead, and each has [batch, heads, size].
   const tokens = (x: Value, count: number): Value =>
     ops.moveAxis(g, ops.splitChannels(g, "attention", x, 2, count), 1, 0);
-  const query = ops.splitChannels(g, "attention", tokens(n.input(0, 3), n.positive("q_num_heads")), 2, heads);
-  const [key, value] = [1, 2].map((position) => tokens(n.input(position, 3), heads));
+  const [queries, value] = [tokens(n.input(0, 3), n.positive("q_num_heads")), tokens(n.input(2, 3), heads)];
+  // In `com.microsoft`, the queries and the keys may each have fewer heads than the state, and serve a run of those.
+  const spread = (x: Value, count: number): Value =>
+    count < heads ? ops.repeat(g, x, Math.floor(heads / count), 2) : x;
+  const keyHeads = g.facts.concrete(sz.floorDiv(n.input(1, 3).shape[2], queries.shape[3])) || heads;
+  const query = ops.splitChannels(g, "attention", spread(queries, n.positive("q_num_heads")), 2, heads);
+  const key = spread(tokens(n.input(1), keyHeads), keyHeads);
   const decays = rule.startsWith("gated") ? [g.unary("exp", tokens(n.input(4, 3), heads))] : [];
   const rates = rule.endsWith("delta") ? [ops.unsqueeze(g, ops.moveAxis(g, n.input(5, 3), 1, 0), 3)] : [];
   const initial = n.optional(3, 4) ?? g.full(key.dtype, [...key.shape.slice(1), value.shape[3]], 0);

@@ -117,7 +117,7 @@ function scan(n: OnnxNode, inputs: readonly Value[]): OnnxValue[] {
 
 /** In opset 8, every input and output has a batch axis in front. */
 function batchedScan(n: OnnxNode): OnnxValue[] {
-  n.refuse([0], []);
+  if (n.optional(0)) n.cannotForesee("its sequences differ in length");
   return loop(n, { state: [], scanned: n.inputs(1) }, (_trip, _state, slices) => ({
     state: [],
     emitted: scan(n, slices).map((result) => asValue(result, "a result")),

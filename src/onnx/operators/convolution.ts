@@ -79,15 +79,28 @@ function col2im(n: OnnxNode): Value {
   return g.reshape(ops.narrow(g, sums, 2, 0, area), [batch, channels, ...image]);
 }
 
-function causalConvWithState(n: OnnxNode): Value[] {
-  const [{ g }, x, weight] = [n, n.input(0, 3), n.input(1, 3)];
-  const history = sz.sub(weight.shape[2], 1);
-  const joined = ops.concat(g, [n.optional(3) ?? g.full(x.dtype, x.shape.with(2, history), 0), x], 2);
-  const groups = g.facts.concrete(weight.shape[0]) ?? n.fail("the number of channels depends on data", "unsupported");
-  const y = ops.conv(g, joined, weight, { groups, bias: n.optional(2) });
+/** In `com.microsoft`, the taps may lie apart and the channels may come last, on any number of axes. */
+export function causalConvWithState(n: OnnxNode): Value[] {
+  const [{ g }, weight, dilation, isLast] = [n, n.input(1, 3), n.positive("dilation", 1), n.flag("channels_last")];
+  const given = isLast ? n.batched(0, 3) : n.input(0, 3);
+  const taken = (x: Value): Value => (isLast ? ops.swapAxes(g, ops.flatten(g, x, 2), 1, 2) : x);
+  const returned = (x: Value): Value =>
+    isLast ? g.reshape(ops.swapAxes(g, x, 1, 2), given.shape.with(1, x.shape[2])) : x;
+  const [x, past, history] = [
+    taken(given),
+    n.optional(3, given.shape.length),
+    sz.mul(sz.sub(weight.shape[2], 1), dilation),
+  ];
+  const joined = ops.concat(g, [past ? taken(past) : g.full(x.dtype, x.shape.with(2, history), 0), x], 2);
+  const groups = g.facts.concrete(weight.shape[0]) ?? n.cannotForesee("the number of channels depends on data");
+  const y = ops.conv(g, joined, weight, { groups, dilations: [dilation], bias: n.optional(2) });
   const activated = n.choice("activation", "none", "silu", "swish") === "none" ? y : ops.silu(g, y);
-  return [activated, ops.narrow(g, joined, 2, x.shape[2], history)];
+  return [activated, ops.narrow(g, joined, 2, x.shape[2], history)].map(returned);
 }
+
+/** Applies what expects the channels on the second axis to a tensor that may have them on its last. */
+export const withChannelsFirst = ({ g }: OnnxNode, isLast: boolean, x: Value, apply: (x: Value) => Value): Value =>
+  isLast ? ops.moveAxis(g, apply(ops.moveAxis(g, x, -1, 1)), 1, -1) : apply(x);
 
 export const CONVOLUTION: OperatorTable = {
   CausalConvWithState: causalConvWithState,

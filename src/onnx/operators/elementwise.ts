@@ -5,6 +5,8 @@ import { type DType, isFloat } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { BinaryFunction, UnaryFunction } from "../../graph/primitives.ts";
 import * as ops from "../../ops/index.ts";
+import { findFloat8 } from "../element-types.ts";
+import { roundToFloat8 } from "../float8.ts";
 import { family, type OnnxNode, type Operator, type OperatorTable } from "../node.ts";
 
 const UNARY_PRIMITIVES: Readonly<Record<string, UnaryFunction>> = {
@@ -64,10 +66,22 @@ const COMPARISONS: Readonly<Record<string, ops.BinaryOperation>> = {
   LessOrEqual: ops.lessEqual,
 };
 
+/** Before opset 7, the attribute `axis` said where the second operand's axes lie among the first's. */
+function operandsOf(n: OnnxNode): Value[] {
+  if (n.version >= 7 || !n.flag("broadcast") || !n.has("axis")) return n.inputs();
+  const [a, b] = [n.input(0), n.input(1)];
+  return [
+    a,
+    n.g.reshape(b, [...b.shape, ...ops.ones(Math.max(a.shape.length - n.axis(a.shape.length) - b.shape.length, 0))]),
+  ];
+}
+
+const secondOf = (n: OnnxNode): Value => operandsOf(n)[1] ?? n.input(1);
+
 const combine =
   (fn: BinaryFunction): Operator =>
   (n) =>
-    n.inputs().reduce((a, b) => ops.binary(n.g, fn, a, b));
+    operandsOf(n).reduce((a, b) => ops.binary(n.g, fn, a, b));
 
 /** The exponent may have any dtype, and the result has that of the base. */
 function power(g: Builder, base: Value, exponent: Value): Value {
@@ -90,7 +104,7 @@ export const ELEMENTWISE: OperatorTable = {
   ...family(UNARY_PRIMITIVES, (fn) => (n) => n.g.unary(fn, n.input(0))),
   ...family(UNARY_FORMULAS, (formula) => (n) => formula(n.g, n.input(0))),
   ...family(COMBINING_PRIMITIVES, combine),
-  ...family(COMPARISONS, (compare) => (n) => compare(n.g, n.input(0), n.input(1))),
+  ...family(COMPARISONS, (compare) => (n) => compare(n.g, n.input(0), secondOf(n))),
 
   BitCast: (n) => {
     const [x, dtype] = [n.g.cast(n.input(0), n.statedType(0)), n.dtype("to")];
@@ -98,11 +112,15 @@ export const ELEMENTWISE: OperatorTable = {
     return [x.dtype, dtype].includes("bool") ? n.g.cast(x, dtype) : ops.bitcast(n.g, x, dtype);
   },
   BitShift: (n) => combine(n.choice("direction", "LEFT", "RIGHT") === "LEFT" ? "shiftLeft" : "shiftRight")(n),
-  Cast: (n) => cast(n, n.dtype("to")),
+  Cast: (n) => {
+    const float = n.version >= 19 && findFloat8(n.int("to"));
+    return float ? roundToFloat8(n.g, n.input(0), float, n.flag("saturate", true)) : cast(n, n.dtype("to"));
+  },
   CastLike: (n) => {
     const bits = n.surroundings.expansion.packedBits.get(n.input(1));
     if (bits !== undefined) n.fail(`a cast to ${bits}-bit integers is not supported`, "unsupported");
-    return cast(n, n.statedType(1));
+    const float = n.surroundings.expansion.float8s.get(n.input(1));
+    return float ? roundToFloat8(n.g, n.input(0), float, n.flag("saturate", true)) : cast(n, n.statedType(1));
   },
   Clip: (n) => {
     const [low, high] = ["min", "max"].map((name, i) =>
@@ -121,7 +139,7 @@ export const ELEMENTWISE: OperatorTable = {
     const plain = n.flag("fmod") || n.inputs().every((x) => n.folder.isNonNegative(x));
     return plain ? combine("rem")(n) : ops.floorMod(n.g, n.input(0), n.input(1));
   },
-  Pow: (n) => power(n.g, n.input(0), n.input(1)),
+  Pow: (n) => power(n.g, n.input(0), secondOf(n)),
   Sum: combine("add"),
   Where: (n) => ops.where(n.g, n.input(0), n.input(1), n.input(2)),
 };

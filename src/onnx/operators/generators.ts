@@ -10,7 +10,8 @@ import * as sz from "../../graph/size.ts";
 import { type Attribute, isList, isTensor } from "../../graph/source.ts";
 import * as ops from "../../ops/index.ts";
 import { unpackBits } from "../../ops/quantization.ts";
-import { elementTypeName, findPackedType } from "../element-types.ts";
+import { elementTypeName, findFloat8, findPackedType } from "../element-types.ts";
+import { widenFloat8 } from "../float8.ts";
 import type { OnnxNode, OperatorTable } from "../node.ts";
 
 const sizesTensor = (g: Builder, shape: readonly number[], values: readonly Size[]): Value =>
@@ -28,10 +29,17 @@ function tensorOf(n: OnnxNode, attribute: Attribute): Constant {
 /** A constant that the parser spelt as [element type, shape, packed bytes]. */
 function unpackConstant(n: OnnxNode, [code, dims, bytes]: readonly Attribute[]): Value {
   const { g } = n;
+  const shape = isList(dims) ? dims.map(Number) : n.missing("value");
+  const stored = (): Value => g.constant(tensorOf(n, bytes), n.source.outputs[0]);
+  const float = findFloat8(Number(code));
+  if (float) {
+    const widened = widenFloat8(g, g.reshape(stored(), shape), float);
+    n.surroundings.expansion.float8s.set(widened, float);
+    return widened;
+  }
   const type =
     findPackedType(Number(code)) ?? n.fail(`${elementTypeName(Number(code))} is not supported`, "unsupported");
-  const shape = isList(dims) ? dims.map(Number) : n.missing("value");
-  const elements = unpackBits(g, g.constant(tensorOf(n, bytes), n.source.outputs[0]), type.bits, type.dtype);
+  const elements = unpackBits(g, stored(), type.bits, type.dtype);
   const value = g.reshape(ops.narrow(g, elements, 0, 0, countOf(shape)), shape);
   n.surroundings.expansion.packedBits.set(value, type.bits);
   return value;

@@ -1,6 +1,6 @@
 /** Operators that reshape, reorder, join and split. */
 
-import { equal } from "../../graph/condition.ts";
+import { atLeast, equal } from "../../graph/condition.ts";
 import type { Value } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
@@ -10,9 +10,18 @@ import type { OnnxNode, OperatorTable } from "../node.ts";
 /** In a `Reshape`, 0 copies the input's size, and -1 stands for what the others leave. */
 function targetShape(n: OnnxNode, x: Value): Size[] {
   const is = (size: Size, flag: number): boolean => n.g.facts.decide(equal(size, flag)) === true;
-  const sizes = n.folder.known(n.input(1)).map((size, axis) => {
+  const given = n.version < 5 ? (n.ints("shape") ?? n.missing("shape")) : n.folder.known(n.input(1));
+  const sizes = given.map((size, axis) => {
     if (size === undefined || (axis < x.shape.length && sz.same(size, x.shape[axis]))) return size;
-    if (n.flag("allowzero") || !is(size, 0)) return is(size, -1) ? -1 : size;
+    const isZero = !n.flag("allowzero") && n.g.facts.decide(equal(size, 0));
+    // A size that only the run will tell is taken at its word, unless it is a 0 that would copy another size.
+    if (isZero === undefined && axis < x.shape.length) {
+      n.g.require(
+        atLeast(size, sz.min(x.shape[axis], 1)),
+        () => `its size ${axis} is 0, which copies that of the input`,
+      );
+    }
+    if (!isZero) return is(size, -1) ? -1 : size;
     return x.shape[axis] ?? n.fail(`there is no axis ${axis} to copy the size of`, "shape");
   });
   return sizes.every((size) => size !== undefined) ? sizes : shapeFromData(n, x, sizes);
@@ -39,7 +48,7 @@ function shapeFromData(n: OnnxNode, x: Value, known: readonly (Size | undefined)
 /** With no sizes given, the parts are equal but for a shorter last one. */
 function splitSizes(n: OnnxNode, total: Size): Size[] {
   const count = n.source.outputs.length;
-  const given = n.optional(1) ? n.sizes(1) : n.ints("split");
+  const given = n.optional(1) ? (n.version < 2 ? n.numbers(1) : n.sizes(1)) : n.ints("split");
   if (given?.length)
     return given.length === count ? given : n.fail(`it has ${given.length} sizes and ${count} outputs`);
   const each = sz.ceilDiv(total, count);
@@ -52,9 +61,11 @@ const shuffle = ({ g }: OnnxNode, x: Value, split: Size[], order: number[], merg
 
 export const LAYOUT: OperatorTable = {
   Concat: (n) => {
-    // PyTorch lets a vector with no elements stand for an empty tensor of any rank.
-    const parts = n.inputs().filter(({ shape }) => !sz.sameShape(shape, [0]));
-    return ops.concat(n.g, parts.length > 0 ? parts : n.inputs(), n.int("axis"));
+    const axis = n.int("axis", n.version < 4 ? 1 : undefined);
+    // PyTorch lets a vector with no elements stand for an empty tensor of any rank, and ONNX Runtime any empty part.
+    const all = n.inputs();
+    const parts = all.filter(({ shape }) => !sz.sameShape(shape, [0]) && shape.at(axis) !== 0);
+    return ops.concat(n.g, parts.length > 0 ? parts : [all.find(({ shape }) => shape.length > 1) ?? all[0]], axis);
   },
   DepthToSpace: (n) => {
     const [x, block] = [n.input(0, 4), n.positive("blocksize")];
@@ -90,7 +101,11 @@ export const LAYOUT: OperatorTable = {
     return ops.squeeze(n.g, n.input(0), axes?.length ? axes : undefined);
   },
   Tile: (n) => {
-    const [x, repeats] = [n.input(0), n.sizes(1)];
+    const x = n.input(0);
+    const repeats =
+      n.version < 6
+        ? x.shape.map((_, axis) => (axis === n.axes([n.number(2)], x.shape.length)[0] ? n.number(1) : 1))
+        : n.sizes(1);
     if (repeats.length !== x.shape.length)
       n.fail(`it has ${repeats.length} repeats for ${x.shape.length} axes`, "shape");
     return ops.tile(n.g, x, repeats);

@@ -4,7 +4,7 @@ import type { Value } from "../../graph/graph.ts";
 import * as ops from "../../ops/index.ts";
 import type { OnnxNode, Operator, OperatorTable } from "../node.ts";
 import { namedActivation, swish } from "./activations.ts";
-import { convolve } from "./convolution.ts";
+import { causalConvWithState, convolve } from "./convolution.ts";
 import { fromStart } from "./indexing.ts";
 import { gemm, scaledBy, transposition } from "./products.ts";
 
@@ -26,25 +26,43 @@ const epsilonOf = (n: OnnxNode): number => n.float("epsilon", 1e-12);
 const skipNormalization =
   (norm: typeof ops.layerNorm, biasPosition: number): Operator =>
   (n) => {
-    if (n.wants(1) || n.wants(2)) n.fail("its statistics are for training, and are not supported", "unsupported");
+    const { g } = n;
     const total = plus(n, plus(n, n.input(0), 1), biasPosition);
     const bias = biasPosition > 3 ? n.optional(3) : undefined;
-    return [norm(n.g, total, -1, { weight: n.input(2), bias, epsilon: epsilonOf(n) }), undefined, undefined, total];
+    const mean =
+      norm === ops.rmsNorm
+        ? g.full(total.dtype, total.shape.with(-1, 1), 0)
+        : ops.mean(g, total, -1, { keepdims: true });
+    const variance = ops.mean(g, ops.square(g, ops.sub(g, total, mean)), -1, { keepdims: true });
+    const statistics = [mean, ops.rsqrt(g, ops.add(g, variance, epsilonOf(n)))];
+    return [norm(g, total, -1, { weight: n.input(2), bias, epsilon: epsilonOf(n) }), ...statistics, total];
   };
 
-function embedLayerNormalization(n: OnnxNode): Value[] {
+/** `real` gives the numbers that a part of the input at a position stands for. */
+export function embedLayerNormalization(
+  n: OnnxNode,
+  positions: Value | undefined,
+  real: (stored: Value, position: number) => Value,
+): Value[] {
   const [{ g }, tokens, mask] = [n, n.input(0, 2), n.optional(7, 2)];
   const rows = (table: number, indices: Value): Value =>
-    ops.take(g, n.input(table, 2), 0, fromStart(n, "an id", indices), n.name);
-  const placed = ops.add(g, rows(2, tokens), rows(3, n.optional(8, 2) ?? g.iota("int32", tokens.shape[1])));
+    real(ops.take(g, n.input(table, 2), 0, fromStart(n, "an id", indices), n.name), table);
+  const placed = ops.add(g, rows(2, tokens), rows(3, positions ?? g.iota("int32", tokens.shape[1])));
   const total = n.optional(1) ? ops.add(g, placed, rows(4, n.input(1, 2))) : placed;
   const lengths = mask ? ops.sum(g, g.cast(ops.equal(g, mask, 1), "int32"), 1) : g.full("int32", [tokens.shape[0]], 0);
-  return [ops.layerNorm(g, total, -1, { weight: n.input(5), bias: n.input(6), epsilon: epsilonOf(n) }), lengths, total];
+  const [weight, bias] = [5, 6].map((position) => real(n.input(position), position));
+  return [ops.layerNorm(g, total, -1, { weight, bias, epsilon: epsilonOf(n) }), lengths, total];
 }
 
 export const MICROSOFT_FUSIONS: OperatorTable = {
   BiasGelu: (n) => ops.gelu(n.g, plus(n, n.input(0), 1)),
-  EmbedLayerNormalization: embedLayerNormalization,
+  CausalConvWithState: causalConvWithState,
+  CDist: (n) => {
+    const { g } = n;
+    const squares = ops.sum(g, ops.square(g, ops.sub(g, ops.unsqueeze(g, n.input(0, 2), 1), n.input(1, 2))), 2);
+    return n.choice("metric", "sqeuclidean", "euclidean") === "euclidean" ? g.unary("sqrt", squares) : squares;
+  },
+  EmbedLayerNormalization: (n) => embedLayerNormalization(n, n.optional(8, 2), (stored) => stored),
   FastGelu: (n) => ops.geluTanh(n.g, plus(n, n.input(0), 1)),
   FusedConv: (n) =>
     activated(

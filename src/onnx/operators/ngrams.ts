@@ -1,19 +1,42 @@
 /** Counting the n-grams of integer tokens. */
 
+import type { Builder } from "../../graph/builder.ts";
 import { fromElements } from "../../graph/data.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import type { OnnxNode, OperatorTable } from "../node.ts";
+import { positionsAmong } from "./lookup.ts";
 
 /** Each number of skipped tokens is a pass of its own. Real models skip two or three. */
 const MAX_SKIPS = 256;
 
-/** How often each of [grams, length] occurs in each row of `tokens`, with its parts `gap` apart. */
-function occurrences({ g }: OnnxNode, tokens: Value, grams: Value, length: number, gap: number): Value {
+/**
+ * For each place in each row of `tokens`, the position among `grams` of the one that starts there with its parts `gap` apart,
+ * or -1. The grams are a trie, which is walked one part at a time: an edge is a node's number and a token's.
+ */
+function gramsAt(g: Builder, tokens: Value, grams: readonly (readonly bigint[])[], gap: number): Value {
+  const [{ length }] = grams;
   const count = ops.greaterSize(g, sz.sub(tokens.shape[1], (length - 1) * gap), 0);
   const [runs] = g.emit({ kind: "window", axis: 1, count, taps: length, stride: 1, dilation: gap }, [tokens]);
-  return ops.sum(g, g.cast(ops.min(g, ops.equal(g, ops.unsqueeze(g, runs, 2), grams), 3), "float32"), 1);
+  const partAt = (i: number): Value => {
+    const parts = grams.map((gram) => gram[i]);
+    return positionsAmong(g, parts, ops.squeeze(g, ops.narrow(g, runs, 2, i, 1), 2));
+  };
+  /** As `positionsAmong` finds each: the last of its equals. */
+  const numbered = (keys: readonly bigint[]): bigint[] => {
+    const last = new Map(keys.map((key, position) => [key, BigInt(position)]));
+    return keys.map((key) => last.get(key) as bigint);
+  };
+  let [nodes, reached] = [numbered(grams.map(([first]) => first)), partAt(0)];
+  // With this factor, an edge with a -1 in it is no other edge.
+  const radix = BigInt(grams.length + 1);
+  for (let i = 1; i < length; i++) {
+    const edges = numbered(grams.map((gram) => gram[i])).map((token, gram) => nodes[gram] * radix + token);
+    const taken = ops.add(g, ops.mul(g, g.cast(reached, "int64"), radix), g.cast(partAt(i), "int64"));
+    [nodes, reached] = [numbered(edges), positionsAmong(g, edges, taken)];
+  }
+  return reached;
 }
 
 function tfIdfVectorizer(n: OnnxNode): Value {
@@ -26,13 +49,17 @@ function tfIdfVectorizer(n: OnnxNode): Value {
   // The pool lists all its unigrams, then all its bigrams, and so on.
   const counts = starts.map((start, i) => {
     const [length, parts] = [i + 1, pool.slice(start, starts[i + 1])];
-    const grams = g.constant(fromElements("int64", [Math.floor(parts.length / length), length], parts));
-    const wanted = length >= n.int("min_gram_length") && length <= n.int("max_gram_length");
-    const gaps = wanted ? 1 + (length === 1 ? 0 : n.int("max_skip_count")) : 0;
-    return Array.from({ length: gaps }, (_, skips) => occurrences(n, tokens, grams, length, skips + 1)).reduce(
-      (total, count) => ops.add(g, total, count),
-      g.full("float32", [tokens.shape[0], grams.shape[0]], 0),
+    const grams = Array.from({ length: Math.floor(parts.length / length) }, (_, gram) =>
+      parts.slice(gram * length, (gram + 1) * length),
     );
+    const wanted = grams.length > 0 && length >= n.int("min_gram_length") && length <= n.int("max_gram_length");
+    const gaps = wanted ? 1 + (length === 1 ? 0 : n.int("max_skip_count")) : 0;
+    // What is no gram is counted in one spare column at the end.
+    const totals = Array.from({ length: gaps }, (_, skips) => gramsAt(g, tokens, grams, skips + 1)).reduce(
+      (soFar, found) => ops.scatter(g, soFar, 1, found, g.full("float32", found.shape, 1), "add"),
+      g.full("float32", [tokens.shape[0], grams.length + 1], 0),
+    );
+    return ops.narrow(g, totals, 1, 0, grams.length);
   });
   const blank = g.full("float32", [tokens.shape[0], slots.reduce((most, slot) => Math.max(most, slot + 1), 0)], 0);
   const indices = g.constant(fromElements("int64", [slots.length], slots));

@@ -1,6 +1,7 @@
 /** Pooling, and its inverse. */
 
 import type { Builder } from "../../graph/builder.ts";
+import { countOf } from "../../graph/data.ts";
 import { identityOf, type Value } from "../../graph/graph.ts";
 import { MAX_SYMBOL } from "../../graph/limits.ts";
 import * as sz from "../../graph/size.ts";
@@ -15,10 +16,25 @@ function kernelOf(n: OnnxNode): number[] {
   return kernel;
 }
 
-function slidesOf(n: OnnxNode): ops.Slide[] {
-  const kernel = kernelOf(n);
-  return ops.planSlides(n.g, "pooling", n.input(0), kernel, windowOptions(n, kernel.length));
+/** ONNX Runtime rounds the number of windows toward zero, so an input that is a little short of one still has one. */
+const poolingOptions = (n: OnnxNode): ops.WindowOptions => ({
+  ...windowOptions(n, kernelOf(n).length),
+  takesShortInput: true,
+});
+
+export const slidesOf = (n: OnnxNode, x: Value = n.input(0)): ops.Slide[] =>
+  ops.planSlides(n.g, "pooling", x, kernelOf(n), poolingOptions(n));
+
+export function averagePool(n: OnnxNode, x: Value): Value {
+  const [{ g }, kernel, countIncludePad] = [n, kernelOf(n), n.flag("count_include_pad")];
+  if (!countIncludePad || n.version >= 19 || n.flag("ceil_mode"))
+    return ops.averagePool(g, x, kernel, { ...poolingOptions(n), countIncludePad });
+  // Here ONNX Runtime counts even the part of a window that overhangs a short input.
+  return ops.div(g, ops.reduceWindows(g, "add", x, slidesOf(n, x)), countOf(kernel));
 }
+
+/** It was a float in the first operator set. */
+const orderOf = (n: OnnxNode): number => (n.version < 2 ? n.float("p", 2) : n.positive("p", 2));
 
 /** The indices are into the whole flattened input. Among ties, the first in the window wins. */
 function maxPool(n: OnnxNode): Value[] {
@@ -66,18 +82,12 @@ const global =
     overSpace(n.g, n.batched(0, 2), reduction);
 
 export const POOLING: OperatorTable = {
-  AveragePool: (n) => {
-    const kernel = kernelOf(n);
-    const options = { ...windowOptions(n, kernel.length), countIncludePad: n.flag("count_include_pad") };
-    return ops.averagePool(n.g, n.input(0), kernel, options);
-  },
+  AveragePool: (n) => averagePool(n, n.input(0)),
   GlobalAveragePool: global(ops.mean),
-  GlobalLpPool: onFloats((n) =>
-    norm(n.g, n.batched(0, 2), n.positive("p", 2), (terms) => overSpace(n.g, terms, ops.sum)),
-  ),
+  GlobalLpPool: onFloats((n) => norm(n.g, n.batched(0, 2), orderOf(n), (terms) => overSpace(n.g, terms, ops.sum))),
   GlobalMaxPool: global(ops.max),
   LpPool: onFloats((n) =>
-    norm(n.g, n.input(0), n.positive("p", 2), (terms) => ops.reduceWindows(n.g, "add", terms, slidesOf(n))),
+    norm(n.g, n.input(0), orderOf(n), (terms) => ops.reduceWindows(n.g, "add", terms, slidesOf(n))),
   ),
   MaxPool: maxPool,
   MaxUnpool: maxUnpool,

@@ -5,9 +5,10 @@ import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../../ops/index.ts";
 import { centered, dequantize, quantize } from "../../ops/quantization.ts";
-import { findPackedType } from "../element-types.ts";
+import { findFloat8, findPackedType } from "../element-types.ts";
+import { roundToFloat8 } from "../float8.ts";
 import type { OnnxNode, OperatorTable } from "../node.ts";
-import { convolve } from "./convolution.ts";
+import { convolve, withChannelsFirst } from "./convolution.ts";
 
 /** A scale or zero point of one element has no axes. Otherwise a vector runs along `axis` of a tensor of this rank. */
 function parameter(n: OnnxNode, position: number, rank: number, axis: number): Value | undefined {
@@ -34,7 +35,9 @@ function linearParameters(n: OnnxNode): [scale: Value, zero: Value | undefined] 
 
 function quantizeLinear(n: OnnxNode): Value {
   const [scale, zero] = linearParameters(n);
-  const { packedBits } = n.surroundings.expansion;
+  const { packedBits, float8s } = n.surroundings.expansion;
+  const float = zero ? float8s.get(n.input(2)) : findFloat8(n.int("output_dtype", 0));
+  if (float) return roundToFloat8(n.g, ops.div(n.g, n.input(0), scale), float, n.flag("saturate", true));
   const packed = findPackedType(n.int("output_dtype", 0));
   const dtype = zero?.dtype ?? packed?.dtype ?? n.dtype("output_dtype", "uint8");
   const divisor = n.g.cast(scale, n.dtype("precision", scale.dtype === "int32" ? "float32" : scale.dtype));
@@ -68,13 +71,13 @@ export const integerProduct = (
   bZero: Value | undefined,
 ): Value => ops.matmul(g, centered(g, a, aZero, "int32"), centered(g, b, bZero, "int32"));
 
-/** The positions are those of the input, the weight and their zero points. */
+/** The positions are those of the weight, and of the two zero points. */
 function integerConvolution(
   n: OnnxNode,
-  [input, weight, inputZero, weightZero]: readonly number[],
+  x: Value,
+  [weight, inputZero, weightZero]: readonly number[],
   bias?: Value,
 ): Value {
-  const x = n.batched(input, 3);
   const shifted = centered(n.g, x, parameter(n, inputZero, x.shape.length, 1), "int32");
   return convolve(
     n,
@@ -93,14 +96,15 @@ function requantize(n: OnnxNode, sums: Value, left: Value | undefined, right: Va
 }
 
 export const QUANTIZATION: OperatorTable = {
-  ConvInteger: (n) => integerConvolution(n, [0, 1, 2, 3]),
+  ConvInteger: (n) => integerConvolution(n, n.batched(0, 3), [1, 2, 3]),
   DequantizeLinear: dequantizeLinear,
   DynamicQuantizeLinear: (n) => quantizeDynamically(n, n.input(0)),
   MatMulInteger: (n) => integerProduct(n, n.input(0), rowParameter(n, 2), n.input(1), columnParameter(n, 3)),
-  QLinearConv: (n) => {
-    const sums = integerConvolution(n, [0, 3, 2, 5], n.optional(8));
-    return requantize(n, sums, n.scalar(1), parameter(n, 4, sums.shape.length, 1));
-  },
+  QLinearConv: (n) =>
+    withChannelsFirst(n, n.flag("channels_last"), n.batched(0, 3), (x) => {
+      const sums = integerConvolution(n, x, [3, 2, 5], n.optional(8));
+      return requantize(n, sums, n.scalar(1), parameter(n, 4, sums.shape.length, 1));
+    }),
   QLinearMatMul: (n) => {
     const sums = integerProduct(n, n.input(0), rowParameter(n, 2), n.input(3), columnParameter(n, 5));
     return requantize(n, sums, rowParameter(n, 1), columnParameter(n, 4));

@@ -86,7 +86,7 @@ export const RANDOM: OperatorTable = {
 };
 
 /** Dropout draws only in training, which its third input asks for. */
-const mayDraw = ({ domain, operator, inputs }: SourceNode): boolean =>
+export const mayDraw = ({ domain, operator, inputs }: SourceNode): boolean =>
   domain === "" && Object.hasOwn(RANDOM, operator) && (operator !== "Dropout" || Boolean(inputs[2]));
 
 /** Whether a model may draw, and so has `RUN_KEYS` for its last input. */

@@ -10,9 +10,9 @@ import type { OnnxNode, OperatorTable } from "../node.ts";
 import { ratioOf } from "../size-arithmetic.ts";
 
 /** ⌊size · scale⌋, with the product rounded to float32 as exporters expect: 10 · 0.7 is 7. */
-function scaledSize({ g }: OnnxNode, size: Size, scale: number): Size {
-  if (typeof size === "number") return Math.floor(Math.fround(size * scale));
-  const ratio = ratioOf(scale);
+function scaledSize({ g }: OnnxNode, size: Size, scale: number | Value): Size {
+  if (typeof size === "number" && typeof scale === "number") return Math.floor(Math.fround(size * scale));
+  const ratio = typeof scale === "number" ? ratioOf(scale) : undefined;
   if (ratio !== undefined) return sz.floorDiv(sz.mul(size, ratio.numerator), ratio.denominator);
   return g.extent(g.cast(ops.mul(g, g.size(size, "float32"), scale), "int64"));
 }
@@ -24,20 +24,25 @@ function targetsOf(n: OnnxNode, sizes: readonly Size[]): ResizeTarget[] {
       : n.fail(`it has ${list.length} scales or sizes for ${sizes.length} axes`, "shape");
   const given = (position: number): boolean => (n.optional(position)?.shape[0] ?? 0) !== 0;
   if (!given(3)) {
-    const scales = checked(n.floats("scales") ?? n.numbers(n.version < 11 ? 1 : 2));
-    if (!scales.every((scale) => scale > 0 && scale < Infinity))
-      n.fail(`the scales must be positive, not [${scales.join(", ")}]`, "argument");
+    const oldest = n.has("height_scale") ? [1, 1, n.float("height_scale"), n.float("width_scale")] : undefined;
+    const scales = checked<number | Value>(
+      oldest ?? n.floats("scales") ?? n.folder.reals(n.input(n.version < 11 ? 1 : 2)),
+    );
+    const wrong = scales.find((scale) => typeof scale === "number" && !(scale > 0 && scale < Infinity));
+    if (wrong !== undefined) n.fail(`the scales must be positive, not ${wrong}`, "argument");
     return scales.map((scale, i) => ({ length: scaledSize(n, sizes[i], scale), scale }));
   }
   const lengths = checked(n.sizes(3));
   const policy = n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller");
   if (policy === "stretch") return lengths.map((length) => ({ length }));
-  const concrete = (size: Size): number =>
-    n.g.facts.concrete(size) ?? n.fail("the aspect ratio depends on data", "unsupported");
-  const scale = Math[policy === "not_larger" ? "min" : "max"](
-    ...lengths.map((length, i) => concrete(length) / concrete(sizes[i])),
-  );
-  return sizes.map((size) => ({ length: Math.round(scale * concrete(size)), scale }));
+  const { g } = n;
+  const real = (size: Size): Value => g.size(size, "float32");
+  const ratios = lengths.map((length, i) => ops.div(g, real(length), real(sizes[i])));
+  const scale = ratios.reduce((a, b) => ops.binary(g, policy === "not_larger" ? "min" : "max", a, b));
+  return sizes.map((size) => ({
+    length: g.extent(g.cast(ops.add(g, ops.mul(g, real(size), scale), 0.5), "int32")),
+    scale,
+  }));
 }
 
 function optionsOf(n: OnnxNode): ResizeOptions {
@@ -46,7 +51,7 @@ function optionsOf(n: OnnxNode): ResizeOptions {
   return {
     mode: mode === "bilinear" ? "linear" : mode,
     coordinates: legacy ? "asymmetric" : n.choice("coordinate_transformation_mode", ...COORDINATE_MODES),
-    rounding: legacy ? "floor" : n.choice("nearest_mode", ...ROUNDINGS),
+    rounding: legacy ? "by_direction" : n.choice("nearest_mode", ...ROUNDINGS),
     cubicCoefficient: n.float("cubic_coeff_a", -0.75),
     excludeOutside: n.flag("exclude_outside"),
     antialias: n.flag("antialias"),
@@ -66,11 +71,8 @@ function resize(n: OnnxNode): Value {
   const blends = options.mode !== "nearest";
   const wide = blends && input.dtype !== "float64" ? g.cast(input, "float32") : input;
   const result = axes.reduce((x, axis, i) => {
-    const { scale = 1 } = targets[i];
-    // Before opset 11, the nearest element is the earlier one going up in size, and the later one going down.
-    const rounding = n.version < 11 && scale < 1 ? "ceil" : options.rounding;
     const region = corners.length > 0 ? ([corners[i], corners[axes.length + i]] as const) : undefined;
-    return resizeAxis(g, x, axis, { ...targets[i], region }, { ...options, rounding });
+    return resizeAxis(g, x, axis, { ...targets[i], region }, options);
   }, wide);
   return g.cast(blends && !isFloat(input.dtype) ? g.unary("round", result) : result, input.dtype);
 }

@@ -13,7 +13,7 @@ const MAX_LISTED_ITEMS = 1024;
 
 function listed(n: OnnxNode, position: number): Listed {
   const sequence = n.sequence(position);
-  return isListed(sequence) ? sequence : n.fail("the length of its sequence is not known in advance", "unsupported");
+  return isListed(sequence) ? sequence : n.cannotForesee("the length of its sequence is not known in advance");
 }
 
 /** A position among `count`, from an input that is needed to compile. */

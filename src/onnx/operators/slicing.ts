@@ -12,7 +12,7 @@ function slice(n: OnnxNode): Value {
   const { g } = n;
   const x = n.input(0);
   const [starts, ends] = ["starts", "ends"].map((name, i) =>
-    n.version < 10 ? (n.ints(name) ?? n.missing(name)) : n.folder.known(n.input(1 + i)),
+    n.operands.length < 3 ? (n.ints(name) ?? n.missing(name)) : n.folder.known(n.input(1 + i)),
   );
   const axes = n.axes(n.movedInts("axes", 3) ?? [...starts.keys()], x.shape.length);
   const steps = n.optional(4) ? n.numbers(4) : axes.map(() => 1);
@@ -61,7 +61,8 @@ function signedSizes({ g, folder }: OnnxNode, value: Value): Size[] {
 function pad(n: OnnxNode): Value {
   const { g } = n;
   const x = n.input(0);
-  const amounts = n.version < 11 ? (n.ints("pads") ?? n.missing("pads")) : signedSizes(n, n.input(1));
+  const amounts =
+    n.version < 11 ? (n.ints("pads") ?? n.ints("paddings") ?? n.missing("pads")) : signedSizes(n, n.input(1));
   const axes = n.optional(3) ? n.axes(n.numbers(3), x.shape.length) : [...x.shape.keys()];
   if (amounts.length !== 2 * axes.length) n.fail(`it has ${amounts.length} pads for ${axes.length} axes`, "shape");
   const margins = x.shape.map((_, axis): ops.Margin => {

@@ -1,6 +1,6 @@
 /** What passes between a program and the thread that compiles it. */
 
-import { type ErrorCode, TensorkilnError } from "../../error.ts";
+import { type ErrorCode, TensorkilnError, Unforeseen } from "../../error.ts";
 import { isSealed, WeightNeeded } from "../../graph/constant.ts";
 import {
   fetchData,
@@ -29,7 +29,7 @@ export interface Job {
 export type Answer =
   | { readonly kind: "image"; readonly made: GuardedImage }
   | { readonly kind: "weight needed"; readonly number: number }
-  | { readonly kind: "refusal"; readonly code: ErrorCode; readonly message: string }
+  | { readonly kind: "refusal" | "unforeseen"; readonly code: ErrorCode; readonly message: string }
   | { readonly kind: "fault"; readonly error: unknown };
 
 /** What the thread sends. */
@@ -69,8 +69,8 @@ export function answerFrom(work: () => GuardedImage): Answer {
     return { kind: "image", made: work() };
   } catch (error) {
     if (error instanceof WeightNeeded) return { kind: "weight needed", number: error.number };
-    if (error instanceof TensorkilnError) return { kind: "refusal", code: error.code, message: error.message };
-    return { kind: "fault", error };
+    if (!(error instanceof TensorkilnError)) return { kind: "fault", error };
+    return { kind: error instanceof Unforeseen ? "unforeseen" : "refusal", code: error.code, message: error.message };
   }
 }
 
@@ -78,5 +78,6 @@ export function answerFrom(work: () => GuardedImage): Answer {
 export function outcomeOf(answer: Answer): GuardedImage {
   if (answer.kind === "image") return answer.made;
   if (answer.kind === "weight needed") throw new WeightNeeded(answer.number);
-  throw answer.kind === "refusal" ? new TensorkilnError(answer.code, answer.message) : answer.error;
+  if (answer.kind === "fault") throw answer.error;
+  throw new (answer.kind === "refusal" ? TensorkilnError : Unforeseen)(answer.code, answer.message);
 }

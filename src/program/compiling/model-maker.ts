@@ -18,6 +18,7 @@ import { digestOf, type Outline } from "./outline.ts";
 const SLOTS_FOR_A_KIND = 8;
 
 export class ModelMaker implements VariantMaker {
+  readonly inputNames: readonly string[];
   protected readonly model: Model;
   protected readonly compiler: typeof Compiler | undefined;
   private readonly openCache: () => Cache | undefined;
@@ -30,6 +31,7 @@ export class ModelMaker implements VariantMaker {
     this.compiler = compiler;
     this.openCache = cacheOpener;
     this.model = model;
+    this.inputNames = model.inputs.map(({ name }) => name);
     this.outline = model.outline;
   }
 
