@@ -17,7 +17,10 @@ type Outcome = peer.Tensor[] | Error;
 
 /** onnxruntime-node cannot return a map, so only tensors are fetched. */
 async function outcomesOf(ort: Runtime, provider: string, path: string, calls: readonly Call[]): Promise<Outcome[]> {
-  const session = await ort.InferenceSession.create(path, { executionProviders: [provider], logSeverityLevel: 4 }).catch((error: Error) => error);
+  const session = await ort.InferenceSession.create(path, {
+    executionProviders: [provider],
+    logSeverityLevel: 4,
+  }).catch((error: Error) => error);
   if (session instanceof Error) return calls.map(() => session);
   const names = session.outputMetadata.filter(({ isTensor }) => isTensor).map(({ name }) => name);
   const outcomes: Outcome[] = [];

@@ -29,7 +29,7 @@ export type Routine =
 
 /**
  * A walk goes on to the node `next` if the row's key in `column` is at most `threshold`, and otherwise to the node after
- * that. It ends where it stays. Every number is first clamped into range, and `next` to no less than its own node's.
+ * that. It ends at a node whose `next` is no later than itself. Every number is first clamped into range.
  */
 export const FOREST_NODE = { threshold: 0, column: 1, next: 2, leaf: 3, size: 4 } as const;
 export const FOREST_TREE = { root: 0, firstTarget: 1, size: 2 } as const;
@@ -43,7 +43,7 @@ export type Procedure =
    * `CHUNK_KEYS`, in any order. The greatest int64 fills what a short chunk leaves.
    */
   | { readonly name: "leastKeys" }
-  /** `forest`, on numbers that are in range, and with each node's `column` and `next` as offsets in bytes. */
+  /** `forest`, on numbers that are in range, and with each node's `column` as an offset in bytes, and `next` as one from itself. */
   | { readonly name: "walkTrees"; readonly greatest: boolean };
 
 /** A task of `leastKeys`: long enough that few of its keys displace another, and short enough to share a row among threads. */

@@ -48,8 +48,14 @@ class Demands {
   private readonly known: Map<unknown, Positions> = new Map();
 
   constructor(graph: Graph, ofOutputs: readonly (Selection | undefined)[] = []) {
+    this.walk(graph, ofOutputs);
+  }
+
+  private walk(graph: Graph, ofOutputs: readonly (Selection | undefined)[]): void {
     for (const [i, output] of graph.outputs.entries()) this.ask(output, ofOutputs[i]);
     for (const node of graph.nodes.toReversed()) {
+      // What a layer drops for itself is dropped in every call.
+      if (isKind(node, "layer")) this.walk(bodyOf(node.outputs[0]), []);
       const selections = isKind(node, "call") ? this.throughCall(node) : (this.through(node) ?? [this.madeBy(node)]);
       for (const [i, operand] of operandsOf(node).entries()) this.ask(operand, selections[i]);
     }

@@ -40,6 +40,8 @@ export interface Call {
   readonly growing?: ReadonlyMap<number, GrowingInput>;
   /** The call has waited for its code, and its inputs are copies that nobody else has. */
   readonly hasWaited?: boolean;
+  /** A device that can finish a run before `run` returns says here that it has its results. */
+  onResults?(): void;
   /** The most threads that the run may use. */
   readonly threads: number;
   /** The most bytes of intermediate values, results and weights made at load. More is a `limit` error. */

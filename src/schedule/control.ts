@@ -24,12 +24,12 @@ export type RegionScheduler = (
   place: (position: number, order: Order) => View,
 ) => void;
 
-/** Puts a value in a buffer of its own, row-major, unless it is in one. */
-export function densely(s: Scheduler, value: Value): Dense {
+/** Puts a value in a buffer of its own, row-major, unless it is in one. A `fixed` one is written at load. */
+export function densely(s: Scheduler, value: Value, fixed = false): Dense {
   const { dtype, shape } = value;
   const view = s.viewOf(value);
   if (view && sameView(view, denseView(view.buffer, shape))) return { buffer: view.buffer, shape };
-  const { buffer } = s.write(value, () => denseView(s.allocate(dtype, sz.product(shape), false), shape));
+  const { buffer } = s.write(value, () => denseView(s.allocate(dtype, sz.product(shape), fixed), shape));
   return { buffer, shape };
 }
 

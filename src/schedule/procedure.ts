@@ -24,7 +24,7 @@ export function scheduleProcedure(s: Scheduler, node: Node<"procedure">): View {
         input,
         shapes[i].map(({ index }) => index),
       );
-    const { buffer } = densely(s, input);
+    const { buffer } = densely(s, input, s.isFixed(input));
     inliner.loaded.set(input, buffer);
     return { kind: "load", dtype: input.dtype, operands: [], buffer, offset: 0 };
   });

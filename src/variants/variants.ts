@@ -8,11 +8,11 @@ import type { TensorHandle } from "../graph/data.ts";
 import type { Graph } from "../graph/graph.ts";
 import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Bindings } from "../graph/size.ts";
-import { checksSizes } from "../image/checks.ts";
 import { admit, type Guards } from "../image/guards.ts";
 import { sleepUntil } from "../runtime/abortable.ts";
 import type { Call, Device, Executable, KernelTime } from "../runtime/device.ts";
 import { copyBytes } from "../runtime/out-of-memory.ts";
+import { checksSizes } from "./checks.ts";
 import { CompilationWatch, sketchOf } from "./compilation-watch.ts";
 import type { Made, Pack, Request, VariantMaker } from "./maker.ts";
 
@@ -116,14 +116,24 @@ export class Variants {
     signal?.throwIfAborted();
     let match = this.find(inputs, donated);
     if (match && !match[0].hasChecks) return match[0].executable.run(this.callOf(inputs, match, options), signal);
+    // The inputs must outlast a failed check.
+    if (match && donated.length > 0) return this.runOr(inputs, { ...options, donated: [] }, otherwise);
+    let hasResults = false;
+    const onResults = (): void => {
+      hasResults = true;
+    };
+    const running = match?.[0].executable.run({ ...this.callOf(inputs, match, options), onResults }, signal);
+    if (running && hasResults) return running;
+    // If the copy fails, nobody is left to hear how the run ends.
+    running?.catch(() => {});
     const own = inputs.map(kept);
-    const start = (found: Match, hasWaited = true): Promise<TensorHandle[] | Other> => {
-      match = found;
-      if (found[0].hasChecks && donated.length > 0) return this.runOr(own, { ...options, donated: [] }, otherwise);
-      return found[0].executable.run({ ...this.callOf(own, found, options), hasWaited }, signal);
+    const start = (made: Match): Promise<TensorHandle[] | Other> => {
+      match = made;
+      if (made[0].hasChecks && donated.length > 0) return this.runOr(own, { ...options, donated: [] }, otherwise);
+      return made[0].executable.run({ ...this.callOf(own, made, options), hasWaited: true }, signal);
     };
     try {
-      if (match) return await start(match, false);
+      if (running) return await running;
       if (!this.declined.has(sketchOf(own))) return await this.whenMade(own, options, start);
     } catch (error) {
       if (!(error instanceof Unforeseen)) throw error;

@@ -5,9 +5,11 @@ import { gzipSync } from "node:zlib";
 import { afterAll, describe, expect, test } from "vitest";
 import { PAGE, withOperatorTable } from "../../scripts/operator-table.ts";
 import { TensorkilnError } from "../../src/error.ts";
-import { findUnsupported, requireSupported } from "../../src/onnx/support.ts";
+import { findUnsupported } from "../../src/onnx/support.ts";
 import { parseTensorProto } from "../../src/onnx/tensor.ts";
+import { modelOf } from "../../src/program/describe.ts";
 import { readOnnx } from "../../src/program/read-onnx.ts";
+import { atOnce } from "../../src/stages.ts";
 import { parseOnnx } from "./parse.ts";
 import { noise, run, valuesOf } from "./run.ts";
 import { encode, int64s, type ModelSpec, node, type TensorSpec, tensor, writeModel } from "./write.ts";
@@ -157,32 +159,33 @@ describe("external data", () => {
 
 describe("what is not supported", () => {
   test("is listed all together, from every depth", () => {
-    const inner = { outputs: ["r"], nodes: [node("StringConcat", ["s", "s"], "r")] };
+    const inner = { outputs: ["r"], nodes: [node("ImageDecoder", ["s"], "r")] };
     const model = parseOnnx(
       writeModel({
-        inputs: { s: ["string", [1]], c: ["bool", []] },
+        inputs: { s: ["complex64", [1]], c: ["bool", []] },
         outputs: ["a", "b", "d"],
         nodes: [
           node("If", ["c"], "a", { then_branch: inner, else_branch: inner }),
-          node("ai.onnx.ml.Binarizer", ["c"], "b"),
-          node("Cast", ["c"], "d", { to: 17n }),
+          node("ai.onnx.preview.training.Adam", ["c"], "b"),
+          node("Cast", ["c"], "d", { to: 23n }),
           node("constructor", ["c"], "unused"),
         ],
       }),
     );
     const lines = [
-      "ai.onnx.ml.Binarizer (1 node)",
-      "Cast of float8e4m3fn (1 node)",
-      "StringConcat (2 nodes)",
-      'string tensor as the input "s"',
+      "ai.onnx.preview.training.Adam (1 node)",
+      "Cast of float4e2m1 (1 node)",
+      "ImageDecoder (2 nodes)",
+      'complex64 tensor as the input "s"',
     ];
-    expect(findUnsupported(model)).toEqual(lines);
-    expect(() => requireSupported(model)).toThrow(failure("unsupported", /Binarizer.*StringConcat/));
+    expect(findUnsupported(model)).toEqual(
+      lines.map((words, i) => ({ words, outputs: [["b"], ["d"], ["a"], ["a", "b", "d"]][i] })),
+    );
+    expect(() => atOnce(modelOf(model, false))).toThrow(failure("unsupported", /Adam.*ImageDecoder/));
   });
 
-  test("includes operator sets whose meaning differs", () => {
-    expect(findUnsupported(parseOnnx(writeModel({ ...scaling(), opset: 6 })))).toEqual(["Mul of opset 6 (1 node)"]);
-    expect(findUnsupported(parseOnnx(writeModel({ ...scaling(), opset: 99 })))).toEqual([
+  test("includes operator sets that are newer than ours", () => {
+    expect(findUnsupported(parseOnnx(writeModel({ ...scaling(), opset: 99 }))).map(({ words }) => words)).toEqual([
       "opset 99, newer than 27 (2 nodes)",
     ]);
   });

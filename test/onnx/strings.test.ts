@@ -3,7 +3,7 @@
 import * as peer from "onnxruntime-node";
 import { describe, expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
-import { patternOf } from "../../src/onnx/stepwise/pattern.ts";
+import { Pattern } from "../../src/onnx/stepwise/pattern.ts";
 import * as ort from "../../src/ort/index.ts";
 import { atOnce } from "../../src/stages.ts";
 import { DEVICES } from "../devices.ts";
@@ -124,18 +124,18 @@ describe("patterns", () => {
     ["(?m)a$\\n^b", ["a\nb"], []],
     ["x{,2}(a*)*", ["x{,2}aa"], ["xx"]],
   ])("%s", (source, matched, unmatched) => {
-    expect([...matched, ...unmatched].filter((text) => atOnce(patternOf(source).matches(text)))).toEqual(matched);
+    expect([...matched, ...unmatched].filter((text) => atOnce(new Pattern(source).matches(text)))).toEqual(matched);
   });
 
   test.each(["(", "a)", "[a", "*", "a**", "(?=a)", "(a)\\1", "a{1001}", "[z-a]", "\\p{Nothing}"])(
     "%s is invalid",
     (source) => {
-      expect(() => patternOf(source)).toThrow(expect.objectContaining({ code: "model" }));
+      expect(() => new Pattern(source)).toThrow(expect.objectContaining({ code: "model" }));
     },
   );
 
   test("one that would make a backtracking engine hang is matched, with pauses", () => {
-    const stages = patternOf("(a+)+b").matches("a".repeat(50_000));
+    const stages = new Pattern("(a+)+b").matches("a".repeat(50_000));
     expect(stages.next().done).toBe(false);
     expect(atOnce(stages)).toBe(false);
   });

@@ -49,9 +49,9 @@ test("sizes that must be equal end as one symbol", () => {
   expect(() => specialize(add, floats([3], [4]))).toThrow("lengths differ");
 });
 
-test("an integer input that is used as a size is a symbol, and a negative one is pinned", () => {
+test("an integer input that is used as a size is a symbol, or the opposite of one", () => {
   const ramp = source((g, [x]) => [g.size(g.facts.inputSizes(x)?.[0] ?? 0, "int32")]);
-  const [free, pinned] = [5, -1].map((value) => specialize(ramp, integers(value)).guards);
+  const [free, negated] = [5, -1].map((value) => specialize(ramp, integers(value)).guards);
   expect([0, 70, -1].map((value) => admit(free, integers(value)) !== undefined)).toEqual([true, true, false]);
-  expect([-1, -2, 5].map((value) => admit(pinned, integers(value)) !== undefined)).toEqual([true, false, false]);
+  expect([-1, -2, 5].map((value) => admit(negated, integers(value)) !== undefined)).toEqual([true, true, false]);
 });

@@ -127,11 +127,11 @@ describe.each(DEVICES)("%s", (device) => {
   test("explain and profile speak of the same kernels", async () => {
     const program = compile(device, (g, [x]) => [
       g.contract(x, [0, 2], x, [1, 2], 2),
-      ...g.emit({ kind: "routine", routine: { name: "argsort", descending: false } }, [x]),
+      ...g.emit({ kind: "routine", routine: { name: "determinant" } }, [g.contract(x, [0, 2], x, [1, 2], 2)]),
     ]);
     const inputs = [{ ...floats(1, 2, 3, 4, 5, 6), shape: [2, 3] }];
     const { kernels, routines } = program.inspect(inputs).explain();
-    expect(routines).toEqual(["argsort"]);
+    expect(routines).toEqual(["determinant"]);
     expect(kernels.reduce((total, { flops }) => total + flops, 0)).toBe(2 * 2 * 2 * 3);
     expect(await program.profile(inputs, { threads: 1 })).toHaveLength(kernels.length);
     expect(program.inspect(inputs).listing("graph")).toContain("contract(%0, %0)");

@@ -13,15 +13,12 @@ export function forest(inputs: readonly TensorData[], greatest: boolean): Tensor
   const field = (node: number, name: keyof typeof FOREST_NODE): number =>
     nodes[node * FOREST_NODE.size + FOREST_NODE[name]];
   const leafFrom = (root: number, row: number): number => {
-    for (let node = root; ; ) {
+    let node = root;
+    while (Math.min(field(node, "next"), nodeCount - 1) > node) {
       const key = keys[row * columns + clamp(field(node, "column"), 0, columns - 1)];
-      const next = Math.min(
-        Math.max(field(node, "next"), node) + Number(key > field(node, "threshold")),
-        nodeCount - 1,
-      );
-      if (next === node) return clamp(field(node, "leaf"), 0, leafCount - 1);
-      node = next;
+      node = Math.min(field(node, "next") + Number(key > field(node, "threshold")), nodeCount - 1);
     }
+    return clamp(field(node, "leaf"), 0, leafCount - 1);
   };
 
   const results = Array.from({ length: rows * targets }, (_, i) => start[i % targets]);

@@ -42,21 +42,22 @@ function lowerRows(c: CpuContext, kernel: ProcedureKernel, first: Value): void {
     offset: 0,
   });
   const field = (base: Value, number: number): Value => b.load("i32", { base, offset: 4 * number });
+  const offsetIn = (base: Value, number: number): Value =>
+    b.target.word === "i64" ? b.extendUnsigned(field(base, number)) : field(base, number);
   const resultsOf = (row: Value): Value => element(results, b.mul(row, targets)).base;
   const combine = "greatest" in procedure && procedure.greatest ? "max" : "add";
 
-  /** From each of some nodes to a leaf. Nodes are addresses, which only ever grow, so their sum shows when all have stopped. */
+  /** From each of some nodes to a leaf. A leaf's `next` is 0, so a step more does no harm. */
   const descend = (row: Value, roots: readonly Value[]): readonly Value[] => {
     const rowKeys = b.fma(b.mul(row, columns), 4, keys);
     const step = (node: Value): Value => {
-      const key = field(b.add(rowKeys, b.word(field(node, FOREST_NODE.column))), 0);
-      const next = b.add(nodes, b.word(field(node, FOREST_NODE.next)));
+      const key = field(b.add(offsetIn(node, FOREST_NODE.column), rowKeys), 0);
+      const next = b.add(offsetIn(node, FOREST_NODE.next), node);
       return b.select(b.le(key, field(node, FOREST_NODE.threshold)), next, b.add(next, 4 * FOREST_NODE.size));
     };
     return b.loop(roots, (current) => {
-      const before = current.reduce(b.add);
-      const next = current.map(step);
-      return { next, repeat: b.ne(next.reduce(b.add), before) };
+      const next = current.map(step).map(step);
+      return { next, repeat: b.ne(next.map((node) => field(node, FOREST_NODE.next)).reduce(b.or), 0) };
     });
   };
 
@@ -71,10 +72,12 @@ function lowerRows(c: CpuContext, kernel: ProcedureKernel, first: Value): void {
         for (const [i, node] of descend(row, roots).entries()) {
           const leaf = element(leaves, b.mul(b.word(field(node, FOREST_NODE.leaf)), width)).base;
           const totals = element(resultsOf(row), ofTree(i, FOREST_TREE.firstTarget)).base;
-          b.for(0, width, 1, [], (target) => {
+          const vote = (target: Value): void => {
             const [total, term] = [totals, leaf].map((base) => c.load(dtype, element(base, target)));
             c.store(dtype, element(totals, target), binary(b, combine, total, term, dtype));
-          });
+          };
+          if (kernel.shapes[3][1].extent === 1) vote(b.word(0));
+          else b.for(0, width, 1, [], vote);
         }
       });
     });

@@ -2,7 +2,7 @@
 
 import { scalarData, type TensorData, zeros } from "../../graph/data.ts";
 import type { SourceGraph, SourceValue } from "../../graph/source.ts";
-import type { HostNode } from "./host-node.ts";
+import type { HostNode } from "./host-operator.ts";
 import { bytesIn, HostList, type HostValue, joined, narrowed, picked, reshaped, stacked } from "./values.ts";
 
 /** Whoever drives the run decides what it yields. */

@@ -2,7 +2,7 @@
 
 import { unsealed } from "../../graph/constant.ts";
 import { countOf, elementsOf, fromElements, type Scalar, type TensorData } from "../../graph/data.ts";
-import type { HostNode, HostOperatorTable } from "./host-node.ts";
+import type { HostNode, HostOperatorTable } from "./host-operator.ts";
 import { numberIn } from "./text.ts";
 import { HostList, type HostMap, narrowed, reshaped } from "./values.ts";
 

@@ -1,7 +1,7 @@
 /** Every operator that can run on the host, by domain and name. */
 
 import { ML_DOMAIN, type SourceNode } from "../../graph/source.ts";
-import type { HostOperator, HostOperatorTable } from "./host-node.ts";
+import type { HostOperator, HostOperatorTable } from "./host-operator.ts";
 import { MAPS } from "./maps.ts";
 import { HOST_SEQUENCES } from "./sequences.ts";
 import { CONVERSIONS, MICROSOFT_TEXT, TEXT } from "./text.ts";

@@ -4,7 +4,6 @@
  */
 
 import { overLimit } from "../../graph/limits.ts";
-import { Recent } from "../../runtime/recent.ts";
 import type { Stages } from "../../stages.ts";
 import { type Expression, parsePattern } from "./pattern-syntax.ts";
 
@@ -22,10 +21,6 @@ type Span = readonly [start: number, end: number];
 const MAX_STATES = 100_000;
 /** A search pauses after trying about this many states. */
 const STATES_IN_A_STAGE = 20_000;
-
-const compiled = new Recent<Pattern>(64);
-
-export const patternOf = (source: string): Pattern => compiled.get(source) ?? compiled.add(source, new Pattern(source));
 
 const widthAt = (text: string, position: number): number => ((text.codePointAt(position) ?? 0) > 0xffff ? 2 : 1);
 

@@ -2,7 +2,7 @@
 
 import { failedIndexCheck } from "../../error.ts";
 import { elementsOf, scalarData } from "../../graph/data.ts";
-import type { HostNode, HostOperatorTable } from "./host-node.ts";
+import type { HostNode, HostOperatorTable } from "./host-operator.ts";
 import { bytesIn, HostList, joined, narrowed, picked, stacked } from "./values.ts";
 
 /** The position that an input gives, among `count`, or else the last of those. */

@@ -3,8 +3,8 @@
 import { countOf, elementsOf, fromElements, type Scalar, type TensorData } from "../../graph/data.ts";
 import { type DType, isFloat } from "../../graph/dtype.ts";
 import { mapInStages, mapPausing, type Stages } from "../../stages.ts";
-import type { HostNode, HostOperatorTable } from "./host-node.ts";
-import { type Pattern, patternOf } from "./pattern.ts";
+import type { HostNode, HostOperatorTable } from "./host-operator.ts";
+import type { Pattern } from "./pattern.ts";
 
 /** Rows of strings, padded to the longest, along a new last axis. */
 function padded(n: HostNode, rows: readonly (readonly string[])[], padding: string): TensorData {
@@ -81,14 +81,14 @@ function* tokenize(n: HostNode): Stages<TensorData[]> {
   }
   function* tokensOf(text: string): Stages<string[]> {
     if (separators === undefined) {
-      const found = yield* patternOf(n.string("tokenexp")).findAll(text, (start, end) =>
-        isLongEnough(text.slice(start, end)),
-      );
+      const found = yield* n
+        .pattern(n.string("tokenexp"))
+        .findAll(text, (start, end) => isLongEnough(text.slice(start, end)));
       return found.map(([start, end]) => text.slice(start, end));
     }
     if (separators.length === 1 && separators[0] === "") return [...text];
     let tokens = [text];
-    for (const separator of separators.map(patternOf))
+    for (const separator of separators.map((source) => n.pattern(source)))
       tokens = (yield* mapInStages(tokens, (token) => between(separator, token))).flat();
     return tokens;
   }
@@ -123,7 +123,7 @@ function inOrder(a: string, b: string): number {
 
 export const TEXT: HostOperatorTable = {
   *RegexFullMatch(n) {
-    const pattern = patternOf(n.string("pattern", ""));
+    const pattern = n.pattern(n.string("pattern", ""));
     const verdicts = yield* mapInStages(n.texts(0), (text) => pattern.matches(text));
     return [fromElements("bool", n.input(0).shape, verdicts.map(Number))];
   },

@@ -5,7 +5,6 @@ import { countOf, elementsOf, fromElements, type TensorData } from "../../graph/
 import { bytesOf, type DType, isHalf } from "../../graph/dtype.ts";
 import { formatType } from "../../graph/graph.ts";
 import { sameShape } from "../../graph/size.ts";
-import { newBytes } from "../../runtime/out-of-memory.ts";
 
 /** Its keys and its values are vectors of one length. */
 export interface HostMap {
@@ -66,7 +65,7 @@ export function narrowed({ dtype, shape, bytes }: TensorData, axis: number, star
   const part = {
     dtype,
     shape: shape.with(axis, length),
-    bytes: rows === 1 ? rowAt(0) : newBytes(rows * length * width),
+    bytes: rows === 1 ? rowAt(0) : new Uint8Array(rows * length * width),
   };
   if (rows > 1 && part.bytes.length > 0)
     for (let row = 0; row < rows; row++) part.bytes.set(rowAt(row), row * length * width);
@@ -90,7 +89,7 @@ export function joined(given: readonly TensorData[], axis: number): TensorData {
       "shape",
       `${formatType(parts[0])} and ${formatType(stranger)} cannot be joined on axis ${axis}`,
     );
-  const bytes = newBytes(parts.reduce((sum, part) => sum + part.bytes.length, 0));
+  const bytes = new Uint8Array(parts.reduce((sum, part) => sum + part.bytes.length, 0));
   const rows = countOf(others.slice(0, axis));
   for (let [row, end] = [0, 0]; end < bytes.length; row++) {
     for (const part of parts) {

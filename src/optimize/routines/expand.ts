@@ -38,12 +38,18 @@ function withSafeTables(g: Builder, [keys, nodes, trees, leaves, start]: readonl
     ({ shape }) => shape as number[],
   );
   const [threshold, column, next, leaf] = ops.split(g, nodes, ops.ones(FOREST_NODE.size), 1);
-  const successor = ops.clip(g, next, ops.positions(g, next.shape, 0), nodeCount - 1);
+  const own = ops.positions(g, next.shape, 0);
+  const successor = ops.clip(g, next, own, nodeCount - 1);
   const safeNodes = [
-    // No node comes after the last.
-    ops.where(g, ops.equal(g, successor, nodeCount - 1), 2 ** 31 - 1, threshold),
+    // A walk stays at a leaf, and no node comes after the last.
+    ops.where(
+      g,
+      ops.or(g, ops.equal(g, successor, own), ops.equal(g, successor, nodeCount - 1)),
+      2 ** 31 - 1,
+      threshold,
+    ),
     ops.mul(g, ops.clip(g, column, 0, columns - 1), 4),
-    ops.mul(g, successor, 4 * FOREST_NODE.size),
+    ops.mul(g, ops.sub(g, successor, own), 4 * FOREST_NODE.size),
     ops.clip(g, leaf, 0, leafCount - 1),
   ];
   const [root, firstTarget] = ops.split(g, trees, [1, 1], 1);

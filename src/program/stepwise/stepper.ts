@@ -12,9 +12,10 @@ import { allGraphs, type SourceGraph, type SourceNode } from "../../graph/source
 import { describeNode } from "../../onnx/attributes.ts";
 import { takesRunKeys } from "../../onnx/operators/random.ts";
 import { HOST_CONTROL } from "../../onnx/stepwise/control.ts";
-import { HostNode, type HostRun } from "../../onnx/stepwise/host-node.ts";
+import { HostNode, type HostRun } from "../../onnx/stepwise/host-operator.ts";
 import { inlined } from "../../onnx/stepwise/inline.ts";
 import { findHostOperator } from "../../onnx/stepwise/operators.ts";
+import type { Pattern } from "../../onnx/stepwise/pattern.ts";
 import { Fixed, type Span } from "../../onnx/stepwise/spans.ts";
 import { StringTable } from "../../onnx/stepwise/string-table.ts";
 import { withStringsNumbered } from "../../onnx/stepwise/strings.ts";
@@ -53,6 +54,7 @@ export class Stepper {
   readonly graph: SourceGraph;
   readonly fixed: Fixed;
   readonly vocabulary: StringTable = new StringTable();
+  readonly patterns: Map<string, Pattern> = new Map();
   readonly model: Model;
   readonly options: StepperOptions;
   /** The fixed values that the host has asked for. */
@@ -177,6 +179,7 @@ const valueIn = (scope: Scope | undefined, name: string): HostValue =>
 
 class Run implements HostRun {
   readonly strings: StringTable;
+  readonly patterns: Map<string, Pattern>;
   private readonly stepper: Stepper;
   private readonly keys: TensorHandle | undefined;
   private steps = 0;
@@ -186,6 +189,7 @@ class Run implements HostRun {
   constructor(stepper: Stepper, keys: TensorHandle | undefined) {
     this.stepper = stepper;
     this.keys = keys;
+    this.patterns = stepper.patterns;
     this.strings = new StringTable(stepper.vocabulary);
   }
 

@@ -87,7 +87,9 @@ export class AwaitedRun {
 
       const running = pace.drive(this.start(loaded, sizing, account), account);
       if (running) await running;
-      return present(this.run, "run").results();
+      const results = present(this.run, "run").results();
+      this.call.onResults?.();
+      return results;
     } catch (error) {
       if (isAlone || !(error instanceof OutOfMemory) || !this.recoverInputs()) throw error;
       return undefined;

@@ -28,12 +28,22 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
     const [first, last] = [roundUp(start, PAGE_BYTES), roundDown(end, PAGE_BYTES)];
     if (first < last) system.advise(first, last - first, "discard");
   };
+  const segments: (readonly [address: number, bytes: Uint8Array])[] = [];
+  // A new view of native memory costs the garbage collector more than a part of an old one does.
+  const view = (address: number, length: number): Uint8Array => {
+    const [start, bytes] =
+      segments.find(([first]) => address >= first && address + length <= first + SEGMENT_BYTES) ?? [];
+    return start === undefined || !bytes
+      ? system.view(address, length)
+      : bytes.subarray(address - start, address - start + length);
+  };
   const heap = new Heap({
     grow(): Range {
-      const { address } = mapHugePages(system, SEGMENT_BYTES);
+      const { address, bytes } = mapHugePages(system, SEGMENT_BYTES);
+      segments.push([address, bytes()]);
       return { start: address, end: address + SEGMENT_BYTES };
     },
-    view: system.view,
+    view,
     release({ start, end }, joined) {
       if (end - start < MIN_RELEASED_BYTES) return;
       // Its free neighbours go too, since Linux in time makes a whole huge page of any small one that is left in it.
@@ -70,7 +80,7 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
       const start = system.addressOf(bytes);
       discard({ start, end: start + bytes.length });
     },
-    view: system.view,
+    view,
   };
 }
 

@@ -5,6 +5,7 @@ import { countOf, elementsOf, type TensorData } from "../../graph/data.ts";
 import { type Attribute, isTensor, type SourceNode } from "../../graph/source.ts";
 import type { Stages } from "../../stages.ts";
 import { Attributes } from "../attributes.ts";
+import { Pattern } from "./pattern.ts";
 import type { StringTable } from "./string-table.ts";
 import { HostList, type HostValue, isData } from "./values.ts";
 
@@ -16,6 +17,8 @@ export type HostOperatorTable = Readonly<Record<string, HostOperator>>;
 /** What a node can reach of the run that it is in. */
 export interface HostRun {
   readonly strings: StringTable;
+  /** Those that the model has used so far, by their text. */
+  readonly patterns: Map<string, Pattern>;
   unseal(weight: Weight): TensorData;
   /** Fails if the run may not hold so much. */
   afford(bytes: number): void;
@@ -61,6 +64,12 @@ export class HostNode extends Attributes {
 
   texts(position: number): string[] {
     return this.run.strings.decode(this.input(position));
+  }
+
+  pattern(source: string): Pattern {
+    const { patterns } = this.run;
+    if (!patterns.has(source)) patterns.set(source, new Pattern(source));
+    return patterns.get(source) as Pattern;
   }
 
   sequence(position: number): HostList {

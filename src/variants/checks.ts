@@ -1,7 +1,7 @@
 import type { Graph } from "../graph/graph.ts";
 import { regionsOf } from "../graph/primitives.ts";
-import type { Image } from "./image.ts";
-import { allSteps } from "./plan.ts";
+import type { Image } from "../image/image.ts";
+import { allSteps } from "../image/plan.ts";
 
 const hasCheck = ({ nodes }: Graph): boolean =>
   nodes.some(({ op }) => op.kind === "check" || regionsOf(op).some(hasCheck));
