@@ -26,6 +26,7 @@ import {
 } from "../bench/models.ts";
 import { download } from "../examples/hub.ts";
 import { openDevice } from "../src/devices/devices.ts";
+import type { Image } from "../src/image/image.ts";
 import { scratch, shell } from "./project.ts";
 import { inTurn, type Run, withSessions } from "./sessions.ts";
 import { likeness, logMel, phonemes, speak } from "./speech.ts";
@@ -257,6 +258,10 @@ const SCENARIOS: readonly (readonly [string, Scenario])[] = [
   ...["af_heart", "am_michael"].map((voice) => [`Kokoro, ${voice}`, kokoro(voice)] as const),
 ];
 
+/** A first compilation may send such an image ahead of its own. */
+const isForPacking = (image: Image): boolean =>
+  image.kind === "cpu" && image.plan.holds !== undefined && image.plan.outputs.length === 0;
+
 const compile = mock.method(openDevice(options.device), "load");
 for (const [name, scenario] of SCENARIOS.filter(([title]) => new RegExp(options.only, "i").test(title))) {
   const expected = await withSessions(peer, "cpu", 1, scenario.play);
@@ -265,7 +270,7 @@ for (const [name, scenario] of SCENARIOS.filter(([title]) => new RegExp(options.
   const pairs = expected.outputs.map((wanted, i) => [actual.outputs[i] ?? {}, wanted] as const);
   const error = Math.max(...pairs.map(([got, wanted]) => relativeError(got, wanted)));
   const { mostCompilations, agrees = () => error < TOLERANCE } = scenario;
-  const compilations = compile.mock.callCount();
+  const compilations = compile.mock.calls.filter(({ arguments: [image] }) => !isForPacking(image)).length;
   const same = actual.summary === expected.summary;
   const passed = same && compilations <= mostCompilations && pairs.every(([got, wanted]) => agrees(got, wanted));
   const summary = same ? actual.summary : `${actual.summary}, where the peer has ${expected.summary}`;

@@ -11,7 +11,12 @@ export type Entries = Readonly<Record<string, string>>;
 const INLINED: readonly string[] = ["@petamoriken/float16", "onnxruntime-common", "pbf"];
 
 export const LIBRARY = { index: "src/index.ts", kernel: "src/kernel-entry.ts", ort: "src/ort/index.ts" } as const;
-export const ENTRIES = { ...LIBRARY, spirv: "src/spirv-entry.ts", cli: "src/cli/main.ts" } as const;
+export const ENTRIES = {
+  ...LIBRARY,
+  spirv: "src/spirv-entry.ts",
+  cli: "src/cli/main.ts",
+  "self-test": "src/cli/self-test-main.ts",
+} as const;
 
 /** The entries share their common code, so a process has one copy of each class, cache and thread pool. */
 export const SHARING = {
@@ -27,7 +32,7 @@ export const SHARING = {
 const COMPACT = { minifyWhitespace: true, minifySyntax: true, lineLimit: 120 } as const satisfies BuildOptions;
 
 /** The explorer's page is bundled now, since a user has no bundler. Its libraries' licences go wherever it does. */
-const EXPLORER_ASSETS: Plugin = {
+export const EXPLORER_ASSETS: Plugin = {
   name: "explorer-assets",
   setup: ({ onLoad }) =>
     onLoad({ filter: /explorer[\\/]assets-node\.ts$/ }, async () => {

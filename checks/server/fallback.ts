@@ -25,16 +25,21 @@ async function requireFallback(reason: RegExp): Promise<string> {
 export const withoutAvx2 = (): Promise<string> => requireFallback(/needs a processor with AVX2/);
 
 export async function onAnotherPlatform(): Promise<string> {
-  Object.defineProperty(process, "platform", { value: "darwin" });
-  return requireFallback(/needs Linux on x86-64, and this is darwin/);
+  Object.defineProperty(process, "platform", { value: "freebsd" });
+  return requireFallback(/needs Linux, macOS or Windows .*, and this is freebsd/);
 }
 
 /** Electron lets no `ArrayBuffer` lie outside V8's own memory. */
-export function withoutExternalBuffers(): Promise<string> {
+export async function withoutExternalBuffers(): Promise<string> {
   createRequire(import.meta.url)("koffi").view = () => {
     throw new Error("External buffers are not allowed");
   };
-  return requireFallback(/External buffers are not allowed/);
+  const program = await tk.load(NETWORK, { threads: 2 });
+  assert.equal(program.device, "native");
+  for (const rows of [3, 1000]) await ask(program, rows);
+  const x = tk.tensor([3, -1, 2]);
+  assert.deepEqual(x.take(x.greater(0).nonzero().flatten(), 0).sort().toArray(), [2, 3]);
+  return "native works where arrays may lie only in the engine's memory";
 }
 
 /** The launcher allows neither addons nor workers. */

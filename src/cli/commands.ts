@@ -9,6 +9,7 @@ import { cache } from "./cache.ts";
 import { compile, TARGETS } from "./compile.ts";
 import { convert } from "./convert.ts";
 import { devices } from "./devices.ts";
+import { doctor } from "./doctor.ts";
 import { explain } from "./explain.ts";
 import { inspect } from "./inspect.ts";
 import { printable, type Report } from "./report.ts";
@@ -105,6 +106,14 @@ export async function execute(args: readonly string[], out: Output, err: Output)
       .argument("[names...]", "only these"),
     [],
     devices,
+  );
+  define(
+    root
+      .command("doctor")
+      .description("test and time each device, as a report to paste into an issue")
+      .argument("[names...]", "only these"),
+    [],
+    doctor,
   );
 
   try {

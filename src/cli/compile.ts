@@ -4,7 +4,7 @@ import { requestDevice } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
 import { counted } from "../formats/quantities.ts";
 import { zeros } from "../graph/data.ts";
-import { type CompileTarget, ISAS, wasmTarget } from "../image/target.ts";
+import { type CompileTarget, ISAS, type IsaName, wasmTarget } from "../image/target.ts";
 import { RUN_KEYS } from "../onnx/run-keys.ts";
 import { requireOneProgram } from "../program/async-runner.ts";
 import { compileEveryKind } from "../program/compiling/ahead-of-time-node.ts";
@@ -15,13 +15,19 @@ import { openCacheFolder, usingFolder } from "./cache.ts";
 import { type Report, section } from "./report.ts";
 import { argumentsToJson, describeArguments, type Setup, sampleArguments, trying } from "./setup.ts";
 
-const x64 = ISAS.map((isa) => ({ kind: "x64", isa }) as const);
+const native = (isa: IsaName): CompileTarget => ({ kind: "native", isa });
 
 /** A name stands for several targets where the user cannot know which the other machine will be. */
 export const TARGETS: Readonly<Record<string, readonly CompileTarget[]>> = {
-  x64,
-  ...Object.fromEntries(x64.map((target) => [target.isa, [target]])),
-  wasm: [false, true].map((relaxedSimd) => wasmTarget({ relaxedSimd, sharedMemory: true })),
+  ...Object.fromEntries(
+    Object.entries(ISAS).flatMap(([architecture, isas]) => [
+      [architecture, isas.map(native)],
+      ...isas.map((isa) => [isa, [native(isa)]]),
+    ]),
+  ),
+  wasm: [false, true].flatMap((relaxedSimd) =>
+    [false, true].map((isOnArm) => wasmTarget({ relaxedSimd, sharedMemory: true }, isOnArm)),
+  ),
 };
 
 export async function compile(path: string, options: Setup & { readonly target?: readonly string[] }): Promise<Report> {

@@ -1,7 +1,7 @@
 /** The compiler's stages for a CPU. */
 
-import { x64BackEnd } from "#host/compile/x64";
-import { compileWasm, listWasm, RELAXED_SIMD128, SIMD128 } from "../backends/wasm/wasm.ts";
+import { nativeBackEnd } from "#host/compile/native";
+import { ARM_REGISTERS, compileWasm, listWasm, RELAXED_SIMD128, SIMD128 } from "../backends/wasm/wasm.ts";
 import { bytesOf } from "../graph/dtype.ts";
 import type { Graph } from "../graph/graph.ts";
 import type { CpuImage } from "../image/image.ts";
@@ -10,6 +10,7 @@ import type { CpuTarget } from "../image/target.ts";
 import { lowerPlan } from "../lower/cpu/plan.ts";
 import { poolFunctions } from "../lower/cpu/pool.ts";
 import { optimize } from "../optimize/optimize.ts";
+import { SIGNED_BYTES } from "../optimize/products.ts";
 import { expandRoutines } from "../optimize/routines/expand.ts";
 import { winograd } from "../optimize/winograd.ts";
 import { scheduleAppends } from "../schedule/appends.ts";
@@ -30,16 +31,20 @@ export interface CpuBackEnd {
   list(module: Module): string;
 }
 
+const WASM_TARGETS: readonly (readonly Target[])[] = [SIMD128.registers, ARM_REGISTERS].map((registers) =>
+  [SIMD128, RELAXED_SIMD128].map((target) => ({ ...target, registers })),
+);
+
 export function backEndFor(cpu: CpuTarget): CpuBackEnd {
   if (cpu.kind === "wasm") {
     return {
-      target: cpu.relaxedSimd ? RELAXED_SIMD128 : SIMD128,
-      tuning: TUNINGS.wasm,
+      target: WASM_TARGETS[Number(cpu.isOnArm)][Number(cpu.relaxedSimd)],
+      tuning: cpu.isOnArm ? TUNINGS.wasmOnArm : TUNINGS.wasm,
       emit: (module) => ({ code: compileWasm(withServe(module), cpu), entry: 0 }),
       list: (module) => listWasm(module, cpu),
     };
   }
-  return x64BackEnd(cpu.isa);
+  return nativeBackEnd(cpu.isa);
 }
 
 /** A worker can call only the functions of the module that it is in, so each module has the helpers' loop. */
@@ -49,7 +54,7 @@ function withServe({ functions, exports }: Module): Module {
 }
 
 export const optimizeForCpu = (graph: Graph, target: Target): Graph =>
-  optimize(expandRoutines(graph), [winograd(target.lanes)]);
+  optimize(expandRoutines(graph), [winograd(target.lanes), ...(target.quadsAreSigned ? [SIGNED_BYTES] : [])]);
 
 export function* planForCpu(graph: Graph, cpu: CpuTarget, donated: readonly number[]): Stages<Plan> {
   const { target, tuning } = backEndFor(cpu);

@@ -3,42 +3,48 @@
  * opens.
  */
 
-import { WORD_BYTES } from "./frame.ts";
-import type { Isa } from "./target.ts";
-
 /** Modules that an engine accepts only if it has SIMD, and only if it has relaxed SIMD too. */
 export type TrialModules = Readonly<Record<"simd" | "relaxedSimd", Uint8Array<ArrayBuffer>>>;
 
-/** Machine code for C functions, each of one pointer. */
+/** Machine code for C functions, each of up to two words. */
 export interface Routines<Name extends string> {
   readonly bytes: Uint8Array;
   /** Where each starts among the bytes. */
   readonly entries: Readonly<Record<Name, number>>;
 }
 
+/** A processor and a C calling convention. */
+export type Abi = "x64" | "x64-windows" | "arm64";
+
 export interface NativeSupport {
-  /** Each takes eax, ebx, ecx and edx as four integers in memory, executes its instruction, and writes them back. */
-  readonly probes: Routines<"cpuid" | "xgetbv">;
-  /** `serve` is a helper thread's whole life, and takes a `HELPER`. `dismiss` takes the `POOL`, and ends them all. */
-  readonly helpers: Readonly<Record<Isa, Routines<"serve" | "dismiss">>>;
-  /** It takes two words, a start and an end, and writes to each page between them without changing it. */
-  readonly pageToucher: Routines<"touch">;
-  /** It takes a `SLICE`, and enters the plan with the frame's first fuel again and again, until the slice ends. */
-  readonly sliceRunner: Routines<"run">;
   /**
-   * It takes a list of `EXIT_CALLS` calls, and makes them. The last must be of `munmap`. It then jumps to that function
-   * again, which removes the routine's own page and returns to its caller.
+   * - `enter` takes the address of a program's entry and a frame, and calls the one with the other.
+   * - `equip` takes the `POOL`, and gives it its `caller`. `dismiss` takes the same, and ends all its helpers.
+   * - `serve` is a helper thread's whole life, and takes a `HELPER`.
+   * - `touch` takes two words in memory, a start and an end, and writes to each page between them without changing it.
+   * - `slice` takes a `SLICE`, and enters the plan with the frame's first fuel again and again, until the slice ends.
+   */
+  readonly routines: Routines<"enter" | "equip" | "dismiss" | "serve" | "touch" | "slice">;
+  /**
+   * It takes a list of `EXIT_CALLS` calls, and makes them. It jumps to the last, which can then remove the routine's own
+   * page and return to its caller.
    */
   readonly exitHandler: Routines<"run">;
+  /** Only for x86-64. Each takes eax, ebx, ecx and edx as four integers in memory, executes its instruction, and writes them back. */
+  readonly probes?: Routines<"cpuid" | "xgetbv">;
 }
 
-export const PAGE_BYTES = 4096;
+/**
+ * A call of a C function, as words in memory: its address, or zero for no call, and its arguments. That is all that generated
+ * code knows of an operating system.
+ */
+export const CALL = { function: 0, arguments: 1, size: 6 } as const;
 
-/** The words of a slice of a run. It lasts for `ticks` of the time-stamp counter, which may be lowered meanwhile. */
-export const SLICE = { entry: 0, frame: 1, ticks: 2, size: 3 } as const;
+/**
+ * The words of a slice of a run. The call in `clock` writes seconds and then ticks to `time`, where a second is 10⁹ ticks or is
+ * never counted. The slice lasts for `ticks`, which may be lowered meanwhile.
+ */
+export const SLICE = { entry: 0, frame: 1, ticks: 2, time: 3, clock: 5, size: 11 } as const;
 
-/** A call in an exit handler's list is a C function, or zero for none, and two arguments. */
-export const CALL_WORDS = 3;
-export const CALL_BYTES: number = CALL_WORDS * WORD_BYTES;
 /** Linux's default limit on a process's mappings. Calls that are never written take no memory. */
 export const EXIT_CALLS: number = 2 ** 16;

@@ -2,11 +2,18 @@
 
 export type CompileTarget = CpuTarget | ShaderTarget | { readonly kind: "reference" };
 
-export type CpuTarget = { readonly kind: "x64"; readonly isa: Isa } | ({ readonly kind: "wasm" } & WasmFeatures);
+export type CpuTarget = { readonly kind: "native"; readonly isa: IsaName } | WasmTarget;
 
-/** Each includes those before it. `TENSORKILN_ISA` takes these names. */
-export const ISAS = ["avx2", "avx512", "avx512-vnni"] as const;
-export type Isa = (typeof ISAS)[number];
+/** By Node's name for the architecture. Each includes those before it. `TENSORKILN_ISA` takes these names. */
+export const ISAS = { x64: ["avx2", "avx512", "avx512-vnni"], arm64: ["neon", "neon-dot"] } as const;
+export type Architecture = keyof typeof ISAS;
+export type IsaName = (typeof ISAS)[Architecture][number];
+
+export interface WasmTarget extends WasmFeatures {
+  readonly kind: "wasm";
+  /** The engine then has twice the vector registers. The code is right anywhere. */
+  readonly isOnArm: boolean;
+}
 
 export interface WasmFeatures {
   readonly relaxedSimd: boolean;
@@ -14,10 +21,11 @@ export interface WasmFeatures {
 }
 
 /** Its fields come in one order, since a cache's key spells them. */
-export const wasmTarget = ({ relaxedSimd, sharedMemory }: WasmFeatures): CpuTarget => ({
+export const wasmTarget = ({ relaxedSimd, sharedMemory }: WasmFeatures, isOnArm: boolean): CpuTarget => ({
   kind: "wasm",
   relaxedSimd,
   sharedMemory,
+  isOnArm,
 });
 
 /** The most pages in the memory that a module imports: all of a 32-bit address space. */

@@ -108,6 +108,19 @@ function withoutZeroPoint(
   return g.binary("sub", sum, g.binary("mul", zeros, spread(g, totals, otherLabels, sum.shape)));
 }
 
+/** For a target that multiplies only signed bytes four at a time. The zero point that it makes then leaves the sum. */
+export const SIGNED_BYTES: Rule = rule("an unsigned byte is a signed one plus 128", ["contract"], (g, op, operands) => {
+  const bytes = operands.map((x) =>
+    x.dtype === "int32" && !isPadded(x) ? producer(sourceOf(x), "cast")?.inputs[0] : undefined,
+  );
+  const side = bytes.findIndex((source) => source?.dtype === "uint8");
+  const unsigned = bytes[side];
+  if (!unsigned || !bytes.every((source) => source?.dtype === "uint8" || source?.dtype === "int8")) return undefined;
+  const signed = g.cast(g.binary("xor", unsigned, g.full("uint8", unsigned.shape, 128)), "int8");
+  const centered = g.binary("sub", g.cast(signed, "int32"), g.full("int32", unsigned.shape, -128));
+  return withoutZeroPoint(g, op, operands.with(side, restart(g, operands[side], centered)), side);
+});
+
 export const PRODUCT_RULES: readonly Rule[] = [
   rule("a narrow contraction sums in 32 bits", ["contract"], (g, op, operands) => {
     const { dtype } = operands[0];

@@ -68,7 +68,7 @@ export function packOperands(
   };
 
   const ordered = inMemoryOrder(product, (load) => !needsPacking(load));
-  const grouped = inGroups({ operands: product.operands, axes: ordered }, columns, processor.quadSumBits, packer);
+  const grouped = inGroups({ operands: product.operands, axes: ordered }, columns, processor, packer);
   const { operands, axes: summed } = grouped ?? { operands: product.operands, axes: ordered };
   const outer = axes.filter((each) => each !== columns);
   const packing = { outer, columns, width, summed, inner: grouped ? [grouped.group] : [] };

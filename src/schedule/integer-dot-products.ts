@@ -10,6 +10,7 @@ import { type Axis, axis, dependsOn, type Expr, type Product, substituteIn } fro
 import { strideAlong } from "../kernel/strides.ts";
 import type { Packer } from "./packing.ts";
 import type { PlanBuffer } from "./plan.ts";
+import type { VectorInstructions } from "./tuning.ts";
 
 export interface Grouped extends Product {
   /** The terms within a lane, which the operands mention and `axes` lacks. */
@@ -22,7 +23,7 @@ export const GROUPABLE: readonly DType[] = ["int8", "uint8", "int16"];
 export function inGroups(
   { operands, axes }: Product,
   columns: Axis,
-  quadSumBits: number,
+  { quadSumBits, quadsAreSigned }: VectorInstructions,
   packer: Packer,
 ): Grouped | undefined {
   const inner = axes.at(-1);
@@ -36,7 +37,7 @@ export function inGroups(
 
   const quads =
     sz.mod(inner.extent, 4) === 0 &&
-    repeated.dtype === "uint8" &&
+    repeated.dtype === (quadsAreSigned ? "int8" : "uint8") &&
     across.dtype === "int8" &&
     (quadSumBits === 32 || (quadSumBits === 16 && holdsReducedRange(across.buffer as PlanBuffer)));
   const group = axis("group$", quads ? 4 : 2);

@@ -70,7 +70,9 @@ export function packQuantizedProduct(
       return result;
     };
     // Two products of whole bytes can overflow 16 bits.
-    const group = (bits === 8 ? processor.quadSumBits === 32 : processor.dotsBytePairs) ? 4 : 2;
+    // A weight of fewer bits is the same byte whether that is signed or not.
+    const isWide = processor.quadSumBits === 32;
+    const group = (bits === 8 ? isWide && !processor.quadsAreSigned : isWide || processor.dotsBytePairs) ? 4 : 2;
     const { first, ...rounded } = roundActivations(found, rows, group, store);
     return { product: byBlocks(first, rounded), panel: panelFor(group) };
   }

@@ -13,7 +13,7 @@ export interface Tuning {
   readonly unrollsTaps: boolean;
 }
 
-export const TUNINGS: Readonly<Record<"avx2" | "avx512" | "wasm", Tuning>> = {
+export const TUNINGS: Readonly<Record<"avx2" | "avx512" | "neon" | "wasm" | "wasmOnArm", Tuning>> = {
   avx2: { panelVectors: [2, 3], usualPanelVectors: 2, tileRows: undefined, productsPerTrip: 48, unrollsTaps: true },
   avx512: {
     panelVectors: [3, 4, 2],
@@ -22,9 +22,11 @@ export const TUNINGS: Readonly<Record<"avx2" | "avx512" | "wasm", Tuning>> = {
     productsPerTrip: 48,
     unrollsTaps: true,
   },
+  neon: { panelVectors: [4, 3, 2], usualPanelVectors: 4, tileRows: undefined, productsPerTrip: 48, unrollsTaps: true },
   // An engine issues all the loads of a block before its arithmetic, so each takes a register and unrolling spills.
   // What fits is 4 × 2 accumulators, 4 + 2 operands, and a product.
   wasm: { panelVectors: [2], usualPanelVectors: 2, tileRows: 4, productsPerTrip: 1, unrollsTaps: false },
+  wasmOnArm: { panelVectors: [4, 3, 2], usualPanelVectors: 4, tileRows: 4, productsPerTrip: 1, unrollsTaps: false },
 };
 
 /** What scheduling needs to know of an instruction set. An SSA `Target` has these, and says what they mean. */
@@ -32,6 +34,7 @@ export interface VectorInstructions {
   readonly lanes: number;
   readonly registers: number;
   readonly quadSumBits: number;
+  readonly quadsAreSigned: boolean;
   readonly dotsBytePairs: boolean;
   readonly prefetches: boolean;
 }

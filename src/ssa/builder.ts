@@ -393,6 +393,12 @@ export class SsaBuilder {
     return result;
   }
 
+  callForeign(callee: Value, ...operands: Value[]): Value {
+    const result = this.newValue(this.target.word, false);
+    this.append({ kind: "call", callee, operands, result, isForeign: true });
+    return result;
+  }
+
   functionAddress(callee: SsaFunction): Value {
     const result = this.newValue(this.target.word, false);
     this.append({ kind: "functionAddress", callee, result });

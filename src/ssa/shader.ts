@@ -16,6 +16,8 @@ export const MINIMAL_GPU: GpuTarget = {
   word: "i32",
   partialNarrowAccess: false,
   quadSumBits: 0,
+  quadsAreSigned: false,
+  waits: false,
   dotsBytePairs: false,
   loadsHalves: false,
   accumulatesDots: false,

@@ -15,6 +15,8 @@ export interface Target {
   readonly partialNarrowAccess: boolean;
   /** The width in which `dotQuads` adds its products, or 0 where there is no such operation. */
   readonly quadSumBits: 0 | 16 | 32;
+  /** Whether `dotQuads` takes the bytes of both its operands as signed. */
+  readonly quadsAreSigned: boolean;
   /** Whether it has `dotBytePairs` and `addHalves`. */
   readonly dotsBytePairs: boolean;
   /** Whether it loads vectors of `f16`. */
@@ -23,6 +25,8 @@ export interface Target {
   readonly accumulatesDots: boolean;
   /** Whether `prefetch` does anything. */
   readonly prefetches: boolean;
+  /** Whether it has `wait` and `notify`. Machine code must ask its operating system instead. */
+  readonly waits: boolean;
 }
 
 export interface Value {
@@ -153,7 +157,7 @@ export interface If {
 
 /**
  * Unless `enter` is false, runs the body, and again while `repeat` is true. The parameters start as `initial` and then
- * take what the body yields. The results are their last values. The x64 back end keeps them all in registers, so a loop,
+ * take what the body yields. The results are their last values. A back end for machine code keeps them all in registers, so a loop,
  * like an `if`, carries no more values than the target has of those.
  */
 export interface Loop {
@@ -170,6 +174,8 @@ export interface Call {
   readonly kind: "call";
   /** A function, or a word from `functionAddress`. */
   readonly callee: SsaFunction | Value;
+  /** The callee is the address of a C function, which takes up to five words. */
+  readonly isForeign?: boolean;
   readonly operands: readonly Value[];
   readonly result: Value;
 }

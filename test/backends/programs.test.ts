@@ -1,7 +1,8 @@
 /** Every back end against the evaluator, on random programs that need more registers than there are. */
 
 import { expect, test } from "vitest";
-import { AVX2, AVX512, listX64 } from "../../src/backends/x64/x64.ts";
+import { listModule } from "../../src/backends/machine/module.ts";
+import { AVX2, AVX512, x64 } from "../../src/backends/x64/x64.ts";
 import { backEndFor } from "../../src/compile/cpu.ts";
 import { verifyFunction } from "../../src/ssa/verify.ts";
 import { Random } from "../random.ts";
@@ -32,7 +33,7 @@ test.each(HOSTS)("random programs compute on %s what the evaluator does", (name)
 });
 
 test.each(Object.entries({ AVX2, AVX512 }))("the programs make %s spill from both banks", (_, target) => {
-  const listings = Array.from({ length: 12 }, (_, seed) => listX64(randomProgram(seed, target).module, target));
+  const listings = Array.from({ length: 12 }, (_, seed) => listModule(randomProgram(seed, target).module, x64(target)));
   const withoutCalls = listings
     .map((text) => text.slice(0, text.indexOf("mix:")))
     .filter((text) => !text.includes("call"));

@@ -21,7 +21,8 @@ export const HOSTED_DEVICES: string[] = CPU_DEVICES.filter((name) => name !== "r
 
 /** One for each instruction set that this machine can run. `native` stands for its richest. */
 export const EVERY_HOST: string[] = HOSTED_DEVICES.flatMap((device) => {
-  const lesser = device === "native" ? detectInstructionSets(openSystem(), NATIVE_SUPPORT).slice(0, -1) : [];
+  const lesser =
+    device === "native" ? detectInstructionSets(openSystem(), NATIVE_SUPPORT[openSystem().abi]).slice(0, -1) : [];
   return [device, ...lesser];
 });
 

@@ -13,13 +13,18 @@ export const SIMD128: Target = {
   word: "i32",
   partialNarrowAccess: true,
   quadSumBits: 0,
+  quadsAreSigned: false,
   dotsBytePairs: false,
   loadsHalves: false,
   accumulatesDots: false,
   prefetches: false,
+  waits: true,
 };
 
 export const RELAXED_SIMD128: Target = { ...SIMD128, dotsBytePairs: true };
+
+/** On Arm an engine keeps four of the 32. */
+export const ARM_REGISTERS = 28;
 
 const MAX_ARITY = 8;
 const TYPE_CODES: Readonly<Record<LocalType, number>> = { i32: 0x7f, i64: 0x7e, f32: 0x7d, f64: 0x7c, v128: 0x7b };

@@ -1,13 +1,8 @@
 /** Turns assembly into bytes. */
 
 import { invariant } from "../../error.ts";
-import type { Instruction, Label, Line, Memory, Register } from "./assembly.ts";
+import type { Assembler, Instruction, Label, Line, MachineCode, Memory, Register } from "../machine/assembly.ts";
 import { ABSENT, type Template, templateOf } from "./template.ts";
-
-export interface MachineCode {
-  readonly bytes: Uint8Array;
-  readonly offsets: ReadonlyMap<Label, number>;
-}
 
 /** Four bytes at `position` that must hold the distance from the end of their instruction to a label. */
 interface Fixup {
@@ -30,12 +25,12 @@ const NOPS: readonly (readonly number[])[] = [
 ];
 
 export function assemble(lines: readonly Line[]): MachineCode {
-  const assembler = new Assembler();
+  const assembler = new X64Assembler();
   assembler.append(lines);
   return assembler.finish();
 }
 
-export class Assembler {
+export class X64Assembler implements Assembler {
   private readonly out: number[] = [];
   private readonly offsets: Map<Label, number> = new Map();
   private readonly fixups: Fixup[] = [];

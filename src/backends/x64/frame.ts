@@ -1,8 +1,7 @@
-/** Lays out a function's stack frame, and writes its allocated instructions as assembly. */
+/** Writes a function's allocated instructions as assembly. */
 
 import { present } from "../../error.ts";
-import { ARGUMENT_BYTES, parameterSlot, STACK_ALIGNMENT } from "./abi.ts";
-import { type Allocated, type Allocation, IN_MEMORY } from "./allocate.ts";
+import { type Allocated, type Allocation, IN_MEMORY } from "../machine/allocate.ts";
 import {
   type AssemblyOperand,
   general,
@@ -12,32 +11,23 @@ import {
   type Memory,
   memory,
   type Register,
-  RSP,
-} from "./assembly.ts";
-import { Bank, type MachineOperand, type Virtual } from "./machine.ts";
+} from "../machine/assembly.ts";
+import { type Frame, layOutFrame, stepsDown } from "../machine/frame.ts";
+import { Bank, type MachineOperand, type Virtual } from "../machine/machine.ts";
+import { STACK_ALIGNMENT } from "./abi.ts";
+import { opposite, RAX, RSP } from "./assembly.ts";
 
 /** An inner loop starts on a boundary of the decoded-instruction cache. */
 const LOOP_ALIGNMENT = 32;
 
-interface Frame {
-  /** The offset of each spilled value. */
-  readonly slots: ReadonlyMap<Virtual, number>;
-  readonly bytes: number;
-}
-
 export function writeFunction({ code, spilled }: Allocation, lines: Line[]): void {
-  const slots = new Map<Virtual, number>();
-  let top = ARGUMENT_BYTES;
-  // Widest first, so that each slot is aligned to its width.
-  for (const virtual of [...spilled].filter(({ constant }) => !constant).sort((a, b) => b.bits - a.bits)) {
-    slots.set(virtual, top);
-    top += virtual.bits / 8;
+  const frame = layOutFrame(spilled, STACK_ALIGNMENT);
+  // The call has pushed the return address.
+  const steps = stepsDown(frame.bytes - 8);
+  for (const step of steps) {
+    lines.push(instruction("sub", general(RSP), immediate(step)));
+    if (steps.length > 1) lines.push(instruction("mov", memory(RSP, 0), general(RAX)));
   }
-  // With the return address, the frame is a whole number of alignments.
-  const frameBytes = Math.ceil((top + 8) / STACK_ALIGNMENT) * STACK_ALIGNMENT - 8;
-
-  lines.push(instruction("sub", general(RSP), immediate(frameBytes)));
-  const frame: Frame = { slots, bytes: frameBytes };
   for (let i = 0; i < code.length; i++) write(code[i], frame, lines);
 }
 
@@ -64,21 +54,26 @@ function write(item: Allocated, frame: Frame, lines: Line[]): void {
       save(item.virtual, item.from, frame, lines);
       return;
     case "jump":
-      lines.push(instruction(`j${item.condition ?? "mp"}`, item.target));
+      lines.push(
+        instruction(
+          `j${item.condition && item.unless ? opposite(item.condition) : (item.condition ?? "mp")}`,
+          item.target,
+        ),
+      );
       return;
     case "label":
       if (item.hot) lines.push({ kind: "align", bytes: LOOP_ALIGNMENT });
       lines.push(item.label);
       return;
     case "return":
-      lines.push(instruction("add", general(RSP), immediate(frame.bytes)), instruction("ret"));
+      lines.push(instruction("add", general(RSP), immediate(frame.bytes - 8)), instruction("ret"));
       return;
   }
 }
 
 function resolve(operand: MachineOperand, register: number, frame: Frame): AssemblyOperand {
   if (operand.kind !== "virtual") {
-    return operand.kind === "parameter" ? parameterSlot(operand.position, frame.bytes) : operand;
+    return operand.kind === "parameter" ? memory(RSP, frame.bytes + 8 * operand.position) : operand;
   }
   const { virtual, bits } = operand;
   if (operand.role === "base") return memory(register, operand.displacement, bits);

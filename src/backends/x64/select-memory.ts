@@ -2,8 +2,9 @@
 
 import { invariant } from "../../error.ts";
 import { constantOf, type Element, elementBytes, type Load, type Store, type Value } from "../../ssa/ssa.ts";
-import { general, immediate, K1, RAX } from "./assembly.ts";
-import { based, define, type Reference, use, useAnywhere, type Virtual } from "./machine.ts";
+import { general, immediate } from "../machine/assembly.ts";
+import { based, define, type Reference, use, useAnywhere, type Virtual } from "../machine/machine.ts";
+import { K1, RAX } from "./assembly.ts";
 import { laneNumbers } from "./select-vector.ts";
 import type { Selector } from "./selector.ts";
 

@@ -2,10 +2,12 @@
 
 import { invariant } from "../../error.ts";
 import { COMPARISONS, constantOf, isFloat, type Opcode, type Operation, type Value } from "../../ssa/ssa.ts";
-import { general, immediate, K1, RAX, RDX } from "./assembly.ts";
-import { based, define, machine, type Test, use, useAnywhere } from "./machine.ts";
+import { general, immediate } from "../machine/assembly.ts";
+import { based, define, machine, type Test, use, useAnywhere } from "../machine/machine.ts";
+import { scalarBits } from "../machine/selector.ts";
+import { K1, RAX, RDX } from "./assembly.ts";
 import { setMaskRegister } from "./select-vector.ts";
-import { type Selector, scalarBits, suffixOf } from "./selector.ts";
+import { type Selector, suffixOf } from "./selector.ts";
 
 const INTEGER_CONDITIONS: Partial<Record<Opcode, string>> = {
   eq: "e",

@@ -5,8 +5,9 @@
 
 import { invariant } from "../../error.ts";
 import { COMPARISONS, constantOf, isFloat, type Opcode, type Operation, type Value } from "../../ssa/ssa.ts";
-import { general, immediate, K1, RAX } from "./assembly.ts";
-import { define, type Reference, use, useAnywhere, type Virtual } from "./machine.ts";
+import { general, immediate } from "../machine/assembly.ts";
+import { define, type Reference, use, useAnywhere, type Virtual } from "../machine/machine.ts";
+import { K1, RAX } from "./assembly.ts";
 import { type Selector, suffixOf } from "./selector.ts";
 
 const LANE_INSTRUCTIONS: Partial<Record<Opcode, string>> = {
@@ -89,8 +90,8 @@ export function selectVector(s: Selector, operation: Operation): void {
       return;
     case "fma": {
       // The instruction overwrites a source, so prefer one that nothing else needs.
-      const overwritten = isExpendable(s, b, value) ? b : a;
-      if (isExpendable(s, c, value) || !isExpendable(s, overwritten, value)) {
+      const overwritten = s.isExpendable(b, value) ? b : a;
+      if (s.isExpendable(c, value) || !s.isExpendable(overwritten, value)) {
         s.emit(`vfmadd231${suffix}`, define(result, s.of(c)), use(s.of(a)), useAnywhere(s.of(b)));
       } else {
         const factor = overwritten === a ? b : a;
@@ -159,9 +160,6 @@ export function selectVector(s: Selector, operation: Operation): void {
       invariant(false, `no vector ${opcode}`);
   }
 }
-
-const isExpendable = (s: Selector, source: Value, result: Value): boolean =>
-  s.fn.useCounts[source.id] === 1 && source.depth === result.depth && constantOf(source) === undefined;
 
 const isDot = ({ definition }: Value): boolean =>
   definition?.kind === "operation" && (definition.opcode === "dotPairs" || definition.opcode === "dotQuads");

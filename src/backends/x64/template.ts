@@ -4,7 +4,8 @@
  */
 
 import { invariant } from "../../error.ts";
-import { type AssemblyOperand, type Instruction, printLine } from "./assembly.ts";
+import type { AssemblyOperand, Instruction } from "../machine/assembly.ts";
+import { printInstruction } from "./assembly.ts";
 import { type Form, formsOf, type Slot } from "./instructions.ts";
 
 /** All of an encoding but the numbers of registers, displacements and immediates. */
@@ -71,12 +72,12 @@ function chooseTemplate(instruction: Instruction): Template {
   const form = formsOf(mnemonic).find(
     ({ operands: slots }) => slots.length === operands.length && slots.every((slot, i) => fits(operands[i], slot)),
   );
-  if (form === undefined) invariant(false, `no encoding for ${printLine(instruction)}`);
+  if (form === undefined) invariant(false, `no encoding for ${printInstruction(instruction)}`);
   const needsEvex =
     masking !== undefined ||
     // Of the instructions that name a mask register, only the moves have a VEX form.
     operands.some((x) => (x.kind === "vector" ? x.bits === 512 || x.number >= 16 : x.kind === "mask" && form.evex));
-  if (needsEvex && !form.evex) invariant(false, `no EVEX form of ${printLine(instruction)}`);
+  if (needsEvex && !form.evex) invariant(false, `no EVEX form of ${printInstruction(instruction)}`);
   const prefix = form.evex && (needsEvex || !form.vex) ? "evex" : form.vex ? "vex" : "rex";
 
   const positionOf = (letters: string): number => form.operands.findIndex(({ letter }) => letters.includes(letter));

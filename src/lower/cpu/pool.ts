@@ -47,9 +47,27 @@ export const dismissal = (target: Target): SsaFunction =>
   buildFunction("dismiss", target, 1, (b, [pool]) => {
     writeWord(b, pool, POOL.module, -1);
     b.atomic("add", "i32", field(pool, POOL.epoch), 1);
-    b.atomic("notify", "i32", field(pool, POOL.epoch));
+    wake(b, pool);
     return 0;
   });
+
+/** Makes the `CALL` at a word of a record. */
+const callOut = (b: SsaBuilder, pool: Value, record: Value, word: number): void =>
+  void b.call(readWord(b, pool, POOL.caller), b.add(record, word * WORD_BYTES));
+
+function wake(b: SsaBuilder, pool: Value): void {
+  if (b.target.waits) b.atomic("notify", "i32", field(pool, POOL.epoch));
+  else callOut(b, pool, pool, POOL.wake);
+}
+
+/** Until the epoch is another, or sooner. */
+function sleep(b: SsaBuilder, pool: Value, helper: Value, epoch: Value): void {
+  if (b.target.waits) b.atomic("wait", "i32", field(pool, POOL.epoch), epoch);
+  else {
+    writeWord(b, readWord(b, helper, HELPER.expected), 0, b.extendUnsigned(epoch));
+    callOut(b, pool, helper, HELPER.sleep);
+  }
+}
 
 const rangeOf = (b: SsaBuilder, pool: Value, thread: Value): Value =>
   b.add(b.add(pool, POOL.ranges * WORD_BYTES), b.mul(thread, LINE * WORD_BYTES));
@@ -110,9 +128,7 @@ function buildShare(b: SsaBuilder, [frame, kernel, first, end, grain]: readonly 
     return [b.add(start, length)];
   });
   b.atomic("store", "i32", field(pool, POOL.epoch), epoch);
-  b.if(b.ne(b.atomic("load", "i32", field(pool, POOL.sleepers)), 0), () =>
-    b.atomic("notify", "i32", field(pool, POOL.epoch)),
-  );
+  b.if(b.ne(b.atomic("load", "i32", field(pool, POOL.sleepers)), 0), () => wake(b, pool));
 
   b.call(drain, pool, epoch, 0, readWord(b, frame, FRAME.scratch));
   const isBusy = (): Value => b.ne(b.atomic("load", "i32", field(pool, POOL.pending)), 0);
@@ -176,7 +192,7 @@ function buildServe(b: SsaBuilder, helper: Value, drain: SsaFunction): number {
     });
     b.if(isStale(), () => {
       b.atomic("add", "i32", field(pool, POOL.sleepers), 1);
-      b.atomic("wait", "i32", epochField, epoch);
+      sleep(b, pool, helper, epoch);
       b.atomic("add", "i32", field(pool, POOL.sleepers), -1);
     });
     return { next: [], repeat: b.constant("bool", 1) };

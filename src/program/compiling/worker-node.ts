@@ -9,7 +9,7 @@ import { compileOutline } from "./compiler.ts";
 import { answerFrom, type Job, type Report } from "./messages.ts";
 import { suspendOptimizer } from "./optimizer-node.ts";
 import { graphOf, type Outline } from "./outline.ts";
-import { rehearse } from "./rehearsal.ts";
+import { rehearse } from "./rehearsal-node.ts";
 
 /** For how long the compiler runs before optimising it is likely to pay. */
 const UNOPTIMIZED_MILLISECONDS = 1000;

@@ -65,6 +65,7 @@ export interface Host {
   keep(block: Block, length: number): Uint8Array;
   /** Gives the system the pages under an array of ours, whose contents are lost. Not every platform can. */
   discard?(bytes: Uint8Array): void;
+  /** Of borrowed memory, this may be a copy. */
   view(address: number, length: number): Uint8Array;
   load(image: Pick<CpuImage, "code" | "entry">): Code;
 }

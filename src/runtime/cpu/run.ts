@@ -256,7 +256,13 @@ export class Run {
     const { dtype } = tensor.buffer;
     const shape = this.shapeOf(tensor);
     const address = this.words.get(this.loaded.wordOf(tensor.buffer));
-    return { dtype, shape, bytes: this.loaded.machine.host.view(address, byteLengthOf(dtype, shape)) };
+    const [block, length] = [this.blocks.get(tensor.buffer), byteLengthOf(dtype, shape)];
+    return {
+      dtype,
+      shape,
+      bytes:
+        block?.address === address ? block.bytes().subarray(0, length) : this.loaded.machine.host.view(address, length),
+    };
   }
 
   private shapeOf({ shape }: Dense): number[] {

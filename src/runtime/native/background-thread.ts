@@ -4,17 +4,16 @@
  */
 
 import { WORD_BYTES } from "../../image/frame.ts";
-import { type NativeSupport, SLICE } from "../../image/support.ts";
+import { SLICE } from "../../image/support.ts";
 import { Words } from "../cpu/words.ts";
-import { mapRoutines } from "./executable-pages.ts";
 import type { BackgroundFunction, System } from "./system-node.ts";
 
 /**
- * The lengths of a slice, in ticks of the time-stamp counter: about 100 and 10 milliseconds. Each slice wakes two threads
+ * The lengths of a slice, in seconds. Each slice wakes two threads
  * while every core is busy, which can idle a core until the scheduler's next tick. So slices are short only when an abort
  * or another run may be waiting. The long one bounds how long a worker or the process takes to exit.
  */
-const [LONG_TICKS, SHORT_TICKS] = [3e8, 3e7];
+const [LONG_SLICE, SHORT_SLICE] = [0.1, 0.01];
 
 export interface BackgroundThread {
   run(entry: number, frame: number): Promise<number>;
@@ -22,22 +21,25 @@ export interface BackgroundThread {
   hurry(): void;
 }
 
-export function backgroundThread(system: System, support: NativeSupport): BackgroundThread | undefined {
-  const { callableElsewhere } = system;
+/** `slice` is the address of the support routine. */
+export function backgroundThread(system: System, slice: number): BackgroundThread | undefined {
+  const { callableElsewhere, os } = system;
   if (!callableElsewhere) return undefined;
   let loop: BackgroundFunction | undefined;
   let latest: Words | undefined;
   return {
     run(entry, frame): Promise<number> {
-      loop ??= callableElsewhere(mapRoutines(system, support.sliceRunner).run);
+      loop ??= callableElsewhere(slice);
       const record = new Uint8Array(SLICE.size * WORD_BYTES);
       latest = new Words(() => record);
       latest.set(SLICE.entry, entry);
       latest.set(SLICE.frame, frame);
-      latest.set(SLICE.ticks, LONG_TICKS);
+      latest.set(SLICE.ticks, LONG_SLICE * os.ticksPerSecond);
+      const address = system.addressOf(record);
+      for (const [i, word] of os.timing(address + SLICE.time * WORD_BYTES).entries()) latest.set(SLICE.clock + i, word);
       // The closure keeps the record alive.
-      return loop(system.addressOf(record)).finally(() => record.fill(0));
+      return loop(address, 0).finally(() => record.fill(0));
     },
-    hurry: () => latest?.set(SLICE.ticks, SHORT_TICKS),
+    hurry: () => latest?.set(SLICE.ticks, SHORT_SLICE * os.ticksPerSecond),
   };
 }

@@ -2,18 +2,23 @@
 
 import { TensorkilnError } from "../../error.ts";
 import type { Routines } from "../../image/support.ts";
-import type { System } from "./system-node.ts";
+import { roundUp } from "../alignment.ts";
+import { mapPages, type System } from "./system-node.ts";
 
 export interface Pages {
   readonly address: number;
+  readonly length: number;
   free(): void;
 }
 
-export function mapCode(system: System, code: Uint8Array): Pages {
-  const address = system.map(code.length);
-  const free = (): void => system.unmap(address, code.length);
-  system.view(address, code.length).set(code);
-  if (system.protect(address, code.length, "execute")) return { address, free };
+/** `room` is for what follows the code's pages in the same mapping, and stays writable. */
+export function mapCode(system: System, code: Uint8Array, room = 0): Pages {
+  const { os } = system;
+  const length = roundUp(code.length, os.pageBytes);
+  const address = mapPages(system, length + room);
+  const free = (): void => os.unmap(address, length + room);
+  system.copy(address, code, code.length);
+  if (os.protect(address, length, "execute")) return { address, length, free };
   free();
   throw new TensorkilnError("device", "the system refuses executable memory to this process");
 }

@@ -1,13 +1,14 @@
 /** The native device's memory. */
 
-import { PAGE_BYTES } from "../../image/support.ts";
+import { present } from "../../error.ts";
 import { roundDown, roundUp } from "../alignment.ts";
 import { Heap } from "../cpu/heap.ts";
 import type { Block, Host } from "../cpu/host.ts";
 import type { Range } from "../free-list.ts";
 import { OutOfMemory } from "../out-of-memory.ts";
 import type { Prefault } from "./prefault.ts";
-import type { System } from "./system-node.ts";
+import { mapPages, type System } from "./system-node.ts";
+import { viewableMemory } from "./viewable.ts";
 
 type Memory = Pick<
   Host,
@@ -24,23 +25,22 @@ const MAX_PREFAULTED_BYTES = 32 * 1024 * 1024;
 
 /** Tensors are read and written where the garbage collector has them. Arenas and weights are in pages of our own. */
 export function nativeMemory(system: System, prefault: Prefault): Memory {
+  const [{ os }, pages] = [system, viewableMemory(system)];
+  const { view } = pages;
   const discard = ({ start, end }: Range): void => {
-    const [first, last] = [roundUp(start, PAGE_BYTES), roundDown(end, PAGE_BYTES)];
-    if (first < last) system.advise(first, last - first, "discard");
+    const [first, last] = [roundUp(start, os.pageBytes), roundDown(end, os.pageBytes)];
+    if (first < last) os.advise(first, last - first, "discard");
   };
-  const segments: (readonly [address: number, bytes: Uint8Array])[] = [];
-  // A new view of native memory costs the garbage collector more than a part of an old one does.
-  const view = (address: number, length: number): Uint8Array => {
-    const [start, bytes] =
-      segments.find(([first]) => address >= first && address + length <= first + SEGMENT_BYTES) ?? [];
-    return start === undefined || !bytes
-      ? system.view(address, length)
-      : bytes.subarray(address - start, address - start + length);
+  const mapHugePages = (length: number): Block => {
+    const size = roundUp(length, HUGE_PAGE_BYTES);
+    const mapping = pages.map(size + HUGE_PAGE_BYTES);
+    const address = roundUp(mapping.address, HUGE_PAGE_BYTES);
+    os.advise(address, size, "hugePages");
+    return { address, length, bytes: () => view(address, length), free: mapping.free };
   };
   const heap = new Heap({
     grow(): Range {
-      const { address, bytes } = mapHugePages(system, SEGMENT_BYTES);
-      segments.push([address, bytes()]);
+      const { address } = mapHugePages(SEGMENT_BYTES);
       return { start: address, end: address + SEGMENT_BYTES };
     },
     view,
@@ -61,7 +61,7 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
   return {
     guardsBuffers: false,
     // A block that no segment can hold gets its own mapping, so that freeing it gives back its addresses too.
-    allocate: (length) => (length > SEGMENT_BYTES ? mapHugePages(system, length) : heap.allocate(length)),
+    allocate: (length) => (length > SEGMENT_BYTES ? mapHugePages(length) : heap.allocate(length)),
     expect(length): void {
       const whole = Math.min(roundDown(length, HUGE_PAGE_BYTES), MAX_PREFAULTED_BYTES);
       if (whole > 0) prefault(heap.foresee(whole));
@@ -72,7 +72,7 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
       // A large array is fresh from the system, and would otherwise fault in 4 KB at a time.
       const first = roundUp(block.address, HUGE_PAGE_BYTES);
       const whole = Math.floor((block.address + length - first) / HUGE_PAGE_BYTES);
-      if (whole > 0) system.advise(first, whole * HUGE_PAGE_BYTES, "hugePages");
+      if (whole > 0) os.advise(first, whole * HUGE_PAGE_BYTES, "hugePages");
       return block;
     },
     keep: (block) => block.bytes(),
@@ -82,15 +82,6 @@ export function nativeMemory(system: System, prefault: Prefault): Memory {
     },
     view,
   };
-}
-
-function mapHugePages(system: System, length: number): Block {
-  const size = roundUp(length, HUGE_PAGE_BYTES);
-  const mapping = system.map(size + HUGE_PAGE_BYTES);
-  const address = roundUp(mapping, HUGE_PAGE_BYTES);
-  system.advise(address, size, "hugePages");
-  const free = (): void => system.unmap(mapping, size + HUGE_PAGE_BYTES);
-  return { address, length, bytes: () => system.view(address, length), free };
 }
 
 /** A run writes every byte of its results, or fails and gives none. */
@@ -104,14 +95,15 @@ function newBytes(system: System, length: number): Uint8Array {
 
 /** For tests: every buffer ends at a page that faults, and starts filled with NaN. */
 export function guardedMemory(system: System, prefault: Prefault): Memory {
+  const [{ os }, view] = [system, present(system.view, "views of the system's pages")];
   const guarded = (length: number): Block => {
-    const usable = roundUp(length, PAGE_BYTES);
-    const start = system.map(usable + 2 * PAGE_BYTES);
-    const end = start + PAGE_BYTES + usable;
-    for (const guard of [start, end]) system.protect(guard, PAGE_BYTES, "none");
-    const bytes = (): Uint8Array => system.view(end - length, length);
+    const usable = roundUp(length, os.pageBytes);
+    const start = mapPages(system, usable + 2 * os.pageBytes);
+    const end = start + os.pageBytes + usable;
+    for (const guard of [start, end]) os.protect(guard, os.pageBytes, "none");
+    const bytes = (): Uint8Array => view(end - length, length);
     bytes().fill(0xff);
-    return { address: end - length, length, bytes, free: () => system.unmap(start, usable + 2 * PAGE_BYTES) };
+    return { address: end - length, length, bytes, free: () => os.unmap(start, usable + 2 * os.pageBytes) };
   };
   return {
     ...nativeMemory(system, prefault),

@@ -5,22 +5,21 @@
  */
 
 import { WORD_BYTES } from "../../image/frame.ts";
-import type { NativeSupport } from "../../image/support.ts";
 import { Words } from "../cpu/words.ts";
 import type { Range } from "../free-list.ts";
-import { mapRoutines } from "./executable-pages.ts";
 import type { BackgroundFunction, System } from "./system-node.ts";
 
 /** The range must stay mapped. It may be in use meanwhile. */
 export type Prefault = (range: Range) => void;
 
-export function prefaulter(system: System, support: NativeSupport): Prefault {
+/** `routine` is the address of the support routine `touch`. */
+export function prefaulter(system: System, routine: number): Prefault {
   let touch: BackgroundFunction | undefined;
   let isBusy = false;
   const record = new Uint8Array(2 * WORD_BYTES);
   return ({ start, end }) => {
     if (isBusy || !system.callableElsewhere) return;
-    touch ??= system.callableElsewhere(mapRoutines(system, support.pageToucher).touch);
+    touch ??= system.callableElsewhere(routine);
     const words = new Words(() => record);
     words.set(0, start);
     words.set(1, end);
@@ -29,6 +28,6 @@ export function prefaulter(system: System, support: NativeSupport): Prefault {
     const done = (): void => {
       isBusy = false;
     };
-    touch(system.addressOf(record)).then(done, done);
+    touch(system.addressOf(record), 0).then(done, done);
   };
 }

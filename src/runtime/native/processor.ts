@@ -2,7 +2,7 @@
 
 import { TensorkilnError } from "../../error.ts";
 import type { NativeSupport } from "../../image/support.ts";
-import { ISAS, type Isa } from "../../image/target.ts";
+import { ISAS, type IsaName } from "../../image/target.ts";
 import { mapCode } from "./executable-pages.ts";
 import type { System } from "./system-node.ts";
 
@@ -19,16 +19,17 @@ const VNNI = bits(11);
 const [YMM_STATE, ZMM_STATE] = [bits(1, 2), bits(5, 6, 7)];
 
 /** From the least to the richest. */
-export function detectInstructionSets(system: System, support: NativeSupport): Isa[] {
+export function detectInstructionSets(system: System, { probes }: NativeSupport): IsaName[] {
+  if (!probes) return ISAS.arm64.slice(0, system.os.hasDotProducts() ? 2 : 1);
   const {
     bytes,
     entries: { cpuid, xgetbv },
-  } = support.probes;
+  } = probes;
   const pages = mapCode(system, bytes);
   const ask = (entry: number, eax: number): Int32Array => {
     const registers = Int32Array.of(eax, 0, 0, 0);
     const call = system.callable(pages.address + entry);
-    call(system.addressOf(new Uint8Array(registers.buffer)));
+    call(system.addressOf(new Uint8Array(registers.buffer)), 0);
     return registers;
   };
   const usable = ask(cpuid, 0)[0] >= 7 && has(ask(cpuid, 1)[2], BASIC);
@@ -40,5 +41,5 @@ export function detectInstructionSets(system: System, support: NativeSupport): I
   }
   const isWide = has(features, ZMM_FEATURES) && has(saved, ZMM_STATE);
   const supported = [true, isWide, isWide && has(extensions, VNNI)];
-  return ISAS.filter((_, i) => supported[i]);
+  return ISAS.x64.filter((_, i) => supported[i]);
 }

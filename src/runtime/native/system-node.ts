@@ -1,16 +1,17 @@
-/** All that the native device asks of the operating system, through koffi: pages, calls and threads. Linux only. */
+/** This process as the native device sees it, through koffi: its operating system, its memory and calls into machine code. */
 
 import { promisify } from "node:util";
 import { isMainThread } from "node:worker_threads";
 import type { KoffiFunc } from "koffi";
 import { TensorkilnError } from "../../error.ts";
+import { WORD_BYTES } from "../../image/frame.ts";
+import type { Abi } from "../../image/support.ts";
+import type { Architecture } from "../../image/target.ts";
 import { type Koffi, loadKoffi } from "../koffi-node.ts";
 import { OutOfMemory } from "../out-of-memory.ts";
-
-const PROTECTION = { none: 0, write: 3, execute: 5 } as const;
-/** MAP_PRIVATE | MAP_ANONYMOUS. */
-const PRIVATE_ANONYMOUS = 0x22;
-const ADVICE = { discard: 4, hugePages: 14 } as const;
+import type { Os } from "./os.ts";
+import { posix } from "./posix-node.ts";
+import { windows } from "./windows-node.ts";
 
 /**
  * Whether a call on another thread keeps its arrays when JavaScript's thread ends. Node waits for it. Deno frees them,
@@ -18,86 +19,79 @@ const ADVICE = { discard: 4, hugePages: 14 } as const;
  */
 const CALLS_KEEP_MEMORY = !("deno" in process.versions) && (isMainThread || !("bun" in process.versions));
 
-export type NativeFunction = (argument: number) => number;
-export type BackgroundFunction = (argument: number) => Promise<number>;
+export type NativeFunction = (first: number, second: number) => number;
+export type BackgroundFunction = (first: number, second: number) => Promise<number>;
 
 export interface System {
-  /** New zeroed, writable pages, or `OutOfMemory`. */
-  map(length: number): number;
-  unmap(address: number, length: number): void;
-  /** False if the system refuses. */
-  protect(address: number, length: number, protection: keyof typeof PROTECTION): boolean;
-  advise(address: number, length: number, advice: keyof typeof ADVICE): void;
-  view(address: number, length: number): Uint8Array;
+  readonly os: Os;
+  readonly abi: Abi;
+  /** Absent where arrays may lie only in the engine's own memory, as in Electron. */
+  readonly view?: (address: number, length: number) => Uint8Array;
+  /** Each end is an address or an array. */
+  copy(to: number | ArrayBufferView, from: number | ArrayBufferView, length: number): void;
   /** An array that the garbage collector owns, with any contents. Clearing it would cost as much as a small kernel. */
   uninitialized(length: number): Uint8Array;
   /** It stays put for as long as the array is alive and attached. */
-  addressOf(bytes: Uint8Array): number;
+  addressOf(bytes: ArrayBufferView): number;
   callable(address: number): NativeFunction;
   /** The same, for calls on another thread. Absent where such a call could outlive its memory. */
   readonly callableElsewhere?: (address: number) => BackgroundFunction;
-  /** Starts a thread and gives its handle, unless the system has none to give. */
-  spawn(entry: number, argument: number): number | undefined;
   /** Has a C function called when JavaScript's thread ends, before the threads that it spawns later are waited for. */
   atEnd(entry: number, argument: number): void;
-  addressInLibc(name: string): number;
-  /** Makes a C function the destructor of a new POSIX key on this thread. Gives the key, unless none is left. */
-  onThreadExit(entry: number, argument: number): number | undefined;
+}
+
+const SYSTEMS: Readonly<Record<string, (koffi: Koffi) => Os>> = { linux: posix, darwin: posix, win32: windows };
+
+export function requireNativePlatform(): Architecture {
+  const { platform, arch } = process;
+  if (Object.hasOwn(SYSTEMS, platform) && (arch === "x64" || arch === "arm64")) return arch;
+  throw new TensorkilnError(
+    "device",
+    `native code needs Linux, macOS or Windows on x86-64 or AArch64, and this is ${platform} on ${arch}`,
+  );
 }
 
 export function openSystem(): System {
-  if (process.platform !== "linux" || process.arch !== "x64") {
-    throw new TensorkilnError(
-      "device",
-      `native code needs Linux on x86-64, and this is ${process.platform} on ${process.arch}`,
-    );
-  }
+  const [{ platform }, arch] = [process, requireNativePlatform()];
   const koffi = loadKoffi("native code");
-  const libc = koffi.load(null);
-  requireGlibc(libc);
-  const mmap = libc.func("intptr_t mmap(intptr_t, size_t, int, int, int, intptr_t)");
-  const munmap = libc.func("int munmap(intptr_t, size_t)");
-  const mprotect = libc.func("int mprotect(intptr_t, size_t, int)");
-  const madvise = libc.func("int madvise(intptr_t, size_t, int)");
-  const createThread = libc.func("int pthread_create(_Out_ uintptr_t *, intptr_t, intptr_t, intptr_t)");
-  const prototype = koffi.proto("int", ["intptr_t"]);
+  const prototype = koffi.proto("int", ["intptr_t", "intptr_t"]);
   const callable = (address: number): KoffiFunc<NativeFunction> => koffi.decode(BigInt(address), prototype);
-
+  const addressOf = (bytes: ArrayBufferView): number => Number(koffi.address(bytes));
+  const view = (address: number, length: number): Uint8Array =>
+    new Uint8Array(length === 0 ? new ArrayBuffer(0) : koffi.view(BigInt(address), length));
+  const memcpy = koffi
+    .load(platform === "win32" ? "ntdll.dll" : null)
+    .func("void memcpy(void *, const void *, size_t)");
+  const pointer = (place: number | ArrayBufferView): bigint | ArrayBufferView =>
+    typeof place === "number" ? BigInt(place) : place;
   return {
-    map(length): number {
-      const address = Number.isSafeInteger(length)
-        ? Number(mmap(0, length, PROTECTION.write, PRIVATE_ANONYMOUS, -1, 0))
-        : -1;
-      if (address === -1) throw new OutOfMemory(`the system refused ${length} bytes`);
-      return address;
-    },
-    unmap: (address, length) => munmap(address, length),
-    protect: (address, length, protection) => mprotect(address, length, PROTECTION[protection]) === 0,
-    advise: (address, length, advice) => madvise(address, length, ADVICE[advice]),
-    view: (address, length) => new Uint8Array(length === 0 ? new ArrayBuffer(0) : koffi.view(BigInt(address), length)),
+    os: SYSTEMS[platform](koffi),
+    abi: arch === "x64" && platform === "win32" ? "x64-windows" : arch,
+    view: works(() => view(addressOf(new Uint8Array(1)), 1)) ? view : undefined,
+    copy: (to, from, length) => memcpy(pointer(to), pointer(from), length),
     uninitialized: (length) => new Uint8Array(Buffer.allocUnsafeSlow(length).buffer, 0, length),
-    addressOf: (bytes) => Number(koffi.address(bytes)),
+    addressOf,
     callable,
     callableElsewhere: CALLS_KEEP_MEMORY ? (address) => promisify(callable(address).async) : undefined,
-    spawn(entry, argument): number | undefined {
-      const thread = [0];
-      return createThread(thread, 0, entry, argument) === 0 ? Number(thread[0]) : undefined;
-    },
-    atEnd: (entry, argument) => process.once("exit", () => callable(entry)(argument)),
-    addressInLibc: (name) => Number(koffi.address(libc.symbol(name))),
-    onThreadExit(entry, argument): number | undefined {
-      const key = [0];
-      if (libc.func("int pthread_key_create(_Out_ uint32_t *, intptr_t)")(key, entry) !== 0) return undefined;
-      libc.func("int pthread_setspecific(uint32_t, intptr_t)")(key[0], argument);
-      return key[0];
-    },
+    atEnd: (entry, argument) => process.once("exit", () => callable(entry)(argument, 0)),
   };
 }
 
-function requireGlibc(libc: ReturnType<Koffi["load"]>): void {
+function works(attempt: () => unknown): boolean {
   try {
-    libc.symbol("gnu_get_libc_version");
-  } catch (cause) {
-    throw new TensorkilnError("device", "native code needs glibc, and this system has another C library", { cause });
+    attempt();
+    return true;
+  } catch {
+    return false;
   }
 }
+
+/** New zeroed, writable pages. */
+export function mapPages({ os }: System, length: number): number {
+  const address = Number.isSafeInteger(length) ? os.map(length) : undefined;
+  if (address === undefined) throw new OutOfMemory(`the system refused ${length} bytes`);
+  return address;
+}
+
+export const writeWords = (system: System, address: number, words: readonly number[]): void =>
+  system.copy(address, BigInt64Array.from(words, BigInt), words.length * WORD_BYTES);

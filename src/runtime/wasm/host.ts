@@ -59,7 +59,7 @@ export function wasmHost(trials: TrialModules, whyAlone: string | undefined = he
   return {
     name: "wasm",
     description: describe(features, memory, whyAlone),
-    target: wasmTarget(features),
+    target: wasmTarget(features, isOnArm()),
     pool: pool.address,
     sliceFuel: SLICE_FUEL,
     guardsBuffers: false,
@@ -125,4 +125,11 @@ function requireWasm(trials: TrialModules): void {
     const remedy = "add 'wasm-unsafe-eval' to script-src in the content security policy";
     throw new TensorkilnError("device", `compiling WebAssembly is forbidden here; ${remedy}`, { cause });
   }
+}
+
+/** No browser says what it runs on. But an invalid operation gives a NaN whose sign is set on x86, and clear on Arm. */
+function isOnArm(): boolean {
+  const cell = Float32Array.of(Infinity);
+  cell[0] -= cell[0];
+  return new Int32Array(cell.buffer)[0] > 0;
 }

@@ -1,7 +1,8 @@
 /** The loops in which models spend their time keep everything in registers. */
 
 import { describe, expect, test } from "vitest";
-import { AVX2, AVX512, listX64 } from "../../../src/backends/x64/x64.ts";
+import { listModule } from "../../../src/backends/machine/module.ts";
+import { AVX2, AVX512, x64 } from "../../../src/backends/x64/x64.ts";
 import { lowerKernel } from "../../../src/lower/cpu/kernel.ts";
 import * as ops from "../../../src/ops/index.ts";
 import type { Target } from "../../../src/ssa/ssa.ts";
@@ -15,7 +16,7 @@ function hottestLoop(expand: Expand, shape: number[], symbolic: number[], target
   const contractions = launchesIn(steps).filter(({ kernel }) => kernel.kind === "contraction");
   expect(contractions).toHaveLength(1);
   const { fn } = lowerKernel("kernel", contractions[0].kernel, target);
-  const lines = listX64({ functions: [fn], exports: [] }, target).split("\n");
+  const lines = listModule({ functions: [fn], exports: [] }, x64(target)).split("\n");
   const loops = lines.flatMap((line, end) => {
     const start = /^ +j/.test(line) ? lines.indexOf(`${line.split(" ").at(-1)}:`) : end;
     return start < end ? { start, end } : [];

@@ -1,10 +1,12 @@
 /** Our bytes, decoded by objdump, must say what our own listing says. */
 
 import { describe, expect, test } from "vitest";
-import { general, immediate, instruction, label, printLine, vector } from "../../../src/backends/x64/assembly.ts";
+import { general, immediate, instruction, label, vector } from "../../../src/backends/machine/assembly.ts";
+import { compileModule, listModule } from "../../../src/backends/machine/module.ts";
+import { printInstruction } from "../../../src/backends/x64/assembly.ts";
 import { assemble } from "../../../src/backends/x64/encode.ts";
 import { formsOf, INSTRUCTIONS } from "../../../src/backends/x64/instructions.ts";
-import { AVX2, AVX512, compileX64, listX64 } from "../../../src/backends/x64/x64.ts";
+import { AVX2, AVX512, x64 } from "../../../src/backends/x64/x64.ts";
 import { lowerPlan } from "../../../src/lower/cpu/plan.ts";
 import * as ops from "../../../src/ops/index.ts";
 import { atOnce } from "../../../src/stages.ts";
@@ -44,7 +46,7 @@ describe.skipIf(!HAS_OBJDUMP)("objdump", () => {
     );
     const { bytes } = assemble([labels[0], ...uses, labels[1]]);
     const expected = uses.map((use) =>
-      canonical(printLine(use)).replace(
+      canonical(printInstruction(use)).replace(
         /(?:rip\+|(?<= ))(start|end)\b(\+\d+)?/,
         (_, name, addend = 0) => `@${(name === "end" ? bytes.length : 0) + Number(addend)}`,
       ),
@@ -68,8 +70,8 @@ describe.skipIf(!HAS_OBJDUMP)("objdump", () => {
 
   test.each(Object.entries({ AVX2, AVX512 }))("decodes a whole module for %s as its listing", (_, target) => {
     const { module } = atOnce(lowerPlan(planOf(graphOf(variety, [noise([9, 21])], [0]), target), target));
-    const { bytes } = compileX64(module, target);
-    const listing = listX64(module, target).split("\n");
+    const { bytes } = compileModule(module, x64(target));
+    const listing = listModule(module, x64(target)).split("\n");
 
     const constants = listing.flatMap((line, i) =>
       line.includes(".byte") ? { name: listing[i - 1].slice(0, -1), data: line.match(/\d+/g)?.map(Number) ?? [] } : [],

@@ -8,7 +8,7 @@ import {
   type Label,
   memory,
   vector,
-} from "../../../src/backends/x64/assembly.ts";
+} from "../../../src/backends/machine/assembly.ts";
 import type { Form } from "../../../src/backends/x64/instructions.ts";
 import type { Random } from "../../random.ts";
 

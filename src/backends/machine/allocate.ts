@@ -8,7 +8,7 @@
  */
 
 import { invariant } from "../../error.ts";
-import { type Label, label, opposite } from "./assembly.ts";
+import { type Label, label } from "./assembly.ts";
 import { analyzeLiveness, type Liveness, type LoopSummary } from "./liveness.ts";
 import {
   Bank,
@@ -37,7 +37,8 @@ export type Allocated =
   | { readonly kind: "reload"; readonly virtual: Virtual; readonly to: number }
   /** A store to the value's slot, needed only if it turns out to be `spilled`. */
   | { readonly kind: "save"; readonly virtual: Virtual; readonly from: number }
-  | { readonly kind: "jump"; readonly condition?: string; readonly target: Label }
+  /** It is taken if `condition` holds, or with `unless` if it does not. */
+  | { readonly kind: "jump"; readonly condition?: string; readonly unless?: boolean; readonly target: Label }
   | { readonly kind: "label"; readonly label: Label; readonly hot?: boolean }
   | { readonly kind: "return" };
 
@@ -127,7 +128,7 @@ class Allocator implements Allocation {
     this.position++;
     for (const bank of BANKS) this.prepareLoop(bank, summary, parameters);
     const header = copy(this.holders);
-    if (enter) this.code.push({ kind: "jump", condition: opposite(enter.condition), target: exit });
+    if (enter) this.code.push({ kind: "jump", condition: enter.condition, unless: true, target: exit });
 
     const enclosing = this.loopContext;
     this.loopContext = { end: summary.end, header };
@@ -168,7 +169,7 @@ class Allocator implements Allocation {
   private branch({ test, whenTrue, whenFalse, results }: MachineIf): void {
     const [otherwise, join] = [this.newLabel(), this.newLabel()];
     this.instruction(test.instruction, NONE);
-    this.code.push({ kind: "jump", condition: opposite(test.condition), target: otherwise });
+    this.code.push({ kind: "jump", condition: test.condition, unless: true, target: otherwise });
     const before = copy(this.holders);
 
     this.block(whenTrue);

@@ -50,5 +50,9 @@ const MODEL: SourceGraph = {
 export function rehearse(): Stages<unknown> {
   const outline = { text: "", constants: [], declared: [SHAPE] };
   const inputs = [zeros("float32", [1, WIDTH, WIDTH])];
-  return compileOutline(outline, { inputs, donated: [], target: { kind: "x64", isa: "avx2" } }, MODEL);
+  return compileOutline(
+    outline,
+    { inputs, donated: [], target: { kind: "native", isa: process.arch === "arm64" ? "neon-dot" : "avx2" } },
+    MODEL,
+  );
 }

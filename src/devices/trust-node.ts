@@ -1,0 +1,95 @@
+/**
+ * Whether native code may run in this process. On a platform that we have never run, a fault of ours could kill the process or
+ * give wrong answers. So the first use there runs a self-test in a child process, and the cache remembers the verdict.
+ */
+
+import { spawnSync } from "node:child_process";
+import { createRequire } from "node:module";
+import { cpus, release } from "node:os";
+import { dirname, join } from "node:path";
+import { TensorkilnError } from "../error.ts";
+import { loadKoffi } from "../runtime/koffi-node.ts";
+import { reasonOf } from "../runtime/slowdown.ts";
+import { openCache } from "../variants/cache/cache.ts";
+import { disagreementIn } from "./self-test-report.ts";
+
+/** Set for the child, which must not start another. */
+export const IN_SELF_TEST = "TENSORKILN_IN_SELF_TEST";
+
+/** The test takes about a second. */
+const PATIENCE_MS = 30_000;
+
+export interface Verdict {
+  /** Undefined if it passed. */
+  readonly failure: string | undefined;
+  /** Whether the child started at all. If not, a later process may have better luck. */
+  readonly isFinal: boolean;
+}
+
+/** On hardware or under emulation. */
+export function hasBeenRun(): boolean {
+  if (process.platform !== "linux") return process.platform === "win32" && process.arch === "x64";
+  try {
+    return Boolean(loadKoffi("native code").load(null).symbol("gnu_get_libc_version"));
+  } catch (error) {
+    if (error instanceof TensorkilnError) throw error;
+    return false;
+  }
+}
+
+/** Throws a `device` error with the reason, if it may not. */
+export function requireTrust(test: () => Verdict = testInChild): void {
+  if (process.env[IN_SELF_TEST] || hasBeenRun()) return;
+  const slot = openCache()?.slot<Verdict>(
+    "verdict",
+    process.platform,
+    process.arch,
+    release(),
+    cpus()[0]?.model,
+    process.execPath,
+    process.version,
+    process.env.TENSORKILN_ISA,
+  );
+  const known = slot?.readSync();
+  const { failure, isFinal } = known ?? test();
+  if (!known && isFinal) slot?.write({ failure, isFinal });
+  if (failure !== undefined)
+    throw new TensorkilnError("device", `native code must pass a self-test on this platform, and that ${failure}`);
+}
+
+function testInChild(): Verdict {
+  const require = createRequire(import.meta.url);
+  try {
+    // The executable is then the user's application, which must not be started a second time.
+    if ("electron" in process.versions || isSingleExecutable(require)) throw new Error("this is no plain Node");
+    return verdictOf([join(dirname(require.resolve("tensorkiln")), "self-test.js")], PATIENCE_MS);
+  } catch (error) {
+    return { failure: `could not be started: ${reasonOf(error)}`, isFinal: false };
+  }
+}
+
+const isSingleExecutable = (require: NodeJS.Require): boolean =>
+  "bun" in process.versions
+    ? !/bun(\.exe)?$/.test(process.execPath)
+    : !("deno" in process.versions) && require("node:sea").isSea();
+
+/** Runs Node on these arguments, and judges the report that it prints. */
+export function verdictOf(args: readonly string[], timeout: number): Verdict {
+  // The options may preload the user's own code, or open a debugger's port.
+  const env = { ...process.env, [IN_SELF_TEST]: "1", TENSORKILN_CACHE: "off", NODE_OPTIONS: "" };
+  const { error, signal, status, stdout, stderr } = spawnSync(process.execPath, args, {
+    env,
+    timeout,
+    killSignal: "SIGKILL",
+    encoding: "utf8",
+    maxBuffer: 2 ** 26,
+    windowsHide: true,
+  });
+  if (error && Reflect.get(error, "code") !== "ETIMEDOUT") throw error;
+  if (error) return { failure: `did not end within ${timeout / 1000} s`, isFinal: true };
+  if (status === 0) return { failure: disagreementIn(stdout), isFinal: true };
+  return {
+    failure: `ended with ${signal ?? `status ${status}`}${stderr.trim() && `: ${stderr.trim().split("\n")[0]}`}`,
+    isFinal: true,
+  };
+}
