@@ -2,14 +2,18 @@
  * Compares the compiled devices with the reference interpreter on random graphs, and prints each fault shrunk.
  *
  *     npm run fuzz -- [--seed FIRST] [--count 1000] [--capacity ELEMENTS] [--steps 12] [--device NAME]...
+ *
+ * A device may be an Arm processor that `npm run check:platforms` has set up.
  */
 
 import { writeSync } from "node:fs";
 import { parseArgs } from "node:util";
+import { PLATFORMS } from "../checks/platforms/emulators.ts";
+import { remoteDevice } from "../checks/platforms/remote-device.ts";
 import { check, REFUSALS } from "../test/runtime/fuzz/check.ts";
 import { Coverage } from "../test/runtime/fuzz/coverage.ts";
 import { generate } from "../test/runtime/fuzz/generate.ts";
-import { COMPILED_TARGETS, requestTarget } from "../test/runtime/targets.ts";
+import { COMPILED_TARGETS, defineTarget, requestTarget } from "../test/runtime/targets.ts";
 
 /** Small tensors find faults at edges quickly, and only large ones are blocked and shared among threads. */
 const CAPACITIES = [60, 300, 300, 2000, 2000, 2000, 10_000, 60_000];
@@ -24,7 +28,10 @@ const { values } = parseArgs({
   },
 });
 
-for (const device of values.device) await requestTarget(device);
+for (const device of values.device) {
+  if (Object.hasOwn(PLATFORMS, device)) defineTarget(device, remoteDevice(device));
+  else await requestTarget(device);
+}
 const [first, count] = [Number(values.seed), Number(values.count)];
 const coverage = new Coverage();
 let failures = 0;

@@ -24,7 +24,7 @@ export const PLATFORMS: Readonly<Record<string, readonly [command: readonly stri
   "cortex-a72": [qemu("cortex-a72"), /AArch64 NEON, /],
   "neoverse-n1": [qemu("neoverse-n1"), /AArch64 NEON with dot/],
   // Authenticating pointers by the architecture's own cipher is most of an emulator's time.
-  max: [qemu("max,pauth-impdef=on"), /AArch64 NEON with dot/],
+  max: [qemu("max,pauth-impdef=on"), /AArch64 NEON with int8 matrix/],
   windows: [["wine", join(GUESTS, "windows", "node.exe")], /x86-64 AVX/],
 };
 
@@ -59,14 +59,23 @@ export function installGuests(): void {
   ]);
 }
 
+/** What to spawn, to run a script in `GUESTS`. */
+export function commandOn(
+  platform: string,
+  script: string,
+  args: readonly string[],
+): [string, string[], NodeJS.ProcessEnv] {
+  const [[command, ...options]] = PLATFORMS[platform];
+  return [command, [...options, join(GUESTS, script), ...args], { ...process.env, ...WINE, TENSORKILN_CACHE: "off" }];
+}
+
 /** Gives what a script in `GUESTS` prints, and throws that if it fails. */
 export function runOn(platform: string, script: string, args: readonly string[]): string {
-  const [[command, ...options]] = PLATFORMS[platform];
+  const [command, words, env] = commandOn(platform, script, args);
   // Under Wine, Node cannot write to a pipe.
   const log = join(GUESTS, `${platform}-${process.pid}.log`);
   const [input, output] = [openSync("/dev/null", "r"), openSync(log, "w")];
-  const env = { ...process.env, ...WINE, TENSORKILN_CACHE: "off" };
-  const { status, signal, error } = spawnSync(command, [...options, join(GUESTS, script), ...args], {
+  const { status, signal, error } = spawnSync(command, words, {
     env,
     stdio: [input, output, output],
   });

@@ -1,7 +1,7 @@
 /** Runs on the emulated platform: `guest.mjs JOB`, where JOB is a serialised list of models and their calls. It writes the outputs back. */
 
 import { readFileSync, writeFileSync } from "node:fs";
-import { deserialize } from "node:v8";
+import { deserialize, serialize } from "node:v8";
 import type { Tensors } from "../../bench/models.ts";
 import * as ort from "../../src/ort/index.ts";
 import { inTurn, withSessions } from "../sessions.ts";
@@ -22,10 +22,4 @@ for (const { model, calls, threads } of deserialize(readFileSync(path)) as Job[]
     ),
   );
 }
-// As text, since the host's engine may be too old to read this one's own format.
-writeFileSync(
-  path,
-  JSON.stringify(outputs, (_, value) =>
-    ArrayBuffer.isView(value) ? Array.from(value as Float32Array, Number) : value,
-  ),
-);
+writeFileSync(path, serialize(outputs));

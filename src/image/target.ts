@@ -5,7 +5,7 @@ export type CompileTarget = CpuTarget | ShaderTarget | { readonly kind: "referen
 export type CpuTarget = { readonly kind: "native"; readonly isa: IsaName } | WasmTarget;
 
 /** By Node's name for the architecture. Each includes those before it. `TENSORKILN_ISA` takes these names. */
-export const ISAS = { x64: ["avx2", "avx512", "avx512-vnni"], arm64: ["neon", "neon-dot"] } as const;
+export const ISAS = { x64: ["avx2", "avx512", "avx512-vnni"], arm64: ["neon", "neon-dot", "neon-i8mm"] } as const;
 export type Architecture = keyof typeof ISAS;
 export type IsaName = (typeof ISAS)[Architecture][number];
 

@@ -50,10 +50,10 @@ export interface RegisterTiling {
   readonly widensPanel: boolean;
 
   /**
-   * The terms of the sum in one lane. With several, each operand is a cast of a narrow load, and stands for that element
+   * The terms of the sum that one multiplication takes. With several, each operand is a cast of a narrow load, and stands for that element
    * and the next ones, and the first operand is the one that ignores `columns`.
    */
-  readonly group: 1 | 2 | 4;
+  readonly group: 1 | 2 | 4 | 8;
   /** For each operand, whether whole vectors may be read past the last column. */
   readonly padded: readonly boolean[];
 

@@ -82,7 +82,7 @@ export function packOperands(
     panel: {
       columns: columns.name,
       vectors,
-      group: grouped ? (grouped.group.extent as 2 | 4) : 1,
+      group: grouped ? (grouped.group.extent as 2 | 4 | 8) : 1,
       padded: operands.map((operand) => loadsUnder([operand]).filter(moves).every(isPadded)),
     },
   };

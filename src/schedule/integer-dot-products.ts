@@ -1,6 +1,7 @@
 /**
- * Sums of narrow integers, several terms to a lane. Both forms are exact. Pairs multiply in 16 bits and add in 32. Quads
+ * Sums of narrow integers, several terms to a lane. All forms are exact. Pairs multiply in 16 bits and add in 32. Quads
  * may add each two products in 16 bits first, and are then used only where the weights show that this cannot saturate.
+ * Octets are multiplied as small matrices, two rows by two columns.
  */
 
 import { hasReducedRange } from "../graph/constant.ts";
@@ -23,7 +24,7 @@ export const GROUPABLE: readonly DType[] = ["int8", "uint8", "int16"];
 export function inGroups(
   { operands, axes }: Product,
   columns: Axis,
-  { quadSumBits, quadsAreSigned }: VectorInstructions,
+  { quadSumBits, quadsAreSigned, dotsOctets }: VectorInstructions,
   packer: Packer,
 ): Grouped | undefined {
   const inner = axes.at(-1);
@@ -40,7 +41,8 @@ export function inGroups(
     repeated.dtype === (quadsAreSigned ? "int8" : "uint8") &&
     across.dtype === "int8" &&
     (quadSumBits === 32 || (quadSumBits === 16 && holdsReducedRange(across.buffer as PlanBuffer)));
-  const group = axis("group$", quads ? 4 : 2);
+  const octets = quads && dotsOctets && sz.mod(inner.extent, 8) === 0;
+  const group = axis("group$", octets ? 8 : quads ? 4 : 2);
   const groups = axis(inner.name, sz.floorDiv(inner.extent, group.extent));
   const factors = [quads ? repeated : inSixteenBits(repeated, packer), across];
   const widened = factors.map((load): Expr => ({ kind: "cast", dtype: "int32", operands: [load] }));

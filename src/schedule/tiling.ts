@@ -151,7 +151,8 @@ export function chooseRegisterTiling(kernel: ContractionKernel, panel: Panel, pr
   const widensPanel =
     isNarrow && sz.interval(rowCount)[1] > tallestFor(true) && canWidenPanel(kernel.product, panel, rows, panelTerms);
   const tallest = tallestFor(isNarrow && !widensPanel);
-  const height = typeof rowCount === "number" ? Math.ceil(rowCount / Math.ceil(rowCount / tallest)) : tallest;
+  const even = typeof rowCount === "number" ? Math.ceil(rowCount / Math.ceil(rowCount / tallest)) : tallest;
+  const height = panel.group === 8 && even !== rowCount ? even + (even % 2) : even;
   const remainders = typeof rowCount === "number" ? [rowCount % height] : [8, 4, 2, 1];
   const rowBytes = (4 * nominalPoints(summedAxesOf(kernel))) / (blocks ? panel.group : 1);
   const blockRows = Math.max(height, Math.min(MAX_BLOCK_ROWS, Math.floor(BLOCK_OPERAND_BYTES / rowBytes)));
@@ -245,6 +246,8 @@ function tallestTile(
   if (blocks)
     return Math.max(1, Math.min(MAX_QUANTIZED_ROWS, Math.floor((registers - WIDENING_REGISTERS) / vectors) - 2));
   if (tuning.tileRows !== undefined) return widens ? tuning.tileRows - 1 : tuning.tileRows;
+  // Rows come in pairs, which each take a register, and two more are in flight.
+  if (group === 8) return Math.min(MAX_ROWS_APART, 2 * Math.floor((registers - 2) / (2 * vectors + 1)));
   const inFlight = vectors * taps + 1 + (widens ? WIDENING_REGISTERS : Math.floor(group / 2));
   const strides = indicesUnder(operands).map((index) => strideAlong(index, rows.name));
   const apart = strides.some(

@@ -35,6 +35,7 @@ export interface VectorInstructions {
   readonly registers: number;
   readonly quadSumBits: number;
   readonly quadsAreSigned: boolean;
+  readonly dotsOctets: boolean;
   readonly dotsBytePairs: boolean;
   readonly prefetches: boolean;
 }

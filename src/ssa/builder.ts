@@ -184,8 +184,12 @@ export class SsaBuilder {
     return this.add(this.mul(operands[0], operands[1]), operands[2]);
   }
 
-  dot(terms: 2 | 4, a: Value, b: Value): Value {
-    return this.operation(terms === 2 ? "dotPairs" : "dotQuads", "i32", true, [a, b]);
+  dot(terms: 2 | 4 | 8, a: Value, b: Value): Value {
+    return this.operation(terms === 2 ? "dotPairs" : terms === 4 ? "dotQuads" : "dotOctets", "i32", true, [a, b]);
+  }
+
+  join(which: "lowHalves" | "highHalves", a: Value, b: Value): Value {
+    return this.operation(which, "i32", true, [a, b]);
   }
 
   dotBytePairs(unsigned: Value, signed: Value): Value {

@@ -17,6 +17,7 @@ export const MINIMAL_GPU: GpuTarget = {
   partialNarrowAccess: false,
   quadSumBits: 0,
   quadsAreSigned: false,
+  dotsOctets: false,
   waits: false,
   dotsBytePairs: false,
   loadsHalves: false,

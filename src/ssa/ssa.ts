@@ -17,6 +17,8 @@ export interface Target {
   readonly quadSumBits: 0 | 16 | 32;
   /** Whether `dotQuads` takes the bytes of both its operands as signed. */
   readonly quadsAreSigned: boolean;
+  /** Whether it has `dotOctets`, `lowHalves` and `highHalves`. */
+  readonly dotsOctets: boolean;
   /** Whether it has `dotBytePairs` and `addHalves`. */
   readonly dotsBytePairs: boolean;
   /** Whether it loads vectors of `f16`. */
@@ -47,7 +49,10 @@ export interface Value {
  * - A shift count is below the type's width. For a vector it is the same in every lane.
  * - `dotPairs` reads each `i32` lane of two vectors as two signed 16-bit integers, and adds their two products.
  * - `dotQuads` does so with four unsigned bytes and four signed ones. Each two products must sum within `quadSumBits`.
- * - `dotBytePairs` is its first step, for unsigned bytes below 128: each two products are summed into a 16-bit half of
+ * - `dotOctets` reads each half of two vectors as eight signed bytes. Its four lanes are the dot products of the first's low half
+ *   with each half of the second, and then those of its high half.
+ * - `lowHalves` joins the low 64 bits of two vectors, or two `f64`. `highHalves` joins the high 64 bits.
+ * - `dotBytePairs` is the first step of `dotQuads`, for unsigned bytes below 128: each two products are summed into a 16-bit half of
  *   the lane. `addHalves` adds such halves.
  * - `convert` changes the type and keeps the signed value. A float out of the integer's range gives any value.
  * - `swap(v, d)` exchanges each lane `i` with lane `i ^ d`, for a constant power of two `d`.
@@ -59,6 +64,7 @@ export type Opcode =
   | Comparison
   | ("neg" | "abs" | "sqrt" | "floor" | "ceil" | "trunc" | "round")
   | ("fma" | "dotPairs" | "dotQuads" | "dotBytePairs" | "addHalves" | "select" | "convert" | "uconvert" | "bitcast")
+  | ("dotOctets" | "lowHalves" | "highHalves")
   | ("splat" | "laneNumbers" | "swap" | "firstLane" | "any")
   | ("opaque" | "widenHalf");
 

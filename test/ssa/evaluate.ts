@@ -57,6 +57,9 @@ function narrow(type: ScalarType, lane: Lane): Lane {
   return type === "bool" ? BigInt(lane) & 1n : BigInt.asIntN(WIDTHS[type], BigInt(lane));
 }
 
+export const onScalars = ({ opcode, operands, result }: Operation, values: Lane[]): Lane =>
+  narrow(result.type, LANEWISE[opcode](values, WIDTHS[operands[0].type]));
+
 const ACCESSORS: Partial<Record<Element, string>> = {
   i8: "Int8",
   u8: "Uint8",

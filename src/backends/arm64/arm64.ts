@@ -1,4 +1,4 @@
-/** The AArch64 back end, for NEON with or without the dot-product instructions. */
+/** The AArch64 back end, for NEON with or without the instructions for products of bytes. */
 
 import { invariant } from "../../error.ts";
 import type { Atomic, Call, Target, Value } from "../../ssa/ssa.ts";
@@ -22,6 +22,7 @@ export const NEON: Target = {
   partialNarrowAccess: false,
   quadSumBits: 0,
   quadsAreSigned: false,
+  dotsOctets: false,
   dotsBytePairs: false,
   loadsHalves: true,
   accumulatesDots: false,
@@ -31,6 +32,9 @@ export const NEON: Target = {
 
 /** With `FEAT_DotProd`. */
 export const NEON_DOT: Target = { ...NEON, quadSumBits: 32, quadsAreSigned: true, accumulatesDots: true };
+
+/** With `FEAT_I8MM` too. */
+export const NEON_I8MM: Target = { ...NEON_DOT, dotsOctets: true };
 
 /** x15 to x17 are for passing use, x18 is the system's, and x29 and x30 hold its frames and the return address. */
 const GENERAL_REGISTERS: readonly number[] = [...Array(29).keys()].filter((n) => n < SPARE || n > 18);

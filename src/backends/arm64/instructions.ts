@@ -151,6 +151,8 @@ const VECTORS: Readonly<Record<string, Form>> = {
   "fmul lane": ["fmul Vd.4s, Vn.4s, Vm.s[0]", 0x4f809000],
   "sdot v": ["sdot Vd.4s, Vn.16b, Vm.16b", 0x4e809400],
   "sdot lane": ["sdot Vd.4s, Vn.16b, Vm.4b[0]", 0x4f80e000],
+  "smmla v": ["smmla Vd.4s, Vn.16b, Vm.16b", 0x4e80a400],
+  ...family("Vd.2d, Vn.2d, Vm.2d", { zip1: 0x4ec03800, zip2: 0x4ec07800 }),
   smull: ["smull Vd.4s, Vn.4h, Vm.4h", 0x0e60c000],
   smull2: ["smull2 Vd.4s, Vn.8h, Vm.8h", 0x4e60c000],
   ...family("Vd.8h, Vn.8b", { sxtl: 0x0f08a400, uxtl: 0x2f08a400 }, " 8"),

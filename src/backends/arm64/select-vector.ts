@@ -27,9 +27,9 @@ export function selectVector(s: Selector, operation: Operation): void {
   const result = s.of(value);
   const out = define(result);
   const simple = (value.type === "f32" ? FLOAT_INSTRUCTIONS : LANE_INSTRUCTIONS)[opcode];
-  if (opcode === "add" && (isQuads(a) || isQuads(b))) {
-    const [dot, sum] = isQuads(b) ? [b, a] : [a, b];
-    multiply(s, "sdot", define(result, s.of(sum)), (dot.definition as Operation).operands);
+  if (opcode === "add" && (isDot(a) || isDot(b))) {
+    const [dot, sum] = isDot(b) ? [b, a] : [a, b];
+    addDot(s, define(result, s.of(sum)), dot.definition as Operation);
   } else if (simple === "fmul") multiply(s, simple, out, operands);
   else if (simple) s.emit(`${simple} v`, out, ...operands.map((operand) => s.in(operand)));
   else {
@@ -38,7 +38,12 @@ export function selectVector(s: Selector, operation: Operation): void {
         multiply(s, "fmla", define(result, s.of(c)), operands);
         break;
       case "dotQuads":
-        multiply(s, "sdot", define(result, s.pattern([0], BITS)), operands);
+      case "dotOctets":
+        addDot(s, define(result, s.pattern([0], BITS)), operation);
+        break;
+      case "lowHalves":
+      case "highHalves":
+        s.emit(opcode === "lowHalves" ? "zip1" : "zip2", out, s.in(a), s.in(b));
         break;
       case "dotPairs":
         s.emit("addp v", out, ...["smull", "smull2"].map((half) => use(s.compute(BITS, half, s.in(a), s.in(b)))));
@@ -89,8 +94,13 @@ export function selectVector(s: Selector, operation: Operation): void {
   }
 }
 
-const isQuads = ({ definition }: Value): boolean =>
-  definition?.kind === "operation" && definition.opcode === "dotQuads";
+const isDot = ({ definition }: Value): boolean =>
+  definition?.kind === "operation" && (definition.opcode === "dotQuads" || definition.opcode === "dotOctets");
+
+function addDot(s: Selector, sum: Reference, { opcode, operands }: Operation): void {
+  if (opcode === "dotQuads") multiply(s, "sdot", sum, operands);
+  else s.emit("smmla v", sum, ...operands.map((operand) => s.in(operand)));
+}
 
 /** A factor that is the same in every lane is read from its first, so nothing has to repeat it. */
 function multiply(s: Selector, mnemonic: "fmul" | "fmla" | "sdot", out: Reference, [a, b]: readonly Value[]): void {

@@ -14,6 +14,7 @@ export const SIMD128: Target = {
   partialNarrowAccess: true,
   quadSumBits: 0,
   quadsAreSigned: false,
+  dotsOctets: false,
   dotsBytePairs: false,
   loadsHalves: false,
   accumulatesDots: false,

@@ -52,7 +52,10 @@ export function factorsOf({ operands, padded, group, columns, rows, axes }: Tile
   });
 }
 
-/** Gives a factor's vector for a step of the innermost sum, a row of the tile, and a vector of its columns. */
+/**
+ * Gives a factor's vector for a step of the innermost sum, a row of the tile, and a vector of its columns.
+ * In groups of eight, a row's terms come as an `f64`, and a register holds half a vector's columns.
+ */
 export type FactorReader = (step: number, row: number, vector: number) => Value;
 
 export function factorReader(
@@ -90,6 +93,7 @@ export function factorReader(
   const { dtype } = load;
   const starts = new Map<string, Address>();
   const read = (address: Address, vector: number): Value => {
+    if (group === 8) return isVector ? b.load("i32", address, { vector: true }) : b.load("f64", address);
     if (!isVector) return b.loadSplat(dtype === "float32" ? "f32" : "i32", address);
     if (group === 1) return c.load(dtype, address, { count: countIn(vector) });
     return b.load(group * bytesOf(dtype) === 4 ? "i32" : dtype === "int8" ? "i8x2" : "u8x2", address, { vector: true });

@@ -8,6 +8,7 @@ import { registerType } from "../numbers.ts";
 import { boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
 import { atTile, type Factor, factorReader } from "./factors.ts";
+import { multiplyOctets, rowsOfOctets } from "./octets.ts";
 import type { Tile, TiledProduct } from "./tile.ts";
 
 /** More steps than this in one trip cost code, and gain nothing. */
@@ -28,6 +29,7 @@ export function lowerTile(
   const multiplyAdd = (before: readonly Value[], steps: number): Value[] => {
     const sums = [...before];
     const [left, right] = factors.map((factor) => factorReader(c, contraction, factor, tile));
+    if (group === 8) return multiplyOctets(b, tile, [left, right], sums, steps);
     for (const [step, row] of termOrder(contraction, factors, steps, tile.rows)) {
       for (let vector = 0; vector < tile.vectors; vector++) {
         const at = row * tile.vectors + vector;
@@ -60,12 +62,13 @@ export function lowerTile(
   };
 
   const type = registerType(contraction.operands[0].dtype) as "f32" | "i32";
-  const zeros: Value[] = Array(tile.rows * tile.vectors).fill(b.constant(type, 0, true));
+  const rows = group === 8 ? tile.rows + (tile.rows % 2) : tile.rows;
+  const zeros: Value[] = Array(rows * tile.vectors).fill(b.constant(type, 0, true));
   const sumAll = (prefetchers: number) => (): readonly Value[] =>
     atTile(c, contraction, tile, () => sum(0, zeros, prefetchers));
   const usual = sumAll(tile.prefetchers);
   const sums = tile.isMain && tile.isShort ? b.if(tile.isShort, sumAll(2), usual) : usual();
-  for (const [at, total] of sums.entries()) {
+  for (const [at, total] of (group === 8 ? rowsOfOctets(b, tile, sums) : sums).entries()) {
     const offset = 4 * (Math.floor(at / tile.vectors) * tile.width + (at % tile.vectors) * b.target.lanes);
     b.store(type, { base: destination, offset }, total);
   }

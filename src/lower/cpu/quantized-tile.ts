@@ -52,7 +52,8 @@ export function lowerQuantizedTile(c: CpuContext, contraction: TiledProduct, til
   const addBlock = (): void => {
     const reader = blockReader(c, contraction, blocks, tile);
     const [scale, zero, step, negatedSum] = parameters.map((factor) => factorReader(c, perBlock, factor, tile));
-    const sums = group === 1 ? sumFloats(b, reader, zero) : sumIntegers(b, reader, group, pointsOf(axes) as number);
+    const sums =
+      group === 1 ? sumFloats(b, reader, zero) : sumIntegers(b, reader, group as 2 | 4, pointsOf(axes) as number);
     forEachTotal((total, row, vector) => {
       const here = (read: FactorReader): Value => read(0, row, vector);
       const raw = sums[row * tile.vectors + vector];

@@ -35,6 +35,7 @@ const DESCRIPTIONS: Readonly<Record<IsaName, string>> = {
   "avx512-vnni": "x86-64 AVX-512 with VNNI, 16 floats in a vector",
   neon: "AArch64 NEON, 4 floats in a vector",
   "neon-dot": "AArch64 NEON with dot products, 4 floats in a vector",
+  "neon-i8mm": "AArch64 NEON with int8 matrix products, 4 floats in a vector",
 };
 
 export function optionsFromEnvironment(): NativeOptions {

@@ -6,6 +6,9 @@ export type CCall = readonly number[];
 /** Where a call wants the value that a sleeper expects: as an argument, or behind one. */
 export const [EXPECTED, ADDRESS_OF_EXPECTED] = [-2, -3];
 
+/** As in `FEAT_DotProd`. */
+export type ArmExtension = "DotProd" | "I8MM";
+
 export interface Os {
   readonly pageBytes: number;
   /** The address of new zeroed, writable pages, or undefined if the system refuses. */
@@ -20,7 +23,7 @@ export interface Os {
   /** Has a C function called for when this thread ends, unless that cannot be. Before that, `first` is told what it must call first. */
   afterThisThread(entry: number, argument: number, first: (calls: readonly CCall[]) => void): boolean;
   /** Of an Arm processor. x86-64 has an instruction that tells what it can do. */
-  hasDotProducts(): boolean;
+  hasExtension(name: ArmExtension): boolean;
 
   /** Sleeps while the 32 bits at an address hold the `EXPECTED` value. It may end early. */
   sleeping(address: number): CCall;

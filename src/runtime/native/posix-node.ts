@@ -6,7 +6,7 @@ import { type CCall, EXPECTED, type Os } from "./os.ts";
 const PROTECTION = { none: 0, write: 3, execute: 5 } as const;
 
 /** What the two do differently. */
-interface Flavour extends Pick<Os, "hasDotProducts" | "sleeping" | "waking"> {
+interface Flavour extends Pick<Os, "hasExtension" | "sleeping" | "waking"> {
   /** `MAP_PRIVATE | MAP_ANONYMOUS`. */
   readonly privateAnonymous: number;
   readonly advice: { readonly discard: number; readonly hugePages?: number };
@@ -18,7 +18,8 @@ interface Flavour extends Pick<Os, "hasDotProducts" | "sleeping" | "waking"> {
 type Library = ReturnType<Koffi["load"]>;
 
 function linux(koffi: Koffi, libc: Library, addressOf: (name: string) => number): Flavour {
-  const [WAIT_PRIVATE, WAKE_PRIVATE, AT_HWCAP, HWCAP_ASIMDDP] = [128, 129, 16, 1n << 20n];
+  const [WAIT_PRIVATE, WAKE_PRIVATE, AT_HWCAP, AT_HWCAP2] = [128, 129, 16, 26];
+  const CAPABILITY_BITS = { DotProd: [AT_HWCAP, 20n], I8MM: [AT_HWCAP2, 13n] } as const;
   const futex: CCall = [addressOf("syscall"), process.arch === "arm64" ? 98 : 202];
   const clearCache =
     process.arch === "arm64" ? koffi.load("libgcc_s.so.1").func("void __clear_cache(intptr_t, intptr_t)") : undefined;
@@ -28,7 +29,10 @@ function linux(koffi: Koffi, libc: Library, addressOf: (name: string) => number)
     advice: { discard: 4, hugePages: 14 },
     monotonicClock: 1,
     synchronize: (address, length) => clearCache?.(address, address + length),
-    hasDotProducts: () => (BigInt(libc.func("uint64_t getauxval(uint64_t)")(AT_HWCAP)) & HWCAP_ASIMDDP) !== 0n,
+    hasExtension(name): boolean {
+      const [entry, bit] = CAPABILITY_BITS[name];
+      return ((BigInt(libc.func("uint64_t getauxval(uint64_t)")(entry)) >> bit) & 1n) === 1n;
+    },
     sleeping: (address) => [...futex, address, WAIT_PRIVATE, EXPECTED, 0],
     waking: (address) => [...futex, address, WAKE_PRIVATE, 2 ** 31 - 1],
   };
@@ -43,10 +47,10 @@ function macos(libc: Library, addressOf: (name: string) => number): Flavour {
     advice: { discard: 5 },
     monotonicClock: 6,
     synchronize: libc.func("void sys_icache_invalidate(intptr_t, size_t)"),
-    hasDotProducts(): boolean {
+    hasExtension(name): boolean {
       const [answer, size] = [new Int32Array(1), BigUint64Array.of(4n)];
       libc.func("int sysctlbyname(const char *, void *, void *, void *, size_t)")(
-        "hw.optional.arm.FEAT_DotProd",
+        `hw.optional.arm.FEAT_${name}`,
         answer,
         size,
         null,

@@ -20,7 +20,10 @@ const [YMM_STATE, ZMM_STATE] = [bits(1, 2), bits(5, 6, 7)];
 
 /** From the least to the richest. */
 export function detectInstructionSets(system: System, { probes }: NativeSupport): IsaName[] {
-  if (!probes) return ISAS.arm64.slice(0, system.os.hasDotProducts() ? 2 : 1);
+  if (!probes) {
+    const { hasExtension } = system.os;
+    return ISAS.arm64.slice(0, !hasExtension("DotProd") ? 1 : hasExtension("I8MM") ? 3 : 2);
+  }
   const {
     bytes,
     entries: { cpuid, xgetbv },

@@ -8,7 +8,8 @@ import { ADDRESS_OF_EXPECTED, type CCall, type Os } from "./os.ts";
 const PROTECTION = { none: 0x01, write: 0x04, execute: 0x20 } as const;
 const [MEM_COMMIT, MEM_RESERVE, MEM_RELEASE, MEM_RESET] = [0x1000, 0x2000, 0x8000, 0x8_0000];
 const [INFINITE, SYNCHRONIZE] = [0xffff_ffff, 0x10_0000];
-const PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE = 43;
+/** `PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE` and `PF_ARM_V82_I8MM_INSTRUCTIONS_AVAILABLE`. */
+const FEATURES = { DotProd: 43, I8MM: 66 } as const;
 
 export function windows(koffi: Koffi): Os {
   const [kernel, synchronization] = ["kernel32.dll", "api-ms-win-core-synch-l1-2-0.dll"].map((name) =>
@@ -55,8 +56,7 @@ export function windows(koffi: Koffi): Os {
       first(joining(self));
       return closeHandle(createThread(0, 0, entry, argument, 0, 0)) !== 0;
     },
-    hasDotProducts: () =>
-      kernel.func("int IsProcessorFeaturePresent(uint32_t)")(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE) !== 0,
+    hasExtension: (name) => kernel.func("int IsProcessorFeaturePresent(uint32_t)")(FEATURES[name]) !== 0,
     sleeping: (address) => [addressOf("WaitOnAddress", synchronization), address, ADDRESS_OF_EXPECTED, 4, INFINITE],
     waking: (address) => [addressOf("WakeByAddressAll", synchronization), address],
     timing: (address) => [clock, address + WORD_BYTES],

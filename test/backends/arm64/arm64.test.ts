@@ -33,7 +33,7 @@ function has(tool: string): boolean {
 
 /** What GNU's disassembler makes of our bytes, and of those that its assembler makes of our text. */
 function bothListings(bytes: Uint8Array, text: string): string[][] {
-  const folder = scratch({ "ours.bin": bytes, "theirs.s": `.arch armv8.2-a+dotprod\n${text}\n` });
+  const folder = scratch({ "ours.bin": bytes, "theirs.s": `.arch armv8.2-a+dotprod+i8mm\n${text}\n` });
   const binutil = (name: string, ...args: string[]) =>
     execFileSync(`aarch64-linux-gnu-${name}`, args, { cwd: folder(), encoding: "utf8", maxBuffer: 2 ** 28 });
   binutil("as", "theirs.s", "-o", "theirs.o");
@@ -132,9 +132,8 @@ describe("the inner loop of a product", () => {
       return [g.contract(a, [0, 2], b, [2, 1], 2)];
     };
     const { graph } = specialize({ declared: [["rows", 384]], expand }, [tensor(left, [128, 384], () => 1)]);
-    const code = new Inspection(graph, { kind: "native", isa: "neon-dot" }, [], new Map([["rows", 128]])).listing(
-      "code",
-    );
+    const isa = mnemonic === "smmla" ? "neon-i8mm" : "neon-dot";
+    const code = new Inspection(graph, { kind: "native", isa }, [], new Map([["rows", 128]])).listing("code");
     const loops = [...code.matchAll(/^(\.L\d+):\n((?: .*\n)*? +b\.\w+ \1\n)/gm)].map(([, , body]) =>
       body.trimEnd().split("\n"),
     );
@@ -153,6 +152,12 @@ describe("the inner loop of a product", () => {
     expect(loop.filter((line) => /\bsp\b|mov v/.test(line))).toEqual([]);
   });
 
+  test("of bytes on matrix instructions never spills", () => {
+    const loop = innerLoop("uint8", "int8", "smmla");
+    expect(loop.filter((line) => line.includes("smmla"))).toHaveLength(48);
+    expect(loop.filter((line) => /\bsp\b|mov v/.test(line))).toEqual([]);
+  });
+
   // A model of a core, and no measurement. The limit is that of the multiplications alone, with nothing to wait for.
   describe.runIf(has("llvm-mca-19"))("by llvm-mca", () => {
     const cyclesOf = (cpu: string, lines: string[]) => {
@@ -163,9 +168,10 @@ describe("the inner loop of a product", () => {
       });
       return Number(/Total Cycles: +(\d+)/.exec(report)[1]);
     };
-    test.each(
-      ["neoverse-n1", "neoverse-v2", "apple-m1"].flatMap((cpu) => KINDS.map((kind) => [cpu, ...kind] as const)),
-    )("on %s, %s by %s reaches 85%% of the multipliers' throughput", (cpu, left, right, mnemonic) => {
+    test.each([
+      ...["neoverse-n1", "neoverse-v2", "apple-m1"].flatMap((cpu) => KINDS.map((kind) => [cpu, ...kind] as const)),
+      ...["neoverse-v2", "apple-m2"].map((cpu) => [cpu, "uint8", "int8", "smmla"] as const),
+    ])("on %s, %s by %s reaches 85%% of the multipliers' throughput", (cpu, left, right, mnemonic) => {
       const loop = innerLoop(left, right, mnemonic);
       const share =
         cyclesOf(
