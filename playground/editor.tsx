@@ -17,6 +17,9 @@ const COLOURS = HighlightStyle.define([
   { tag: tags.comment, class: "comment" },
 ]);
 
+/** Marks text that the page has put in, which is saved already and may be behind another tab's by now. */
+const OUTSIDE = "outside";
+
 interface EditorProps {
   readonly text: string;
   readonly failure: Failure | undefined;
@@ -39,7 +42,9 @@ export function Editor({ text, failure, onEdit }: EditorProps): JSX.Element {
         javascript({ typescript: true }),
         syntaxHighlighting(COLOURS),
         EditorView.contentAttributes.of({ "aria-label": "The program" }),
-        EditorView.updateListener.of(({ docChanged, state }) => docChanged && onEdit(state.doc.toString())),
+        EditorView.updateListener.of(({ docChanged, state, transactions }) => {
+          if (docChanged && !transactions.some((each) => each.isUserEvent(OUTSIDE))) onEdit(state.doc.toString());
+        }),
       ],
     });
     editor.current = view;
@@ -50,7 +55,8 @@ export function Editor({ text, failure, onEdit }: EditorProps): JSX.Element {
   useLayoutEffect(() => {
     const view = editor.current as EditorView;
     const { doc } = view.state;
-    if (doc.toString() !== text) view.dispatch({ changes: { from: 0, to: doc.length, insert: text } });
+    if (doc.toString() !== text)
+      view.dispatch({ changes: { from: 0, to: doc.length, insert: text }, userEvent: OUTSIDE });
   }, [text]);
 
   useLayoutEffect(() => {

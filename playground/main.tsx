@@ -15,31 +15,49 @@ declare const EXAMPLES: Readonly<Record<string, string>>;
 
 const MODEL = "Model";
 const PAGES = [...Object.keys(EXAMPLES), MODEL];
-const PHASES = { idle: "", running: "Running…", measuring: "Timing the kernels…" };
+const PHASES = {
+  idle: "",
+  waiting: "Set the inputs, then press Run.",
+  running: "Running…",
+  measuring: "Timing the kernels…",
+};
 
 function Playground(): JSX.Element {
   const session = useSession();
-  const [drafts, saveDraft] = useDrafts(EXAMPLES);
+  const drafts = useDrafts(EXAMPLES);
   const [page, setPage] = useState(PAGES.find((name) => `#${encodeURIComponent(name)}` === location.hash) ?? PAGES[0]);
   const [device, setDevice] = useState<Job["device"]>(DEVICES[0]);
   const [model, setModel] = useState<ModelSource | undefined>(undefined);
+  /** How often a button has replaced the program, after which the last run says nothing of it. */
+  const [replacements, setReplacements] = useState(0);
   const { phase, failure } = session;
 
-  const source: Job["source"] | undefined = page === MODEL ? model : { kind: "program", text: drafts[page] };
-  const run = (): void => source && session.run({ device, source });
+  const source: Job["source"] | undefined = page === MODEL ? model : { kind: "program", text: drafts.texts[page] };
+  const start = (): void => source && session.run({ device, source });
+  const run = (): void => {
+    if (source?.kind === "model") {
+      const settled = { ...source, isSettled: true };
+      setModel(settled);
+      session.run({ device, source: settled });
+    } else start();
+  };
+  const replaceText = (replace: (name: string) => void): void => {
+    replace(page);
+    setReplacements(replacements + 1);
+  };
   const open = (list: FileList | null | undefined): void => {
     const isModel = ({ name }: File): number => Number(/\.(onnx|tkp)$/i.test(name));
     const files = [...(list ?? [])].sort((a, b) => isModel(b) - isModel(a));
     if (files.length === 0) return;
-    setModel({ kind: "model", files, settings: new Map() });
+    setModel({ kind: "model", files, settings: new Map(), isSettled: false });
     setPage(MODEL);
   };
 
   useLayoutEffect(() => {
     history.replaceState(null, "", `#${encodeURIComponent(page)}`);
     session.clear();
-  }, [page, model?.files]);
-  useLayoutEffect(run, [page, model?.files, device]);
+  }, [page, model?.files, replacements]);
+  useLayoutEffect(start, [page, model?.files, replacements, device]);
 
   useLayoutEffect(() => {
     const listening = new AbortController();
@@ -77,7 +95,7 @@ function Playground(): JSX.Element {
           {page === MODEL ? (
             <ModelForm model={model} declared={session.declared ?? []} open={open} change={setModel} run={run} />
           ) : (
-            <Editor key={page} text={drafts[page]} failure={failure} onEdit={(text) => saveDraft(page, text)} />
+            <Editor key={page} text={drafts.texts[page]} failure={failure} onEdit={(text) => drafts.edit(page, text)} />
           )}
           {failure && (
             <p class="failure" role="alert">
@@ -100,14 +118,23 @@ function Playground(): JSX.Element {
                 ))}
               </select>
             </label>
-            {phase !== "idle" && (
+            {(phase === "running" || phase === "measuring") && (
               <button type="button" onClick={session.stop}>
                 Stop
               </button>
             )}
             <output>{PHASES[phase]}</output>
-            {page !== MODEL && drafts[page] !== EXAMPLES[page] && (
-              <button type="button" title="Undo brings your text back" onClick={() => saveDraft(page, EXAMPLES[page])}>
+            {drafts.canRestore(page) && (
+              <button type="button" title="Bring back what Reset put aside" onClick={() => replaceText(drafts.restore)}>
+                Restore
+              </button>
+            )}
+            {page !== MODEL && drafts.texts[page] !== EXAMPLES[page] && (
+              <button
+                type="button"
+                title="Put your text aside, and bring back the example"
+                onClick={() => replaceText(drafts.reset)}
+              >
                 Reset
               </button>
             )}

@@ -22,6 +22,8 @@ export interface ModelSource {
   readonly files: readonly File[];
   /** By the name of an input. */
   readonly settings: ReadonlyMap<string, InputSetting>;
+  /** Whether the user has asked for a run. Until then, a model whose inputs need settings is only loaded. */
+  readonly isSettled: boolean;
 }
 
 /** As the user typed them. What is blank is made up. */
@@ -57,9 +59,10 @@ export interface Failure {
   readonly line: number | undefined;
 }
 
-/** A job is answered by several of these, of which `done` or `failed` is the last. */
+/** A job is answered by several of these, of which `waiting`, `done` or `failed` is the last. */
 export type Reply =
   | { readonly kind: "loaded"; readonly inputs: readonly DeclaredInput[] }
+  | { readonly kind: "waiting" }
   | { readonly kind: "ran"; readonly outcome: Outcome }
   | { readonly kind: "done"; readonly exploration: Exploration | undefined }
   | { readonly kind: "failed"; readonly failure: Failure };

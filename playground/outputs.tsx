@@ -1,36 +1,49 @@
-/** A run's outputs, each shown as what its shape suggests: a picture, a heat map, a chart or plain numbers. */
+/** A run's outputs, each drawn as its shape suggests: a picture, a heat map or a chart. Any can be read as numbers. */
 
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import type { Scalar } from "../src/graph/data.ts";
+import { printElement } from "../src/tensor/print.ts";
 import type { Output } from "./messages.ts";
+import { Numbers } from "./numbers.tsx";
 
-/** With fewer elements along an axis, numbers say more than a drawing. A browser refuses a much larger canvas. */
-const [LEAST_DRAWN, MOST_DRAWN] = [8, 8192];
+/** With fewer elements along an axis, numbers say more than a drawing. */
+const LEAST_DRAWN = 8;
+/** About the pixels that there is room for. A longer axis is drawn in groups. */
+const MOST_DRAWN = 720;
+/** A drawing that would be wider or taller than this is stretched. */
+const MAX_ASPECT = 3;
 const MAX_LISTED = 12;
 
-const digits = new Intl.NumberFormat("en", { maximumSignificantDigits: 5, useGrouping: false });
-
+/** Of the finite elements. */
 interface Range {
-  readonly least: number;
-  readonly greatest: number;
+  readonly least: Scalar;
+  readonly greatest: Scalar;
+  /** How many are not finite. */
+  readonly others: number;
 }
 
 export function OutputView({ output }: { readonly output: Output }): JSX.Element {
   const { name, dtype, shape, elements } = output;
   const range = useMemo(() => rangeOf(output), [output]);
   const sizes = shape.filter((size) => size !== 1);
-  const drawable = (axes: readonly number[]): boolean =>
-    axes.every((size) => size >= LEAST_DRAWN && size <= MOST_DRAWN);
   const channels = sizes.length === 2 ? 1 : sizes.length === 3 && [3, 4].includes(sizes[2]) ? sizes[2] : 0;
-  const isPicture = channels > 0 && drawable(sizes.slice(0, 2));
-  const isChart = sizes.length === 1 && elements.length > MAX_LISTED && drawable(sizes);
-  const spell = (value: number | bigint): string =>
-    dtype === "bool" ? String(value === 1) : dtype.includes("float") ? digits.format(value) : String(value);
+  const isPicture = channels > 0 && Math.min(sizes[0], sizes[1]) >= LEAST_DRAWN;
+  const isChart = sizes.length === 1 && elements.length > MAX_LISTED;
+  const spell = (value: Scalar): string => printElement(dtype, value);
+  const { least, greatest, others } = range;
+  const facts = [
+    `${dtype}[${shape.join(", ")}]`,
+    least <= greatest &&
+      (least < greatest ? `${spell(least)} to ${spell(greatest)}` : `${others ? "" : "all "}${spell(least)}`),
+    isPicture && isLogarithmic(range, channels) && "coloured by logarithm",
+    others > 0 && `${others} not finite`,
+  ];
 
   return (
     <figure class={isPicture || isChart ? "drawn" : ""}>
       {isPicture ? (
-        <Picture output={output} height={sizes[0]} width={sizes[1]} channels={channels} range={range} />
+        <Picture output={output} rows={sizes[0]} columns={sizes[1]} channels={channels} range={range} />
       ) : isChart ? (
         <Chart output={output} range={range} />
       ) : (
@@ -40,26 +53,20 @@ export function OutputView({ output }: { readonly output: Output }): JSX.Element
         </p>
       )}
       <figcaption>
-        <strong>{name}</strong> {dtype}[{shape.join(", ")}]
-        {range.least < range.greatest &&
-          dtype !== "bool" &&
-          !(isPicture && dtype === "uint8") &&
-          `, ${digits.format(range.least)} to ${digits.format(range.greatest)}`}
+        <strong>{name}</strong> {facts.filter(Boolean).join(", ")}{" "}
+        {elements.length > MAX_LISTED && <Numbers output={output} />}
       </figcaption>
     </figure>
   );
 }
 
-/** Of the finite elements. */
 function rangeOf({ elements }: Output): Range {
-  let [least, greatest] = [Infinity, -Infinity];
+  let [least, greatest, others]: [Scalar, Scalar, number] = [Infinity, -Infinity, 0];
   for (const element of elements) {
-    const value = Number(element);
-    if (!Number.isFinite(value)) continue;
-    least = Math.min(least, value);
-    greatest = Math.max(greatest, value);
+    if (!Number.isFinite(Number(element))) others++;
+    else [least, greatest] = [element < least ? element : least, element > greatest ? element : greatest];
   }
-  return { least, greatest };
+  return { least, greatest, others };
 }
 
 interface DrawingProps {
@@ -67,38 +74,71 @@ interface DrawingProps {
   readonly range: Range;
 }
 
-/** Bytes are drawn as they are. Anything else is stretched over its range, and with one channel coloured by heat. */
-function Picture({
-  output,
-  range,
-  width,
-  height,
-  channels,
-}: DrawingProps & Record<"width" | "height" | "channels", number>): JSX.Element {
+/** Probabilities, for one, would otherwise be black but for a few points. */
+const isLogarithmic = ({ least, greatest }: Range, channels: number): boolean =>
+  channels === 1 && least > 0 && Number(greatest) / Number(least) > 1e4;
+
+/** The values that are drawn as black and as white. Colours in a usual range are drawn as they are, and anything else is stretched. */
+function scaleOf({ output, range }: DrawingProps, channels: number): [number, number] {
+  const [least, greatest] = [Number(range.least), Number(range.greatest)];
+  if (output.dtype === "uint8" && channels > 1) return [0, 255];
+  if (channels > 1 && least >= 0 && greatest <= 1) return [0, 1];
+  return least < greatest ? [least, greatest] : [least - Math.abs(least) - 1, least + Math.abs(least) + 1];
+}
+
+/** One channel is coloured by heat. A pixel for several elements has the greatest, so that a peak stays in sight. */
+function Picture(props: DrawingProps & Record<"rows" | "columns" | "channels", number>): JSX.Element {
+  const { output, rows, columns, channels } = props;
+  const [width, height] = [columns, rows].map((size) => Math.ceil(size / Math.ceil(size / MOST_DRAWN)));
   const canvas = useRef<HTMLCanvasElement>(null);
   useLayoutEffect(() => {
-    const { dtype, elements } = output;
-    const { least, greatest } = dtype === "uint8" ? { least: 0, greatest: 255 } : range;
+    const curve = isLogarithmic(props.range, channels) ? Math.log : Number;
+    const [black, white] = scaleOf(props, channels).map((end) => curve(end));
+    const levels = new Float32Array(width * height * channels);
+    for (const [i, element] of output.elements.entries()) {
+      const place = Math.floor(i / channels);
+      const [x, y] = [((place % columns) * width) / columns, (Math.floor(place / columns) * height) / rows].map(
+        Math.floor,
+      );
+      const at = (y * width + x) * channels + (i % channels);
+      levels[at] = Math.max(levels[at], (curve(Number(element)) - black) / (white - black));
+    }
     const image = new ImageData(width, height);
     image.data.fill(255);
-    for (let i = 0; i < elements.length; i++) {
-      const level = (Number(elements[i]) - least) / (greatest - least || 1);
+    for (const [i, level] of levels.entries()) {
       if (channels > 1) image.data[4 * Math.floor(i / channels) + (i % channels)] = 255 * level;
       else image.data.set([20 + 400 * level, 18 + 225 * level ** 1.7, 30 + 170 * level ** 5], 4 * i);
     }
     canvas.current?.getContext("2d")?.putImageData(image, 0, 0);
   }, [output]);
-  return <canvas ref={canvas} width={width} height={height} role="img" aria-label={output.name} />;
+  const isStretched = Math.max(columns / rows, rows / columns) > MAX_ASPECT;
+  return (
+    <canvas
+      ref={canvas}
+      class={isStretched ? "stretched" : ""}
+      width={width}
+      height={height}
+      role="img"
+      aria-label={output.name}
+    />
+  );
 }
 
+/** A bar for several elements reaches from the least to the greatest. */
 function Chart({ output: { name, elements }, range }: DrawingProps): JSX.Element {
-  const [low, high] = [Math.min(0, range.least), Math.max(0, range.greatest)];
-  const heightOf = (value: number): number => (high - (Number.isFinite(value) ? value : 0)) / (high - low || 1);
-  const bars = [...elements].map(
-    (element, i) => `M${i} ${heightOf(0)}V${heightOf(Number(element))}h0.85V${heightOf(0)}z`,
-  );
+  const [low, high] = [Math.min(0, Number(range.least)), Math.max(0, Number(range.greatest))];
+  const group = Math.ceil(elements.length / MOST_DRAWN);
+  const bars = Array.from({ length: Math.ceil(elements.length / group) }, (_, i) => {
+    const values = Array.from<Scalar, number>(elements.subarray(i * group, (i + 1) * group), Number).filter(
+      Number.isFinite,
+    );
+    const [top, bottom] = [Math.max, Math.min].map(
+      (end) => (high - values.reduce((a, b) => end(a, b), 0)) / (high - low || 1),
+    );
+    return `M${i} ${bottom}V${top}h0.85V${bottom}z`;
+  });
   return (
-    <svg viewBox={`0 0 ${elements.length} 1`} preserveAspectRatio="none" role="img" aria-label={name}>
+    <svg viewBox={`0 0 ${bars.length} 1`} preserveAspectRatio="none" role="img" aria-label={name}>
       <path d={bars.join("")} />
     </svg>
   );

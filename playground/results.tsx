@@ -12,7 +12,8 @@ export function Results({
 }: {
   readonly progress: Progress;
 }): JSX.Element {
-  const waiting = (what: string): string => (phase === "idle" ? `A run's ${what} will appear here.` : "Working…");
+  const waiting = (what: string): string =>
+    phase === "idle" || phase === "waiting" ? `A run's ${what} will appear here.` : "Working…";
   return (
     <>
       <section class={`result ${outcome && !fresh.outcome ? "stale" : ""}`} aria-label="Outputs">

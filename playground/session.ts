@@ -5,7 +5,8 @@ import type { Exploration } from "../src/explorer/explore.ts";
 import type { DeclaredInput, Failure, Job, Outcome, Reply } from "./messages.ts";
 
 export interface Progress {
-  readonly phase: "idle" | "running" | "measuring";
+  /** A model is `waiting` for the user to set its inputs. */
+  readonly phase: "idle" | "waiting" | "running" | "measuring";
   /** Of the last job that got so far, so a mistake does not blank the page. */
   readonly outcome?: Outcome;
   readonly exploration?: Exploration;
@@ -31,7 +32,7 @@ export function useSession(): Session {
   const link = useRef<{ worker?: Worker; busy?: boolean }>({}).current;
 
   const receive = (reply: Reply): void => {
-    link.busy = reply.kind !== "done" && reply.kind !== "failed";
+    link.busy = reply.kind === "loaded" || reply.kind === "ran";
     setProgress((before) => ({ ...before, ...changeFor(reply, before) }));
   };
   const stop = (): void => {
@@ -67,6 +68,8 @@ function changeFor(reply: Reply, { serial }: Progress): Partial<Progress> {
   switch (reply.kind) {
     case "loaded":
       return { declared: reply.inputs };
+    case "waiting":
+      return { phase: "waiting" };
     case "ran":
       return { phase: "measuring", outcome: reply.outcome, fresh: { outcome: true, exploration: false } };
     case "done":

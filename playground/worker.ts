@@ -13,7 +13,8 @@ import { readSource } from "../src/program/read.ts";
 import { Runner } from "../src/program/runner.ts";
 import { atOnce } from "../src/stages.ts";
 import type { Job, ModelSource, Reply } from "./messages.ts";
-import { argumentsFor, lineOf, traceProgram } from "./sources.ts";
+import { argumentsFor, needsSetting } from "./model-inputs.ts";
+import { lineOf, traceProgram } from "./program.ts";
 
 /** Runs are timed for this long. One that took several times as long with compilation is not timed again. */
 const [TIMING_MS, TOO_SLOW_MS] = [400, 4000];
@@ -25,19 +26,23 @@ const reply = (message: Reply): void => postMessage(message);
 Error.stackTraceLimit = 100;
 
 addEventListener("message", ({ data }: MessageEvent<Job>) => {
-  perform(data).catch((thrown) => {
+  perform(data).catch(async (thrown) => {
     const error = thrown instanceof Error ? thrown : new Error(String(thrown));
     const blamesInputs =
       data.source.kind === "model" && error instanceof TensorkilnError && ["shape", "index"].includes(error.code);
     const advice = blamesInputs
       ? "\nThe made-up inputs may not suit this model. Set their shapes or values above, and run it again."
       : "";
-    reply({ kind: "failed", failure: { message: error.message + advice, line: lineOf(error) } });
+    const line = data.source.kind === "program" ? await lineOf(error, data.source.text) : undefined;
+    // The parser ends its message with the place.
+    const message = "loc" in error ? error.message.replace(/ \(\d+:\d+\)$/, "") : error.message;
+    reply({ kind: "failed", failure: { message: message + advice, line } });
   });
 });
 
 async function perform({ source, device: name }: Job): Promise<void> {
   const [graph, args] = await (source.kind === "program" ? traceProgram(source.text) : readModel(source));
+  if (args === undefined) return reply({ kind: "waiting" });
   const device = await requestDevice(name);
   const threads = resolveThreads(undefined);
   const runner = new Runner(atOnce(modelOf(graph, source.kind !== "program")), device, threads);
@@ -65,10 +70,14 @@ async function perform({ source, device: name }: Job): Promise<void> {
   }
 }
 
-async function readModel({ files: [model, ...rest], settings }: ModelSource): Promise<[SourceGraph, TensorData[]]> {
+async function readModel({
+  files: [model, ...rest],
+  settings,
+  isSettled,
+}: ModelSource): Promise<[SourceGraph, TensorData[]?]> {
   const graph = await readSource(model, Object.fromEntries(rest.map((file) => [file.name, file])));
   reply({ kind: "loaded", inputs: graph.inputs.map((input) => ({ name: input.name, type: formatDeclared(input) })) });
-  return [graph, argumentsFor(graph.inputs, settings)];
+  return !isSettled && graph.inputs.some(needsSetting) ? [graph] : [graph, argumentsFor(graph.inputs, settings)];
 }
 
 /** A run has ended when its results can be read. */

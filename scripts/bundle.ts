@@ -1,6 +1,9 @@
 /** Bundling, because Node takes far longer to load a few hundred modules than a few large ones, and a browser longer yet. */
 
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { deflateSync } from "node:zlib";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
 import { licencesOf } from "./licences.ts";
@@ -11,12 +14,8 @@ export type Entries = Readonly<Record<string, string>>;
 const INLINED: readonly string[] = ["@petamoriken/float16", "onnxruntime-common", "pbf"];
 
 export const LIBRARY = { index: "src/index.ts", kernel: "src/kernel-entry.ts", ort: "src/ort/index.ts" } as const;
-export const ENTRIES = {
-  ...LIBRARY,
-  spirv: "src/spirv-entry.ts",
-  cli: "src/cli/main.ts",
-  "self-test": "src/cli/self-test-main.ts",
-} as const;
+export const NODE_LIBRARY = { ...LIBRARY, spirv: "src/spirv-entry.ts" } as const;
+export const ENTRIES = { ...NODE_LIBRARY, cli: "src/cli/main.ts" } as const;
 
 /** The entries share their common code, so a process has one copy of each class, cache and thread pool. */
 export const SHARING = {
@@ -32,7 +31,7 @@ export const SHARING = {
 const COMPACT = { minifyWhitespace: true, minifySyntax: true, lineLimit: 120 } as const satisfies BuildOptions;
 
 /** The explorer's page is bundled now, since a user has no bundler. Its libraries' licences go wherever it does. */
-export const EXPLORER_ASSETS: Plugin = {
+const EXPLORER_ASSETS: Plugin = {
   name: "explorer-assets",
   setup: ({ onLoad }) =>
     onLoad({ filter: /explorer[\\/]assets-node\.ts$/ }, async () => {
@@ -66,14 +65,48 @@ export const PRECOMPUTED: Plugin = {
     ),
 };
 
-export async function bundle(entryPoints: Entries, outdir: string): Promise<Metafile> {
-  const dependencies = Object.keys({
-    ...manifest.dependencies,
-    ...manifest.optionalDependencies,
-    ...manifest.peerDependencies,
-  });
-  const external = dependencies.filter((name) => !INLINED.includes(name));
-  const options = { ...SHARING, ...COMPACT, platform: "node", target: "node20.19" } as const;
-  const plugins = [EXPLORER_ASSETS, PRECOMPUTED];
-  return (await build({ ...options, entryPoints, outdir, external, plugins })).metafile;
+const external = Object.keys({
+  ...manifest.dependencies,
+  ...manifest.optionalDependencies,
+  ...manifest.peerDependencies,
+}).filter((name) => !INLINED.includes(name));
+
+const FOR_NODE = { platform: "node", target: "node20.19", external } as const satisfies BuildOptions;
+const COMMON_JS = { ...FOR_NODE, bundle: true, format: "cjs", define: { "import.meta.url": "undefined" } } as const;
+
+const replacing = (filter: RegExp, contents: () => string | Promise<string>): Plugin => ({
+  name: filter.source,
+  setup: ({ onLoad }) => onLoad({ filter }, async () => ({ contents: await contents() })),
+});
+
+/** The child starts no other, and compiles on its own thread. Few users need its script, so it is compressed. */
+const SELF_TEST: Plugin = replacing(/self-test-script-node\.ts$/, async () => {
+  const absent = replacing(
+    /-script-node\.ts$/,
+    () => "const f = () => { throw 0 }; export { f as workerScript, f as selfTestScript };",
+  );
+  const options = { entryPoints: ["src/cli/self-test-main.ts"], plugins: [absent, PRECOMPUTED], minify: true };
+  const [{ contents }] = (await build({ ...COMMON_JS, ...options, write: false })).outputFiles;
+  return `import { inflateSync } from "node:zlib";
+    export const selfTestScript = () => String(inflateSync(Buffer.from("${deflateSync(contents).toString("base64")}", "base64")));`;
+});
+
+export const PLUGINS: Plugin[] = [EXPLORER_ASSETS, PRECOMPUTED, SELF_TEST];
+
+export const bundle = async (entryPoints: Entries, outdir: string): Promise<Metafile> =>
+  (await build({ ...SHARING, ...COMPACT, ...FOR_NODE, entryPoints, outdir, plugins: PLUGINS })).metafile;
+
+/** For a loader that cannot require a module, such as Jest's. One file has every entry, so that they share their code. */
+export async function bundleCommonJs(entries: Entries, outdir: string): Promise<void> {
+  const contents = Object.entries(entries)
+    .map(([name, path]) => `export * as ${name} from "./${path}";`)
+    .join("\n");
+  const outfile = join(outdir, "all.cjs");
+  await build({ ...COMMON_JS, ...COMPACT, stdin: { contents, resolveDir: "." }, outfile, plugins: PLUGINS });
+  for (const name of Object.keys(entries)) {
+    await writeFile(
+      join(outdir, `${name}.cjs`),
+      `module.exports = { __esModule: true, ...require("./all.cjs").${name} };\n`,
+    );
+  }
 }

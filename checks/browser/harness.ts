@@ -49,7 +49,7 @@ export interface Visit {
 
 /** Opens a URL in a page of its own, which shares no cache with any other. */
 export async function visit(browser: Browser, url: string): Promise<Visit> {
-  const page = await browser.newPage();
+  const page = await (await browser.newContext()).newPage();
   const complaints: string[] = [];
   page.on("pageerror", (error) => complaints.push(error.message));
   page.on("console", (message) => {

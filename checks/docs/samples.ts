@@ -17,7 +17,7 @@ export interface Sample {
 }
 
 const MARK = /^<!-- (?:setup\n(?<setup>.*)\n|(?<continues>continues) |(?<skip>not run|fragment): (?<why>.+) )-->\s*$/s;
-const LANGUAGES = ["ts", "sh", "text", "json", "html", ""];
+const LANGUAGES = ["ts", "sh", "text", "json", "html", "dockerfile", ""];
 
 export function samplesOf(page: string, markdown: string): Sample[] {
   const tokens = lexer(markdown);

@@ -13,7 +13,7 @@ import { readdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { build } from "esbuild";
-import { EXPLORER_ASSETS, PRECOMPUTED } from "../../scripts/bundle.ts";
+import { PLUGINS } from "../../scripts/bundle.ts";
 import { GUESTS, installGuests, PLATFORMS, runOn } from "./emulators.ts";
 import { checkChat, checkModels } from "./models.ts";
 
@@ -46,7 +46,7 @@ await build({
   target: "node22",
   external: ["koffi", "webgpu"],
   banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-  plugins: [EXPLORER_ASSETS, PRECOMPUTED],
+  plugins: PLUGINS,
 });
 
 const PARTS: Readonly<Record<string, (platform: string) => string | Promise<string>>> = {

@@ -45,6 +45,8 @@ export function busyUntilTold(device: string): Promise<void> {
 export async function terminated(device: string): Promise<string> {
   // This starts Node's own pool of threads.
   await work(device);
+  // The compiler's thread stays for a second after its last work.
+  for (let last = Infinity; holdings().threads < last; await sleep(1500)) last = holdings().threads;
   const before = holdings();
   for (const name of ["busy", "busySync", "busyUntilTold"]) {
     const worker = startWorker(name, device);

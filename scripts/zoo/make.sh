@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # make.sh FOLDER: the models of the benchmark's pipelines, in the layout and the forms that transformers.js users get (3 GB).
+# make.sh FOLDER chat: only the fused 4-bit chat model, which checks use too.
 # PYTHON names an interpreter with CPU PyTorch and transformers 5, as .ci/run makes. Needs curl, npm, micromamba and espeak-ng.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -25,10 +26,17 @@ export_model() { # REPOSITORY FOLDER TASK FORMS [OPTION...]
 }
 
 # The exporter needs transformers 4, and the builder of fused language models needs 5.
-tools optimum optimum-onnx==0.1.0 onnxruntime==1.32.0 transformers==4.57.6 sentencepiece scikit-image
 tools genai onnxruntime-genai==0.18.0
-
 text=(config.json tokenizer.json tokenizer_config.json)
+if [ ! -e smollm2-genai/onnx/model_q4.onnx ]; then
+  .genai/bin/python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -o smollm2-genai -p int4 -e cpu -c .genai/cache --extra_options hf_token=false
+  .genai/bin/python "$here/quantize.py" smollm2-genai fused
+  rm smollm2-genai/tokenizer{,_config}.json
+  download HuggingFaceTB/SmolLM2-135M-Instruct smollm2-genai "${text[@]}" generation_config.json
+fi
+[ "${2:-}" != chat ] || exit 0
+
+tools optimum optimum-onnx==0.1.0 onnxruntime==1.32.0 transformers==4.57.6 sentencepiece scikit-image
 download Xenova/all-MiniLM-L6-v2 all-MiniLM-L6-v2 "${text[@]}" onnx/model{,_quantized}.onnx
 download Xenova/whisper-tiny.en whisper-tiny.en "${text[@]}" {generation,preprocessor}_config.json onnx/{encoder_model,decoder_model_merged}{,_quantized}.onnx
 download onnx-community/Kokoro-82M-v1.0-ONNX kokoro "${text[@]}" onnx/model.onnx
@@ -39,11 +47,6 @@ fi
 
 export_model google/vit-base-patch16-224 vit-base image-classification "quantized fp16"
 export_model HuggingFaceTB/SmolLM2-135M-Instruct smollm2 text-generation-with-past "quantized q4 fp16 q4f16"
-if [ ! -e smollm2-genai/onnx/model_q4.onnx ]; then
-  .genai/bin/python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -o smollm2-genai -p int4 -e cpu -c .genai/cache --extra_options hf_token=false
-  .optimum/bin/python "$here/quantize.py" smollm2-genai fused
-  cp smollm2/{config,generation_config,tokenizer,tokenizer_config}.json smollm2-genai
-fi
 
 if [ ! -e smollm2/q4_0.gguf ]; then
   [ -x .llama/bin/llama-quantize ] || LD_LIBRARY_PATH= micromamba create -q -y -p "$PWD/.llama" -c conda-forge "llama.cpp=*=cpu*"

@@ -6,7 +6,7 @@ import { counted, formatBytes, formatMs } from "../formats/quantities.ts";
 import { requireOneProgram } from "../program/async-runner.ts";
 import type { KernelTime } from "../runtime/device.ts";
 import { peakMemoryBytes, quantile } from "./measuring.ts";
-import { abridged, type Report, section, table } from "./report.ts";
+import { abridged, listed, type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
 
 /** V8 optimises JavaScript and Wasm in the background, so the first runs are slow. */
@@ -143,7 +143,9 @@ function kernelTable(kernels: readonly TimedKernel[]): string {
       rate(overLaunches("flops")),
       rate(overLaunches("bytes")),
       ...ticks,
+      listed([...new Set(group.flatMap(({ operators }) => operators))]),
       abridged([...new Set(group.flatMap(({ nodes }) => nodes.slice(-1)))]),
+      abridged([...new Set(group.flatMap(({ weights }) => weights))]),
     ];
   };
   const sorted = [...groups.values()].sort((a, b) => timeOf(b) - timeOf(a));
@@ -158,7 +160,9 @@ function kernelTable(kernels: readonly TimedKernel[]): string {
       "GFLOP/s",
       "GB/s",
       ...(clocked ? ["ticks/workgroup"] : []),
+      "operators",
       "last node",
+      "weights",
     ],
     ...sorted.slice(0, MAX_SHOWN_KERNELS).map((group) => row(group[0].name, group[0].shape.join("x"), group)),
     ...(rest.length > 0 ? [row(`(${rest.length} more)`, "", rest.flat())] : []),

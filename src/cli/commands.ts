@@ -6,6 +6,7 @@ import { STAGES } from "../compile/inspect.ts";
 import { TensorkilnError } from "../error.ts";
 import { bench } from "./bench.ts";
 import { cache } from "./cache.ts";
+import { compare } from "./compare.ts";
 import { compile, TARGETS } from "./compile.ts";
 import { convert } from "./convert.ts";
 import { devices } from "./devices.ts";
@@ -19,6 +20,11 @@ export interface Output {
   write(text: string): unknown;
 }
 
+function share(text: string): number {
+  if (text.trim() !== "" && Number(text) >= 0) return Number(text);
+  throw new InvalidArgumentError("It must be a number, 0 or more.");
+}
+
 const MODEL = "an ONNX model or a saved program: a path or a URL";
 
 /** Gives the exit status. */
@@ -28,6 +34,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
       `${args.includes("--json") ? JSON.stringify({ error: { code, message } }) : `error: ${printable(message)}`}\n`,
     );
   };
+  let status = 0;
   const root = new Command("tensorkiln")
     .description("Compiles tensor programs to machine code, and runs them.")
     .version(manifest.version)
@@ -41,6 +48,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
     for (const option of options) command.addOption(option);
     command.option("--json", "print JSON").action(async (...actual) => {
       const report = await act(...(actual as never[]));
+      if (report.isFailure) status = 2;
       out.write(`${command.opts().json ? JSON.stringify(report.json()) : printable(report.text())}\n`);
     });
   };
@@ -51,7 +59,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   const threads = new Option("--threads <count>", "the most threads to use (default: every core)").argParser(count);
   const input = new Option(
     "--input <name=file...>",
-    "a .npy, .safetensors, .json or .pb file for an input; without a name, a file of named tensors",
+    "a .npy, .npz, .safetensors, .json or .pb file for an input; without a name, a file of named tensors",
   );
   const output = new Option(
     "--output <file...>",
@@ -74,6 +82,10 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   const target = new Option("--target <name...>", "compile for other machines than this")
     .choices(Object.keys(TARGETS))
     .conflicts("device");
+  const against = new Option("--against <name>", "the other device").default("reference");
+  const tolerance = new Option("--tolerance <share>", "the gap allowed, as a share of a tensor's greatest element")
+    .argParser(share)
+    .default(1e-3);
   const clear = new Option("--clear", "remove all that it holds");
 
   define(onModel("run", "run a model on tensors from files"), [input, output, device, threads], run);
@@ -87,6 +99,11 @@ export async function execute(args: readonly string[], out: Output, err: Output)
     onModel("explain", "show the kernels that a model becomes, or one stage of compilation"),
     [shape, input, stage, html, amd, device, threads],
     explain,
+  );
+  define(
+    onModel("compare", "run a model on two devices, and name the first node where they differ"),
+    [shape, input, device, against, tolerance, threads],
+    compare,
   );
   define(
     onModel("compile", "fill the cache with a model's code, so that a later process starts at once"),
@@ -118,7 +135,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
 
   try {
     await root.parseAsync(args, { from: "user" });
-    return 0;
+    return status;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode;
     fail(

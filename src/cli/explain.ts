@@ -10,7 +10,7 @@ import { writeAtomically } from "../formats/files-node.ts";
 import { counted, formatBytes } from "../formats/quantities.ts";
 import { formatSource } from "../formats/source-text.ts";
 import { readSource } from "../program/read.ts";
-import { abridged, type Report, section, table } from "./report.ts";
+import { abridged, listed, type Report, section, table } from "./report.ts";
 import { argumentsToJson, describeArguments, openRunner, type Setup, sampleArguments, trying } from "./setup.ts";
 
 interface ExplainOptions extends Setup {
@@ -21,22 +21,23 @@ interface ExplainOptions extends Setup {
 export async function explain(model: string, options: ExplainOptions): Promise<Report> {
   const { stage, html } = options;
   if (html !== undefined) return writePage(model, html, options);
-  const listed = (listing: string): Report => ({ json: () => ({ stage, listing }), text: () => listing.trimEnd() });
-  if (stage === "source") return listed(formatSource(await readSource(model)));
+  const printed = (listing: string): Report => ({ json: () => ({ stage, listing }), text: () => listing.trimEnd() });
+  if (stage === "source") return printed(formatSource(await readSource(model)));
 
   const runner = await openRunner(model, options);
   const { inputs } = runner.model;
   const args = await sampleArguments(inputs, options);
-  if (stage !== undefined) return listed(await trying(inputs, args, () => runner.inspect(args).listing(stage)));
+  if (stage !== undefined) return printed(await trying(inputs, args, () => runner.inspect(args).listing(stage)));
 
   const explanation = await trying(inputs, args, () => runner.inspect(args).explain());
   const { kernels, routines, arenaBytes } = explanation;
   const { device } = runner.compiled;
-  const rows = kernels.map(({ name, shape, flops, bytes, nodes, weights }) => [
+  const rows = kernels.map(({ name, shape, flops, bytes, operators, nodes, weights }) => [
     name,
     shape.join("x"),
     flops > 0 ? (flops / 1e6).toFixed(2) : "",
     formatBytes(bytes),
+    listed(operators),
     abridged(nodes.toReversed()),
     abridged(weights),
   ]);
@@ -48,7 +49,10 @@ export async function explain(model: string, options: ExplainOptions): Promise<R
         section("Inputs", describeArguments(inputs, args)),
         section(
           title,
-          table([["kernel", "shape", "MFLOP", "memory", "nodes, from the last", "weights"], ...rows], [2, 3]),
+          table(
+            [["kernel", "shape", "MFLOP", "memory", "operators", "nodes, from the last", "weights"], ...rows],
+            [2, 3],
+          ),
         ),
         section("Routines, which run in TypeScript", routines.join("\n")),
         `Intermediate values share ${formatBytes(arenaBytes)}.`,

@@ -4,6 +4,8 @@
 export interface Report {
   json(): unknown;
   text(): string;
+  /** The command worked, and found what a script should stop for. The exit status is then 2. */
+  readonly isFailure?: boolean;
 }
 
 /** Names come from files, so control characters are spelt out and never reach the terminal. */
@@ -21,5 +23,9 @@ export function table(rows: readonly (readonly string[])[], rightAligned: readon
 /** The first name, and how many more there are. */
 export const abridged = (names: readonly string[]): string =>
   names.length > 1 ? `${names[0]} +${names.length - 1}` : (names[0] ?? "");
+
+/** As `abridged`, with room for the few operators that a kernel mostly has. */
+export const listed = (names: readonly string[]): string =>
+  [...names.slice(0, 3), abridged(names.slice(3))].join(" ").trim();
 
 export const section = (title: string, body: string): string => `${title}\n${(body || "none").replace(/^/gm, "  ")}`;

@@ -5,9 +5,10 @@ import { selfTest } from "./self-test.ts";
 /** More than one, however few cores there are. */
 const THREADS = 3;
 
-try {
-  process.stdout.write(JSON.stringify(await selfTest("native", THREADS)));
-} catch (error) {
-  console.error((error as Error).message);
-  process.exitCode = 1;
-}
+selfTest("native", THREADS).then(
+  (findings) => process.stdout.write(JSON.stringify(findings)),
+  ({ message }) => {
+    console.error(message);
+    process.exitCode = 1;
+  },
+);

@@ -14,7 +14,9 @@ import type { SourceValue } from "../graph/source.ts";
 import { parseTensorProto } from "../onnx/tensor.ts";
 import { isHandle, type Operand } from "../program/operands.ts";
 import { misnamed } from "../program/signature.ts";
+import { converted } from "./conversion.ts";
 import { operandFromJson, operandToJson } from "./host-values.ts";
+import { decodeNpz } from "./npz.ts";
 
 /** Only JSON holds what is no tensor of numbers. */
 export type Tensors = ReadonlyMap<string, Operand>;
@@ -25,7 +27,7 @@ interface Format {
   readonly holdsMany: boolean;
   /** A tensor that the file does not name has the name "". `inputOf` serves a format that need not state dtypes. */
   read(file: ByteSource, inputOf: InputFinder): Promise<Tensors>;
-  write(tensors: Tensors): Uint8Array[];
+  write?(tensors: Tensors): Uint8Array[];
 }
 
 const FORMATS: Readonly<Record<string, Format>> = {
@@ -34,6 +36,7 @@ const FORMATS: Readonly<Record<string, Format>> = {
     read: async (file) => new Map([["", decodeNpy(await readAll(file))]]),
     write: (tensors) => [...numeric(tensors).values()].flatMap(encodeNpy),
   },
+  ".npz": { holdsMany: true, read: async (file) => decodeNpz(await readAll(file)) },
   ".safetensors": { holdsMany: true, read: decodeSafetensors, write: (tensors) => encodeSafetensors(numeric(tensors)) },
   ".json": {
     holdsMany: true,
@@ -106,7 +109,8 @@ export async function readInputs(args: readonly string[], inputs: readonly Sourc
     const tensors = await withTensorFile(path, (file) => format.read(file, (name) => find(name || target)));
     for (const [name, data] of choose(tensors, given, target, path)) {
       if (feeds.has(name)) throw new TensorkilnError("argument", `input "${name}" is given twice`);
-      feeds.set(name, data);
+      const dtype = find(name)?.dtype;
+      feeds.set(name, dtype && isHandle(data) ? converted(name, fetchDataSync(data), dtype) : data);
     }
   }
   return feeds;
@@ -137,18 +141,19 @@ export function planOutputs(
         `there is no output named "${given}"; the outputs are "${all.join('", "')}"`,
       );
     }
-    const [format, names] = [formatOf(path), given === undefined ? all : [given]];
-    if (names.length > 1 && !format.holdsMany) {
+    const [{ holdsMany, write }, names] = [formatOf(path), given === undefined ? all : [given]];
+    if (!write) throw new TensorkilnError("argument", `${path}: that format is only read; use .safetensors or .npy`);
+    if (names.length > 1 && !holdsMany) {
       const problem = `${path} can hold one tensor, and the model has ${all.length} outputs`;
       throw new TensorkilnError("argument", `${problem}; name one (--output ${all[0]}=${path}), or use .safetensors`);
     }
-    return { path, format, names };
+    return { path, write, names };
   });
   const repeated = files.find(({ path }, i) => files.findIndex((file) => file.path === path) !== i);
   if (repeated) throw new TensorkilnError("argument", `${repeated.path} is given twice as an output`);
   return async (results) => {
-    for (const { path, format, names } of files) {
-      await writeAtomically(path, format.write(new Map([...results].filter(([name]) => names.includes(name)))));
+    for (const { path, write, names } of files) {
+      await writeAtomically(path, write(new Map([...results].filter(([name]) => names.includes(name)))));
     }
   };
 }

@@ -12,7 +12,7 @@ import { type Kernel, summedAxesOf } from "../kernel/kernel.ts";
 import { nameKernel } from "../kernel/print.ts";
 import { pointsOf } from "../kernel/strides.ts";
 import type { Launch, Plan } from "../schedule/plan.ts";
-import { sourcesOf } from "../schedule/sources.ts";
+import { type Operators, operatorsAmong, type Sources, sourcesOf } from "../schedule/sources.ts";
 
 export interface Explanation {
   /** The kernel launches of one run, in order. A loop's body is listed once. */
@@ -31,23 +31,28 @@ export interface KernelReport {
   readonly flops: number;
   /** The size of the buffers that it reads and writes. */
   readonly bytes: number;
+  /** The operators of its `nodes`, each once. */
+  readonly operators: readonly string[];
   /** The names of the model's nodes whose work it does, operands first. A traced function's nodes have none. */
   readonly nodes: readonly string[];
   /** The names of the weights that it reads. */
   readonly weights: readonly string[];
 }
 
-export const explainPlan = (plan: Plan, bindings: Bindings): Explanation => ({
-  kernels: launchesOf(plan).map((launch) => reportLaunch(launch, bindings)),
+export const explainPlan = (plan: Plan, bindings: Bindings, operators: Operators): Explanation => ({
+  kernels: launchesOf(plan).map((launch) => ({
+    ...reportLaunch(launch, bindings),
+    ...sourcesOf(launch, plan, operators),
+  })),
   routines: allSteps(plan.steps).flatMap((step) => (step.kind === "routine" ? step.routine.name : [])),
   arenaBytes: layOutArena(findLifetimes(plan), bindings).bytes,
 });
 
 /** For the interpreter, which has no plan. */
-export function explainGraph(graph: Graph, bindings: Bindings): Explanation {
+export function explainGraph(graph: Graph, bindings: Bindings, operators: Operators): Explanation {
   const leaves = leavesOf(graph);
   return {
-    kernels: leaves.filter(isKernel).map((node) => reportNode(node, bindings)),
+    kernels: leaves.filter(isKernel).map((node) => reportNode(node, bindings, operators)),
     routines: leaves.flatMap((node) => (isKind(node, "routine") ? node.op.routine.name : [])),
     arenaBytes: 0,
   };
@@ -60,7 +65,7 @@ function multiplyAddsOf(kernel: Kernel): Size {
   return sz.add(pointsOf([...axes.slice(0, -1), keys, ...product.axes]), pointsOf([...axes, keys]));
 }
 
-export function reportLaunch(launch: Launch, bindings: Bindings): KernelReport {
+function reportLaunch(launch: Launch, bindings: Bindings): Omit<KernelReport, keyof Sources> {
   const { kernel, buffers } = launch;
   const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
   const known = (size: Size): number => (typeof size === "number" ? size : 0);
@@ -71,11 +76,10 @@ export function reportLaunch(launch: Launch, bindings: Bindings): KernelReport {
     shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
     flops: 2 * known(resolve(multiplyAddsOf(kernel))),
     bytes: buffers.reduce((total, { dtype, length }) => total + bytesOf(dtype) * known(resolve(length)), 0),
-    ...sourcesOf(launch),
   };
 }
 
-function reportNode(node: Node, bindings: Bindings): KernelReport {
+function reportNode(node: Node, bindings: Bindings, operators: Operators): KernelReport {
   const resolve = (size: Size): Size => sz.substitute(size, ({ key }) => bindings.get(key));
   const known = (size: Size): number => (typeof size === "number" ? size : 0);
   const [a] = node.inputs;
@@ -87,6 +91,7 @@ function reportNode(node: Node, bindings: Bindings): KernelReport {
     shape: shape.map((size) => (typeof size === "number" ? size : size.key)),
     flops: isKind(node, "contract") ? 2 * known(sz.product(shape)) : 0,
     bytes: buffers.reduce<number>((total, bytes) => total + known(resolve(bytes)), 0),
+    operators: operatorsAmong([node.source], operators),
     nodes: node.source === "" ? [] : [node.source],
     weights: node.inputs.flatMap((input) => (isKind(input.node, "constant") && input.node.source) || []),
   };

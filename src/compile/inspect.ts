@@ -16,6 +16,7 @@ import { gridsOf, lowerShader } from "../lower/gpu/shader.ts";
 import { optimize } from "../optimize/optimize.ts";
 import type { Launch, Plan } from "../schedule/plan.ts";
 import { printPlan } from "../schedule/print.ts";
+import type { Operators } from "../schedule/sources.ts";
 import { printFunction } from "../ssa/print.ts";
 import { atOnce } from "../stages.ts";
 import { backEndFor, optimizeForCpu, planForCpu } from "./cpu.ts";
@@ -31,6 +32,7 @@ type LateStage = "ssa" | "code";
 /** A plan whose launches lead back to the graph's nodes, and on to their code. */
 export interface Blueprint {
   readonly plan: Plan;
+  readonly operators: Operators;
   /** The later stages of one launch, as text. */
   list(launch: Launch, name: string): Readonly<Record<LateStage, string>>;
 }
@@ -39,6 +41,8 @@ export interface Blueprint {
 export class Inspection {
   /** The values of the symbols in the call that is inspected. */
   readonly bindings: Bindings;
+  /** Those of the model, which whoever has the model fills in. */
+  readonly operators: Map<string, string> = new Map();
   private readonly graph: Graph;
   private readonly target: CompileTarget;
   private readonly donated: readonly number[];
@@ -51,8 +55,10 @@ export class Inspection {
   }
 
   explain(): Explanation {
-    const { graph, target, bindings } = this;
-    return target.kind === "reference" ? explainGraph(graph, bindings) : explainPlan(this.planFor(target), bindings);
+    const { graph, target, bindings, operators } = this;
+    return target.kind === "reference"
+      ? explainGraph(graph, bindings, operators)
+      : explainPlan(this.planFor(target), bindings, operators);
   }
 
   /** The text of one stage. */
@@ -74,7 +80,7 @@ export class Inspection {
   blueprint(): Blueprint {
     const { target } = this;
     if (target.kind === "reference") throw interpreterLacks("kernels to explore");
-    return { plan: this.planFor(target), list: printerFor(target).list };
+    return { plan: this.planFor(target), operators: this.operators, list: printerFor(target).list };
   }
 
   private planFor(target: CpuTarget | ShaderTarget): Plan {

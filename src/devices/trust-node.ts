@@ -4,14 +4,13 @@
  */
 
 import { spawnSync } from "node:child_process";
-import { createRequire } from "node:module";
 import { cpus, release } from "node:os";
-import { dirname, join } from "node:path";
 import { TensorkilnError } from "../error.ts";
-import { loadKoffi } from "../runtime/koffi-node.ts";
+import { loadKoffi, resolveOptional } from "../runtime/optional-node.ts";
 import { reasonOf } from "../runtime/slowdown.ts";
 import { openCache } from "../variants/cache/cache.ts";
 import { disagreementIn } from "./self-test-report.ts";
+import { selfTestScript } from "./self-test-script-node.ts";
 
 /** Set for the child, which must not start another. */
 export const IN_SELF_TEST = "TENSORKILN_IN_SELF_TEST";
@@ -19,7 +18,7 @@ export const IN_SELF_TEST = "TENSORKILN_IN_SELF_TEST";
 /** The test takes about a second. */
 const PATIENCE_MS = 30_000;
 
-export interface Verdict {
+interface Verdict {
   /** Undefined if it passed. */
   readonly failure: string | undefined;
   /** Whether the child started at all. If not, a later process may have better luck. */
@@ -38,7 +37,7 @@ export function hasBeenRun(): boolean {
 }
 
 /** Throws a `device` error with the reason, if it may not. */
-export function requireTrust(test: () => Verdict = testInChild): void {
+export function requireTrust(): void {
   if (process.env[IN_SELF_TEST] || hasBeenRun()) return;
   const slot = openCache()?.slot<Verdict>(
     "verdict",
@@ -51,45 +50,43 @@ export function requireTrust(test: () => Verdict = testInChild): void {
     process.env.TENSORKILN_ISA,
   );
   const known = slot?.readSync();
-  const { failure, isFinal } = known ?? test();
+  const { failure, isFinal } = known ?? testInChild();
   if (!known && isFinal) slot?.write({ failure, isFinal });
   if (failure !== undefined)
     throw new TensorkilnError("device", `native code must pass a self-test on this platform, and that ${failure}`);
 }
 
 function testInChild(): Verdict {
-  const require = createRequire(import.meta.url);
   try {
     // The executable is then the user's application, which must not be started a second time.
-    if ("electron" in process.versions || isSingleExecutable(require)) throw new Error("this is no plain Node");
-    return verdictOf([join(dirname(require.resolve("tensorkiln")), "self-test.js")], PATIENCE_MS);
+    if ("electron" in process.versions || isSingleExecutable()) throw new Error("this is no plain Node");
+    return { failure: failureOfChild(), isFinal: true };
   } catch (error) {
     return { failure: `could not be started: ${reasonOf(error)}`, isFinal: false };
   }
 }
 
-const isSingleExecutable = (require: NodeJS.Require): boolean =>
+const isSingleExecutable = (): boolean =>
   "bun" in process.versions
     ? !/bun(\.exe)?$/.test(process.execPath)
-    : !("deno" in process.versions) && require("node:sea").isSea();
+    : !("deno" in process.versions) && process.getBuiltinModule("node:sea").isSea();
 
-/** Runs Node on these arguments, and judges the report that it prints. */
-export function verdictOf(args: readonly string[], timeout: number): Verdict {
+function failureOfChild(): string | undefined {
   // The options may preload the user's own code, or open a debugger's port.
   const env = { ...process.env, [IN_SELF_TEST]: "1", TENSORKILN_CACHE: "off", NODE_OPTIONS: "" };
+  // The script is too long for a command line. The argument stands for the main script, from which koffi is looked for.
+  const args = ["-e", 'eval(require("node:fs").readFileSync(0, "utf8"))', resolveOptional("koffi")];
   const { error, signal, status, stdout, stderr } = spawnSync(process.execPath, args, {
+    input: selfTestScript(),
     env,
-    timeout,
+    timeout: PATIENCE_MS,
     killSignal: "SIGKILL",
     encoding: "utf8",
     maxBuffer: 2 ** 26,
     windowsHide: true,
   });
-  if (error && Reflect.get(error, "code") !== "ETIMEDOUT") throw error;
-  if (error) return { failure: `did not end within ${timeout / 1000} s`, isFinal: true };
-  if (status === 0) return { failure: disagreementIn(stdout), isFinal: true };
-  return {
-    failure: `ended with ${signal ?? `status ${status}`}${stderr.trim() && `: ${stderr.trim().split("\n")[0]}`}`,
-    isFinal: true,
-  };
+  if (error && Reflect.get(error, "code") === "ETIMEDOUT") return `did not end within ${PATIENCE_MS / 1000} s`;
+  if (status === null && signal === null) throw error;
+  if (status === 0) return disagreementIn(stdout);
+  return `ended with ${signal ?? `status ${status}`}${stderr.trim() && `: ${stderr.trim().split("\n")[0]}`}`;
 }

@@ -22,7 +22,7 @@ import { nameKernel } from "../kernel/print.ts";
 import { ROLES } from "../schedule/indexing.ts";
 import type { Launch, Origin, PlanBuffer, Step } from "../schedule/plan.ts";
 import { partsOf } from "../schedule/scatter-joining.ts";
-import { holdsWeights, sourceOf, weightsIn } from "../schedule/sources.ts";
+import { holdsWeights, type Sources, sourceOf, sourcesOf, weightsIn } from "../schedule/sources.ts";
 import { type Work, workOf } from "./work.ts";
 
 export interface PlanGraph {
@@ -60,6 +60,8 @@ export interface KernelPart extends Placed, Work {
   readonly family: "contraction" | "reduction" | "indexing" | "elementwise" | "movement";
   /** The sizes of the axes that it loops over. One that depends on data is given as its formula. */
   readonly shape: readonly string[];
+  /** What it does of the model. */
+  readonly model: Sources;
   /** Operands before their users. A kernel that only packs an operand has none. */
   readonly nodes: readonly FusedNode[];
 }
@@ -97,8 +99,9 @@ export interface Names {
   readonly outputs: readonly string[];
 }
 
-export function planGraphOf({ plan, list }: Blueprint, bindings: Bindings, names: Names): PlanGraph {
-  const dissection = new Dissection(bindings, names, list);
+export function planGraphOf(blueprint: Blueprint, bindings: Bindings, names: Names): PlanGraph {
+  const { plan } = blueprint;
+  const dissection = new Dissection(bindings, names, blueprint);
   for (const step of plan.steps) {
     dissection.introduceInputs(allSteps([step]).flatMap(buffersOf));
     dissection.visit(step, undefined);
@@ -118,7 +121,8 @@ export function planGraphOf({ plan, list }: Blueprint, bindings: Bindings, names
     last: spans[last - 1].end,
     writer: creators.get(buffer) ?? spans[first - 1].start,
   }));
-  return { parts, listings, nodeCount: computed.size, arenaBytes: arena.bytes, blocks };
+  const nodeCount = [...computed.values()].reduce((count, nodes) => count + nodes.size, 0);
+  return { parts, listings, nodeCount, arenaBytes: arena.bytes, blocks };
 }
 
 /** Data flows through buffers, and through the symbols that are read from them. */
@@ -131,19 +135,20 @@ class Dissection {
   readonly spans: { start: number; end: number }[] = [];
   /** The first part to write each buffer. */
   readonly creators: Map<PlanBuffer, number> = new Map();
-  readonly computed: Set<Node> = new Set();
+  /** By the repeat of a layer that they are in, if any. */
+  readonly computed: Map<Origin["renaming"], Set<Node>> = new Map();
   /** The parts that have made what a channel now holds. A concatenation has several. */
   private readonly writers: Map<Channel, readonly number[]> = new Map();
   private readonly listingOfKey: Map<string, number> = new Map();
   private launches = 0;
   private readonly bindings: Bindings;
   private readonly names: Names;
-  private readonly list: Blueprint["list"];
+  private readonly blueprint: Blueprint;
 
-  constructor(bindings: Bindings, names: Names, list: Blueprint["list"]) {
+  constructor(bindings: Bindings, names: Names, blueprint: Blueprint) {
     this.bindings = bindings;
     this.names = names;
-    this.list = list;
+    this.blueprint = blueprint;
   }
 
   /** An input appears just before its first use. */
@@ -222,7 +227,7 @@ class Dissection {
     if (!this.listingOfKey.has(key)) {
       const numbered = `${name}_${this.listings.length}`;
       this.listingOfKey.set(key, this.listings.length);
-      this.listings.push({ ast: `kernel ${numbered}${key}`, ...this.list(launch, numbered) });
+      this.listings.push({ ast: `kernel ${numbered}${key}`, ...this.blueprint.list(launch, numbered) });
     }
     const { written, read } = partsOf(launch);
     const updates = updatesInPlace(launch);
@@ -236,6 +241,7 @@ class Dissection {
       listing: present(this.listingOfKey.get(key), "listing"),
       family: familyOf(kernel),
       shape: [...kernel.axes, ...summedAxesOf(kernel)].map(({ extent }) => sz.keyOf(this.resolve(extent))),
+      model: sourcesOf(launch, this.blueprint.plan, this.blueprint.operators),
       nodes: this.nodesOf(origins),
       ...workOf(kernel, (size) => {
         const resolved = this.resolve(size);
@@ -274,10 +280,15 @@ class Dissection {
 
       if (storage?.kind === "input") return leaf("load", this.names.inputs[storage.position].name);
       if (buffer && holdsWeights(buffer)) return leaf("weight", weightsIn(value, origin).at(0) ?? "weight");
-      if (storage) return leaf("load", node ? `from ${nameOfOp(node.op)}` : "from the loop");
+      // With no node, it is an argument of a layer, or a loop's state.
+      if (storage)
+        return leaf(
+          "load",
+          `from ${node ? sourceOf(node, origin) || nameOfOp(node.op) : this.writerOf(buffer as PlanBuffer)}`,
+        );
       if (node === undefined || node.op.kind === "loop") return leaf("literal", "trip number");
       if (node.op.kind === "extent") return leaf("literal", "positions");
-      this.computed.add(node);
+      this.computed.set(origin.renaming, (this.computed.get(origin.renaming) ?? new Set<Node>()).add(node));
       return {
         role: ROLES[node.op.kind] === "layout" ? "layout" : "operation",
         name: nameOfOp(node.op),
@@ -305,6 +316,12 @@ class Dissection {
     };
     for (origin of origins) visit(origin.value);
     return nodes;
+  }
+
+  private writerOf(buffer: PlanBuffer): string {
+    const part = this.parts[this.writers.get(buffer)?.at(-1) ?? -1];
+    if (part?.kind === "kernel") return part.model.nodes.at(-1) ?? part.name;
+    return part?.kind === "state" ? "the loop" : (part?.name ?? "memory");
   }
 
   private resolve(size: Size): Size {

@@ -32,6 +32,7 @@ import {
 } from "./primitives.ts";
 import type { Size } from "./size.ts";
 import * as sz from "./size.ts";
+import { inOwnNames } from "./symbol-names.ts";
 
 export interface LoopSpec {
   /** The most trips. Without it, the shortest scanned input or else the condition ends the loop. */
@@ -123,13 +124,17 @@ export class Builder {
   require(condition: Condition, message: () => string): void {
     const answer = this.facts.decide(condition);
     this.facts.hasGuessed ||= answer === undefined;
-    if (answer === undefined) this.emit({ kind: "check", condition, message: this.label + message() }, []);
+    if (answer === undefined)
+      this.emit({ kind: "check", condition, message: this.label + inOwnNames(message(), this.facts.inputs) }, []);
     if (answer !== false) return;
     const values = [...new Set(sz.namesOf(condition.size))].flatMap((name) => {
       const hint = this.facts.hint(sz.symbol(name));
-      return hint === undefined ? [] : `${name} = ${hint}`;
+      return hint === undefined || this.facts.inWords(name) === String(hint) ? [] : `${name} = ${hint}`;
     });
-    throw new TensorkilnError("shape", values.length > 0 ? `${message()}, where ${values.join(", ")}` : message());
+    throw new TensorkilnError(
+      "shape",
+      this.facts.inWords(values.length > 0 ? `${message()}, where ${values.join(", ")}` : message()),
+    );
   }
 
   /** The nodes that `build` adds come from `source`, and the messages of its checks begin with `label`. */

@@ -23,6 +23,8 @@ export interface CallSymbol {
   readonly isFraction?: boolean;
 }
 
+import { inOwnNames, type NamedInputs, OWN_SYMBOL } from "./symbol-names.ts";
+
 /** Sizes 0 and 1 are compiled as constants, because broadcasting and reshaping treat them specially. */
 export const LEAST_SYMBOLIC_SIZE = 2;
 
@@ -48,6 +50,14 @@ export class Facts {
   private readonly arguments: Map<Value, { input: number; data: TensorHandle }> = new Map();
   /** The symbols that `fresh` has made, each with its position among them. */
   private readonly freshSymbols: Map<string, number> = new Map();
+
+  /** For messages, where the call is of a model. */
+  inputs: NamedInputs = [];
+
+  /** An error's message in the model's names. Failing those it has this call's sizes. */
+  inWords(message: string): string {
+    return inOwnNames(message, this.inputs).replace(OWN_SYMBOL, (symbol) => String(this.hints.get(symbol) ?? symbol));
+  }
 
   /** A symbol for a size that depends on data. */
   fresh(): sz.Polynomial {

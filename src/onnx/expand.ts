@@ -112,6 +112,7 @@ class Scope implements Surroundings, LayerScope {
       }
       return results;
     } catch (error) {
+      if (error instanceof TensorkilnError) error.message = this.expansion.g.facts.inWords(error.message);
       // An error inside a nested graph gets the name of each node on the way to it.
       throw attributedTo(describeNode(source), error);
     }

@@ -8,11 +8,14 @@ import type { Graph, Value } from "../graph/graph.ts";
 import { Replay } from "../graph/replay.ts";
 import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import type { NamedInputs } from "../graph/symbol-names.ts";
 import type { Guards } from "../image/guards.ts";
 
 /** A function from tensors to tensors that can write itself into a graph: an ONNX model, or a traced function. */
 export interface Source {
   readonly declared: Declarations;
+  /** For messages. A function has no names for its arguments. */
+  readonly inputs?: NamedInputs;
   expand(g: Builder, inputs: readonly Value[]): readonly Value[];
 }
 
@@ -24,6 +27,7 @@ export interface Specialized {
 /** With `sharesLayers`, what the source repeats may come as one layer and its calls. */
 export function specialize(source: Source, args: readonly TensorHandle[], sharesLayers = false): Specialized {
   const facts = new Facts();
+  facts.inputs = source.inputs ?? [];
   const g = new Builder(facts, sharesLayers);
   const inputs = declareShapes(source.declared, args, facts).map((shape, input) => {
     const data = args[input];

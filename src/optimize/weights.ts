@@ -35,7 +35,7 @@ function layerOf(g: Rewriter, x: Value): { product: ResultOf<"contract">; bias?:
 }
 
 /** The contraction with its weights scaled, if the scale varies only along axes that they have. */
-function scaled(g: Rewriter, { op, inputs: [x, weights] }: Node<"contract">, scale: Value): Value | undefined {
+function scaled(g: Rewriter, { op, inputs: [x, weights], source }: Node<"contract">, scale: Value): Value | undefined {
   const data = dataOf(unbroadcast(scale));
   const isSafe = (element: number): boolean => Math.abs(element) <= SAFE_SCALE && Math.abs(element) >= 1 / SAFE_SCALE;
   if (!data || !(elementsOf(data) as Float32Array).every(isSafe)) return undefined;
@@ -43,7 +43,9 @@ function scaled(g: Rewriter, { op, inputs: [x, weights] }: Node<"contract">, sca
   const order = op.right.filter((label) => varying.includes(label));
   if (order.join() !== varying.join()) return undefined;
   const aligned = g.constant({ ...data, shape: op.right.map((label) => data.shape[label] ?? 1) });
-  return g.emit(op, [x, g.binary("mul", weights, g.broadcast(aligned, weights.shape))])[0];
+  const scaledWeights = g.binary("mul", weights, g.broadcast(aligned, weights.shape));
+  // It is still the model's convolution or product, and not the node that scaled it.
+  return g.labelled(source, source, () => g.emit(op, [x, scaledWeights])[0]);
 }
 
 export const WEIGHT_RULES: readonly Rule[] = [

@@ -1,12 +1,23 @@
-/** `tensorkiln/ort`: the API of onnxruntime-node. */
+/** `tensorkiln/ort`: the API of onnxruntime-node and onnxruntime-web. */
 
 import * as common from "onnxruntime-common";
 import { listDevices } from "../devices/devices.ts";
+import { registerBackend } from "./backends.ts";
+import { env } from "./env.ts";
 import type { SessionOptions as OwnSessionOptions } from "./options.ts";
 import { Session } from "./session.ts";
 
-export type { Env, InferenceSessionFactory, OnnxValue, TensorConstructor, TypedTensor } from "onnxruntime-common";
-export { env, Tensor } from "onnxruntime-common";
+export type {
+  Backend,
+  Env,
+  InferenceSessionFactory,
+  OnnxValue,
+  TensorConstructor,
+  TypedTensor,
+} from "onnxruntime-common";
+export { Tensor } from "onnxruntime-common";
+export { registerBackend } from "./backends.ts";
+export { env } from "./env.ts";
 export type { SessionOptions } from "./options.ts";
 
 export const InferenceSession: common.InferenceSessionFactory & {
@@ -37,4 +48,4 @@ export function listSupportedBackends(): { name: string; bundled: boolean }[] {
 }
 
 /** onnxruntime-node is a CommonJS module, so many of its clients import it by default. */
-export default { InferenceSession, Tensor: common.Tensor, env: common.env, listSupportedBackends };
+export default { InferenceSession, Tensor: common.Tensor, env, listSupportedBackends, registerBackend };

@@ -1,26 +1,31 @@
 /** What ONNX Runtime's session options mean here. Those that only tune ONNX Runtime have no effect. */
 
-import { env, type InferenceSession } from "onnxruntime-common";
+import type { InferenceSession } from "onnxruntime-common";
 import { requestDevice, resolveThreads } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
+import type { DownloadOptions } from "../formats/download.ts";
 import type { Resource } from "../formats/resource.ts";
 import type { SourceValue } from "../graph/source.ts";
 import { declarationsOf, type Model } from "../program/model.ts";
 import type { ExternalData } from "../program/read.ts";
 import type { Device } from "../runtime/device.ts";
+import { env } from "./env.ts";
 
 /** ONNX Runtime's, and those of `tk.load` that it lacks. */
-export interface SessionOptions extends InferenceSession.SessionOptions {
+export interface SessionOptions extends InferenceSession.SessionOptions, DownloadOptions {
   /** The most bytes that one run may allocate. A run that needs more is a `limit` error. */
   memoryLimit?: number;
   /** An integer that makes the model's random draws repeatable. */
   seed?: number | bigint;
 }
 
+export const nameOfProvider = (provider: InferenceSession.ExecutionProviderConfig): string =>
+  typeof provider === "string" ? provider : provider?.name;
+
 /** The providers are in order of preference. Passing over one is said aloud, as ONNX Runtime says it. */
 export async function chooseDevice({ executionProviders = [] }: SessionOptions): Promise<Device> {
   if (!Array.isArray(executionProviders)) throw new TensorkilnError("argument", "executionProviders must be an array");
-  const names = executionProviders.map((provider) => (typeof provider === "string" ? provider : provider?.name));
+  const names = executionProviders.map(nameOfProvider);
   const refusals: string[] = [];
   for (const name of names.length === 0 ? ["cpu"] : names) {
     try {

@@ -15,7 +15,15 @@ import { systemClock } from "../runtime/clock.ts";
 import { Recent } from "../runtime/recent.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { Variants } from "../variants/variants.ts";
-import { chooseDevice, chooseThreads, externalDataOf, overrideSizes, type SessionOptions } from "./options.ts";
+import { registered } from "./backends.ts";
+import {
+  chooseDevice,
+  chooseThreads,
+  externalDataOf,
+  nameOfProvider,
+  overrideSizes,
+  type SessionOptions,
+} from "./options.ts";
 import { borrow, copyInto, isTensorLike, toMetadata, toOrtValue } from "./values.ts";
 
 type RunOptions = InferenceSession.RunOptions;
@@ -62,7 +70,9 @@ export class Session implements InferenceSession {
     const options = optionsOf("create", sliced ? fourth : second);
     const memoryLimit = memoryLimitOf(options);
     const resource = sliced ? new Uint8Array(model as ArrayBufferLike, second, byteLength) : model;
-    const loading = loadWithLacks(resource, externalDataOf(options));
+    const other = registered.get(nameOfProvider(options.executionProviders?.[0] ?? ""));
+    if (other) return other(resource as never, options as never);
+    const loading = loadWithLacks(resource, externalDataOf(options), options);
     // To start the compiler's thread and to open a device each take milliseconds, so the event loop gets a turn between.
     const [device, loaded] = await withDevice(
       systemClock.nextTurn().then(() => chooseDevice(options)),

@@ -4,11 +4,14 @@ import { HostMaker } from "#host/program/compiling/maker";
 import type { Inspection } from "../compile/inspect.ts";
 import { Unforeseen } from "../error.ts";
 import type { TensorHandle } from "../graph/data.ts";
+import { allGraphs, OWN_DOMAIN } from "../graph/source.ts";
+import { nameOfNode } from "../onnx/attributes.ts";
 import type { Source } from "../optimize/specialize.ts";
 import type { Device, KernelTime } from "../runtime/device.ts";
 import { Compiled } from "../variants/compiled.ts";
 import { AsyncRunner, requireOneProgram, withKeys } from "./async-runner.ts";
 import * as compiler from "./compiling/compiler.ts";
+import { graphOf } from "./compiling/outline.ts";
 import { type Model, wholeGraph } from "./model.ts";
 import type { Operand } from "./operands.ts";
 import { Stepper } from "./stepwise/stepper.ts";
@@ -84,6 +87,10 @@ export class Runner extends AsyncRunner<Compiled> {
   }
 
   inspect(args: readonly TensorHandle[], donated?: readonly number[]): Inspection {
-    return this.compiled.inspect(this.inputsFor(args), donated);
+    const inspection = this.compiled.inspect(this.inputsFor(args), donated);
+    for (const node of allGraphs(graphOf(this.model.outline)).flatMap(({ nodes }) => nodes)) {
+      if (node.domain !== OWN_DOMAIN) inspection.operators.set(nameOfNode(node), node.operator);
+    }
+    return inspection;
   }
 }

@@ -1,15 +1,26 @@
 /** Leads from a launch back to the source program: the nodes whose work it does, and the weights that it reads. */
 
 import { type Node, uniformValue, type Value } from "../graph/graph.ts";
-import type { Launch, Origin, PlanBuffer } from "./plan.ts";
+import { launchesOf } from "../image/plan.ts";
+import type { Launch, Origin, Plan, PlanBuffer } from "./plan.ts";
 
 /** Names, each once, operands first. The nodes of a traced function have none. */
 export interface Sources {
+  readonly operators: readonly string[];
   readonly nodes: readonly string[];
   readonly weights: readonly string[];
 }
 
-export function sourcesOf({ origins }: Launch): Sources {
+/** By the name of a node. */
+export type Operators = ReadonlyMap<string, string>;
+
+export const operatorsAmong = (nodes: readonly string[], operators: Operators): string[] => [
+  ...new Set(nodes.flatMap((node) => operators.get(node) ?? [])),
+];
+
+/** A launch that only prepares memory, as by packing an operand, works for the next that uses that memory. */
+export function sourcesOf(launch: Launch, plan: Plan, operators: Operators): Sources {
+  const { origins, buffers } = launch;
   const [nodes, weights] = [new Set<string>(), new Set<string>()];
   for (const origin of origins) {
     const seen = new Set<Value>();
@@ -21,13 +32,20 @@ export function sourcesOf({ origins }: Launch): Sources {
       if (buffer === undefined) {
         // Of a loop, only the trip numbers are computed in place.
         if (node.op.kind !== "loop" && node.op.kind !== "extent") node.inputs.forEach(visit);
+        // A node takes the place of its last part, so an Add that spreads its bias still follows the product.
+        nodes.delete(sourceOf(node, origin));
         nodes.add(sourceOf(node, origin));
       } else if (holdsWeights(buffer)) for (const name of weightsIn(value, origin)) weights.add(name);
     };
     visit(origin.value);
   }
   nodes.delete("");
-  return { nodes: [...nodes], weights: [...weights] };
+  if (nodes.size === 0 && operators.size > 0) {
+    const launches = launchesOf(plan);
+    const user = launches.slice(launches.indexOf(launch) + 1).find((later) => later.buffers.includes(buffers[0]));
+    if (user) return { ...sourcesOf(user, plan, operators), weights: [...weights] };
+  }
+  return { operators: operatorsAmong([...nodes], operators), nodes: [...nodes], weights: [...weights] };
 }
 
 /** The name of the source node or weight behind one of an origin's nodes, or "". */

@@ -13,7 +13,7 @@ import { Closure, Lambda } from "./lambda.ts";
 import { type Skeleton, takeApart } from "./plain-data.ts";
 import { definitionOf, SymbolicSize, substituteAxes } from "./size.ts";
 import type { Tape } from "./tape.ts";
-import { expressionOf, isTensor, Tensor } from "./tensor.ts";
+import { expressionOf, isTensor, type Tensor } from "./tensor.ts";
 import { inheritWeakness, isStrongFloat, isWeak } from "./weak-floats.ts";
 
 /**
@@ -46,7 +46,7 @@ type ArgumentSource =
   | { readonly kind: "lambda"; readonly tape: Tape; readonly captures: readonly number[]; readonly firstSize: number };
 
 const isHole = (value: unknown): value is Hole =>
-  value instanceof Tensor || value instanceof SymbolicSize || value instanceof Lambda;
+  isTensor(value) || value instanceof SymbolicSize || value instanceof Lambda;
 
 const isLambda = (hole: Hole): boolean => hole instanceof Lambda;
 
@@ -123,7 +123,7 @@ function parametersOf(name: string, holes: readonly Hole[]): CallParameters {
   const sizes: number[] = [];
   const add = (operand: Expression): number => operands.push(operand) - 1;
   const sources = holes.map((hole): ArgumentSource => {
-    if (hole instanceof Tensor) return { kind: "operand", operand: add(expressionOf(hole, name)) };
+    if (isTensor(hole)) return { kind: "operand", operand: add(expressionOf(hole, name)) };
     if (hole instanceof Lambda) {
       const firstSize = sizes.length;
       for (const size of hole.tape.sizes) sizes.push(size);

@@ -2,7 +2,7 @@
 
 /// <reference lib="esnext.disposable" preserve="true" />
 
-import { requestDevice } from "../devices/devices.ts";
+import { openDevice, requestDevice } from "../devices/devices.ts";
 import { isDataError, TensorkilnError } from "../error.ts";
 import { tensorToJson } from "../formats/json-tensor.ts";
 import {
@@ -21,7 +21,7 @@ import type { Device } from "../runtime/device.ts";
 import { compute, read, requireUntraced } from "./evaluate.ts";
 import { dataExpression, Expression, hold, isStatic, release } from "./expression.ts";
 import { cannotWait, dataIn, inputFrom } from "./inputs.ts";
-import { type Element, type NestedArray, toNestedArray, toTypedArray } from "./literal.ts";
+import { type Element, type NestedArray, parseLiteral, toNestedArray, toTypedArray } from "./literal.ts";
 import type { TensorMethods } from "./methods.ts";
 import { INSPECT, printData } from "./print.ts";
 import { asSeen, concreteSize } from "./scope.ts";
@@ -50,12 +50,15 @@ export class Tensor {
 
   static {
     wrap = (expression) => new Tensor(expression);
-    expressionOf = (tensor, operation = "read") => {
+    const own = (tensor: Tensor): Tensor => (tensor instanceof Tensor ? tensor : adopt(tensor));
+    expressionOf = (given, operation = "read") => {
+      const tensor = own(given);
       if (tensor.#content instanceof Expression) return tensor.#content;
       throw new TensorkilnError("disposed", `${operation}: this ${tensor.dtype} tensor has been ${tensor.#content}`);
     };
-    isGone = (tensor) => !(tensor.#content instanceof Expression);
-    markDonated = (tensor) => {
+    isGone = (tensor) => !(own(tensor).#content instanceof Expression);
+    markDonated = (given) => {
+      const tensor = own(given);
       const content = tensor.#content;
       tensor.#letGo("donated");
       return () => {
@@ -199,7 +202,23 @@ export class Tensor {
 /** Whether the values can be read with no run and no download. */
 export const hasHostData = ({ state }: Expression): boolean => state.kind === "data" && isOnHost(state.data);
 
-export const isTensor = (value: unknown): value is Tensor => value instanceof Tensor;
+/** Of this copy of the package or of another, as a library or a bundle may bring. */
+export const isTensor = (value: unknown): value is Tensor =>
+  value instanceof Tensor ||
+  (typeof value === "object" &&
+    (value as Tensor | null)?.[Symbol.toStringTag] === "Tensor" &&
+    "dataSync" in (value as object));
+
+const adopted = new WeakMap<Tensor, Tensor>();
+
+/** The same values as a tensor of another copy. That may be another release, so only its public members are used. */
+function adopt(tensor: Tensor): Tensor {
+  if (!adopted.has(tensor)) {
+    const data = parseLiteral("read", tensor.dataSync(), tensor.dtype);
+    adopted.set(tensor, fromData({ ...data, shape: [...tensor.shape] }, openDevice(tensor.device)));
+  }
+  return adopted.get(tensor) as Tensor;
+}
 
 /** Computes an expression whose shape depends on its data, unless it is traced. */
 export function withKnownShape(expression: Expression): Expression {

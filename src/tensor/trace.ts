@@ -5,6 +5,7 @@ import { Builder } from "../graph/builder.ts";
 import type { DType } from "../graph/dtype.ts";
 import { Facts } from "../graph/facts.ts";
 import type { SourceGraph } from "../graph/source.ts";
+import { inOwnNames } from "../graph/symbol-names.ts";
 import { optionsOf, requireFunction } from "./arguments.ts";
 import { traceLambda } from "./lambda.ts";
 import { checkDType } from "./literal.ts";
@@ -32,10 +33,18 @@ export function traceSource<Name extends string>(
   const parameters = inputTypes(inputs);
 
   let outputNames: string[] = [];
+  const apply = (tensors: readonly Tensor[]): ReturnType<typeof f> => {
+    try {
+      return f(Object.fromEntries(inputs.map(({ name }, i) => [name, tensors[i]])) as Record<Name, Tensor>);
+    } catch (error) {
+      if (error instanceof TensorkilnError) error.message = inOwnNames(error.message, inputs);
+      throw error;
+    }
+  };
   const { lambda } = traceLambda(
     { operation: "trace", device: undefined, facts: new Facts(), parameters },
     (tensors) => {
-      const result = f(Object.fromEntries(inputs.map(({ name }, i) => [name, tensors[i]])) as Record<Name, Tensor>);
+      const result = apply(tensors);
       if (result instanceof Promise) return result;
       if (!isPlainObject(result) || !Object.values(result).every(isTensor) || Object.hasOwn(result, "")) {
         const problem = `the function must return { name: tensor }, not ${flatten("trace", "result", result)[1]}`;

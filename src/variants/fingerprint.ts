@@ -16,7 +16,8 @@ export function fingerprint(graph: Graph): string {
     if (typeof item !== "object" || item === null) return item;
     if (numbers.has(item)) return `#${numbers.get(item)}`;
     numbers.set(item, numbers.size);
-    if (item instanceof Map || item instanceof Set) return [...item];
+    // Under Jest a map may come from another realm, and then be no instance of our `Map`.
+    if (["Map", "Set"].includes(Reflect.get(item, Symbol.toStringTag))) return [...(item as Set<unknown>)];
     return ArrayBuffer.isView(item) ? sha256([item as Uint8Array]) : item;
   };
   return sha256(JSON.stringify(graph, spell));

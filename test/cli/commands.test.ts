@@ -173,12 +173,12 @@ test.each([
   ],
   [
     "explain @m.onnx",
-    "device inputs(name dtype shape) kernels(name shape flops bytes nodes weights) routines arenaBytes",
+    "device inputs(name dtype shape) kernels(name shape flops bytes operators nodes weights) routines arenaBytes",
   ],
   ["explain @m.onnx --stage graph", "stage listing"],
   [
     "bench @m.onnx --runs 1",
-    "device threads inputs(name dtype shape) loadMs firstRunMs runs latencyMs peakBytes arenaBytes kernels(name shape flops bytes nodes weights count ms)",
+    "device threads inputs(name dtype shape) loadMs firstRunMs runs latencyMs peakBytes arenaBytes kernels(name shape flops bytes operators nodes weights count ms)",
   ],
   ["convert @m.onnx @m.tkp", "path bytes hash"],
   ["devices wasm", "cpu threads devices(name available detail)"],

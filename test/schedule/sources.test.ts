@@ -16,7 +16,7 @@ test.each([true, false])(
     const { calls, launches } = compile(s.model(y), s.feeds, shares);
     expect(calls).toEqual(shares ? [3] : []);
     const inLayer = (layer: number, ...names: string[]): string[] => names.map((name) => `${layer}.${name}`);
-    expect(launches.map(sourcesOf)).toEqual(
+    expect(launches.map((launch) => sourcesOf(launch, undefined, new Map()))).toMatchObject(
       [0, 1, 2].flatMap((layer) => [
         { nodes: inLayer(layer, "LayerNormalization8"), weights: inLayer(layer, "w6", "w7") },
         { nodes: inLayer(layer, "MatMul9", "Tanh10", "Add11"), weights: inLayer(layer, "w1") },

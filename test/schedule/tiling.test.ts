@@ -12,7 +12,7 @@ import { Compiled } from "../../src/variants/compiled.ts";
 import { openHost } from "../runtime/targets.ts";
 import { graphOf, launchesIn, noise, planOf, sourceOf, weights } from "./plans.ts";
 
-const product = (g, [x]) => [matmul(g, x, weights(g, [384, 208]))];
+const product = (g, [x]) => [matmul(g, x, weights(g, [384, 240]))];
 const inputs = [noise([37, 384])];
 const [{ kernel }] = launchesIn(planOf(graphOf(product, inputs, [0]), AVX2).steps);
 const retiled = (change) => ({ ...kernel, tiling: { ...kernel.tiling, ...change } });

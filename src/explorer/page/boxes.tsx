@@ -22,7 +22,7 @@ export function BoxShape({ box, part, classes, detailed }: BoxProps): JSX.Elemen
       <rect class="body" width={width} height={height} rx={isPort ? HEADER / 2 : 8} />
       {detailed && (
         <>
-          <title>{part.name}</title>
+          <title>{[part.name, ...(part.kind === "kernel" ? part.model.nodes : [])].join("\n")}</title>
           <text class="title" x={left} y={19} text-anchor={anchor}>
             {title}
           </text>
@@ -50,7 +50,7 @@ function Cell({ cell }: { readonly cell: Box["cells"][number] }): JSX.Element {
   const { x, y, width, height, title, subtitle, node } = cell;
   return (
     <g class={`cell ${node.role}`} transform={`translate(${x} ${y})`}>
-      <title>{`${node.name} ${node.detail}\n${node.type}`}</title>
+      <title>{`${node.name} ${node.detail}\n${node.type}\n${node.origin}`.trim()}</title>
       <rect width={width} height={height} rx={5} />
       <text class="title" x={width / 2} y={15} text-anchor="middle">
         {title}

@@ -85,7 +85,7 @@ function Search({ query, matches, current, search, select }: SearchProps): JSX.E
         ref={input}
         type="search"
         aria-label="Search"
-        placeholder="Find an operation or a weight"
+        placeholder="Find an operator, node, weight or shape"
         spellcheck={false}
         value={query}
         onInput={({ currentTarget }) => search(currentTarget.value)}

@@ -1,5 +1,7 @@
 /** Numbers as the page shows them. */
 
+import type { KernelPart } from "../plan-graph.ts";
+
 const digits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 export function formatTime(ms: number): string {
@@ -20,5 +22,9 @@ export function formatShare(part: number, whole: number): string {
 export const formatRate = (perMs: number, unit: "FLOP" | "B"): string => `${digits.format(perMs / 1e6)} G${unit}/s`;
 
 export const formatCount = (count: number): string => count.toLocaleString("en");
+
+/** What the model calls a kernel's work. A traced function has no operators but the kernel's own. */
+export const formatOperators = ({ model: { operators }, family, name }: KernelPart): string =>
+  [...(family === "movement" && operators.length > 0 ? [name, "for"] : []), ...operators].join(" ");
 
 export const formatExtents = (shape: readonly string[]): string => shape.join("×") || "scalar";

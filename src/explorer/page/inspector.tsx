@@ -4,7 +4,15 @@ import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { counted, formatBytes } from "../../formats/quantities.ts";
 import type { OtherPart } from "../plan-graph.ts";
-import { formatCount, formatExtents, formatRate, formatShare, formatSpent, formatTime } from "./format.ts";
+import {
+  formatCount,
+  formatExtents,
+  formatOperators,
+  formatRate,
+  formatShare,
+  formatSpent,
+  formatTime,
+} from "./format.ts";
 import { Gauge } from "./gauge.tsx";
 import { Listing } from "./listing.tsx";
 import type { Group, TimedKernel } from "./lookup.ts";
@@ -51,6 +59,8 @@ export function Inspector(props: ViewProps): JSX.Element {
         ))}
       </Figure>
     );
+  const names = (label: string, all: readonly string[]): JSX.Element | false =>
+    all.length > 0 && <Figure label={label}>{all.join(", ")}</Figure>;
   const neighbours = (
     <>
       {links("Reads", part.sources)}
@@ -69,6 +79,9 @@ export function Inspector(props: ViewProps): JSX.Element {
         <>
           <Speed kernel={lookup.kernels[part.launch]} totalMs={lookup.totalMs} />
           <dl class="facts">
+            {names("Operators", part.model.operators)}
+            {names("Nodes", part.model.nodes)}
+            {names("Weights", part.model.weights)}
             <Figure label="Shape">{formatExtents(part.shape)}</Figure>
             <Figure label="Work">
               {part.shape.every((size) => /^\d+$/.test(size))
@@ -122,9 +135,9 @@ function Speed({ kernel, totalMs }: { readonly kernel: TimedKernel; readonly tot
 function textOf({ lookup }: ViewProps, { listing, nodes }: TimedKernel, stage: Stage): string {
   const { ast, ssa, code } = lookup.exploration.planGraph.listings[listing];
   if (stage !== "Nodes") return { AST: ast, SSA: ssa, Code: code }[stage];
-  const lines = nodes.map(({ role, name, type, detail, sources }, i) => {
+  const lines = nodes.map(({ role, name, type, detail, origin, sources }, i) => {
     const operands = sources.length > 0 ? `(${sources.map((source) => `%${source}`).join(", ")})` : "";
-    return `%${i}: ${type} = ${role === "load" || role === "weight" ? "load " : ""}${name}${operands} ${detail}`;
+    return `%${i}: ${type} = ${role === "load" || role === "weight" ? "load " : ""}${name}${operands} ${detail}${origin && `  // ${origin}`}`;
   });
   return lines.join("\n") || "This kernel only prepares memory for another.";
 }
@@ -132,12 +145,12 @@ function textOf({ lookup }: ViewProps, { listing, nodes }: TimedKernel, stage: S
 function Overview({ lookup, select }: ViewProps): JSX.Element {
   const { inputs, limits } = lookup.exploration;
   const slow = (group: Group): JSX.Element => {
-    const [{ id, name, shape, family }] = group.kernels;
+    const [{ id, name, launch, shape, family }] = group.kernels;
     return (
       <li key={id} class={family}>
         <button type="button" onClick={() => select(id)}>
           <span class="name">
-            {name} <small>{formatExtents(shape)}</small>
+            #{launch + 1} {formatOperators(group.kernels[0]) || name} <small>{formatExtents(shape)}</small>
           </span>
           <span>
             {group.count > 1 && <small>×{formatCount(group.count)} </small>}

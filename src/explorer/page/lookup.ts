@@ -2,6 +2,7 @@
 
 import type { Exploration, Timing } from "../explore.ts";
 import type { KernelPart, Part } from "../plan-graph.ts";
+import { formatExtents } from "./format.ts";
 
 export interface TimedKernel extends KernelPart, Timing {
   /** Its position among the parts. */
@@ -42,7 +43,7 @@ export class Lookup {
     const users = parts.map((): number[] => []);
     for (const [id, { sources }] of parts.entries()) for (const source of sources) users[source].push(id);
     this.users = users;
-    this.words = parts.map((part, id) => `${this.labelOf(id)} ${wordsOf(part)}`.toLowerCase());
+    this.words = parts.map((part, id) => searchable(`${this.labelOf(id)} ${wordsOf(part)}`));
   }
 
   kernel(id: number | undefined): TimedKernel | undefined {
@@ -68,7 +69,7 @@ export class Lookup {
 
   /** The parts that mention every word of a query. `#12` is that kernel alone. */
   search(query: string): number[] {
-    const terms = (query.toLowerCase().match(/\S+/g) ?? []).map((term) => (/^#\d+$/.test(term) ? `${term} ` : term));
+    const terms = (searchable(query).match(/\S+/g) ?? []).map((term) => (/^#\d+$/.test(term) ? `${term} ` : term));
     if (terms.length === 0) return [];
     return [...this.words.keys()].filter((id) => terms.every((term) => this.words[id].includes(term)));
   }
@@ -84,8 +85,16 @@ const together = (kernels: readonly TimedKernel[]): Group => ({
   floor: { bound: kernels[0].floor.bound, ms: sum(kernels, ({ floor }) => floor.ms) },
 });
 
+/** A shape is found however it is written: `1×64`, `1x64` or `1, 64`. */
+const searchable = (text: string): string => text.toLowerCase().replace(/(?<=\d)\s*[×x,]\s*(?=\d)/g, "×");
+
 function wordsOf(part: Part): string {
   if (part.kind !== "kernel") return `${part.kind} ${part.detail}`;
   const nodes = part.nodes.filter(({ role, name }) => role !== "load" || !name.startsWith("from "));
-  return [part.family, part.shape.join("×"), part.shape.join("x"), ...nodes.map(({ name }) => name)].join(" ");
+  return [
+    part.family,
+    formatExtents(part.shape),
+    ...Object.values(part.model).flat(),
+    ...nodes.flatMap(({ name, type }) => [name, type]),
+  ].join(" ");
 }

@@ -2,7 +2,7 @@
 
 import { counted } from "../../formats/quantities.ts";
 import type { FusedNode } from "../plan-graph.ts";
-import { formatExtents, formatSpent, formatTime } from "./format.ts";
+import { formatExtents, formatOperators, formatSpent, formatTime } from "./format.ts";
 import { type Arrangement, arranger, type Extent, type Point, type Rectangle } from "./layout.ts";
 import { type Lookup, sum } from "./lookup.ts";
 
@@ -162,9 +162,13 @@ function captionOf(lookup: Lookup, id: number): Caption {
   if (part.kind === "kernel") {
     const kernel = lookup.kernels[part.launch];
     // Kernels that are alike get one width whatever their numbers and times, so that layers can share a layout.
-    const widest = `#${lookup.kernels.length} ${kernel.name}`.length;
+    const name = clip(formatOperators(kernel) || kernel.name, 36);
+    const widest = `#${lookup.kernels.length} ${name}`.length;
     const time = formatSpent(kernel).padEnd("0.00 ms".length);
-    return { title: title.padEnd(widest), subtitle: `${clip(formatExtents(kernel.shape), 32)} · ${time}` };
+    return {
+      title: `#${kernel.launch + 1} ${name}`.padEnd(widest),
+      subtitle: `${clip(formatExtents(kernel.shape), 32)} · ${time}`,
+    };
   }
   if (!["loop", "branch", "arm"].includes(part.kind)) return { title, subtitle: clip(part.detail) };
   const kernels = lookup.kernelsIn(id);

@@ -14,7 +14,7 @@ import { graphOf, isTraced, type Outline } from "./outline.ts";
 
 export function sourceOf(graph: SourceGraph, declared: Source["declared"]): Source {
   const expand = isTraced(graph) ? expandTraced : expandOnnx;
-  return { declared, expand: (g, inputs) => expand(g, graph, inputs) };
+  return { declared, inputs: graph.inputs, expand: (g, inputs) => expand(g, graph, inputs) };
 }
 
 /** Throws `WeightNeeded` if a weight that is sealed must be read. */

@@ -1,6 +1,6 @@
 /** Linux with any C library, and macOS. */
 
-import type { Koffi } from "../koffi-node.ts";
+import type { Koffi } from "../optional-node.ts";
 import { type CCall, EXPECTED, type Os } from "./os.ts";
 
 const PROTECTION = { none: 0, write: 3, execute: 5 } as const;

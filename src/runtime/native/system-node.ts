@@ -7,7 +7,7 @@ import { TensorkilnError } from "../../error.ts";
 import { WORD_BYTES } from "../../image/frame.ts";
 import type { Abi } from "../../image/support.ts";
 import type { Architecture } from "../../image/target.ts";
-import { type Koffi, loadKoffi } from "../koffi-node.ts";
+import { type Koffi, loadKoffi } from "../optional-node.ts";
 import { OutOfMemory } from "../out-of-memory.ts";
 import type { Os } from "./os.ts";
 import { posix } from "./posix-node.ts";

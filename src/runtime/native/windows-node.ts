@@ -1,7 +1,7 @@
 /** Windows 10 and later. */
 
 import { WORD_BYTES } from "../../image/frame.ts";
-import type { Koffi } from "../koffi-node.ts";
+import type { Koffi } from "../optional-node.ts";
 import { ADDRESS_OF_EXPECTED, type CCall, type Os } from "./os.ts";
 
 /** `PAGE_NOACCESS`, `PAGE_READWRITE` and `PAGE_EXECUTE_READ`. */

@@ -2,7 +2,7 @@
 
 import type { LibraryHandle, TypeObject } from "koffi";
 import { TensorkilnError } from "../../error.ts";
-import { type Koffi, loadKoffi } from "../koffi-node.ts";
+import { type Koffi, loadKoffi } from "../optional-node.ts";
 import { COMMANDS, STRUCTURES } from "./api.ts";
 import { type Commands, type Structure, tagged, type Vulkan } from "./binding.ts";
 

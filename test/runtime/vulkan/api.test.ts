@@ -2,7 +2,7 @@
 
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { loadKoffi } from "../../../src/runtime/koffi-node.ts";
+import { loadKoffi } from "../../../src/runtime/optional-node.ts";
 import { COMMANDS, STRUCTURES, VK } from "../../../src/runtime/vulkan/api.ts";
 import { typesOf } from "../../../src/runtime/vulkan/loader-node.ts";
 

@@ -7,17 +7,18 @@ const child = vi.hoisted(() => ({ script: "", starts: 0 }));
 
 vi.mock("node:child_process", async (original) => {
   const real = await original();
-  const spawnSync = (command, _args, options) => {
+  const spawnSync = (command, args, options) => {
     child.starts++;
     const timeout = child.script.includes("for (;;)") ? 300 : options.timeout;
-    return real.spawnSync(child.script ? command : "/no/such/node", ["-e", child.script], { ...options, timeout });
+    return real.spawnSync(child.script ? command : "/no/such/node", args, { ...options, timeout });
   };
   return { ...real, spawnSync };
 });
 
 // Without this symbol the C library is taken for musl.
-vi.mock("../../../src/runtime/koffi-node.ts", async (original) => {
-  const koffi = (await original()).loadKoffi("a test");
+vi.mock("../../../src/runtime/optional-node.ts", async (original) => {
+  const real = await original();
+  const koffi = real.loadKoffi("a test");
   const load = (name) => {
     const library = koffi.load(name);
     return {
@@ -25,15 +26,10 @@ vi.mock("../../../src/runtime/koffi-node.ts", async (original) => {
       symbol: (symbol) => library.symbol(symbol.replace("gnu_get_libc_version", "absent")),
     };
   };
-  return { loadKoffi: () => ({ ...koffi, load }) };
+  return { ...real, loadKoffi: () => ({ ...koffi, load }) };
 });
 
-vi.mock("node:module", async (original) => {
-  const real = await original();
-  // The package may not have been built.
-  const createRequire = (from) => Object.assign(real.createRequire(from), { resolve: () => "/dist/index.js" });
-  return { ...real, createRequire };
-});
+vi.mock("../../../src/devices/self-test-script-node.ts", () => ({ selfTestScript: () => child.script }));
 
 afterEach(() => {
   vi.unstubAllEnvs();
