@@ -79,6 +79,18 @@ def sample_cubemap(faces, directions):
     return samples.reshape(*directions.shape[:-1], faces.shape[-1])
 
 
+def joined(*tensors):
+    return torch.cat([x.flatten() for x in tensors])
+
+
+parts = torch.view_as_real
+
+
+def normalized(x, weight):
+    mean, variance = torch.zeros(len(weight)), torch.ones(len(weight))
+    return joined(F.batch_norm(x, mean, variance, weight, training=True), mean, variance)
+
+
 def read(sample):
     values = torch.tensor([float(value) for value in sample["values"]])
     return values.to(getattr(torch, sample["dtype"])).reshape(sample["shape"])

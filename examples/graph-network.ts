@@ -42,8 +42,8 @@ const layer = (key: tk.Tensor, inputs: number, outputs: number) => ({
 let parameters = [layer(keys[4], 3 * FEATURES, HIDDEN), layer(keys[5], 3 * HIDDEN, CLASSES)];
 type Parameters = typeof parameters;
 
-function predict([first, second]: Parameters): tk.Tensor {
-  const hidden = listen(features).linear(first.weight, first.bias).relu();
+function predict([first, second]: Parameters, own: tk.Tensor = features): tk.Tensor {
+  const hidden = listen(own).linear(first.weight, first.bias).relu();
   return listen(hidden).linear(second.weight, second.bias);
 }
 
@@ -72,3 +72,9 @@ for (let step = 1; step <= STEPS; step++) {
     `step ${step}: loss ${Number(value).toFixed(3)}, unlabelled nodes right ${accuracy(predict(parameters))}`,
   );
 }
+
+// A name that ends in .onnx or .tkp may follow the command.
+if (process.argv[2])
+  await tk
+    .trace(({ own }) => ({ scores: predict(parameters, own) }), { own: { shape: [NODES, FEATURES] } })
+    .save(process.argv[2]);

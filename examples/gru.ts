@@ -63,3 +63,9 @@ for (let step = 1; step <= STEPS; step++) {
   [error, parameters, state] = train(parameters, state);
   if (step % 200 === 0) console.log(`step ${step}: mean squared error ${Number(error).toFixed(4)}`);
 }
+
+// A name that ends in .onnx or .tkp may follow the command.
+if (process.argv[2])
+  await tk
+    .trace(({ inputs }) => ({ sums: predict(parameters, inputs) }), { inputs: { shape: ["time", "batch", 2] } })
+    .save(process.argv[2]);

@@ -52,6 +52,15 @@ export class Llama {
     }
   }
 
+  /** From a text to its likeliest next token, with no cache. It can be saved. */
+  traced(): tk.Program {
+    const next = ({ text }: { text: tk.Tensor }): { token: tk.Tensor } => {
+      const blank = tk.zeros([this.config.num_key_value_heads, text.size(0), this.depth]);
+      return { token: this.forward(text, text, Array(this.config.num_hidden_layers).fill([blank, blank])).token };
+    };
+    return tk.trace(next, { text: { dtype: "int32", shape: ["length"] } });
+  }
+
   /** `fresh` is the end of `text` that the cache lacks. Only the length of `text` is used. */
   private forward(text: tk.Tensor, fresh: tk.Tensor, cache: Cache): { token: tk.Tensor; cache: Cache } {
     const length = text.size(0);

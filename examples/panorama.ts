@@ -13,9 +13,10 @@ const command = new Command("panorama")
   .argument("[faces...]", "six square pictures of one size: right, left, top, bottom, front, back")
   .option("--output <file>", "where to save the picture", "panorama.png")
   .option("--width <pixels>", "the picture's width, which is twice its height", "2048")
+  .option("--save <file>", "also save the program, as .onnx or .tkp")
   .option("--device <name>", "where to compute it", "cpu")
   .parse();
-const { output, device } = command.opts<{ output: string; device: string }>();
+const { output, device, save } = command.opts<{ output: string; device: string; save?: string }>();
 const width = Number(command.opts().width);
 
 /** The centres of `count` pixels, from -1 to 1. */
@@ -96,6 +97,10 @@ try {
   const pixels = await tk.jit(panorama)(faces).data();
   await sharp(pixels as Uint8Array, { raw: { width, height: width / 2, channels: 3 } }).toFile(output);
   console.log(`Saved ${output}: ${width}×${width / 2}, from faces of ${faces.shape[1]}×${faces.shape[2]}.`);
+  if (save)
+    await tk
+      .trace((given) => ({ pixels: panorama(given.faces) }), { faces: { shape: faces.shape, dtype: faces.dtype } })
+      .save(save);
 } catch (error) {
   command.error(`error: ${(error as Error).message}`);
 }

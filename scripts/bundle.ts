@@ -11,7 +11,7 @@ import { licencesOf } from "./licences.ts";
 export type Entries = Readonly<Record<string, string>>;
 
 /** We use a few functions of each, and Node takes longer to find a package than to read those. */
-const INLINED: readonly string[] = ["@petamoriken/float16", "onnxruntime-common", "pbf"];
+export const INLINED: readonly string[] = ["@petamoriken/float16", "onnxruntime-common", "pbf"];
 
 export const LIBRARY = { index: "src/index.ts", kernel: "src/kernel-entry.ts", ort: "src/ort/index.ts" } as const;
 export const NODE_LIBRARY = { ...LIBRARY, spirv: "src/spirv-entry.ts" } as const;

@@ -23,12 +23,17 @@ const replaceSpans = (code: string, spans: readonly Span[], replace: (text: stri
     code,
   );
 
+/** esbuild writes `export * as x` as an empty object, and a statement that fills it. This makes one initialiser of the two. */
+const withWholeNamespaces = (code: string): string =>
+  code.replace(/([\w$]+)=\{\};([\w$]+)\(\1,(\{[^{}]*\})\);/g, "$1=($1=>($2($1,$3),$1))({});");
+
 /**
  * Marks the initialiser of each top-level variable as pure, so that a user's bundler drops it if the variable is unused.
  * It must otherwise keep `const step = lift(…)` and all that it leads to. So what a file does for its effect must be a
  * statement. This takes minified code, since minifying drops the marks.
  */
-export function markPure(code: string): string {
+export function markPure(minified: string): string {
+  const code = withWholeNamespaces(minified);
   const initialisers = parseSync("chunk.js", code)
     .program.body.flatMap((statement) => (statement.type === "VariableDeclaration" ? statement.declarations : []))
     .flatMap(({ init }) => (init && !INERT.includes(init.type) ? init : []));

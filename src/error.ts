@@ -5,6 +5,7 @@ export type ErrorCode =
   | "dtype"
   | "index"
   | "overflow"
+  | "singular"
   | "model"
   | "unsupported"
   | "limit"
@@ -49,9 +50,12 @@ export function attributedTo(name: string, error: unknown): unknown {
   return isNamed ? error : new Kind(error.code, `${name}: ${error.message}`, { cause: error });
 }
 
+export const DATA_CODES = ["index", "overflow", "singular"] as const;
+
 /** A condition on data. A kernel can only check indices, so it reads out of range where the condition fails. */
 export interface Assertion {
-  readonly code: "index" | "overflow";
+  readonly code: (typeof DATA_CODES)[number];
+  /** A `#` stands for the index less one. */
   readonly problem: string;
 }
 
@@ -69,13 +73,17 @@ export function failedIndexCheck(
   index: number | bigint,
   size: number,
 ): TensorkilnError {
-  if (assertion) return new TensorkilnError(assertion.code, `${operation}: ${assertion.problem}`);
+  if (assertion)
+    return new TensorkilnError(
+      assertion.code,
+      `${operation}: ${assertion.problem.replace("#", String(Number(index) - 1))}`,
+    );
   return new TensorkilnError("index", `${operation}: index ${index} is out of range for an axis of size ${size}`);
 }
 
 /** Whether the error comes of a tensor's elements. Such an error waits until a result that depends on them is read. */
 export const isDataError = (error: unknown): error is TensorkilnError =>
-  error instanceof TensorkilnError && (error.code === "index" || error.code === "overflow");
+  error instanceof TensorkilnError && DATA_CODES.some((code) => code === error.code);
 
 /** States an invariant of the compiler. A failure is a fault of ours, never of the user's input. */
 export function invariant(holds: unknown, what: string): asserts holds {

@@ -25,6 +25,10 @@ export { useDevice } from "./tensor/defaults.ts";
 export * from "./tensor/functions/index.ts";
 export { type JitOptions, type Jitted, jit } from "./tensor/jit.ts";
 export type { Element, Literal, NestedArray } from "./tensor/literal.ts";
+export * as fft from "./tensor/numerics/fft.ts";
+export * from "./tensor/numerics/grids.ts";
+export * as linalg from "./tensor/numerics/linalg.ts";
+export * from "./tensor/numerics/statistics.ts";
 export type { TensorLike } from "./tensor/operands.ts";
 export {
   type AdamWOptions,
@@ -38,6 +42,9 @@ export {
 export * as random from "./tensor/random.ts";
 export type { ShapeLike, SizeLike, SymbolicSize } from "./tensor/size.ts";
 export { Tensor } from "./tensor/tensor.ts";
+export * from "./tensor/training/derivatives.ts";
+export * from "./tensor/training/losses.ts";
+export * from "./tensor/training/steps.ts";
 export {
   type Gradient,
   type GradOptions,

@@ -4,6 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { posix } from "node:path";
 import { expect, test } from "vitest";
+import { INLINED } from "../scripts/bundle.ts";
 
 /** Each may import only from itself and from those before it. */
 const LAYERS = [
@@ -144,7 +145,7 @@ test("the source imports no package that a user would lack", () => {
     ...manifest.dependencies,
     ...manifest.optionalDependencies,
     ...manifest.peerDependencies,
-  });
+  }).concat(INLINED);
   // The browser build inlines every package, and the explorer's page and the compiler's worker are bundled before they are shipped.
   const lacking = external.filter(
     ({ file, specifier }) =>

@@ -115,7 +115,14 @@ export async function execute(args: readonly string[], out: Output, err: Output)
     [clear],
     cache,
   );
-  define(onModel("convert", "save a model as a program").argument("<output>", "a .tkp or .json file"), [], convert);
+  define(
+    onModel("convert", "save a model as a program, or a program as a model").argument(
+      "<output>",
+      "a .tkp, .json or .onnx file",
+    ),
+    [],
+    convert,
+  );
   define(
     root
       .command("devices")

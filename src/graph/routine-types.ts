@@ -18,6 +18,8 @@ export function routineTypes(routine: Routine, operands: readonly TensorType[]):
       return onlyIf(ranks === "2", { dtype: "int32", shape: [null] }, { dtype: "int32", shape: [shape[0]] });
     case "fourier":
       return onlyIf(isMatrices && isFloat(dtype) && shape.at(-1) === 2, { dtype, shape });
+    case "derived":
+      return [{ dtype, shape }];
     case "determinant":
       return onlyIf(isMatrices, { dtype, shape: shape.slice(0, -2) });
     case "nonMaxSuppression": {

@@ -25,7 +25,12 @@ export type Routine =
    * [row, target]. Each row walks each tree in turn, and the leaf that it reaches is added to `width` of its targets, or with
    * `greatest` replaces those that are less. `FOREST_NODE` and `FOREST_TREE` name the fields.
    */
-  | { readonly name: "forest"; readonly greatest: boolean };
+  | { readonly name: "forest"; readonly greatest: boolean }
+  /**
+   * (result, ...others) to `result`, which an iteration has found with no gradient. It has the derivative that `rule` names in
+   * `transforms/linear-algebra.ts`, which says what the others are. The optimiser removes it.
+   */
+  | { readonly name: "derived"; readonly rule: string };
 
 /**
  * A walk goes on to the node `next` if the row's key in `column` is at most `threshold`, and otherwise to the node after

@@ -22,8 +22,8 @@ export function crossEntropy(
   given: Value,
   ignoreIndex: number,
   reduction: LossReduction,
+  operation: "crossEntropy" | "nllLoss" = "crossEntropy",
 ): Value {
-  const operation = "crossEntropy";
   requireRank(operation, "the logits", logits, 1, Infinity);
   if (!isInteger(given.dtype)) {
     throw new TensorkilnError("dtype", `${operation}: the labels must be integers, not ${formatType(given)}`);
@@ -40,7 +40,13 @@ export function crossEntropy(
   const classes = failWhere(g, less(g, kept, 0), kept, operation, { code: "index", problem });
 
   return floatFormula(g, operation, logits, (scores) => {
-    const chosen = gather(g, logSoftmax(g, scores, -1), -1, unsqueeze(g, classes, -1), operation);
+    const chosen = gather(
+      g,
+      operation === "nllLoss" ? scores : logSoftmax(g, scores, -1),
+      -1,
+      unsqueeze(g, classes, -1),
+      operation,
+    );
     const losses = where(g, ignored, 0, g.unary("neg", g.reshape(chosen, labels.shape)));
     if (reduction === "none") return losses;
     const total = sum(g, losses, undefined);

@@ -43,6 +43,8 @@ export interface ResizeTarget {
   readonly length: Size;
   /** The ratio of the lengths by default. One that is given may differ, since lengths are whole. A tensor is a float32 scalar. */
   readonly scale?: number | Value;
+  /** Whether that is the very number that was meant, and no float32 near it. */
+  readonly isExact?: boolean;
   /** The part to resample, as two fractions of the axis. */
   readonly region?: readonly [Value, Value];
 }
@@ -95,7 +97,7 @@ function sourcePositions(g: Builder, size: Size, target: ResizeTarget, { coordin
   const unscale = (x: Value): Value =>
     scale === undefined
       ? div(g, mul(g, x, real(g, size)), real(g, length))
-      : g.cast(g.cast(div(g, x, ratioOf(g, size, target)), "float32"), "float64");
+      : g.cast(g.cast(div(g, x, ratioOf(g, size, target)), target.isExact ? "float64" : "float32"), "float64");
   const centered = (): Value => sub(g, unscale(add(g, steps, 0.5)), 0.5);
   const [last, gaps] = [real(g, sz.sub(size, 1)), real(g, sz.sub(length, 1))];
   const single = equal(g, gaps, 0);

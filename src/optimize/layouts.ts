@@ -63,6 +63,12 @@ export const LAYOUT_RULES: readonly Rule[] = [
     );
   }),
 
+  // That is how a gradient is stopped.
+  rule("a bitcast and its inverse cancel", ["bitcast"], (_, { dtype }, [x]) => {
+    const original = producer(x, "bitcast")?.inputs[0];
+    return original?.dtype === dtype ? original : undefined;
+  }),
+
   rule("an empty part adds nothing to a concatenation", ["concat"], (g, op, inputs) => {
     const filled = inputs.filter(({ shape }) => shape[op.axis] !== 0);
     return filled.length > 0 && filled.length < inputs.length ? g.emit(op, filled)[0] : undefined;

@@ -44,6 +44,6 @@ class Optimizer extends Rewriting {
     if (isKind(node, "branch") && uniformValue(inputs[0]) !== undefined) {
       return this.graph(uniformValue(inputs[0]) ? node.op.whenTrue : node.op.whenFalse, []);
     }
-    return super.copy(node, inputs);
+    return isKind(node, "routine") && node.op.routine.name === "derived" ? [inputs[0]] : super.copy(node, inputs);
   }
 }

@@ -48,7 +48,13 @@ function unifySymbols(graph: Graph, facts: Facts): Graph {
   const respell = (size: Size): Size => sz.substitute(size, ({ key }) => replacements.get(key));
   for (const guard of facts.guards.values()) {
     if (guard.relation !== "==") continue;
-    const difference = respell(guard.size);
+    const multiple = respell(guard.size);
+    // A reshape compares products, as in 64·n = 8192.
+    const common = sz
+      .termsOf(multiple)
+      .reduce((least, { coefficient }) => Math.min(least, Math.abs(coefficient)), Infinity);
+    const [quotient, remainder] = sz.divide(multiple, Number.isFinite(common) ? common : 1);
+    const difference = remainder === 0 ? quotient : multiple;
     const term = sz.termsOf(difference).findLast(({ coefficient, atoms }) => {
       return Math.abs(coefficient) === 1 && atoms.length === 1 && atoms[0].kind === "variable";
     });

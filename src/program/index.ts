@@ -5,6 +5,7 @@ export { type DeviceStatus, requestDevices as devices } from "../devices/devices
 export type { DownloadOptions, Progress } from "../formats/download.ts";
 export type { Resource } from "../formats/resource.ts";
 export type { TensorSpec } from "../tensor/trace.ts";
+export { loadCheckpoint, saveCheckpoint } from "./checkpoints.ts";
 export { type LoadOptions, load, type ProgramOptions, trace } from "./create.ts";
 export type { ModelValue } from "./model-values.ts";
 export {

@@ -3,6 +3,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import { writeAtomically } from "#host/formats/files";
+import { saveOnnx } from "#host/program/onnx-file";
 import type { Explanation } from "../compile/explanation.ts";
 import { TensorkilnError } from "../error.ts";
 import { allocate, concatenate, isShape } from "../formats/bytes.ts";
@@ -11,10 +12,12 @@ import { encodeProgram } from "../formats/saved/binary.ts";
 import { hashOf } from "../formats/saved/hash.ts";
 import { programToJson } from "../formats/saved/json.ts";
 import { formatSignature, formatSource } from "../formats/source-text.ts";
-import { byteLengthOf, fetchDataSync, type TensorHandle } from "../graph/data.ts";
+import { byteLengthOf, fetchDataSync, type TensorData, type TensorHandle } from "../graph/data.ts";
 import type { DType } from "../graph/dtype.ts";
+import type { TensorType } from "../graph/graph.ts";
 import type { SourceValue } from "../graph/source.ts";
 import type { Device } from "../runtime/device.ts";
+import { atOnce } from "../stages.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { callSource } from "../tensor/call.ts";
 import { holdForRun } from "../tensor/donation.ts";
@@ -25,6 +28,7 @@ import { dataIn, handleOf, holding, inputFrom, isAtHand, untilAtHand } from "../
 import { INSPECT } from "../tensor/print.ts";
 import { currentDevice, currentScope } from "../tensor/scope.ts";
 import {
+  dataOf,
   expressionOf,
   fromData,
   isTensor,
@@ -34,11 +38,14 @@ import {
   withKnownShape,
 } from "../tensor/tensor.ts";
 import { graphOf } from "./compiling/outline.ts";
+import { modelOf } from "./describe.ts";
 import { wholeGraph } from "./model.ts";
 import { type Arguments, argumentsOf, type ModelValue, modelValueOf } from "./model-values.ts";
 import type { Operand } from "./operands.ts";
 import { Runner } from "./runner.ts";
 import { checkArgument, completeShapes, inOrder, misnamed } from "./signature.ts";
+import { entriesOf } from "./tensor-files.ts";
+import { weightsOf, withoutWeights } from "./weights.ts";
 
 export type NamedTensors = Readonly<Record<string, Tensor>>;
 
@@ -68,6 +75,8 @@ export interface RunOptions extends RunSyncOptions {
 export interface CallOptions {
   /** A key of `tk.random`, which decides a model's random draws. Inside a traced function, a model that draws needs one. */
   readonly key?: Tensor;
+  /** Tensors to use in the place of the weights of these names. The results have a gradient in them. */
+  readonly weights?: NamedTensors;
 }
 
 /** @internal */
@@ -163,16 +172,41 @@ export class Program {
 
   /** Applies the program to lazy or traced tensors, so that it fuses with what is around it and has a gradient. */
   call(feeds: NamedTensors, options?: CallOptions): Record<string, Tensor> {
-    const { key } = optionsOf("call", options, { key: "any" });
+    const { key, weights = {} } = optionsOf("call", options, { key: "any", weights: "any" });
     const runner = this.#open("call");
-    const { source } = runner;
+    const source = runner.sourceTaking(typesOf("call", weights));
     const { tensors } = this.#arguments("call", feeds);
     for (const [i, input] of runner.model.inputs.entries()) {
       const { dtype, shape } = typeOf("call", tensors[i]);
       checkArgument(input, dtype, shape);
     }
     const keys = keysOfCall(runner, key, tensors);
-    return named(runner, callSource(source, tensors, keys));
+    return named(runner, callSource(source, [...tensors, ...Object.values(weights)], keys));
+  }
+
+  /** Its constants by name, those of shapes and axes too. A traced program has made the names up. */
+  get weights(): NamedTensors {
+    const { model, compiled } = this.#open("weights");
+    // Each has a copy, made when it is first asked for, since a tensor may be donated.
+    const all = {};
+    for (const [name, data] of weightsOf(wholeGraph(model)) as Map<string, TensorData>) {
+      let tensor: Tensor | undefined;
+      const get = (): Tensor => (tensor ??= fromData({ ...data, bytes: data.bytes.slice() }, compiled.device));
+      Object.defineProperty(all, name, { get, enumerable: true });
+    }
+    return all;
+  }
+
+  /** A new program with these tensors in the place of the weights of their names. They must have the same dtypes and shapes. */
+  withWeights(weights: NamedTensors): Program {
+    const runner = this.#open("withWeights");
+    const graph = withoutWeights("withWeights", wholeGraph(runner.model), typesOf("withWeights", weights));
+    const constants = new Map(wholeGraph(runner.model).constants);
+    for (const [name, tensor] of Object.entries(weights)) {
+      const data = dataOf(tensor, "withWeights");
+      constants.set(name, { ...data, bytes: data.bytes.slice() });
+    }
+    return new Program(runner.like(atOnce(modelOf({ ...graph, constants }, false))));
   }
 
   /**
@@ -199,8 +233,9 @@ export class Program {
     return concatenate(encodeProgram(wholeGraph(this.#open("encode").model)));
   }
 
-  /** Writes a .tkp file of any size. If that fails, a file that was already there is unchanged. */
+  /** Writes a .tkp file of any size, or an ONNX model if the name ends in .onnx. If that fails, a file that was already there is unchanged. */
   async save(path: string | URL): Promise<void> {
+    if (/\.onnx$/i.test(String(path))) return void (await saveOnnx(path, wholeGraph(this.#open("save").model)));
     requireNameFor("save", path, ".tkp");
     await writeAtomically(path, encodeProgram(wholeGraph(this.#open("save").model)));
   }
@@ -262,6 +297,9 @@ export class Program {
     return needsHost ? [] : [...inputs.keys()].filter((i) => names.includes(inputs[i].name));
   }
 }
+
+const typesOf = (operation: string, weights: NamedTensors): Map<string, TensorType> =>
+  new Map(entriesOf(operation, weights).map(([name, tensor]) => [name, typeOf(operation, tensor)]));
 
 const named = <T>({ model }: Runner, results: readonly T[]): Record<string, T> =>
   Object.fromEntries(model.outputs.map(({ name }, i) => [name, results[i]]));

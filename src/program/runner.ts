@@ -3,7 +3,10 @@
 import { HostMaker } from "#host/program/compiling/maker";
 import type { Inspection } from "../compile/inspect.ts";
 import { Unforeseen } from "../error.ts";
+import type { Builder } from "../graph/builder.ts";
+import type { Constant } from "../graph/constant.ts";
 import type { TensorHandle } from "../graph/data.ts";
+import { formatType, type TensorType, type Value } from "../graph/graph.ts";
 import { allGraphs, OWN_DOMAIN } from "../graph/source.ts";
 import { nameOfNode } from "../onnx/attributes.ts";
 import type { Source } from "../optimize/specialize.ts";
@@ -15,6 +18,7 @@ import { graphOf } from "./compiling/outline.ts";
 import { type Model, wholeGraph } from "./model.ts";
 import type { Operand } from "./operands.ts";
 import { Stepper } from "./stepwise/stepper.ts";
+import { weightsOf, withoutWeights } from "./weights.ts";
 
 /** Such a call is not refused: it runs a step at a time. */
 function unlessUnforeseen(error: unknown): void {
@@ -24,7 +28,8 @@ function unlessUnforeseen(error: unknown): void {
 const wholeSourceOf = (model: Model): Source => compiler.sourceOf(wholeGraph(model), model.outline.declared);
 
 export class Runner extends AsyncRunner<Compiled> {
-  private wholeSource: Source | undefined;
+  /** By the names of the weights that they take as arguments. */
+  private readonly sources: Map<string, Source> = new Map();
 
   /** Nothing is compiled until the first call gives sizes. */
   constructor(model: Model, device: Device, threads: number, memoryLimit?: number, seed?: number | bigint) {
@@ -38,11 +43,34 @@ export class Runner extends AsyncRunner<Compiled> {
     super(model, { threads, memoryLimit, seed, variantsOf });
   }
 
-  /** The model as a function that another program can take in, weights and all. */
-  get source(): Source {
+  /** The model as a function that another program can take in. It takes these weights after its inputs, and has the rest. */
+  sourceTaking(types: ReadonlyMap<string, TensorType>): Source {
     requireOneProgram(this.model);
-    this.wholeSource ??= wholeSourceOf(this.model);
-    return this.wholeSource;
+    const key = JSON.stringify([...types].map(([name, type]) => [name, formatType(type)]));
+    if (!this.sources.has(key)) {
+      const whole = wholeGraph(this.model);
+      const [graph, own] = [withoutWeights("call", whole, types), weightsOf(whole)];
+      const inputs = [...graph.inputs, ...[...types.keys()].map((name) => ({ name, ...(own.get(name) as Constant) }))];
+      const source = compiler.sourceOf({ ...graph, inputs }, []);
+      const fit = (g: Builder, x: Value, i: number): Value =>
+        types.has(inputs[i]?.name)
+          ? g.conform(x, inputs[i].shape as number[], () => `the weight "${inputs[i].name}" cannot be ${formatType(x)}`)
+          : x;
+      this.sources.set(key, {
+        ...source,
+        expand: (g, args) =>
+          source.expand(
+            g,
+            args.map((x, i) => fit(g, x, i)),
+          ),
+      });
+    }
+    return this.sources.get(key) as Source;
+  }
+
+  /** A runner with the same settings. */
+  like(model: Model): Runner {
+    return new Runner(model, this.compiled.device, this.threads, this.options.memoryLimit, this.options.seed);
   }
 
   runSync(args: readonly Operand[], donated?: readonly number[]): Operand[] {

@@ -94,7 +94,8 @@ function checked(what: string, tensor: Tensor): Tensor {
   throw new TensorkilnError("argument", `${what} is no Tensor`);
 }
 
-function entriesOf(operation: string, tensors: NamedTensors): [string, Tensor][] {
+/** @internal */
+export function entriesOf(operation: string, tensors: NamedTensors): [string, Tensor][] {
   if (!isRecord(tensors) || isTensor(tensors) || tensors instanceof Map) {
     throw new TensorkilnError("argument", `${operation}: expected a plain object of tensors by name`);
   }

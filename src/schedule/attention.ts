@@ -110,7 +110,7 @@ function matchAttention(result: Value, traits: ReadonlyMap<Value, Traits>): Atte
   // Fusion walks backward, so of several products it is the latest that shares the scores' kernel.
   const [scoring] = paths.sort((a, b) => orderOf(b) - orderOf(a));
   const matching = scoring && producer(scoring[0], "contract");
-  if (!matching || !isBatchedProduct(matching, matching.op.rank - 1)) return undefined;
+  if (matching?.outputs[0].dtype !== "float32" || !isBatchedProduct(matching, matching.op.rank - 1)) return undefined;
   const [queries, keys] = scores.shape.slice(-2);
   const head = matching.inputs[0].shape[matching.op.rank - 1];
   const sizes = { queries, keys, head, columns: result.shape[last] };

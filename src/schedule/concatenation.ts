@@ -18,7 +18,10 @@ export function partsOf(s: Scheduler, { op, inputs, outputs }: Node<"pad" | "con
 }
 
 export function scheduleConcat(s: Scheduler, node: Node<"pad" | "concat">): View {
-  for (const [part, destination] of partsOf(s, node)) s.write(part, destination);
+  // The first part to be written chooses the layout, and one that is thin knows nothing of where its thin axis belongs.
+  const thinAxes = ([{ shape }]: [Value, Destination]): number => shape.filter((size) => size === 1).length;
+  for (const [part, destination] of partsOf(s, node).sort((a, b) => thinAxes(a) - thinAxes(b)))
+    s.write(part, destination);
   return s.placeOf(node.outputs[0])(rowMajor(node.outputs[0].shape));
 }
 

@@ -15,7 +15,7 @@ import { joinScatters } from "./scatter-joining.ts";
 import { isEmpty, type Scheduler, type Strategy } from "./scheduler.ts";
 import { withoutStridedReductions } from "./strided-reductions.ts";
 import { chooseColumns, chooseRegisterTiling, chooseVectors } from "./tiling.ts";
-import type { Processor, Tuning, VectorInstructions } from "./tuning.ts";
+import { type Processor, TUNINGS, type Tuning, type VectorInstructions } from "./tuning.ts";
 
 /** The axis that a contraction's vectors run along, if any, and all its axes with that one last. */
 interface Orientation {
@@ -26,6 +26,12 @@ interface Orientation {
 /** It remembers what it has decided, so it serves for one graph. */
 export function forCpu(instructions: VectorInstructions, tuning: Tuning): Strategy {
   const processor: Processor = { ...instructions, tuning };
+  // Where wide vectors have fewer registers, they are AVX2's.
+  const wideTuning = instructions.wide?.registers === instructions.registers ? tuning : TUNINGS.avx2;
+  const processorFor = ({ product }: ContractionKernel): Processor =>
+    product.operands[0].dtype === "float64"
+      ? { ...processor, ...instructions.wide, isWide: true, tuning: wideTuning }
+      : processor;
   const recipes = new Map<string, Recipe>();
   const orientations = new Map<string, Orientation>();
   const follow = (s: Scheduler, { key, buffers }: Structure, work: (recipe: Recipe) => void): void => {
@@ -45,13 +51,13 @@ export function forCpu(instructions: VectorInstructions, tuning: Tuning): Strate
       ),
     launchContraction(s, trial, place): void {
       const { key, buffers } = structureOf(trial);
-      const orientation = orientations.get(key) ?? orient(splitAxes(trial), processor);
+      const orientation = orientations.get(key) ?? orient(splitAxes(trial), processorFor(trial));
       orientations.set(key, orientation);
       const kernel = place(orientation.nest);
       const result = kernel.store.buffer as PlanBuffer;
       const destination = `${describeBuffer(result)} ${buffers.indexOf(result)} ${sz.keyOf(kernel.store.offset)}`;
       follow(s, { key: `${key}\n${destination}`, buffers: buffers.with(0, result) }, (recipe) =>
-        fit(splitAxes(kernel), orientation, processor, recipe),
+        fit(splitAxes(kernel), orientation, processorFor(trial), recipe),
       );
     },
   };
@@ -70,7 +76,7 @@ function fit(kernel: ContractionKernel, orientation: Orientation, processor: Pro
     return;
   }
   const vectors = chooseVectors(kernel.product, columns, processor);
-  const quantized = findQuantizedProduct(kernel.product, kernel.axes, columns);
+  const quantized = !processor.isWide && findQuantizedProduct(kernel.product, kernel.axes, columns);
   const { product, panel } = quantized
     ? packQuantizedProduct(kernel, quantized, columns, vectors, processor, recipe)
     : packOperands(kernel, columns, vectors, processor, recipe);

@@ -42,8 +42,11 @@ const [RESULT_COST, EPILOGUE_COST] = [4, 3];
 const UNKNOWN_UTILISATION = 0.8;
 
 /** The axis to run vectors along, or undefined where a plain reduction, along the summed axis, is faster. */
-export function chooseColumns({ axes, store, product }: ContractionKernel, { lanes }: Processor): Axis | undefined {
-  if (bytesOf(product.operands[0].dtype) > 4) return undefined;
+export function chooseColumns(
+  { axes, store, product }: ContractionKernel,
+  { lanes, isWide }: Processor,
+): Axis | undefined {
+  if (!isWide && bytesOf(product.operands[0].dtype) > 4) return undefined;
   const loads = loadsUnder(product.operands);
   const all = [...axes, ...product.axes];
   const [results, depth] = [nominalPoints(axes), nominalPoints(product.axes)];
@@ -107,7 +110,8 @@ export function chooseVectors(
 ): number {
   if (operands.every((operand) => dependsOn(operand, name))) return 1;
   if (typeof extent !== "number") return tuning.usualPanelVectors;
-  const fits = (vectors: number): boolean => 4 * nominalPoints(axes) * vectors * lanes <= MAX_PANEL_BYTES;
+  const fits = (vectors: number): boolean =>
+    bytesOf(operands[0].dtype) * nominalPoints(axes) * vectors * lanes <= MAX_PANEL_BYTES;
   const narrowest = Math.min(...tuning.panelVectors);
   const choices = tuning.panelVectors.filter((vectors) => vectors === narrowest || fits(vectors));
   const needed = Math.max(1, Math.ceil(extent / lanes));
@@ -146,7 +150,7 @@ export function chooseRegisterTiling(kernel: ContractionKernel, panel: Panel, pr
   // Tiles are of nearly equal height, since a short one has too few sums to hide the latency of adding to them.
   const tallestFor = (widens: boolean): number =>
     rows ? tallestTile(kernel.product, rows, panel, slides ? taps : 1, widens, processor) : 1;
-  const isNarrow = !blocks && panel.group === 1 && operands.some(({ kind }) => kind !== "load");
+  const isNarrow = !processor.isWide && !blocks && panel.group === 1 && operands.some(({ kind }) => kind !== "load");
   const panelTerms = Math.floor(WIDENED_PANEL_BYTES / (4 * vectors * processor.lanes));
   const widensPanel =
     isNarrow && sz.interval(rowCount)[1] > tallestFor(true) && canWidenPanel(kernel.product, panel, rows, panelTerms);
@@ -154,13 +158,14 @@ export function chooseRegisterTiling(kernel: ContractionKernel, panel: Panel, pr
   const even = typeof rowCount === "number" ? Math.ceil(rowCount / Math.ceil(rowCount / tallest)) : tallest;
   const height = panel.group === 8 && even !== rowCount ? even + (even % 2) : even;
   const remainders = typeof rowCount === "number" ? [rowCount % height] : [8, 4, 2, 1];
-  const rowBytes = (4 * nominalPoints(summedAxesOf(kernel))) / (blocks ? panel.group : 1);
+  const bytes = processor.isWide ? 8 : 4;
+  const rowBytes = (bytes * nominalPoints(summedAxesOf(kernel))) / (blocks ? panel.group : 1);
   const blockRows = Math.max(height, Math.min(MAX_BLOCK_ROWS, Math.floor(BLOCK_OPERAND_BYTES / rowBytes)));
   const blockHeight = heightOfBlocks(rowCount, blockRows, height);
   const tiles = typeof blockHeight === "number" ? Math.max(1, blockHeight / height) : Infinity;
 
   const weights = operands.find((operand, side) => padded[side] && dependsOn(operand, columns));
-  const weightBytes = weights ? 4 * nominal(sz.mul(depth, axisNamed(kernel, columns).extent)) : 0;
+  const weightBytes = weights ? bytes * nominal(sz.mul(depth, axisNamed(kernel, columns).extent)) : 0;
   // Where a block is one row of an image, large weights go outermost, so that a panel serves every row while it is in.
   const repeatsWeights = ({ name }: Axis): boolean =>
     name !== rows?.name && weights !== undefined && !dependsOn(weights, name);

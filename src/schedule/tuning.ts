@@ -33,6 +33,8 @@ export const TUNINGS: Readonly<Record<"avx2" | "avx512" | "neon" | "wasm" | "was
 export interface VectorInstructions {
   readonly lanes: number;
   readonly registers: number;
+  readonly wide?: Pick<VectorInstructions, "lanes" | "registers">;
+  readonly isWide?: boolean;
   readonly quadSumBits: number;
   readonly quadsAreSigned: boolean;
   readonly dotsOctets: boolean;

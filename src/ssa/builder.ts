@@ -24,6 +24,7 @@ import {
   type Operation,
   type ScalarType,
   type SsaFunction,
+  type Store,
   type Target,
   type Value,
 } from "./ssa.ts";
@@ -96,11 +97,11 @@ export class SsaBuilder {
   finish(name: string, parameters: readonly Value[]): SsaFunction {
     const useCounts = new Uint32Array(this.valueCount);
     const body = removeDeadCode({ instructions: this.blocks[0].instructions, yields: [] }, useCounts);
-    return { name, parameters, body, useCounts };
+    return { name, parameters, body, useCounts, isWide: this.target.isWide };
   }
 
   newValue(type: ScalarType, vector: boolean, depth: number = this.blocks.length - 1): Value {
-    if (vector) invariant(type !== "i64" && type !== "f64", "vectors have 32-bit lanes");
+    if (vector) invariant(this.target.isWide || !type.endsWith("64"), "vectors have 32-bit lanes");
     return { id: this.valueCount++, type, vector, depth, definition: undefined };
   }
 
@@ -128,7 +129,7 @@ export class SsaBuilder {
     const model = modelOf(a, b);
     const x = this.like(model, a);
     const y = this.like(model, b);
-    if ((opcode === "min" || opcode === "max") && !isFloat(x.type) && !x.vector) {
+    if ((opcode === "min" || opcode === "max") && (x.vector ? x.type === "i64" : !isFloat(x.type))) {
       return opcode === "min" ? this.select(this.lt(y, x), y, x) : this.select(this.lt(x, y), y, x);
     }
     return this.operation(opcode, x.type, x.vector, [x, y]);
@@ -238,6 +239,11 @@ export class SsaBuilder {
     return this.operation("laneNumbers", "i32", true, []);
   }
 
+  /** A mask of the first `count` lanes. */
+  firstLanes(count: Value): Value {
+    return this.lt(this.laneNumbers(), this.convert(this.target.isWide ? this.add(count, count) : count, "i32"));
+  }
+
   /** Whether any lane is true. A scalar is its own answer. */
   any(mask: Value): Value {
     return mask.vector ? this.operation("any", "bool", false, [mask]) : mask;
@@ -247,7 +253,13 @@ export class SsaBuilder {
   reduceLanes(x: Value, combine: (a: Value, b: Value) => Value): Value {
     let partial = x;
     for (let distance = this.target.lanes / 2; distance >= 1; distance /= 2) {
-      partial = combine(partial, this.operation("swap", x.type, true, [partial, this.constant("i32", distance)]));
+      partial = combine(
+        partial,
+        this.operation("swap", x.type, true, [
+          partial,
+          this.constant("i32", this.target.isWide ? 2 * distance : distance),
+        ]),
+      );
     }
     return this.operation("firstLane", x.type, false, [partial]);
   }
@@ -257,11 +269,17 @@ export class SsaBuilder {
   load(element: Element, address: Address, { vector = false, count }: Access = {}): Value {
     const type = element === "f16" ? "f32" : elementBytes(element) < 4 ? "i32" : (element as ScalarType);
     const result = this.newValue(type, vector);
-    this.append({ kind: "load", result, element, address: this.encodable(address), splat: false, count });
+    this.append({
+      kind: "load",
+      result,
+      address: this.encodable(address),
+      splat: false,
+      ...this.inWords(result, element, count),
+    });
     return result;
   }
 
-  loadSplat(element: "i32" | "f32", address: Address): Value {
+  loadSplat(element: "i32" | "f32" | "f64", address: Address): Value {
     const result = this.newValue(element, true);
     this.append({ kind: "load", result, element, address: this.encodable(address), splat: true, count: undefined });
     return result;
@@ -270,7 +288,13 @@ export class SsaBuilder {
   store(element: Element, address: Address, value: Value, count?: Value): void {
     if (value.type !== (elementBytes(element) < 4 ? "i32" : element))
       invariant(false, `a ${value.type} stored as ${element}`);
-    this.append({ kind: "store", value, element, address: this.encodable(address), count });
+    this.append({ kind: "store", value, address: this.encodable(address), ...this.inWords(value, element, count) });
+  }
+
+  private inWords({ vector }: Value, element: Element, count: Value | undefined): Pick<Store, "element" | "count"> {
+    return vector && this.target.isWide
+      ? { element: "i32", count: count && this.add(count, count) }
+      : { element, count };
   }
 
   atomic(

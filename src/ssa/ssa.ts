@@ -4,11 +4,17 @@ import type { ShaderOperation } from "./shader.ts";
 
 export type ScalarType = "bool" | "i32" | "i64" | "f32" | "f64";
 
-/** What an instruction set can do, whichever processor runs it. A vector holds `lanes` values of `bool`, `i32` or `f32`. */
+/**
+ * What an instruction set can do, whichever processor runs it. A vector holds `lanes` values of `bool`, `i32` or `f32`.
+ * In a function for a `widened` target it holds `bool`, `i64` or `f64` instead.
+ */
 export interface Target {
   readonly lanes: number;
   /** The vector registers that an inner loop can count on. */
   readonly registers: number;
+  /** The same two for vectors of 64-bit lanes, if it has those. */
+  readonly wide?: Pick<Target, "lanes" | "registers">;
+  readonly isWide?: boolean;
   /** The type of addresses and sizes, and of every function's parameters and result. */
   readonly word: "i32" | "i64";
   /** Whether 8-bit and 16-bit elements can be loaded and stored with a `count`. */
@@ -30,6 +36,14 @@ export interface Target {
   /** Whether it has `wait` and `notify`. Machine code must ask its operating system instead. */
   readonly waits: boolean;
 }
+
+/**
+ * The target for a function whose vectors all have 64-bit lanes. Of `f64` they have every operation but conversions, and of `i64`
+ * only `add`, `sub`, the bitwise ones and signed comparisons.
+ */
+export const widened = <T extends Pick<Target, "wide">>(target: T): T => ({ ...target, ...target.wide, isWide: true });
+
+export const laneBytesOf = ({ isWide }: Pick<Target, "isWide">): number => (isWide ? 8 : 4);
 
 export interface Value {
   readonly id: number;
@@ -118,13 +132,13 @@ export interface Operation {
   readonly operands: readonly Value[];
 }
 
-/** With a `count`, a word from 1 to `lanes`, only the first lanes are accessed. The others load as anything. */
+/** Whatever its type, a wide vector is loaded and stored as twice as many `i32`. With a `count`, a word from 1 to `lanes`, only the first lanes are accessed. The others load as anything. */
 export interface Load {
   readonly kind: "load";
   readonly result: Value;
   readonly element: Element;
   readonly address: Address;
-  /** Reads one 32-bit element into every lane. */
+  /** Reads one element into every lane. */
   readonly splat: boolean;
   readonly count?: Value;
 }
@@ -214,6 +228,7 @@ export interface Block {
 }
 
 export interface SsaFunction {
+  readonly isWide?: boolean;
   readonly name: string;
   readonly parameters: readonly Value[];
   /** Ends with a `return`. */

@@ -10,6 +10,7 @@ import type { Source } from "../optimize/specialize.ts";
 import type { Device, Executable } from "../runtime/device.ts";
 import { Recent } from "../runtime/recent.ts";
 import { Compiled } from "../variants/compiled.ts";
+import { located, sitesIn } from "./call-sites.ts";
 import { defaultThreads } from "./defaults.ts";
 import type { Expression } from "./expression.ts";
 import {
@@ -59,7 +60,7 @@ export async function computeAsync(roots: readonly Expression[]): Promise<void> 
   await holding(leaves, async () => {
     if (!leaves.every((leaf) => isAtHand(leaf, device))) await untilAtHand(leaves, device);
     const inputs = job.withSizes(leaves.map(inputFrom));
-    settleAll(results, await job.program().run(inputs, { threads: defaultThreads() }));
+    settleAll(results, await job.program().run(inputs, { threads: defaultThreads() }).catch(job.fail));
     job.markRun();
   });
 }
@@ -78,7 +79,11 @@ export function read(expression: Expression): Promise<TensorData> {
 function runNow(job: Job | undefined): void {
   if (job === undefined) return;
   const inputs = job.withSizes(job.leaves.map(inputFrom));
-  settleAll(job.results, job.program().runSync(inputs, { threads: defaultThreads() }));
+  try {
+    settleAll(job.results, job.program().runSync(inputs, { threads: defaultThreads() }));
+  } catch (error) {
+    job.fail(error);
+  }
   job.markRun();
 }
 
@@ -142,6 +147,7 @@ interface Job {
   /** Call this just before the run, since the cache may drop a program while a job waits. */
   program(): Compiled;
   markRun(): void;
+  fail(error: unknown): never;
 }
 
 function plan(roots: readonly Expression[]): Job | undefined {
@@ -168,6 +174,9 @@ function plan(roots: readonly Expression[]): Job | undefined {
     withSizes: (data) =>
       sizes.length > 0 ? [...data, fromStorage("int32", [sizes.length], new Int32Array(sizes))] : data,
     program: () => programs.get(key) ?? programs.add(key, new Compiled(sourceOf(tape), device)),
+    fail(error): never {
+      throw located(error, sitesIn(tape));
+    },
     markRun(): void {
       for (const application of applications) application.hasRun = true;
     },

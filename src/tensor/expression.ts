@@ -13,6 +13,8 @@ import * as sz from "../graph/size.ts";
 import type { Device } from "../runtime/device.ts";
 import { type Scope, takeSerial } from "./scope.ts";
 
+export type CallSite = readonly [operation: string, frames: string];
+
 /** One call of an operation, without its tensors. It can be written into any graph, for operands of any sizes. */
 export interface Step {
   /** The function that the user called. */
@@ -21,6 +23,8 @@ export interface Step {
   readonly key: string;
   /** The sizes that the call gave as numbers, each 2 or more. They are not in the key, and `build` may get symbols for them. */
   readonly sizes: readonly number[];
+  /** Its own, and those of the functions that it takes. */
+  readonly sites?: readonly CallSite[];
   build(g: Builder, operands: readonly Value[], sizes: readonly Size[]): readonly Value[];
 }
 

@@ -13,13 +13,15 @@ import { Compiled } from "../variants/compiled.ts";
 import { FunctionMaker } from "../variants/function-maker.ts";
 import { commonDevice } from "./apply.ts";
 import { optionsOf, requireFunction } from "./arguments.ts";
+import { located, sitesIn } from "./call-sites.ts";
 import { defaultThreads } from "./defaults.ts";
 import { holdForRun } from "./donation.ts";
 import { compute } from "./evaluate.ts";
-import { Expression, hold, isStatic, release, type State, withOwnSymbols } from "./expression.ts";
+import { type CallSite, Expression, hold, isStatic, release, type State, withOwnSymbols } from "./expression.ts";
 import { handleOf, inputFrom, runLater, unlessBlocked } from "./inputs.ts";
 import { traceLambda } from "./lambda.ts";
 import { identityOf, spell } from "./plain-data.ts";
+import { Novelty, retrace } from "./retracing.ts";
 import { currentScope } from "./scope.ts";
 import { expressionOf, fromData, hasHostData, markDonated, type Tensor, withKnownShape, wrap } from "./tensor.ts";
 import { callOnCopy, requireNoClosureOver } from "./trees/copies.ts";
@@ -54,30 +56,51 @@ export function jit<Args extends unknown[], Result>(
   const donate = [optionsOf("jit", options, { donate: "any" }).donate ?? []].flat();
   const programs = new Recent<Specialization<Args, Result>>(MAX_STATIC_VARIANTS, ({ compiled }) => compiled.dispose());
 
-  const bind = (args: Args): [Specialization<Args, Result>, Arguments<Args>] => {
+  const novelty = new Novelty();
+  /** By the key of a trace that `retrace` has made. */
+  const replays = new Recent<Jitted<Tensor[], Tensor[]>>(MAX_STATIC_VARIANTS, (replay) => replay.dispose());
+
+  /** It gives no program for a call whose numbers are unlikely to come again, if it `mayPass`. */
+  const bind = (args: Args, mayPass = false): [Specialization<Args, Result> | undefined, Arguments<Args>] => {
     const [tensors, structure] = flatten("jit", "arguments", args);
     const expressions = tensors.map((tensor) => expressionOf(tensor, "jit"));
     const device = commonDevice("jit", expressions);
     const key = `${identityOf(device)} ${structure.key}`;
-    const program = programs.get(key) ?? programs.add(key, new Specialization(f, device));
+    const program =
+      programs.get(key) ??
+      (mayPass && novelty.isPassing(key) ? undefined : programs.add(key, new Specialization(f, device)));
     return [program, { tensors, structure, donated: donatedPositions(structure, donate) }];
   };
 
   const call = (...args: Args): Result => {
     if (currentScope()) return f(...args);
-    const [program, given] = bind(args);
+    const [program, given] = bind(args, true);
     // If an argument has failed, `f` is called lazily, so that the error reaches only the results that depend on it.
-    return computes(given.tensors) ? program.run(given) : f(...args);
+    if (!computes(given.tensors)) return f(...args);
+    if (program) return program.run(given);
+    return retrace(f, given.tensors, given.structure, (trace, replay, tensors) => {
+      const key = `${given.donated} ${trace}`;
+      return (
+        replays.get(key) ??
+        replays.add(
+          key,
+          jit((...all: Tensor[]) => replay(all), { donate: given.donated }),
+        )
+      )(...tensors);
+    });
   };
   const explain = (...args: Args): Explanation => {
-    const [program, given] = bind(args);
+    const [program, given] = bind(args) as [Specialization<Args, Result>, Arguments<Args>];
     const expressions = given.tensors.map((tensor) => withKnownShape(expressionOf(tensor)));
     compute(expressions);
     const inputs = expressions.map(handleOf);
     program.prepare(inputs, given);
     return program.compiled.inspect(inputs, given.donated).explain();
   };
-  return Object.assign(call, { explain, dispose: () => programs.trim(0) });
+  const dispose = (): void => {
+    for (const cache of [programs, replays]) cache.trim(0);
+  };
+  return Object.assign(call, { explain, dispose });
 }
 
 /** Computes the tensors in one run. False if one has an error in its data, or a shape that is still unknown. */
@@ -127,6 +150,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
   private readonly results: WeakMap<Executable, Results<Result>> = new WeakMap();
   /** Set while a call is being prepared, in case that needs a trace. */
   private current: Arguments<Args> | undefined;
+  private sites: readonly CallSite[] = [];
   private latest: Results<Result> | undefined;
 
   constructor(f: (...args: Args) => Result, device: Device) {
@@ -152,6 +176,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
     });
     hold(captures);
     this.latest = { structure, types, captures };
+    this.sites = sitesIn(lambda.tape);
     return outputs;
   }
 
@@ -206,7 +231,7 @@ class Specialization<Args extends unknown[], Result> implements Source {
       return executable.runSync({ ...call, inputs: inputs.map(inputFrom) }).map((data) => fromData(data, device));
     } catch (error) {
       if (!isDataError(error)) throw error;
-      return unfinished({ kind: "failed", error }).map(wrap);
+      return unfinished({ kind: "failed", error: located(error, this.sites) }).map(wrap);
     }
   }
 }

@@ -8,6 +8,7 @@ import { MAX_SYMBOL } from "../graph/limits.ts";
 import type { Polynomial, Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
 import { apply } from "./apply.ts";
+import { sitesIn, sitesOfCall } from "./call-sites.ts";
 import type { Expression, Step } from "./expression.ts";
 import { Closure, Lambda } from "./lambda.ts";
 import { type Skeleton, takeApart } from "./plain-data.ts";
@@ -54,16 +55,24 @@ let liftCount = 0;
 
 /**
  * `build` must depend on nothing but its arguments, which make up the step's key. Those that are neither tensors nor
- * symbolic sizes are compiled in, so each other value of one compiles again.
+ * symbolic sizes are compiled in, so each other value of one compiles again. A step that `isCostly` runs when it is called.
  */
 export function liftMany<Args extends unknown[]>(
   name: string,
   build: (g: Builder, ...args: Args) => Value | readonly Value[],
+  isCostly = false,
 ): (...args: Lifted<Args>) => Tensor[] {
   const id = `${name}#${liftCount++}`;
   const call = (holes: readonly Hole[], skeleton: Skeleton<unknown[]>): Tensor[] => {
     const { operands, sizes, sources } = parametersOf(name, holes);
-    return apply(stepOf(name, id, build as Build, skeleton, sources, sizes), operands, holes.some(isLambda));
+    const sites = sitesOfCall(name).concat(
+      ...sources.map((source) => (source.kind === "lambda" ? sitesIn(source.tape) : [])),
+    );
+    return apply(
+      { ...stepOf(name, id, build as Build, skeleton, sources, sizes), sites },
+      operands,
+      isCostly || holes.some(isLambda),
+    );
   };
   return (...args) => {
     const [holes, skeleton] = takeApart(args as unknown[], isHole);

@@ -19,8 +19,9 @@ const NOT_METHODS = [
 
 type Functions = typeof functions;
 
+/** Mapping over the keys themselves keeps each function's comment for its method. */
 export type TensorMethods = {
-  readonly [Name in Exclude<keyof Functions, (typeof NOT_METHODS)[number]>]: Functions[Name] extends (
+  readonly [Name in keyof Functions as Exclude<Name, (typeof NOT_METHODS)[number]>]: Functions[Name] extends (
     x: Tensor,
     ...rest: infer Rest
   ) => infer Result

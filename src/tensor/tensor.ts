@@ -43,6 +43,7 @@ export interface Tensor extends TensorMethods {}
 /** An immutable array of any rank. It is computed when it is read, and the garbage collector frees it. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: methods.ts defines each member of the interface.
 export class Tensor {
+  /** The type of its elements. */
   readonly dtype: DType;
   /** The name of the device that computes it. */
   readonly device: string;
@@ -100,20 +101,21 @@ export class Tensor {
     return sizeOfAxis(expression, axisOf("size", expression, axis));
   }
 
-  /** The only element. */
-  item(): Element {
+  /** The only element. Its type is taken to be `number`, so name another for `bool` or a 64-bit integer: `item<bigint>()`. */
+  item<T extends Element = number>(): T {
     const data = dataOf(this, "item");
-    if (countOf(data.shape) === 1) return toNestedArray({ ...data, shape: [] }) as Element;
+    if (countOf(data.shape) === 1) return toNestedArray({ ...data, shape: [] }) as T;
     throw new TensorkilnError("shape", `item: ${formatType(data)} does not have exactly one element`);
   }
 
+  /** Nested arrays of numbers, or of booleans or bigints. */
   toArray(): NestedArray {
     return toNestedArray(dataOf(this, "toArray"));
   }
 
-  /** A copy of the elements, in row-major order. */
-  dataSync(): TypedArray {
-    return toTypedArray(dataOf(this, "dataSync"));
+  /** A copy of the elements, in row-major order. They are taken to be numbers, unless you name another array: `dataSync<BigInt64Array>()`. */
+  dataSync<T extends TypedArray = Exclude<TypedArray, BigInt64Array | BigUint64Array>>(): T {
+    return toTypedArray(dataOf(this, "dataSync")) as T;
   }
 
   /** `toArray`, without blocking the event loop. */
@@ -122,8 +124,8 @@ export class Tensor {
   }
 
   /** `dataSync`, without blocking the event loop. */
-  async data(): Promise<TypedArray> {
-    return toTypedArray(await read(expressionOf(this, "data")));
+  async data<T extends TypedArray = Exclude<TypedArray, BigInt64Array | BigUint64Array>>(): Promise<T> {
+    return toTypedArray(await read(expressionOf(this, "data"))) as T;
   }
 
   /** The same values on another device. */
@@ -151,6 +153,7 @@ export class Tensor {
     this.dispose();
   }
 
+  /** Its type and its first values, for people. */
   toString(): string {
     const content = this.#content;
     if (!(content instanceof Expression)) return `Tensor ${this.dtype} (${content})`;

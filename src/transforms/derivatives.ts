@@ -1,11 +1,11 @@
 /** The derivative of each primitive that has no regions, forward and in reverse. */
 
-import { TensorkilnError } from "../error.ts";
 import type { Builder } from "../graph/builder.ts";
 import type { Value } from "../graph/graph.ts";
 import type { Op, PlainKind } from "../graph/primitives.ts";
 import * as sz from "../graph/size.ts";
 import * as ops from "../ops/index.ts";
+import { routineDerivative } from "./linear-algebra.ts";
 import { BINARY_PARTIALS, cubePartial, UNARY_PARTIALS } from "./partials.ts";
 import { recurrence, reductionScale, scatterScales, stepDerivatives } from "./reduction-derivatives.ts";
 
@@ -166,9 +166,10 @@ const DERIVATIVES: { readonly [K in PlainKind]: Derivative<K> | null } = {
   extent: null,
   check: null,
   procedure: null,
-  routine: elementwise(({ op }) => {
-    throw new TensorkilnError("unsupported", `${op.routine.name} has no derivative`);
-  }),
+  routine: {
+    forward: (site, tangents) => routineDerivative(site).forward(tangents),
+    reverse: (site, t, i) => routineDerivative(site).reverse(t, i),
+  },
 };
 
 /** Puts a slice's elements back where they came from, among zeros, on an axis of `size`. */

@@ -28,7 +28,7 @@ export function batch(g: Builder, graph: Graph, args: readonly Value[], count: n
 function diverges(node: Node, varying: ReadonlySet<Value>): boolean {
   if (isKind(node, "loop")) return varying.has(node.inputs[0]) || varying.has(loopParts(node).proceed);
   const inStep = isKind(node, "routine")
-    ? node.op.routine.name === "argsort"
+    ? ["argsort", "fourier", "determinant", "derived"].includes(node.op.routine.name)
     : !["branch", "extent"].includes(node.op.kind);
   return !inStep && node.inputs.some((input) => varying.has(input));
 }

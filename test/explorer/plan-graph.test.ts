@@ -35,7 +35,7 @@ function describePlan(source, inputs) {
 
 function partsOf(f, tensors) {
   const inputs = Object.values(tensors).map(dataOf);
-  return describePlan(runnerOf(traceSource(f, tensors)).source, inputs).parts;
+  return describePlan(runnerOf(traceSource(f, tensors)).sourceTaking(new Map()), inputs).parts;
 }
 
 async function exploreModel(model, shape) {

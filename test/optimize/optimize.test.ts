@@ -57,6 +57,8 @@ const convolved = (zero: number, padded: boolean) => (g: Builder, x: Value) =>
     padded ? { padding: "same" } : {},
   );
 
+const bitcast = (g, x, dtype) => g.emit({ kind: "bitcast", dtype }, [x])[0];
+
 const CASES: Record<string, Case[]> = {
   "a reshaped constant shares its bytes": [
     {
@@ -89,6 +91,14 @@ const CASES: Record<string, Case[]> = {
   "two reshapes or broadcasts are one": [
     { when: "they differ", build: (g, x) => g.reshape(g.reshape(x, [10]), [5, 2]), leaves: "reshape" },
     { when: "they cancel", build: (g, x) => g.reshape(g.reshape(x, [10]), [2, 5]), leaves: "" },
+  ],
+  "a bitcast and its inverse cancel": [
+    { when: "they meet", build: (g, x) => bitcast(g, bitcast(g, x, "int32"), "float32"), leaves: "" },
+    {
+      when: "not into a third dtype",
+      build: (g, x) => bitcast(g, bitcast(g, x, "int32"), "uint32"),
+      leaves: "bitcast bitcast",
+    },
   ],
   "two pads with one value are one": [
     { when: "both are zero", build: (g, x) => padded(g, padded(g, x, 0), 0), leaves: "pad" },

@@ -48,8 +48,7 @@ test("nothing is saved under the name of another format", async () => {
   const at = scratch({ "model.onnx": affine() });
   const [program, x] = [await tk.load(at("model.onnx")), tk.tensor([1])];
   for (const save of [
-    () => program.save(at("model.onnx")),
-    () => program.save(pathToFileURL(at("MODEL.ONNX"))),
+    () => program.save(pathToFileURL(at("MODEL.NPY"))),
     () => program.save(at("model.json")),
     () => tk.saveSafetensors(at("model.onnx"), { x }),
     () => tk.saveNpy(at("x.npz"), x),

@@ -4,8 +4,18 @@ import { test } from "vitest";
 import { atLeast } from "../../src/graph/condition.ts";
 import { fromElements } from "../../src/graph/data.ts";
 import * as sz from "../../src/graph/size.ts";
+import { matmul, softmax } from "../../src/ops/index.ts";
 import { within } from "./compare.ts";
 import { digits, expectAgreement } from "./trial.ts";
+
+test("a softmax of an integer product is no attention", () => {
+  expectAgreement(
+    "integer scores",
+    (g, [q, k, v]) => [matmul(g, softmax(g, g.cast(matmul(g, q, k), "float32"), -1), v)],
+    [[digits("int32", 20, 8), digits("int32", 8, 66), digits("float32", 66, 24)]],
+    within(1e-5),
+  );
+});
 
 test("trip numbers and ranges can be operands of a contraction, and can be scanned", () => {
   expectAgreement(

@@ -70,7 +70,7 @@ describe.each(Object.entries({ CPU, GPU }))("on a %s, attention is one launch", 
       Object.entries(inputs).map(([name, { dtype, shape }]) => [name, { dtype, shape }]),
     );
     const traced = traceSource(({ q, k, v, mask }) => ({ y: tk.attention(q, k, v, { mask, causal: true }) }), specs);
-    const { source } = new Runner(atOnce(modelOf(traced, false)), referenceDevice, 1);
+    const source = new Runner(atOnce(modelOf(traced, false)), referenceDevice, 1).sourceTaking(new Map());
     const { graph } = specialize(source, Object.values(inputs));
     const { steps } = schedule(optimize(graph), strategy, []);
     expect(launchesIn(steps).map(({ kernel }) => kernel.kind)).toEqual(["attention"]);

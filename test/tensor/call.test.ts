@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import * as tk from "../../src/index.ts";
 import { int64s, type ModelSpec, node, tensor, writeModel } from "../onnx/write.ts";
-import { refusal } from "../scratch.ts";
 import { expectClose, ints, onDevices } from "./harness.ts";
 
 /** A model from `x` to `y`, as a function. */
@@ -79,8 +78,9 @@ onDevices("program.call", () => {
     ]);
   });
 
-  test("says which operation has no derivative", async () => {
+  test("the gradient of Det is the matrix of cofactors", async () => {
     const model = await imported({ nodes: [node("Det", ["x"], "y")] });
-    expect(await refusal(() => tk.grad(model)(tk.eye(2)))).toBe("unsupported: grad: determinant has no derivative");
+    const singular = tk.tensor([1, 2, 2, 4]).reshape([2, 2]);
+    expectClose(tk.grad(model)(singular), tk.tensor([4, -2, -2, 1]).reshape([2, 2]), 1e-6);
   });
 });

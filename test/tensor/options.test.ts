@@ -58,7 +58,22 @@ const CALLS: Record<string, Record<string, unknown[]>> = {
         ...each(`maxPool${r + 1}d avgPool${r + 1}d`, image, 2),
       })),
     ),
+    ...each(
+      "allclose isclose mseLoss l1Loss huberLoss smoothL1Loss binaryCrossEntropy binaryCrossEntropyWithLogits klDiv",
+      x,
+      x,
+    ),
+    ...each("diff unique uniqueAll", x),
+    ...each("diag median clipGradNorm clipGradValue", x, 1),
+    ...each("jacobian hessian remat", f),
     astype: [x, "int32"],
+    batchNormTraining: [x, v, v],
+    bincount: [i],
+    interpolate: [images[0], { size: [4] }],
+    meshgrid: [[v, v]],
+    nllLoss: [x, i],
+    quantile: [x, 0.5, 0],
+    searchsorted: [v, v],
     batchNorm: [x, v, v],
     bitwiseInvert: [n],
     cond: [true, () => x, () => x],
@@ -96,6 +111,12 @@ const CALLS: Record<string, Record<string, unknown[]>> = {
     key: [0],
     randint: [key, [2], 0, 2],
   },
+  linalg: {
+    ...each("cholesky inv det slogdet qr eigh svd pinv", x),
+    ...each("solve lstsq", x, x),
+    solveTriangular: [x, x, { upper: true }],
+  },
+  fft: { ...each("fft ifft rfft irfft fftn ifftn rfftn irfftn fft2 ifft2 rfft2 irfft2", x), stft: [tk.ones([8]), 4] },
   kernel: {
     apply: [kernel, [x]],
     binary: ["add", kernel, kernel],
@@ -114,6 +135,8 @@ const CALLS: Record<string, Record<string, unknown[]>> = {
 const OWNERS: Record<string, Record<string, (...args: unknown[]) => unknown>> = {
   tk,
   random: tk.random,
+  linalg: tk.linalg,
+  fft: tk.fft,
   kernel: k,
   program,
 } as never;
@@ -126,13 +149,14 @@ describe("an option that a function does not have is refused", () => {
 
   test.each(calls as [string, string, unknown[]][])("by %s.%s", async (owner, name, args) => {
     await OWNERS[owner][name](...args);
-    const hasOptions = ["sgd", "adamW", "loop"].includes(name);
-    const spoilt = hasOptions ? [{ ...(args[0] as object), ...UNKNOWN }] : [...args, UNKNOWN];
+    const hasOptions = ["sgd", "adamW", "loop", "interpolate", "solveTriangular"].includes(name);
+    const spoilt = hasOptions ? [...args.slice(0, -1), { ...(args.at(-1) as object), ...UNKNOWN }] : [...args, UNKNOWN];
     expect(await refusal(() => OWNERS[owner][name](...spoilt))).toContain("bogus");
   });
 
   test.each<() => unknown>([
     () => tk.saveSafetensors(scratch()("x.safetensors"), { x }, UNKNOWN as never),
+    () => tk.saveCheckpoint(scratch()("x.safetensors"), { x }, UNKNOWN as never),
     () => tk.trace((inputs) => inputs, { x: { shape: [1], ...UNKNOWN } }),
     () => tk.loop({ ...once, over: { x: { tensor: x, ...UNKNOWN } } }),
     () => k.layout({ kind: "flip", axis: 0, ...UNKNOWN }, kernel),
@@ -142,11 +166,12 @@ describe("an option that a function does not have is refused", () => {
   });
 
   test("and that is the whole API", () => {
-    const untried = ["tk", "random", "kernel"].flatMap((owner) =>
+    const untried = ["tk", "random", "linalg", "fft", "kernel"].flatMap((owner) =>
       Object.keys(OWNERS[owner]).filter((name) => /^[a-z]/.test(name) && !(name in CALLS[owner])),
     );
-    // `vjp` hands its arguments on, `saveSafetensors` is tried above, and the rest compute nothing.
-    const expected = "compare devices encodeNpy equals format hash random saveNpy saveSafetensors vjp";
+    // `vjp` hands its arguments on, the savers of tensors are tried above, and the rest compute nothing.
+    const expected =
+      "compare devices encodeNpy equals fft format hash linalg loadCheckpoint random saveCheckpoint saveNpy saveSafetensors vjp";
     expect(untried.sort().join(" ")).toBe(expected);
   });
 });

@@ -18,6 +18,7 @@ import { Selector } from "./selector.ts";
 export const NEON: Target = {
   lanes: 4,
   registers: 32,
+  wide: { lanes: 2, registers: 32 },
   word: "i64",
   partialNarrowAccess: false,
   quadSumBits: 0,

@@ -161,12 +161,29 @@ const VECTORS: Readonly<Record<string, Form>> = {
   "xtn 16": ["xtn Vd.4h, Vn.4s", 0x0e612800],
 };
 
+/** The same forms for two lanes of 64 bits, which bit 22 chooses. Their names end in " 64". */
+const WIDE_VECTORS: Readonly<Record<string, Form>> = {
+  ...Object.fromEntries(
+    "fadd fsub fmul fdiv fmla fmin fmax fcmeq fcmge fcmgt fabs fneg fsqrt frintn frintp frintm frintz add sub cmeq cmge cmgt"
+      .split(" ")
+      .map((name) => {
+        const [text, encoding] = VECTORS[`${name} v`];
+        return [`${name} v 64`, [text.replaceAll("4s", "2d"), encoding | (1 << 22)]];
+      }),
+  ),
+  "dup 64": ["dup Vd.2d, Xn", 0x4e080c00],
+  "dup lane 64": ["dup Vd.2d, Vn.d[0]", 0x4e080400],
+  "fmla lane 64": ["fmla Vd.2d, Vn.2d, Vm.d[0]", 0x4fc01000],
+  "fmul lane 64": ["fmul Vd.2d, Vn.2d, Vm.d[0]", 0x4fc09000],
+};
+
 export const FORMS: Readonly<Record<string, Form>> = {
   ...TRANSFERS,
   ...CONTROL,
   ...INTEGERS,
   ...SCALAR_FLOATS,
   ...VECTORS,
+  ...WIDE_VECTORS,
 };
 
 /** In the order of their encodings, so that `code ^ 1` is the opposite condition. */

@@ -4,7 +4,7 @@ import { constantOf, type Element, elementBytes, type Load, type Store, type Val
 import { immediate } from "../machine/assembly.ts";
 import { Bank, based, define, type MachineOperand, use } from "../machine/machine.ts";
 import { widthOf } from "./frame.ts";
-import type { Selector } from "./selector.ts";
+import { forLanesOf, type Selector } from "./selector.ts";
 
 const LANES = 4;
 
@@ -24,8 +24,8 @@ export function selectLoad(s: Selector, { result, element, address, splat, count
   const source = based(s.of(address.base), address.offset, bits);
   const widenings = result.vector ? WIDENINGS[element] : undefined;
   if (splat) {
-    s.emit("ldr s", define(s.elementOf(result)), source);
-    if (s.isWanted(result)) s.emit("dup lane", define(s.of(result)), use(s.elementOf(result)));
+    s.emit(bits === 64 ? "ldr d" : "ldr s", define(s.elementOf(result)), source);
+    if (s.isWanted(result)) s.emit(forLanesOf(result, "dup lane"), define(s.of(result)), use(s.elementOf(result)));
   } else if (count) s.emit("load lanes", define(s.of(result)), source, countOf(s, count));
   else if (widenings) {
     const packed = s.compute(bits, `ldr ${widthOf({ bank: Bank.Vector, bits })}`, source);

@@ -1,12 +1,12 @@
 /** Instructions for operations on vectors. A lane of a mask is all zeros or all ones. */
 
 import { invariant } from "../../error.ts";
-import { constantOf, type Opcode, type Operation, type Value } from "../../ssa/ssa.ts";
+import { constantOf, isFloat, type Opcode, type Operation, type Value } from "../../ssa/ssa.ts";
 import { general, immediate } from "../machine/assembly.ts";
 import { define, type Reference, use, type Virtual } from "../machine/machine.ts";
 import { SPARE } from "./instructions.ts";
 import { FLOAT_INSTRUCTIONS } from "./select-scalar.ts";
-import type { Selector } from "./selector.ts";
+import { forLanesOf, type Selector } from "./selector.ts";
 
 const BITS = 128;
 
@@ -26,12 +26,17 @@ export function selectVector(s: Selector, operation: Operation): void {
   const [a, b, c] = operands;
   const result = s.of(value);
   const out = define(result);
-  const simple = (value.type === "f32" ? FLOAT_INSTRUCTIONS : LANE_INSTRUCTIONS)[opcode];
+  const simple = (isFloat(value.type) ? FLOAT_INSTRUCTIONS : LANE_INSTRUCTIONS)[opcode];
   if (opcode === "add" && (isDot(a) || isDot(b))) {
     const [dot, sum] = isDot(b) ? [b, a] : [a, b];
     addDot(s, define(result, s.of(sum)), dot.definition as Operation);
   } else if (simple === "fmul") multiply(s, simple, out, operands);
-  else if (simple) s.emit(`${simple} v`, out, ...operands.map((operand) => s.in(operand)));
+  else if (simple)
+    s.emit(
+      ["and", "orr", "eor"].includes(simple) ? `${simple} v` : forLanesOf(a, `${simple} v`),
+      out,
+      ...operands.map((operand) => s.in(operand)),
+    );
   else {
     switch (opcode) {
       case "fma":
@@ -52,8 +57,14 @@ export function selectVector(s: Selector, operation: Operation): void {
       case "max": {
         // Arm's own differ from the SSA's only for a NaN in the second operand, and for zeros of opposite signs.
         const [low, high] = opcode === "min" ? [b, a] : [a, b];
-        if (constantOf(b)) s.emit(`f${opcode} v`, out, s.in(a), s.in(b));
-        else s.emit("bsl v", define(result, s.compute(BITS, "fcmgt v", s.in(high), s.in(low))), s.in(b), s.in(a));
+        if (constantOf(b)) s.emit(forLanesOf(a, `f${opcode} v`), out, s.in(a), s.in(b));
+        else
+          s.emit(
+            "bsl v",
+            define(result, s.compute(BITS, forLanesOf(a, "fcmgt v"), s.in(high), s.in(low))),
+            s.in(b),
+            s.in(a),
+          );
         break;
       }
       case "shl":
@@ -64,10 +75,19 @@ export function selectVector(s: Selector, operation: Operation): void {
       case "eq":
       case "lt":
       case "le":
-        s.emit(`${a.type === "f32" ? "f" : ""}cm${{ eq: "eq", lt: "gt", le: "ge" }[opcode]} v`, out, s.in(b), s.in(a));
+        s.emit(
+          forLanesOf(a, `${isFloat(a.type) ? "f" : ""}cm${{ eq: "eq", lt: "gt", le: "ge" }[opcode]} v`),
+          out,
+          s.in(b),
+          s.in(a),
+        );
         break;
       case "ne":
-        s.emit("mvn v", out, use(s.compute(BITS, a.type === "f32" ? "fcmeq v" : "cmeq v", s.in(a), s.in(b))));
+        s.emit(
+          "mvn v",
+          out,
+          use(s.compute(BITS, forLanesOf(a, isFloat(a.type) ? "fcmeq v" : "cmeq v"), s.in(a), s.in(b))),
+        );
         break;
       case "select":
         blend(s, operation, result);
@@ -105,8 +125,8 @@ function addDot(s: Selector, sum: Reference, { opcode, operands }: Operation): v
 /** A factor that is the same in every lane is read from its first, so nothing has to repeat it. */
 function multiply(s: Selector, mnemonic: "fmul" | "fmla" | "sdot", out: Reference, [a, b]: readonly Value[]): void {
   const [whole, other] = s.isRepeated(b) ? [a, b] : [b, a];
-  if (s.isRepeated(other)) s.emit(`${mnemonic} lane`, out, s.in(whole), use(s.elementOf(other)));
-  else s.emit(`${mnemonic} v`, out, s.in(a), s.in(b));
+  if (s.isRepeated(other)) s.emit(forLanesOf(a, `${mnemonic} lane`), out, s.in(whole), use(s.elementOf(other)));
+  else s.emit(forLanesOf(a, `${mnemonic} v`), out, s.in(a), s.in(b));
 }
 
 /** By a register, a shift to the right is one to the left by a negative count. */
@@ -137,7 +157,7 @@ function blend(
 }
 
 function repeat(s: Selector, out: Reference, x: Value): void {
-  if (x.type !== "bool") s.emit(x.type === "f32" ? "dup lane" : "dup", out, s.in(x));
+  if (x.type !== "bool") s.emit(forLanesOf(x, isFloat(x.type) ? "dup lane" : "dup"), out, s.in(x));
   else {
     s.emit("neg", general(SPARE, 32), s.in(x));
     s.emit("dup", out, general(SPARE, 32));

@@ -13,6 +13,8 @@ export interface Isa {
   readonly target: Target;
   /** The registers that the allocator may give out. */
   readonly usable: Readonly<Record<Bank, readonly number[]>>;
+  /** What translates a wide function, if another does. */
+  readonly wide?: Isa;
   select(fn: SsaFunction, linkage: Linkage): MachineFunction;
   /** Appends a function's allocated instructions, with its frame. */
   write(allocation: Allocation, lines: Line[]): void;
@@ -67,7 +69,8 @@ function translate(
   };
   for (const fn of functions) {
     const lines: Line[] = [FUNCTION_ALIGNMENT, linkage.labelOf(fn)];
-    isa.write(allocateRegisters(isa.select(fn, linkage), isa.usable), lines);
+    const own = (fn.isWide && isa.wide) || isa;
+    own.write(allocateRegisters(own.select(fn, linkage), own.usable), lines);
     emit(lines);
   }
   const entries = exports.map((fn) => {

@@ -163,6 +163,7 @@ export abstract class Selection {
     const known = constantOf(value);
     if (known === undefined) return this.newVirtual(bank, bits);
     if (bank === Bank.General) return this.newVirtual(bank, bits, immediate(known));
+    if (value.type === "i64") return this.pattern([...new Int32Array(BigInt64Array.of(BigInt(known)).buffer)], bits);
     if (!isFloat(value.type)) return this.pattern([value.type === "bool" ? -known : known].map(Number), bits);
     const encoded = value.type === "f32" ? Float32Array.of(Number(known)) : Float64Array.of(Number(known));
     return this.pattern([...new Int32Array(encoded.buffer)], bits);

@@ -13,6 +13,8 @@ export function runRoutine(routine: Routine, inputs: readonly TensorData[]): Ten
       return uniqueRows(inputs[0], routine.sorted);
     case "fourier":
       return [fourier(inputs[0], routine.inverse)];
+    case "derived":
+      return [{ ...inputs[0], bytes: inputs[0].bytes.slice() }];
     case "determinant":
       return [determinants(inputs[0])];
     case "nonMaxSuppression":

@@ -22,6 +22,7 @@ const INTEGER_COMPARISONS = "eqz eq ne lt_s lt_u gt_s _ le_s le_u";
 const INTEGER_ARITHMETIC = "add sub mul div_s div_u rem_s rem_u and or xor shl shr_s shr_u";
 const FLOAT_COMPARISONS = "eq ne lt _ le";
 const FLOAT_ARITHMETIC = "abs neg ceil floor trunc nearest sqrt add sub mul div";
+const VECTOR_ARITHMETIC = "abs neg _ sqrt add sub mul div _ _ pmin pmax";
 
 export const OPCODES: ReadonlyMap<string, readonly number[]> = new Map([
   ...run(CORE, 0x03, "", "loop if else _ _ _ _ _ end _ br_if _ return call call_indirect"),
@@ -45,14 +46,22 @@ export const OPCODES: ReadonlyMap<string, readonly number[]> = new Map([
   ...run(SATURATING, 0, "i32.", "trunc_sat_f32_s _ trunc_sat_f64_s"),
   ...run(SATURATING, 4, "i64.", "trunc_sat_f32_s _ trunc_sat_f64_s"),
 
-  ...run(SIMD, 0x00, "v128.", "load load8x8_s load8x8_u load16x4_s load16x4_u _ _ _ _ load32_splat _ store const"),
-  ...run(SIMD, 0x0d, "", "i8x16.shuffle _ _ _ i32x4.splat _ f32x4.splat"),
-  ...run(SIMD, 0x1b, "", "i32x4.extract_lane _ _ _ f32x4.extract_lane"),
+  ...run(
+    SIMD,
+    0x00,
+    "v128.",
+    "load load8x8_s load8x8_u load16x4_s load16x4_u _ _ _ _ load32_splat load64_splat store const",
+  ),
+  ...run(SIMD, 0x0d, "", "i8x16.shuffle _ _ _ i32x4.splat i64x2.splat f32x4.splat f64x2.splat"),
+  ...run(SIMD, 0x1b, "", "i32x4.extract_lane _ i64x2.extract_lane _ f32x4.extract_lane _ f64x2.extract_lane"),
   ...run(SIMD, 0x37, "i32x4.", "eq ne lt_s _ _ _ le_s"),
   ...run(SIMD, 0x41, "f32x4.", FLOAT_COMPARISONS),
+  ...run(SIMD, 0x47, "f64x2.", FLOAT_COMPARISONS),
   ...run(SIMD, 0x4e, "v128.", "and _ or xor bitselect any_true"),
   ...run(SIMD, 0x58, "v128.", "store8_lane store16_lane store32_lane store64_lane load32_zero"),
   ...run(SIMD, 0x67, "f32x4.", "ceil floor trunc nearest"),
+  ...run(SIMD, 0x74, "f64x2.", "ceil floor _ _ _ _ trunc"),
+  ...run(SIMD, 0x94, "f64x2.", "nearest"),
   ...run(SIMD, 0x87, "i16x8.", "extend_low_i8x16_s _ extend_low_i8x16_u _ _ _ _ add"),
   ...run(
     SIMD,
@@ -60,9 +69,11 @@ export const OPCODES: ReadonlyMap<string, readonly number[]> = new Map([
     "i32x4.",
     "extend_low_i16x8_s _ extend_low_i16x8_u _ shl shr_s shr_u add _ _ sub _ _ _ mul min_s _ max_s _ dot_i16x8_s",
   ),
-  ...run(SIMD, 0xe0, "f32x4.", "abs neg _ sqrt add sub mul div _ _ pmin pmax"),
+  ...run(SIMD, 0xce, "i64x2.", "add _ _ sub _ _ _ _ eq ne lt_s _ le_s"),
+  ...run(SIMD, 0xe0, "f32x4.", VECTOR_ARITHMETIC),
+  ...run(SIMD, 0xec, "f64x2.", VECTOR_ARITHMETIC),
   ...run(SIMD, 0xf8, "", "i32x4.trunc_sat_f32x4_s _ f32x4.convert_i32x4_s"),
-  ...run(SIMD, 0x105, "f32x4.", "relaxed_madd"),
+  ...run(SIMD, 0x105, "", "f32x4.relaxed_madd _ f64x2.relaxed_madd"),
   ...run(SIMD, 0x112, "i16x8.", "relaxed_dot_i8x16_i7x16_s"),
 
   ...run(ATOMIC, 0x00, "memory.atomic.", "notify wait32"),

@@ -60,7 +60,8 @@ const INTEGER_NAMES: Partial<Record<Opcode, string>> = {
 const FLOAT_NAMES: Partial<Record<Opcode, string>> = { round: "nearest", min: "pmin", max: "pmax" };
 
 const scalarType = ({ type }: Value): LocalType => (type === "bool" ? "i32" : type);
-const shapeOf = (value: Value): string => (value.vector ? `${scalarType(value)}x4` : scalarType(value));
+const shapeOf = (value: Value): string =>
+  scalarType(value) + (value.vector ? (value.type.endsWith("64") ? "x2" : "x4") : "");
 
 export function translateFunction(fn: SsaFunction, linkage: WasmLinkage): WasmFunction {
   const translator = new Translator(fn, linkage);
@@ -160,7 +161,7 @@ class Translator implements WasmFunction {
     switch (opcode) {
       case "fma":
         if (result.vector && this.linkage.relaxedSimd) {
-          this.apply("f32x4.relaxed_madd", a, b, c);
+          this.apply(`${shape}.relaxed_madd`, a, b, c);
         } else {
           this.apply(`${shape}.mul`, a, b);
           this.apply(`${shape}.add`, c);
@@ -239,7 +240,7 @@ class Translator implements WasmFunction {
     const sign = element.startsWith("u") ? "u" : "s";
     this.get(address.base);
     if (!result.vector) this.access(bytes < 4 ? `i32.load${8 * bytes}_${sign}` : `${element}.load`, address);
-    else if (splat) this.access("v128.load32_splat", address);
+    else if (splat) this.access(`v128.load${8 * bytes}_splat`, address);
     else if (bytes === 4) this.access("v128.load", address);
     else if (element.endsWith("x2")) this.access(`v128.load8x8_${sign}`, address);
     else if (bytes === 2) this.access(`v128.load16x4_${sign}`, address);
@@ -334,8 +335,11 @@ class Translator implements WasmFunction {
 
   private constant(value: Value, known: number | bigint): void {
     if (value.vector) {
-      const lane = Number(value.type === "bool" ? -known : known);
-      const lanes = (value.type === "f32" ? new Float32Array(4) : new Int32Array(4)).fill(lane);
+      const Lanes = { bool: Int32Array, i32: Int32Array, i64: BigInt64Array, f32: Float32Array, f64: Float64Array }[
+        value.type
+      ];
+      const lane = value.type === "i64" ? BigInt(known) : Number(value.type === "bool" ? -known : known);
+      const lanes = new Lanes(16 / Lanes.BYTES_PER_ELEMENT).fill(lane as never);
       this.emit("v128.const", bytesOf(lanes), `${shapeOf(value)} ${lanes.join(" ")}`);
     } else if (isFloat(value.type)) {
       const encoded = value.type === "f32" ? Float32Array.of(Number(known)) : Float64Array.of(Number(known));

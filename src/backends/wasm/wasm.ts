@@ -10,6 +10,7 @@ import { type LocalType, translateFunction, type WasmFunction, type WasmLinkage 
 export const SIMD128: Target = {
   lanes: 4,
   registers: 14,
+  wide: { lanes: 2, registers: 14 },
   word: "i32",
   partialNarrowAccess: true,
   quadSumBits: 0,

@@ -38,15 +38,17 @@ const hex = (byte: number): string => byte.toString(16).padStart(2, "0");
 const arithmetic = (n: number): string =>
   `r m = ${hex(8 * n + 3)} | m r = ${hex(8 * n + 1)} | m i8 = 83 /${n} | m i32 = 81 /${n}`;
 
-/** The packed-single, scalar-single and scalar-double forms of one operation. */
+/** The packed and scalar forms of one operation, for singles and doubles. */
 const floating = (name: string, opcode: string, tail = ""): Record<string, string> => ({
   [`${name}ps`]: `x v m${tail} = 0f ${opcode} vex evex`,
+  [`${name}pd`]: `x v m${tail} = 66 0f ${opcode} vex`,
   [`${name}ss`]: `x v m${tail} = f3 0f ${opcode} vex evex`,
   [`${name}sd`]: `x v m${tail} = f2 0f ${opcode} vex evex w1`,
 });
 
 const fused = (order: string, opcode: number): Record<string, string> => ({
   [`vfmadd${order}ps`]: `x v m = 66 0f 38 ${hex(opcode)} vex evex`,
+  [`vfmadd${order}pd`]: `x v m = 66 0f 38 ${hex(opcode)} vex w1`,
   [`vfmadd${order}ss`]: `x v m = 66 0f 38 ${hex(opcode + 1)} vex evex`,
   [`vfmadd${order}sd`]: `x v m = 66 0f 38 ${hex(opcode + 1)} vex evex w1`,
 });
@@ -112,6 +114,7 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   vmovq: "x m = 66 0f 6e vex evex w1 | m x = 66 0f 7e vex evex w1",
   vmaskmovps: "x v m = 66 0f 38 2c vex | m v x = 66 0f 38 2e vex",
   vbroadcastss: "x m = 66 0f 38 18 vex evex",
+  vbroadcastsd: "x m = 66 0f 38 19 vex",
   vpmovzxbd: "x m = 66 0f 38 31 vex evex",
   vpmovsxbd: "x m = 66 0f 38 21 vex evex",
   vpmovzxwd: "x m = 66 0f 38 33 vex evex",
@@ -132,9 +135,11 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   ...floating("vcmp", "c2", " u8"),
   ...floating("vsqrt", "51"),
   vsqrtps: "x m = 0f 51 vex evex",
+  vsqrtpd: "x m = 66 0f 51 vex",
   ...fused("213", 0xa8),
   ...fused("231", 0xb8),
   vroundps: "x m u8 = 66 0f 3a 08 vex",
+  vroundpd: "x m u8 = 66 0f 3a 09 vex",
   vroundss: "x v m u8 = 66 0f 3a 0a vex",
   vroundsd: "x v m u8 = 66 0f 3a 0b vex",
   vrndscaleps: "x m u8 = 66 0f 3a 08 evex",
@@ -159,6 +164,8 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   vpaddw: "x v m = 66 0f fd vex evex",
   vpaddd: "x v m = 66 0f fe vex evex",
   vpsubd: "x v m = 66 0f fa vex evex",
+  vpaddq: "x v m = 66 0f d4 vex",
+  vpsubq: "x v m = 66 0f fb vex",
   vpmulld: "x v m = 66 0f 38 40 vex evex",
   vpmaddubsw: "x v m = 66 0f 38 04 vex evex",
   vpmaddwd: "x v m = 66 0f f5 vex evex",
@@ -174,6 +181,8 @@ export const INSTRUCTIONS: Readonly<Record<string, string>> = {
   vpsravd: "x v m = 66 0f 38 46 vex evex",
   vpcmpeqd: "x v m = 66 0f 76 vex",
   vpcmpgtd: "x v m = 66 0f 66 vex",
+  vpcmpeqq: "x v m = 66 0f 38 29 vex",
+  vpcmpgtq: "x v m = 66 0f 38 37 vex",
   vpcmpd: "x v m u8 = 66 0f 3a 1f evex",
 
   vblendvps: "x v m s = 66 0f 3a 4a vex",

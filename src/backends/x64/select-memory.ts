@@ -34,7 +34,7 @@ export function selectLoad(s: Selector, { result, element, address, splat, count
   const lanes = result.vector && !splat ? s.vectorBits / 32 : 1;
   const source = based(s.of(address.base), address.offset, 8 * elementBytes(element) * lanes);
   const mnemonic = splat
-    ? "vbroadcastss"
+    ? `vbroadcasts${element === "f64" ? "d" : "s"}`
     : result.vector
       ? (WIDENING_LOADS[element] ?? "vmovups")
       : (SCALAR_LOADS[element] as string);

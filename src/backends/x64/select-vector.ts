@@ -7,6 +7,7 @@ import { invariant } from "../../error.ts";
 import { COMPARISONS, constantOf, isFloat, type Opcode, type Operation, type Value } from "../../ssa/ssa.ts";
 import { general, immediate } from "../machine/assembly.ts";
 import { define, type Reference, use, useAnywhere, type Virtual } from "../machine/machine.ts";
+import { scalarBits } from "../machine/selector.ts";
 import { K1, RAX } from "./assembly.ts";
 import { type Selector, suffixOf } from "./selector.ts";
 
@@ -57,7 +58,9 @@ export function selectVector(s: Selector, operation: Operation): void {
     case "and":
     case "or":
     case "xor": {
-      const mnemonic = isFloat(value.type) ? `v${opcode}${suffix}` : (LANE_INSTRUCTIONS[opcode] as string);
+      const mnemonic = isFloat(value.type)
+        ? `v${opcode}${suffix}`
+        : forLanesOf(value, LANE_INSTRUCTIONS[opcode] as string);
       s.emit(mnemonic, out, use(s.of(a)), useAnywhere(s.of(b)));
       return;
     }
@@ -139,13 +142,17 @@ export function selectVector(s: Selector, operation: Operation): void {
       else s.emit(bits === 64 ? "vmovq" : "vmovd", out, use(s.of(a)));
       return;
     case "splat":
-      s.emit("vbroadcastss", out, use(a.type === "f32" ? s.of(a) : firstLaneOf(s, a), 32));
+      s.emit(
+        scalarBits(a.type) === 64 ? "vbroadcastsd" : "vbroadcastss",
+        out,
+        use(isFloat(a.type) ? s.of(a) : firstLaneOf(s, a), scalarBits(a.type)),
+      );
       return;
     case "laneNumbers":
       s.emit("vmovups", out, useAnywhere(laneNumbers(s)));
       return;
     case "firstLane":
-      s.emit("vmovaps", out, use(s.of(a), 32));
+      s.emit("vmovaps", out, use(s.of(a), bits));
       return;
     case "swap": {
       const distance = Number(constantOf(b));
@@ -161,6 +168,10 @@ export function selectVector(s: Selector, operation: Operation): void {
   }
 }
 
+/** An instruction for 32-bit integers ends in `d`, and its twin for 64 bits in `q`. */
+const forLanesOf = ({ type }: Value, mnemonic: string): string =>
+  type === "i64" ? mnemonic.replace(/d$/, "q") : mnemonic;
+
 const isDot = ({ definition }: Value): boolean =>
   definition?.kind === "operation" && (definition.opcode === "dotPairs" || definition.opcode === "dotQuads");
 
@@ -173,7 +184,7 @@ export const laneNumbers = (s: Selector): Virtual => s.pattern([...Array(s.vecto
 
 /** A scalar integer, or a bool as all ones or zeros, in the first lane of a vector register. */
 function firstLaneOf(s: Selector, x: Value): Virtual {
-  if (x.type !== "bool") return s.compute(32, "vmovd", use(s.of(x)));
+  if (x.type !== "bool") return s.compute(scalarBits(x.type), x.type === "i64" ? "vmovq" : "vmovd", use(s.of(x)));
   s.emit("mov", general(RAX, 32), useAnywhere(s.of(x)));
   s.emit("neg", general(RAX, 32));
   return s.compute(32, "vmovd", general(RAX, 32));
@@ -196,12 +207,17 @@ function selectComparison(s: Selector, { opcode, operands: [a, b], result: mask 
   if (s.avx512) {
     setMaskRegister(s, mask);
     s.emit("vpmovm2d", define(result), K1);
-  } else if (a.type === "f32") {
-    s.emit("vcmpps", define(result), use(x), useAnywhere(y), immediate(PREDICATES[opcode] as number));
+  } else if (isFloat(a.type)) {
+    s.emit(`vcmp${suffixOf(a)}`, define(result), use(x), useAnywhere(y), immediate(PREDICATES[opcode] as number));
   } else if (opcode === "eq" || opcode === "lt") {
-    s.emit(opcode === "eq" ? "vpcmpeqd" : "vpcmpgtd", define(result), use(y), useAnywhere(x));
+    s.emit(forLanesOf(a, opcode === "eq" ? "vpcmpeqd" : "vpcmpgtd"), define(result), use(y), useAnywhere(x));
   } else {
-    const inverse = s.compute(result.bits, opcode === "ne" ? "vpcmpeqd" : "vpcmpgtd", use(x), useAnywhere(y));
+    const inverse = s.compute(
+      result.bits,
+      forLanesOf(a, opcode === "ne" ? "vpcmpeqd" : "vpcmpgtd"),
+      use(x),
+      useAnywhere(y),
+    );
     s.emit("vxorps", define(result), use(inverse), useAnywhere(s.pattern([-1], result.bits)));
   }
 }

@@ -29,4 +29,4 @@ export abstract class Selector extends Selection {
 }
 
 /** The ending of a floating-point mnemonic. */
-export const suffixOf = ({ type, vector }: Value): string => (vector ? "ps" : type === "f32" ? "ss" : "sd");
+export const suffixOf = ({ type, vector }: Value): string => `${vector ? "p" : "s"}${type === "f64" ? "d" : "s"}`;

@@ -12,6 +12,7 @@ import { X64Selector } from "./select.ts";
 export const AVX2: Target = {
   lanes: 8,
   registers: 16,
+  wide: { lanes: 4, registers: 16 },
   word: "i64",
   partialNarrowAccess: false,
   quadSumBits: 16,
@@ -27,6 +28,8 @@ export const AVX2: Target = {
 export const AVX512: Target = {
   lanes: 16,
   registers: 32,
+  // Wide functions use AVX2.
+  wide: AVX2.wide,
   word: "i64",
   partialNarrowAccess: true,
   quadSumBits: 16,
@@ -46,6 +49,7 @@ const GENERAL_REGISTERS: readonly number[] = [...Array(16).keys()].filter((n) =>
 export const x64 = (target: Target): Isa => ({
   target,
   usable: [GENERAL_REGISTERS, [...Array(target.registers).keys()]],
+  wide: target === AVX2 ? undefined : x64(AVX2),
   select: (fn, linkage) => new X64Selector(fn, target, linkage).selectFunction("mov"),
   write: writeFunction,
   entryPoint,

@@ -43,7 +43,7 @@ export abstract class CpuContext extends Context {
 
   override isOpen(expr: Expr): boolean {
     const { lanes } = this;
-    return !lanes || !dependsOn(expr, lanes.name) || isVectorizable(expr, lanes.name);
+    return !lanes || !dependsOn(expr, lanes.name) || isVectorizable(expr, lanes.name, this.b.target);
   }
 
   /** Gives a place to a buffer that no launch passes, such as one in scratch memory. */

@@ -13,7 +13,7 @@ import * as sz from "../../graph/size.ts";
 import { axisNamed, type ContractionKernel, summedAxesOf } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
 import { BAND_BYTES, heightOfBlocks } from "../../kernel/tiling.ts";
-import type { Address, Target, Value } from "../../ssa/ssa.ts";
+import { type Address, laneBytesOf, type Target, type Value } from "../../ssa/ssa.ts";
 import { type Block, forEachBlock, isFirstBlock, twoSum } from "../summation.ts";
 import { ACCUMULATORS_OFFSET, type CpuContext } from "./context.ts";
 import { laneType } from "./expression.ts";
@@ -40,7 +40,8 @@ interface Layout {
   readonly blockHeight: Size;
 }
 
-export function contractionTasks(kernel: ContractionKernel, { lanes }: Target): Tasks {
+export function contractionTasks(kernel: ContractionKernel, target: Target): Tasks {
+  const { lanes } = target;
   const { product, tiling } = kernel;
   invariant(tiling?.kind === "registers", "a contraction has no tiling for a CPU");
   const { vectors, heights, bandRows, blockRows, panelsFirst } = tiling;
@@ -50,7 +51,7 @@ export function contractionTasks(kernel: ContractionKernel, { lanes }: Target): 
   ];
   const contraction = { ...product, ...tiling, columns, rows };
   const width = vectors * lanes;
-  invariant(4 * bandRows * width <= BAND_BYTES, "a band overflows scratch memory");
+  invariant(laneBytesOf(target) * bandRows * width <= BAND_BYTES, "a band overflows scratch memory");
   const rowCount = rows?.extent ?? 1;
   const blockHeight = heightOfBlocks(rowCount, blockRows, heights[0]);
   const layout = { kernel, contraction, factors: factorsOf(contraction, width), width, rowCount, blockHeight };
@@ -85,7 +86,7 @@ interface Band {
 
 function lowerBlock(c: CpuContext, layout: Layout, block: Value, panel: Value): void {
   const { b } = c;
-  const { lanes } = b.target;
+  const [{ lanes }, bytes] = [b.target, laneBytesOf(b.target)];
   const { kernel, contraction, width, blockHeight, rowCount } = layout;
   const { columns, rows, vectors, bandRows, prefetchers, shortBlockRows } = contraction;
   const firstRow = b.mul(block, c.size(blockHeight));
@@ -117,13 +118,20 @@ function lowerBlock(c: CpuContext, layout: Layout, block: Value, panel: Value): 
     });
 
     c.accumulator = (): Value => {
-      const down = rows ? b.mul(b.sub(c.variable(rows.name), row), 4 * width) : 0;
-      const base = b.add(b.add(b.sub(c.scratch, b.shl(firstColumn, 2)), down), b.shl(c.variable(columns.name), 2));
-      return c.load(laneType(contraction.operands[0].dtype), { base, offset: ACCUMULATORS_OFFSET }, c.lanes && {});
+      const down = rows ? b.mul(b.sub(c.variable(rows.name), row), bytes * width) : 0;
+      const base = b.add(
+        b.add(b.sub(c.scratch, b.mul(firstColumn, bytes)), down),
+        b.mul(c.variable(columns.name), bytes),
+      );
+      return c.load(
+        laneType(contraction.operands[0].dtype, b.target),
+        { base, offset: ACCUMULATORS_OFFSET },
+        c.lanes && {},
+      );
     };
     const across = { axis: columns, start: firstColumn, length: span, greatest: width };
     const spans = rows ? [{ axis: rows, start: row, length: band.height, greatest: bandRows }, across] : [across];
-    lowerNest(c, kernel, spans, isVectorized(kernel, lanes));
+    lowerNest(c, kernel, spans, isVectorized(kernel, b.target));
   });
 }
 
@@ -141,22 +149,25 @@ function sumBand(c: CpuContext, { contraction, width }: Layout, band: Band, sumT
     const isFirst = isFirstBlock(b, terms);
     const isLast = terms.flatMap((range, i) => (range ? [b.eq(range.end, c.size(extents[i]))] : [])).reduce(b.and);
     // The only block's sums are the totals already.
-    b.if(b.not(b.and(isFirst, isLast)), () => addToTotals(c, b.mul(band.height, 4 * width), isFirst));
+    b.if(b.not(b.and(isFirst, isLast)), () =>
+      addToTotals(c, b.mul(band.height, laneBytesOf(b.target) * width), isFirst),
+    );
     return [];
   });
 }
 
 /** Adds the sums of one block of terms to the band's totals, and puts the new totals in their place. */
 function addToTotals({ b, scratch }: CpuContext, bytes: Value, isFirst: Value): void {
-  b.for(0, bytes, 4 * b.target.lanes, [], (byte) => {
+  const type = b.target.isWide ? "f64" : "f32";
+  b.for(0, bytes, laneBytesOf(b.target) * b.target.lanes, [], (byte) => {
     const base = b.add(scratch, byte);
     const [sums, totals, errors] = [0, 1, 2].map((part) => ({ base, offset: ACCUMULATORS_OFFSET + part * BAND_BYTES }));
-    const read = (address: Address): Value => b.load("f32", address, { vector: true });
+    const read = (address: Address): Value => b.load(type, address, { vector: true });
     const soFar = (address: Address): Value => b.select(isFirst, 0, read(address));
     const [total, error] = twoSum(b, soFar(totals), b.add(read(sums), soFar(errors)));
-    b.store("f32", sums, total);
-    b.store("f32", totals, total);
-    b.store("f32", errors, error);
+    b.store(type, sums, total);
+    b.store(type, totals, total);
+    b.store(type, errors, error);
   });
 }
 
@@ -167,7 +178,7 @@ type Strip = Pick<Tile, "terms" | "column" | "vectors" | "lastLanes" | "prefetch
 function lowerStrip(c: CpuContext, layout: Layout, band: Band, strip: Strip): void {
   const { b } = c;
   const { kernel, contraction, factors, width } = layout;
-  const sums = b.add(b.add(c.scratch, ACCUMULATORS_OFFSET), b.shl(strip.column, 2));
+  const sums = b.add(b.add(c.scratch, ACCUMULATORS_OFFSET), b.mul(strip.column, laneBytesOf(b.target)));
   let done = b.word(0);
   for (const [place, rows] of contraction.heights.entries()) {
     const isMain = place === 0;
@@ -176,7 +187,7 @@ function lowerStrip(c: CpuContext, layout: Layout, band: Band, strip: Strip): vo
       const [row, rowInBlock] = [b.add(band.row, at), b.add(band.rowInBlock, at)];
       const tile: Tile = { ...strip, rows, row, rowInBlock, panel: band.panel, width, isMain };
       if (isMain) prefetchResults(c, kernel.store, contraction, tile);
-      const destination = b.add(sums, b.mul(at, 4 * width));
+      const destination = b.add(sums, b.mul(at, laneBytesOf(b.target) * width));
       if (contraction.blocks) lowerQuantizedTile(c, contraction, tile, destination);
       else lowerTile(c, contraction, factors, tile, destination);
       return b.add(at, rows);

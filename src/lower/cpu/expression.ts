@@ -3,7 +3,7 @@
  * An operation with no vector form is done lane by lane, so any expression can be lowered along any axis.
  */
 
-import type { DType } from "../../graph/dtype.ts";
+import { type DType, isFloat } from "../../graph/dtype.ts";
 import { identityOf } from "../../graph/graph.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
@@ -11,7 +11,7 @@ import { FRAME } from "../../image/frame.ts";
 import { mayDrift } from "../../kernel/drift.ts";
 import { type Axis, dependsOn, type Expr } from "../../kernel/kernel.ts";
 import { strideAlong } from "../../kernel/strides.ts";
-import type { Address, Value } from "../../ssa/ssa.ts";
+import { type Address, laneBytesOf, type Target, type Value } from "../../ssa/ssa.ts";
 import { binary } from "../arithmetic.ts";
 import type { Lanes } from "../context.ts";
 import { absorb, hoist, lowerExpression, lowerOperation, mayBeEmpty, wrapPosition } from "../expression.ts";
@@ -30,7 +30,7 @@ export class VectorContext extends CpuContext {
 
 function computeOnLanes(c: CpuContext, expr: Expr): Value {
   const lanes = c.lanes && dependsOn(expr, c.lanes.name) ? c.lanes : undefined;
-  if (lanes && !isVectorizable(expr, lanes.name)) return laneByLane(c, expr, lanes);
+  if (lanes && !isVectorizable(expr, lanes.name, c.b.target)) return laneByLane(c, expr, lanes);
   switch (expr.kind) {
     case "index":
       return lowerIndex(c, expr.size, expr.dtype, lanes);
@@ -69,8 +69,9 @@ function checkPosition(c: CpuContext, expr: Expr<"position">, given: Value): Val
   return position;
 }
 
-/** Lanes pass through memory in 32 bits each, as this dtype. */
-export const laneType = (dtype: DType): DType => (registerType(dtype) === "f32" ? "float32" : "int32");
+/** Lanes pass through memory as this dtype. */
+export const laneType = (dtype: DType, target: Target): DType =>
+  `${isFloat(dtype) ? "float" : "int"}${target.isWide ? 64 : 32}`;
 
 /** Runs `build` once for each lane, with the axis at that lane's position and that lane's place in `slot`. */
 export function forEachLane(
@@ -83,14 +84,14 @@ export function forEachLane(
   const first = c.variable(name);
   b.for(0, count ?? b.target.lanes, 1, [], (lane) =>
     c.at(name, b.add(first, lane), undefined, () =>
-      build({ base: b.add(slot.base, b.shl(lane, 2)), offset: slot.offset }),
+      build({ base: b.add(slot.base, b.mul(lane, laneBytesOf(b.target))), offset: slot.offset }),
     ),
   );
 }
 
 function laneByLane(c: CpuContext, expr: Expr, lanes: Lanes): Value {
   const { b } = c;
-  const [slot, carrier, isMask] = [c.vectorSlot(), laneType(expr.dtype), expr.dtype === "bool"];
+  const [slot, carrier, isMask] = [c.vectorSlot(), laneType(expr.dtype, b.target), expr.dtype === "bool"];
   forEachLane(c, lanes, slot, (lane) => {
     const value = lowerExpression(c, expr);
     c.store(carrier, lane, isMask ? cast(b, value, "bool", carrier) : value);
@@ -111,7 +112,8 @@ function lowerReduction(c: CpuContext, expr: Expr<"reduce">, outerLanes: Lanes |
   const [body] = expr.operands;
   const { lanes: width } = b.target;
   const last = axes[axes.length - 1];
-  const rowWise = !outerLanes && paysToVectorize(body, last, width, true);
+  const rowWise =
+    !outerLanes && paysToVectorize(body, last, b.target, true) && !(b.target.isWide && fn === "mul" && !isFloat(dtype));
   const identity = b.constant(registerType(dtype), identityOf(fn, dtype), rowWise || outerLanes !== undefined);
   const combine = (x: Value, y: Value): Value => binary(b, fn, x, y, dtype);
   const copies = operationsIn([body]) <= SMALL_BODY ? INDEPENDENT_ACCUMULATORS : 1;
@@ -134,7 +136,7 @@ function lowerReduction(c: CpuContext, expr: Expr<"reduce">, outerLanes: Lanes |
     if (sz.same(vectorEnd, extent)) return total;
     const count = c.size(sz.mod(extent, width));
     const tail = (): Value[] => {
-      const within = b.lt(b.laneNumbers(), b.convert(count, "i32"));
+      const within = b.firstLanes(count);
       const last = c.at(name, c.size(vectorEnd), { name, count }, () => absorb(c, expr, total));
       return [b.select(within, last, total)];
     };

@@ -94,7 +94,7 @@ export function factorReader(
   const starts = new Map<string, Address>();
   const read = (address: Address, vector: number): Value => {
     if (group === 8) return isVector ? b.load("i32", address, { vector: true }) : b.load("f64", address);
-    if (!isVector) return b.loadSplat(dtype === "float32" ? "f32" : "i32", address);
+    if (!isVector) return b.loadSplat(dtype === "float32" ? "f32" : dtype === "float64" ? "f64" : "i32", address);
     if (group === 1) return c.load(dtype, address, { count: countIn(vector) });
     return b.load(group * bytesOf(dtype) === 4 ? "i32" : dtype === "int8" ? "i8x2" : "u8x2", address, { vector: true });
   };

@@ -4,7 +4,7 @@ import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { applyTemplate, type Kernel, nestsOf, type Templates } from "../../kernel/kernel.ts";
 import { buildFunction } from "../../ssa/builder.ts";
-import type { SsaFunction, Target } from "../../ssa/ssa.ts";
+import { type SsaFunction, type Target, widened } from "../../ssa/ssa.ts";
 import { attentionTasks } from "./attention.ts";
 import { contractionTasks } from "./contraction.ts";
 import { VectorContext } from "./expression.ts";
@@ -14,6 +14,7 @@ import { scanTasks } from "./scan.ts";
 import { scattersRows, scatterTasks } from "./scatter.ts";
 import { leastKeysTasks, mergeTasks } from "./sorting.ts";
 import { lowerTasks, type Tasks } from "./tasks.ts";
+import { isWideKernel } from "./vectorize.ts";
 
 export interface LoweredKernel {
   readonly fn: SsaFunction;
@@ -34,7 +35,8 @@ const TEMPLATES: Templates<Target, Tasks> = {
   procedure: (kernel, target) => PROCEDURES[kernel.procedure.name](kernel, target),
 };
 
-export function lowerKernel(name: string, kernel: Kernel, target: Target): LoweredKernel {
+export function lowerKernel(name: string, kernel: Kernel, usual: Target): LoweredKernel {
+  const target = isWideKernel(kernel) ? widened(usual) : usual;
   const tasks = applyTemplate(TEMPLATES, kernel, target);
   const fn = buildFunction(name, target, 4, (b, [frame, begin, end, scratch]) => {
     lowerTasks(new VectorContext(b, kernel, frame, scratch), tasks, begin, end);

@@ -22,15 +22,21 @@ import { cast, settle } from "../numbers.ts";
 import type { CpuContext } from "./context.ts";
 import { forEachLane, laneType } from "./expression.ts";
 import type { Span } from "./span.ts";
-import { paysToVectorize } from "./vectorize.ts";
+import { paysToVectorize, type Vectors } from "./vectorize.ts";
 
 /** Whether a kernel's innermost axis runs vectors. */
-export function isVectorized(kernel: Kernel, lanes: number): boolean {
+export function isVectorized(kernel: Kernel, vectors: Vectors): boolean {
   const { axes, store } = kernel;
   const inner = axes.at(-1);
   if (!inner || inner.name === serialAxisOf(kernel)) return false;
   if (kernel.kind === "scatter" && dependsOn(kernel.position, inner.name)) return false;
-  return paysToVectorize(store.value, inner, lanes, strideAlong(store.offset, inner.name) === 1);
+  if (
+    vectors.isWide &&
+    kernel.store.buffer.dtype === "int64" &&
+    (kernel.kind === "scan" ? [kernel.fn] : recipientsOf(kernel).map(({ combine }) => combine)).includes("mul")
+  )
+    return false;
+  return paysToVectorize(store.value, inner, vectors, strideAlong(store.offset, inner.name) === 1);
 }
 
 /** A vectorised span must start at a multiple of the lanes, and have a ragged end only where its axis does. */
@@ -130,7 +136,7 @@ export function putValue(c: CpuContext, kernel: Kernel, value: Value): void {
     put(result);
     return;
   }
-  const [slot, carrier, isMask] = [c.vectorSlot(), laneType(dtype), dtype === "bool"];
+  const [slot, carrier, isMask] = [c.vectorSlot(), laneType(dtype, b.target), dtype === "bool"];
   c.store(carrier, slot, isMask ? cast(b, result, dtype, carrier) : result);
   forEachLane(c, lanes, slot, (lane) =>
     put(isMask ? cast(b, c.load(carrier, lane), carrier, dtype) : c.load(carrier, lane)),

@@ -24,10 +24,11 @@ const MAX_GRID_RANK = 6;
 /** A scatter's task owns whole cache lines of each row, or threads would fight over them. */
 const MIN_SCATTER_COLUMNS = 32;
 
-export function mapTasks(kernel: KernelOf<"map" | "scatter">, { lanes }: Target): Tasks {
+export function mapTasks(kernel: KernelOf<"map" | "scatter">, target: Target): Tasks {
+  const { lanes } = target;
   const interleaves = isInterleaving(kernel);
   const [axes, serial] = [interleaves ? kernel.axes.slice(0, -1) : kernel.axes, serialAxisOf(kernel)];
-  const vectorized = interleaves || isVectorized(kernel, lanes);
+  const vectorized = interleaves || isVectorized(kernel, target);
   const inner = axes.at(-1);
   const reductions = expressionsOf(kernel).filter((expr): expr is Expr<"reduce"> => expr.kind === "reduce");
 

@@ -3,7 +3,7 @@
 import { prefetchFactors } from "#host/lower/cpu/prefetch";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import type { Value } from "../../ssa/ssa.ts";
+import { laneBytesOf, type Value } from "../../ssa/ssa.ts";
 import { registerType } from "../numbers.ts";
 import { boundsWithin } from "../summation.ts";
 import type { CpuContext } from "./context.ts";
@@ -61,7 +61,7 @@ export function lowerTile(
     return sz.same(end, extent) ? bulk : loop(end, extent, 1, bulk, (sums) => multiplyAdd(sums, 1));
   };
 
-  const type = registerType(contraction.operands[0].dtype) as "f32" | "i32";
+  const type = registerType(contraction.operands[0].dtype) as "f32" | "f64" | "i32";
   const rows = group === 8 ? tile.rows + (tile.rows % 2) : tile.rows;
   const zeros: Value[] = Array(rows * tile.vectors).fill(b.constant(type, 0, true));
   const sumAll = (prefetchers: number) => (): readonly Value[] =>
@@ -69,7 +69,8 @@ export function lowerTile(
   const usual = sumAll(tile.prefetchers);
   const sums = tile.isMain && tile.isShort ? b.if(tile.isShort, sumAll(2), usual) : usual();
   for (const [at, total] of (group === 8 ? rowsOfOctets(b, tile, sums) : sums).entries()) {
-    const offset = 4 * (Math.floor(at / tile.vectors) * tile.width + (at % tile.vectors) * b.target.lanes);
+    const offset =
+      laneBytesOf(b.target) * (Math.floor(at / tile.vectors) * tile.width + (at % tile.vectors) * b.target.lanes);
     b.store(type, { base: destination, offset }, total);
   }
 }

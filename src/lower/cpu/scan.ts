@@ -34,13 +34,14 @@ interface Scan {
   readonly byBlocks: boolean;
 }
 
-export function scanTasks(kernel: ScanKernel, { lanes }: Target): Tasks {
+export function scanTasks(kernel: ScanKernel, target: Target): Tasks {
+  const { lanes } = target;
   const { axes, store, fn } = kernel;
   const along = axisNamed(kernel, kernel.along);
   const scan = { kernel, along, byBlocks: mayDrift(fn, store.buffer.dtype, along.extent, SCAN_BLOCK) };
   const across = axes.at(-1) === along ? undefined : axes.at(-1);
   const outer = axes.filter((axis) => axis !== along && axis !== across);
-  const vectorized = isVectorized(kernel, lanes);
+  const vectorized = isVectorized(kernel, target);
   const costOf = (lines: sz.Size): sz.Size =>
     sz.ceilDiv(sz.product([along.extent, lines, operationsIn([store.value]) + 1]), vectorized ? lanes : 1);
   const wanted = typeof along.extent === "number" ? Math.ceil(TASK_COST / nominal(costOf(MIN_LINES))) : 1;

@@ -30,7 +30,8 @@ export function scattersRows({ axes: [along, ...row], serial, position }: Scatte
   return row.length > 0 && along.name === serial && !row.some(({ name }) => dependsOn(position, name));
 }
 
-export function scatterTasks(kernel: ScatterKernel, { lanes }: Target): Tasks {
+export function scatterTasks(kernel: ScatterKernel, target: Target): Tasks {
+  const { lanes } = target;
   const { store, position, offload } = kernel;
   const [along, ...row] = kernel.axes;
   const rowLength = pointsOf(row);
@@ -70,7 +71,7 @@ export function scatterTasks(kernel: ScatterKernel, { lanes }: Target): Tasks {
         const later = (trips: number): Value => updateAt(b.min(b.add(number, trips), b.sub(count, 1)));
         prefetchIndexedRows(c, kernel, along, later, spans);
         c.at(along.name, updateAt(number), undefined, () => {
-          lowerNest(c, kernel, spans, isVectorized(kernel, lanes));
+          lowerNest(c, kernel, spans, isVectorized(kernel, target));
           if (offload) ifOffloading(c, along, () => lowerOffload(c, kernel, spans));
         });
       });

@@ -33,7 +33,7 @@ export function widenPanel(
   const [range, inner] = [terms[0], pointsOf(axes.slice(1)) as number];
   const run = range && { start: b.mul(range.start, inner), end: b.mul(range.end, inner) };
 
-  const dtype = laneType(weight.dtype);
+  const dtype = laneType(weight.dtype, c.b.target);
   const buffer: Buffer = { dtype, length: sz.mul(pointsOf(axes), width) };
   c.bind(buffer, b.sub(b.add(c.scratch, offset), b.mul(run?.start ?? b.word(0), 4 * width)));
   const placeOf = (term: sz.Size): sz.Size => sz.add(sz.mul(term, width), sz.index(COLUMN, width));

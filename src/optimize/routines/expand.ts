@@ -27,6 +27,7 @@ function expand(g: Builder, routine: Routine, inputs: readonly Value[]): readonl
       return [nonMaxSuppression(g, inputs)];
     case "forest":
       return g.emit({ kind: "procedure", procedure: { ...routine, name: "walkTrees" } }, withSafeTables(g, inputs));
+    case "derived":
     case "determinant":
       return g.emit({ kind: "routine", routine }, inputs);
   }

@@ -11,13 +11,33 @@ import * as ops from "../../ops/index.ts";
 /** A stage's work grows with its radix. Beyond this, three transforms of a power of two are less. */
 const MAX_RADIX = 61;
 
+/** Many signals go a block at a time, whose stages stay in the cache. Vectors run across its rows. */
+const [BLOCK_POINTS, MIN_BLOCK_ROWS] = [16384, 8];
+
 export function fourier(g: Builder, x: Value, inverse: boolean): Value {
   const length = x.shape[x.shape.length - 2];
   if (x.shape.includes(0)) return x;
-  const rows = g.reshape(g.cast(x, "float64"), [sz.product(x.shape.slice(0, -2)), length, 2]);
-  const given = g.transpose(rows, [2, 1, 0]);
-  const result = inverse ? backward(g, given, forward) : forward(g, given);
-  return g.reshape(g.cast(g.transpose(result, [2, 1, 0]), x.dtype), x.shape);
+  const count = sz.product(x.shape.slice(0, -2));
+  const transform = (rows: Value): Value => {
+    const given = g.transpose(g.cast(rows, "float64"), [2, 1, 0]);
+    return g.transpose(g.cast(inverse ? backward(g, given, forward) : forward(g, given), x.dtype), [2, 1, 0]);
+  };
+  const rows = g.reshape(x, [count, length, 2]);
+  const height =
+    typeof length === "number" ? MIN_BLOCK_ROWS * Math.ceil(BLOCK_POINTS / MIN_BLOCK_ROWS / length) : Infinity;
+  if (!(sz.interval(count)[1] > 2 * height)) return g.reshape(transform(rows), x.shape);
+  const blocks = sz.ceilDiv(count, height);
+  const padded = ops.pad(g, rows, [
+    [0, sz.sub(sz.mul(blocks, height), count)],
+    [0, 0],
+    [0, 0],
+  ]);
+  const scanned = [g.reshape(padded, [blocks, height, length, 2])];
+  const [all] = g.loop({ state: [], scanned }, (_, state, [block]) => ({
+    state,
+    emitted: [transform(block)],
+  })).collected;
+  return g.reshape(ops.narrow(g, g.reshape(all, padded.shape), 0, 0, count), x.shape);
 }
 
 type Transform = (g: Builder, x: Value) => Value;
@@ -39,7 +59,9 @@ function forward(g: Builder, x: Value): Value {
 /** Undefined if a prime factor is too large. */
 function radicesOf(length: number): number[] | undefined {
   if (length === 1) return [];
-  const radix = [4, ...Array.from({ length: MAX_RADIX - 1 }, (_, i) => i + 2)].find((factor) => length % factor === 0);
+  const radix = [8, 4, ...Array.from({ length: MAX_RADIX - 1 }, (_, i) => i + 2)].find(
+    (factor) => length % factor === 0,
+  );
   const rest = radix === undefined ? undefined : radicesOf(length / radix);
   return rest && [radix as number, ...rest];
 }

@@ -72,10 +72,14 @@ function filling(name: string): (shape: ShapeLike, value: Element | Tensor, opti
 
 const [fillWithZeros, fillWithOnes] = ["zeros", "ones"].map(filling);
 
+/** A tensor of this shape with one value everywhere. */
 export const full: (shape: ShapeLike, value: Element | Tensor, options?: CreationOptions) => Tensor = filling("full");
+/** A tensor of zeros, in float32 unless `dtype` says otherwise. */
 export const zeros = (shape: ShapeLike, options?: CreationOptions): Tensor => fillWithZeros(shape, 0, options);
+/** A tensor of ones, in float32 unless `dtype` says otherwise. */
 export const ones = (shape: ShapeLike, options?: CreationOptions): Tensor => fillWithOnes(shape, 1, options);
 
+/** `full`, with the shape, dtype and device of `x`. */
 export function fullLike(x: TensorLike, value: Element | Tensor, options: CreationOptions = {}): Tensor {
   const like = toTensor("fullLike", x);
   const { dtype = like.dtype, device = deviceAmong("fullLike", [like]).name } = optionsOf(
@@ -87,7 +91,9 @@ export function fullLike(x: TensorLike, value: Element | Tensor, options: Creati
   return full(shape, value, { dtype, device });
 }
 
+/** Zeros with the shape, dtype and device of `x`. */
 export const zerosLike = (x: TensorLike, options?: CreationOptions): Tensor => fullLike(x, 0, options);
+/** Ones with the shape, dtype and device of `x`. */
 export const onesLike = (x: TensorLike, options?: CreationOptions): Tensor => fullLike(x, 1, options);
 
 /** Floats are worked out in float64 and rounded once, so that long runs stay evenly spaced. */
@@ -148,6 +154,7 @@ const diagonalOf = lift("eye", (g: Builder, one: Value, shape: Size[]) =>
   ops.where(g, ops.equal(g, ops.positions(g, shape, 0), ops.positions(g, shape, 1)), one, 0),
 );
 
+/** Ones on the diagonal of a matrix, and zeros elsewhere. */
 export function eye(rows: SizeLike, options?: CreationOptions): Tensor;
 export function eye(rows: SizeLike, columns: SizeLike, options?: CreationOptions): Tensor;
 export function eye(rows: SizeLike, second?: SizeLike | CreationOptions, third?: CreationOptions): Tensor {

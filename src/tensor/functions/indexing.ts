@@ -52,9 +52,11 @@ export const indexAdd: IndexedWrite = write("indexAdd", ops.indexPut, "add");
 export const gather: IndexedRead = read("gather", ops.gather);
 /** `x` with elements replaced. `values` has the shape of the indices, or is a scalar. Among duplicates the last wins. */
 export const scatter: IndexedWrite = write("scatter", ops.scatter, "replace");
+/** `scatter`, which adds to what is there. Duplicates all count. */
 export const scatterAdd: IndexedWrite = write("scatterAdd", ops.scatter, "add");
 /** `x` takes part, NaN propagates, and ties share the gradient equally. */
 export const scatterMax: IndexedWrite = write("scatterMax", ops.scatter, "max");
+/** `scatter`, which keeps the least of the values and what is there. */
 export const scatterMin: IndexedWrite = write("scatterMin", ops.scatter, "min");
 
 const takeSlices: IndexedRead = read("take", ops.take);

@@ -14,7 +14,7 @@ import { type Element, parseLiteral } from "../literal.ts";
 import { promote, type TensorLike, toTensor } from "../operands.ts";
 import { isPlainObject, spell } from "../plain-data.ts";
 import { type ShapeLike, type SizeLike, type SymbolicSize, toShape, toSize } from "../size.ts";
-import { type Tensor, typeOf } from "../tensor.ts";
+import { isTensor, type Tensor, typeOf } from "../tensor.ts";
 
 /** One axis or several. Negative ones count from the end. */
 export type AxisList = number | readonly number[];
@@ -58,6 +58,7 @@ const withAxisList = (
 
 /** One size may be -1, which stands for what the others leave. */
 export const reshape: (x: TensorLike, shape: ShapeLike) => Tensor = withShape("reshape", ops.reshape);
+/** Repeats along new first axes, and along those of size 1. It stores nothing. */
 export const broadcastTo: (x: TensorLike, shape: ShapeLike) => Tensor = withShape("broadcastTo", ops.broadcastTo);
 /** Repeats the whole tensor along each axis. */
 export const tile: (x: TensorLike, repeats: ShapeLike) => Tensor = withShape("tile", ops.tile);
@@ -66,20 +67,26 @@ export const tile: (x: TensorLike, repeats: ShapeLike) => Tensor = withShape("ti
 export const flatten: (x: TensorLike, first?: number, last?: number) => Tensor = withAxes("flatten", 2, ops.flatten);
 /** Removes axes of size 1: those given, or else all. */
 export const squeeze: (x: TensorLike, axis?: AxisList) => Tensor = withAxisList("squeeze", ops.squeeze);
+/** Inserts an axis of size 1. */
 export const expandDims: (x: TensorLike, axis?: AxisList) => Tensor = withAxisList("expandDims", (g, x, axis) =>
   ops.unsqueeze(g, x, axis ?? 0),
 );
+/** Reverses the order along some axes. */
 export const flip: (x: TensorLike, axis?: AxisList) => Tensor = withAxisList("flip", ops.flip);
+/** Axis `i` of the result is axis `axes[i]` of `x`. */
 export const permuteDims: (x: TensorLike, axes: readonly number[]) => Tensor = takingList(
   "permuteDims",
   withAxes("permuteDims", 1, ops.transpose),
 );
+/** Exchanges two axes. */
 export const swapaxes: (x: TensorLike, first: number, second: number) => Tensor = withAxes("swapaxes", 2, ops.swapAxes);
+/** Moves one axis to another place, and keeps the others in order. */
 export const moveaxis: (x: TensorLike, source: number, destination: number) => Tensor = withAxes(
   "moveaxis",
   2,
   ops.moveAxis,
 );
+/** Exchanges the last two axes. */
 export const matrixTranspose: (x: TensorLike) => Tensor = withAxes("matrixTranspose", 0, (g, x) =>
   ops.swapAxes(g, x, -2, -1),
 );
@@ -109,6 +116,7 @@ function triangle(name: string, keep: "lower" | "upper"): (x: TensorLike, offset
 
 /** Zeroes each matrix above the diagonal that is `offset` right of the main one. */
 export const tril: (x: TensorLike, offset?: SizeLike) => Tensor = triangle("tril", "lower");
+/** Zeroes what is below a diagonal of the last two axes. */
 export const triu: (x: TensorLike, offset?: SizeLike) => Tensor = triangle("triu", "upper");
 
 /** For one axis: Python's `start:stop:step`, or one position, which drops the axis, or `null` for all of it. */
@@ -156,9 +164,20 @@ const narrowStep = lift("narrow", (g: Builder, x: Value, axis: number, start: Si
   return ops.narrow(g, x, axis, first, length);
 });
 
-/** `length` elements of an axis, from `start`. */
-export function narrow(x: TensorLike, axis: number, start: SizeLike, length: SizeLike, ...extra: []): Tensor {
+const narrowFromStep = lift("narrow", (g: Builder, x: Value, axis: number, start: Value, length: Size) => {
+  ops.requireRank("narrow", "the start", start, 0);
+  ops.requireDomain("narrow", start, "integer");
+  const [given, size] = [g.cast(start, "int64"), g.size(x.shape[ops.axisOf("narrow", x, axis)], "int64")];
+  const first = ops.where(g, ops.less(g, given, 0), ops.add(g, given, size), given);
+  // What is still negative must not count from the end again.
+  const positions = ops.add(g, ops.where(g, ops.less(g, first, 0), size, first), g.iota("int64", length));
+  return ops.indexSelect(g, x, axis, positions, "narrow");
+});
+
+/** `length` elements of an axis, from `start`, which may be an integer scalar tensor. */
+export function narrow(x: TensorLike, axis: number, start: SizeLike | Tensor, length: SizeLike, ...extra: []): Tensor {
   requireNoMore("narrow", extra);
+  if (isTensor(start)) return narrowFromStep(toTensor("narrow", x), axis, start, toSize("narrow", length));
   return narrowStep(toTensor("narrow", x), axis, toSize("narrow", start), toSize("narrow", length));
 }
 
@@ -219,6 +238,7 @@ function joining(
   };
 }
 
+/** Joins tensors along an axis that they have. */
 export const concat: (tensors: readonly TensorLike[], axis?: number) => Tensor = joining("concat", ops.concat);
 /** Joins tensors of one shape along a new axis. */
 export const stack: (tensors: readonly TensorLike[], axis?: number) => Tensor = joining("stack", ops.stack);
@@ -234,9 +254,9 @@ export function repeat(x: TensorLike, times: SizeLike, axis?: number, ...extra: 
 const rollStep = lift("roll", (g: Builder, input: Value, shift: Size, axis: number | undefined) => {
   const x = axis === undefined ? ops.flatten(g, input) : input;
   const along = ops.axisOf("roll", x, axis ?? 0);
-  const length = g.size(x.shape[along], "int32");
-  const sources = ops.floorMod(g, ops.sub(g, g.iota("int32", x.shape[along]), g.size(shift, "int32")), length);
-  return g.reshape(ops.indexSelect(g, x, along, sources, "roll"), input.shape);
+  const length = x.shape[along];
+  const moved = sz.min(sz.max(sz.mod(shift, sz.max(length, 1)), 0), length);
+  return g.reshape(ops.concat(g, ops.split(g, x, [sz.sub(length, moved), moved], along).reverse(), along), input.shape);
 });
 
 /** Moves elements toward the end of an axis, and round to its start. With no axis, in the flattened tensor. */

@@ -38,18 +38,27 @@ function ofFloats<Rest extends unknown[]>(
 // A maximum would give 0 half the gradient, as a tie. Everyone expects it to get none.
 const reluStep = lift("relu", (g: Builder, x: Value) => ops.where(g, ops.lessEqual(g, x, 0), 0, x));
 
+/** `max(x, 0)`. */
 export const relu: Unary = (x, ...extra) => {
   requireNoMore("relu", extra);
   return reluStep(toTensor("relu", x));
 };
+/** `x · sigmoid(x)`. */
 export const silu: Unary = ofFloats("silu", ops.silu);
+/** `x · tanh(softplus(x))`. */
 export const mish: Unary = ofFloats("mish", ops.mish);
+/** `log(1 + eˣ)`. */
 export const softplus: Unary = ofFloats("softplus", ops.softplus);
+/** `log(sigmoid(x))`, with no underflow. */
 export const logSigmoid: Unary = ofFloats("logSigmoid", ops.logSigmoid);
+/** `elu` with the constants that make a network normalise itself. */
 export const selu: Unary = ofFloats("selu", (g, x) => ops.selu(g, x));
+/** `x / 6 + ½`, clipped to between 0 and 1. */
 export const hardSigmoid: Unary = ofFloats("hardSigmoid", (g, x) => ops.hardSigmoid(g, x));
+/** `x · hardSigmoid(x)`. */
 export const hardSwish: Unary = ofFloats("hardSwish", ops.hardSwish);
 
+/** `x` where it is positive, and otherwise `slope · x`. */
 export const leakyRelu: (x: TensorLike, slope?: number) => Tensor = ofFloats(
   "leakyRelu",
   (g, x, slope?: number) => {
@@ -59,6 +68,7 @@ export const leakyRelu: (x: TensorLike, slope?: number) => Tensor = ofFloats(
   1,
 );
 
+/** `x` where it is positive, and otherwise `alpha · (eˣ - 1)`. */
 export const elu: (x: TensorLike, alpha?: number) => Tensor = ofFloats(
   "elu",
   (g, x, alpha?: number) => {
@@ -72,6 +82,7 @@ export interface GeluOptions {
   readonly approximate?: "none" | "tanh";
 }
 
+/** `x` times the normal distribution's probability of being below it. */
 export const gelu: (x: TensorLike, options?: GeluOptions) => Tensor = ofFloats(
   "gelu",
   (g, x, options?: GeluOptions) => {
@@ -88,6 +99,7 @@ export const softmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats(
   1,
 );
 
+/** The logarithm of `softmax`, with no underflow. */
 export const logSoftmax: (x: TensorLike, axis?: AxisList) => Tensor = ofFloats(
   "logSoftmax",
   (g, x, axis?: AxisList) => ops.logSoftmax(g, x, axis ?? -1),
@@ -127,7 +139,9 @@ function axisNorm(name: string, build: typeof ops.layerNorm): (x: TensorLike, op
   };
 }
 
+/** Gives each row a mean of 0 and a variance of 1, and then applies any weight and bias. */
 export const layerNorm: (x: TensorLike, options?: LayerNormOptions) => Tensor = axisNorm("layerNorm", ops.layerNorm);
+/** Divides each row by its root mean square, and then applies any weight and bias. */
 export const rmsNorm: (x: TensorLike, options?: LayerNormOptions) => Tensor = axisNorm("rmsNorm", ops.rmsNorm);
 
 const groupNormStep = lift("groupNorm", ops.groupNorm);

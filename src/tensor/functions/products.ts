@@ -30,6 +30,7 @@ export const dot: (a: TensorLike, b: TensorLike) => Tensor = product("dot", (g, 
   return ops.matmul(g, a, b, { operation: "dot" });
 });
 
+/** The product of each element of one vector with each of another, as a matrix. */
 export const outer: (a: TensorLike, b: TensorLike) => Tensor = product("outer", (g, a, b) => {
   for (const vector of [a, b]) ops.requireRank("outer", "an operand", vector, 1);
   return ops.mul(g, ops.unsqueeze(g, a, 1), b);

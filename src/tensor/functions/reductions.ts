@@ -86,15 +86,23 @@ const totalling = (name: string, fn: "add" | "mul", reduce: ops.Reduction): Redu
     return totalOf(g, name, fn, x, count, (terms) => reduce(g, terms, axes, options));
   });
 
+/** The total along some axes, or of everything. */
 export const sum: Reduction = totalling("sum", "add", ops.sum);
+/** The product along some axes, or of everything. */
 export const prod: Reduction = totalling("prod", "mul", ops.prod);
 /** NaN propagates. */
 export const max: Reduction = reduction("max", ops.max);
+/** The least element along some axes, or of all. NaN propagates. */
 export const min: Reduction = reduction("min", ops.min);
+/** The mean along some axes, or of everything. */
 export const mean: Reduction = reduction("mean", ops.mean, asFloat);
+/** `log(Σ eˣ)`, with no overflow. */
 export const logsumexp: Reduction = reduction("logsumexp", ops.logSumExp, asFloat);
+/** Whether some element is not zero. */
 export const any: Reduction = reduction("any", (g, x, ...rest) => ops.max(g, g.cast(x, "bool"), ...rest));
+/** Whether no element is zero. */
 export const all: Reduction = reduction("all", (g, x, ...rest) => ops.min(g, g.cast(x, "bool"), ...rest));
+/** How many elements are not zero. */
 export const countNonzero: Reduction = reduction("countNonzero", (g, x, ...rest) =>
   ops.sum(g, g.cast(g.cast(x, "bool"), "int32"), ...rest),
 );
@@ -103,6 +111,7 @@ const variance: Reduction<VarianceOptions> = reduction("var", ops.variance, asFl
 
 export { variance as var };
 
+/** The square root of `var`. */
 export const std: Reduction<VarianceOptions> = reduction(
   "std",
   (g, input, ...rest) => ops.floatFormula(g, "std", input, (x) => ops.rootOfSquares(g, ops.variance(g, x, ...rest))),
@@ -110,12 +119,29 @@ export const std: Reduction<VarianceOptions> = reduction(
   VARIANCE_OPTIONS,
 );
 
-/** The Euclidean length. */
-export const norm: Reduction = reduction(
+export interface NormOrderOptions extends ReduceOptions {
+  /** 2 by default. 0 counts what is not zero, and ±Infinity give the greatest and the least magnitude. */
+  readonly ord?: number;
+}
+
+function normOf(g: Builder, x: Value, axes: number[], options: NormOrderOptions): Value {
+  const { ord = 2 } = options;
+  const [magnitudes, total] = [g.unary("abs", x), (terms: Value): Value => ops.sum(g, terms, axes, options)];
+  if (ord === 2) return ops.rootOfSquares(g, total(ops.square(g, x)));
+  if (!Number.isFinite(ord)) return (ord > 0 ? ops.max : ops.min)(g, magnitudes, axes, options);
+  if (ord === 0 || ord === 1) return total(ord === 1 ? magnitudes : ops.sign(g, magnitudes));
+  // A power of zero has the gradient 0 here.
+  const power = (base: Value, exponent: number): Value =>
+    ops.binary(g, "pow", ops.where(g, ops.equal(g, base, 0), 0, base), exponent);
+  return power(total(power(magnitudes, ord)), 1 / ord);
+}
+
+/** The Euclidean length, or that of another order. The axes are taken together, as one vector. */
+export const norm: Reduction<NormOrderOptions> = reduction(
   "norm",
-  (g, input, ...rest) =>
-    ops.floatFormula(g, "norm", input, (x) => ops.rootOfSquares(g, ops.sum(g, ops.square(g, x), ...rest))),
+  (g, input, ...rest) => ops.floatFormula(g, "norm", input, (x) => normOf(g, x, ...rest)),
   asFloat,
+  { ...REDUCE_OPTIONS, ord: "number" } as const as typeof REDUCE_OPTIONS,
 );
 
 function position(name: string, build: ops.PositionReduction): Reduction<ReduceOptions, number | null> {
@@ -129,6 +155,7 @@ function position(name: string, build: ops.PositionReduction): Reduction<ReduceO
 
 /** The int32 position of the first greatest element, or of the first NaN. With no axis, in the flattened tensor. */
 export const argmax: Reduction<ReduceOptions, number | null> = position("argmax", ops.argmax);
+/** The position of the first least element, as int32. A NaN wins. */
 export const argmin: Reduction<ReduceOptions, number | null> = position("argmin", ops.argmin);
 
 export interface CumulativeOptions {
@@ -153,6 +180,7 @@ function cumulative(name: string, fn: "add" | "mul"): Reduction<CumulativeOption
 
 /** With no axis, along the flattened tensor. */
 export const cumulativeSum: Reduction<CumulativeOptions, number | null> = cumulative("cumulativeSum", "add");
+/** The running product along an axis. */
 export const cumulativeProd: Reduction<CumulativeOptions, number | null> = cumulative("cumulativeProd", "mul");
 export { cumulativeProd as cumprod, cumulativeSum as cumsum };
 
@@ -168,6 +196,7 @@ function sorting(name: string, build: typeof ops.sort): Reduction<SortOptions, n
 
 /** Along the last axis by default. It is stable, and NaN counts as the greatest value. */
 export const sort: (x: TensorLike, axis?: number, options?: SortOptions) => Tensor = sorting("sort", ops.sort);
+/** The int32 positions that would sort an axis. Equal elements keep their order. */
 export const argsort: (x: TensorLike, axis?: number, options?: SortOptions) => Tensor = sorting("argsort", ops.argsort);
 
 const topkStep = liftMany("topk", (g: Builder, x: Value, k: Size, axis: number, largest: boolean) =>

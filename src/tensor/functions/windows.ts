@@ -108,11 +108,15 @@ function convolution(name: string, rank: number, transposed: boolean): Convoluti
 
 /** The weight is `[outputs, inputs / groups, ...taps]`. */
 export const conv1d: Convolution<ConvOptions> = convolution("conv1d", 1, false);
+/** `conv1d` over `[batch, channels, height, width]`. */
 export const conv2d: Convolution<ConvOptions> = convolution("conv2d", 2, false);
+/** `conv1d` over `[batch, channels, depth, height, width]`. */
 export const conv3d: Convolution<ConvOptions> = convolution("conv3d", 3, false);
 /** The weight is `[inputs, outputs / groups, ...taps]`. */
 export const convTranspose1d: Convolution<ConvTransposeOptions> = convolution("convTranspose1d", 1, true);
+/** `convTranspose1d` over two axes. */
 export const convTranspose2d: Convolution<ConvTransposeOptions> = convolution("convTranspose2d", 2, true);
+/** `convTranspose1d` over three axes. */
 export const convTranspose3d: Convolution<ConvTransposeOptions> = convolution("convTranspose3d", 3, true);
 
 function pooling(name: string, rank: number, build: typeof ops.averagePool): Pooling<AveragePoolOptions> {
@@ -127,9 +131,15 @@ function pooling(name: string, rank: number, build: typeof ops.averagePool): Poo
     step(promote(name, [x], averages ? asFloat : undefined)[0], kernel, optionsOf<PoolOptions>(name, options, kinds));
 }
 
+/** The greatest element of each window of `[batch, channels, length]`. */
 export const maxPool1d: Pooling<PoolOptions> = pooling("maxPool1d", 1, ops.maxPool);
+/** `maxPool1d` over two axes. */
 export const maxPool2d: Pooling<PoolOptions> = pooling("maxPool2d", 2, ops.maxPool);
+/** `maxPool1d` over three axes. */
 export const maxPool3d: Pooling<PoolOptions> = pooling("maxPool3d", 3, ops.maxPool);
+/** The mean of each window of `[batch, channels, length]`. */
 export const avgPool1d: Pooling<AveragePoolOptions> = pooling("avgPool1d", 1, ops.averagePool);
+/** `avgPool1d` over two axes. */
 export const avgPool2d: Pooling<AveragePoolOptions> = pooling("avgPool2d", 2, ops.averagePool);
+/** `avgPool1d` over three axes. */
 export const avgPool3d: Pooling<AveragePoolOptions> = pooling("avgPool3d", 3, ops.averagePool);

@@ -1,6 +1,6 @@
 /** Reads primitives from the attributes of source nodes. A saved file is untrusted, so every field is checked. */
 
-import { TensorkilnError } from "../../error.ts";
+import { DATA_CODES, TensorkilnError } from "../../error.ts";
 import { CUBE_PARTS } from "../../graph/cube.ts";
 import { DTYPES } from "../../graph/dtype.ts";
 import type { Value } from "../../graph/graph.ts";
@@ -125,7 +125,7 @@ export const READERS: { readonly [K in Kinds]: (f: Fields) => Omit<Op<K>, "kind"
     if (!f.has("code")) return gather;
     return {
       ...gather,
-      assertion: { code: f.get("code", oneOf(["index", "overflow"])), problem: f.get("problem", text) },
+      assertion: { code: f.get("code", oneOf(DATA_CODES)), problem: f.get("problem", text) },
     };
   },
   scatter: (f) => ({
@@ -140,7 +140,7 @@ export const READERS: { readonly [K in Kinds]: (f: Fields) => Omit<Op<K>, "kind"
   }),
   routine: (f) => {
     const name = f.get("name", oneOf(Object.keys(ROUTINE_FLAGS) as Routine["name"][]));
-    const flags = ROUTINE_FLAGS[name].map((field) => [field, f.get(field, flag)]);
+    const flags = ROUTINE_FLAGS[name].map((field) => [field, f.get<unknown>(field, name === "derived" ? text : flag)]);
     return { routine: { name, ...Object.fromEntries(flags) } };
   },
 };
@@ -154,6 +154,7 @@ export const ROUTINE_FLAGS: { readonly [R in Routine as R["name"]]: readonly Exc
   determinant: [],
   nonMaxSuppression: [],
   forest: ["greatest"],
+  derived: ["rule"],
 };
 
 export function readPrimitive(operator: string, fields: Fields): Op<PlainKind> {

@@ -41,7 +41,7 @@ const PREDICATES = "eq lt le unord neq nlt nle ord eq_uq nge ngt false neq_oq ge
 /** objdump puts a comparison's predicate in its mnemonic. */
 function withoutAliases(text: string): string {
   const [, family, name, suffix, operands] =
-    /^(vcmp)(\w+)(ps|ss|sd) (.*)$/.exec(text) ?? /^(vpcmp)(\w+)(d) (k.*)$/.exec(text) ?? [];
+    /^(vcmp)(\w+)([ps][sd]) (.*)$/.exec(text) ?? /^(vpcmp)(\w+)(d) (k.*)$/.exec(text) ?? [];
   return family ? `${family}${suffix} ${operands},${PREDICATES.indexOf(name)}` : text;
 }
 

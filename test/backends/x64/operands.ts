@@ -50,6 +50,7 @@ const USAGES: readonly (readonly [RegExp, Usage])[] = [
   [/^vcvt(si2|\w+2si)/, { widths: [32, 64] }],
   [/^vmaskmovps /, { m: "memory" }],
   [/^vbroadcastss /, { m: "vector128 memory32" }],
+  [/^vbroadcastsd /, { m: "vector128 memory64", widths: [256] }],
   [/^vpmov([sz]xbd|db) /, { m: "vector/4 memory/4" }],
   [/^(vpmov([sz]xwd|[sz]xbw|dw)|vcvtph2ps) /, { m: "vector/2 memory/2" }],
   [/^vps(ll|rl|ra)d /, { m: "vector" }],
