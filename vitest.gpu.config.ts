@@ -6,7 +6,7 @@ const SHARED = [
   "test/runtime/{attention,device,primitives,regressions,sums,fuzz/fuzz}.test.ts",
   "test/tensor/{call,control,cube,custom,indexing,jit,optimizers,random,tensor}.test.ts",
   "test/onnx/{control,edge-cases,layers/layers,gradients,operators,precision}.test.ts",
-  "test/{program/program,program/random,ort/session}.test.ts",
+  "test/{program/program,program/random,ort/session,variants/tuner}.test.ts",
 ];
 
 const BLOCKING = fileURLToPath(new URL("test/runtime/webgpu/blocking.ts", import.meta.url));

@@ -6,7 +6,7 @@
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { extname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Command, Option } from "commander";
 import * as tk from "tensorkiln";
@@ -20,31 +20,41 @@ import { MODELS, sentences, type Tensors } from "./models.ts";
 import { gatedScan, maskedChain, messagePassing } from "./programs.ts";
 import { noise, randomGraph, sequence } from "./workloads.ts";
 
-const TOLERANCE = 1e-4;
+const TOLERANCES = { usual: 1e-4, float16: 1e-3 } as const;
 
 interface GpuWorkload {
   /** A path, or the model itself. */
-  model(): Promise<string> | Uint8Array;
+  model(shrinking: number): Promise<string> | Uint8Array;
+  /** Of its inputs, if they are to be converted. */
+  readonly dtype?: tk.DType;
   /** At full size, the shrinking is 1. */
   inputs(shrinking: number): Tensors;
 }
 
 const square = (seed: number, side: number): Tensors[string] => noise(seed, [side, side]);
 
+const product = (dtype: "float32" | "float16"): GpuWorkload => ({
+  dtype,
+  // A model's inner sizes are known, and so its loads are vectors.
+  model: (by) =>
+    writeModel({
+      inputs: { a: [dtype, ["m", 4096 / by]], b: [dtype, [4096 / by, 4096 / by]] },
+      outputs: { c: [dtype, ["m", 4096 / by]] },
+      nodes: [node("MatMul", ["a", "b"], "c")],
+    }),
+  inputs: (by) => ({ a: square(1, 4096 / by), b: square(2, 4096 / by) }),
+});
+
 const WORKLOADS: Readonly<Record<string, GpuWorkload>> = {
-  product: {
-    model: () =>
-      writeModel({
-        inputs: { a: ["float32", ["m", "k"]], b: ["float32", ["k", "n"]] },
-        outputs: { c: ["float32", ["m", "n"]] },
-        nodes: [node("MatMul", ["a", "b"], "c")],
-      }),
-    inputs: (by) => ({ a: square(1, 4096 / by), b: square(2, 4096 / by) }),
-  },
+  product: product("float32"),
+  "half-product": product("float16"),
   minilm: { model: MODELS.minilm, inputs: (by) => sentences(64 / by, 128 / by) },
-  "masked-chain": { model: maskedChain, inputs: (by) => ({ x: square(1, 2048 / by), y: square(2, 2048 / by) }) },
-  "message-passing": { model: messagePassing, inputs: (by) => randomGraph(20_000 / by, 200_000 / by) },
-  "gated-scan": { model: gatedScan, inputs: (by) => sequence(2000 / by) },
+  "masked-chain": {
+    model: () => maskedChain(),
+    inputs: (by) => ({ x: square(1, 2048 / by), y: square(2, 2048 / by) }),
+  },
+  "message-passing": { model: () => messagePassing(), inputs: (by) => randomGraph(20_000 / by, 200_000 / by) },
+  "gated-scan": { model: () => gatedScan(), inputs: (by) => sequence(2000 / by) },
 };
 
 const METHODS = {
@@ -66,15 +76,18 @@ const folder = mkdtempSync(join(tmpdir(), "tensorkiln-bench-"));
 process.once("exit", () => rmSync(folder, { recursive: true }));
 
 function timeOurs(job: GpuJob): GpuTiming {
-  const script = fileURLToPath(new URL("gpu-measure.ts", import.meta.url));
+  const script = fileURLToPath(new URL(`gpu-measure${extname(import.meta.url)}`, import.meta.url));
   const options = { input: JSON.stringify(job), stdio: ["pipe", "pipe", "inherit"] as ("pipe" | "inherit")[] };
-  return JSON.parse(execFileSync(process.execPath, ["--import", "tsx", script], options).toString());
+  return JSON.parse(execFileSync(process.execPath, [...process.execArgv, script], options).toString());
 }
 
 async function readOutputs(path: string): Promise<Tensors> {
   const tensors = Object.entries(await tk.loadSafetensors(path));
   return Object.fromEntries(
-    tensors.map(([name, x]) => [name, { type: x.dtype, dims: x.shape, data: x.dataSync() }]),
+    tensors.map(([name, x]) => [
+      name,
+      { type: x.dtype === "float16" ? "float32" : x.dtype, dims: x.shape, data: x.dataSync() },
+    ]),
   ) as Tensors;
 }
 
@@ -89,12 +102,14 @@ function summarise(timings: readonly GpuTiming[]): Side {
 
 async function compare(workload: string): Promise<{ workload: string; error: number; ours: Side; peer: Side }> {
   const [stored, inputs, actual, expected] = ["model", "inputs", "ours", "peer"].map((file) => join(folder, file));
-  const model = await WORKLOADS[workload].model();
+  const model = await WORKLOADS[workload].model(shrinking);
   if (typeof model !== "string") writeFileSync(stored, model);
   const feeds = Object.entries(WORKLOADS[workload].inputs(shrinking));
   await tk.saveSafetensors(
     inputs,
-    Object.fromEntries(feeds.map(([name, x]) => [name, tk.tensor(x.data, { shape: x.dims })])),
+    Object.fromEntries(
+      feeds.map(([name, x]) => [name, tk.tensor(x.data, { shape: x.dims, dtype: WORKLOADS[workload].dtype })]),
+    ),
   );
 
   const job = { workload, device, model: typeof model === "string" ? model : stored, inputs, ...durations };
@@ -112,7 +127,7 @@ const results = [];
 for (const name of names) results.push(await compare(name));
 
 const rows = results.map(({ workload, error, ours, peer }) => {
-  if (!(error < TOLERANCE)) {
+  if (!(error < TOLERANCES[WORKLOADS[workload].dtype === "float16" ? "float16" : "usual"])) {
     process.exitCode = 1;
     return [workload, error.toExponential(1), "WRONG", "", ""];
   }

@@ -1,4 +1,4 @@
-"""PyTorch's side of the GPU benchmark: eager, in float32, on CUDA if there is any. gpu-measure.ts describes the job."""
+"""PyTorch's side of the GPU benchmark: eager, on CUDA if there is any. gpu-measure.ts describes the job."""
 
 import json
 import sys
@@ -20,6 +20,10 @@ torch.set_float32_matmul_precision("highest")
 
 def product():
     return lambda a, b: {"c": a @ b}
+
+
+def half_product():
+    return product()
 
 
 def minilm():
@@ -73,7 +77,7 @@ def time_runs(milliseconds):
     return times
 
 
-workloads = {f.__name__.replace("_", "-"): f for f in [product, minilm, masked_chain, message_passing, gated_scan]}
+workloads = {f.__name__.replace("_", "-"): f for f in [product, half_product, minilm, masked_chain, message_passing, gated_scan]}
 run = workloads[job["workload"]]()
 feeds = load_file(job["inputs"], device=device)
 save_file({name: result.contiguous().cpu() for name, result in run(**feeds).items()}, job["outputs"])

@@ -14,7 +14,7 @@ import { join } from "node:path";
 
 /** From conda-forge, since Debian's lavapipe and layer are both too old for Dawn. */
 const TOOLS = join(homedir(), ".cache/tensorkiln/mesa");
-const PACKAGES = ["mesa-lavapipe=26.2", "vulkan-validation-layers=1.4.341"];
+const PACKAGES = ["mesa-lavapipe=26.2", "vulkan-validation-layers=1.4.341", "libvulkan-headers"];
 const LAYER = join(TOOLS, "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json");
 
 const DRIVERS: Readonly<Record<string, string | undefined>> = {

@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { homedir } from "node:os";
@@ -31,6 +31,9 @@ const server = createServer(async (request, response) => {
   else files(request, response);
 }).listen(0, "127.0.0.1");
 await once(server, "listening");
+
+const PREFERENCES = ["dom.webgpu.enabled", "gfx.webgpu.ignore-blocklist"];
+writeFileSync(join(profile, "user.js"), PREFERENCES.map((name) => `user_pref("${name}", true);\n`).join(""));
 
 const [command, ...options] =
   browser === "firefox"

@@ -82,6 +82,11 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   const target = new Option("--target <name...>", "compile for other machines than this")
     .choices(Object.keys(TARGETS))
     .conflicts("device");
+  const tune = new Option(
+    "--tune",
+    "time other tilings on the device, for the given sizes, and keep the best",
+  ).conflicts("target");
+  const roundProducts = new Option("--round-products", "compile as the option roundProducts does");
   const against = new Option("--against <name>", "the other device").default("reference");
   const tolerance = new Option("--tolerance <share>", "the gap allowed, as a share of a tensor's greatest element")
     .argParser(share)
@@ -107,7 +112,7 @@ export async function execute(args: readonly string[], out: Output, err: Output)
   );
   define(
     onModel("compile", "fill the cache with a model's code, so that a later process starts at once"),
-    [shape, input, target, device],
+    [shape, input, target, tune, roundProducts, device, threads],
     compile,
   );
   define(

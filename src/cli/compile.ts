@@ -1,6 +1,6 @@
 /** `tensorkiln compile`. */
 
-import { requestDevice } from "../devices/devices.ts";
+import { requestDevice, resolveThreads } from "../devices/devices.ts";
 import { TensorkilnError } from "../error.ts";
 import { counted } from "../formats/quantities.ts";
 import { zeros } from "../graph/data.ts";
@@ -8,6 +8,8 @@ import { type CompileTarget, ISAS, type IsaName, wasmTarget } from "../image/tar
 import { RUN_KEYS } from "../onnx/run-keys.ts";
 import { requireOneProgram } from "../program/async-runner.ts";
 import { compileEveryKind } from "../program/compiling/ahead-of-time-node.ts";
+import { HostMaker } from "../program/compiling/maker-node.ts";
+import { type SpeedOptions, withSpeedOptions } from "../program/model.ts";
 import { loadModel } from "../program/read.ts";
 import { checkArgument } from "../program/signature.ts";
 import { Cache } from "../variants/cache/cache.ts";
@@ -30,11 +32,14 @@ export const TARGETS: Readonly<Record<string, readonly CompileTarget[]>> = {
   ),
 };
 
-export async function compile(path: string, options: Setup & { readonly target?: readonly string[] }): Promise<Report> {
+export async function compile(
+  path: string,
+  options: Setup & SpeedOptions & { readonly target?: readonly string[] },
+): Promise<Report> {
   const folder = openCacheFolder();
   const targets = options.target?.flatMap((name) => TARGETS[name]) ?? [(await requestDevice(options.device)).target];
   if (targets[0].kind === "reference") throw new TensorkilnError("argument", "the reference device compiles nothing");
-  const model = await loadModel(path);
+  const model = withSpeedOptions(await loadModel(path), options);
   requireOneProgram(model);
   const args = await sampleArguments(model.inputs, options);
   for (const [i, { dtype, shape }] of args.entries()) checkArgument(model.inputs[i], dtype, shape);
@@ -49,13 +54,32 @@ export async function compile(path: string, options: Setup & { readonly target?:
   const served = await trying(model.inputs, args, () =>
     targets.map((target) => compileEveryKind(model, cache, target, sample)),
   );
+  const tuned = options.tune
+    ? await new HostMaker(model, undefined, () => cache).makeAsync(
+        { inputs: sample, donated: [], target: targets[0] },
+        undefined,
+        {
+          device: await requestDevice(options.device),
+          threads: resolveThreads(options.threads),
+        },
+      )
+    : undefined;
+  const tuning = tuned?.tuning;
+  const verdict = tuning
+    ? `\n\nThe tuner tried ${counted(tuning.tried, "tiling")}, rejected ${tuning.wrong} as wrong, and improved ${counted(tuning.improved, "kernel")}.`
+    : "";
   const variants = served.flat().length;
   const calls = served[0].map((inputs) => inputs.slice(0, args.length));
   const others = calls.length > 1 ? `\n\nThe other variants are for axes of size 0 or 1, or that stop being so.` : "";
   return {
-    json: () => ({ path: folder.path, variants, calls: calls.map((call) => argumentsToJson(model.inputs, call)) }),
+    json: () => ({
+      path: folder.path,
+      variants,
+      tuning,
+      calls: calls.map((call) => argumentsToJson(model.inputs, call)),
+    }),
     text: () =>
       `${folder.path} has ${counted(variants, "variant")} of the model, for ${counted(targets.length, "target")}.\n\n` +
-      `${section("The first serves calls like this", describeArguments(model.inputs, calls[0]))}${others}`,
+      `${section("The first serves calls like this", describeArguments(model.inputs, calls[0]))}${others}${verdict}`,
   };
 }

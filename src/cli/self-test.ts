@@ -1,5 +1,6 @@
 /** A few small programs that between them use most of a back end, with the reference interpreter's results beside a device's. */
 
+import { requestDevice } from "../devices/devices.ts";
 import type { Finding } from "../devices/self-test-report.ts";
 import * as tk from "../index.ts";
 
@@ -23,6 +24,7 @@ const PROGRAMS: Readonly<Record<string, (x: tk.Tensor, w: tk.Tensor) => tk.Tenso
 const [ROUNDS, PAUSE_MS] = [2, 20];
 
 export async function selfTest(device: string, threads: number): Promise<Finding[]> {
+  await requestDevice(device);
   const feeds = { x: spread([ROWS, DEPTH], 2), w: spread([DEPTH, COLUMNS], 1) };
   const findings: Finding[] = [];
   for (const [name, f] of Object.entries(PROGRAMS)) {

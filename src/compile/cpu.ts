@@ -69,14 +69,13 @@ export function* planForCpu(graph: Graph, cpu: CpuTarget, donated: readonly numb
 /** In bytes. Fewer are packed in less time than a second image takes to make. */
 const MIN_PACKED_AHEAD = 16 * 2 ** 20;
 
-export function* compileForCpu(
-  graph: Graph,
+export function* imageForCpu(
+  plan: Plan,
   cpu: CpuTarget,
   donated: readonly number[],
   numbers: WeightNumbers,
   onPacking?: (image: CpuImage) => void,
 ): Stages<CpuImage> {
-  const plan = yield* planForCpu(graph, cpu, donated);
   yield;
   const derived = onPacking ? runBuffers(plan).filter(({ storage }) => storage.kind === "derived") : [];
   if (derived.reduce((total, { dtype, length }) => total + bytesOf(dtype) * (length as number), 0) >= MIN_PACKED_AHEAD)

@@ -4,9 +4,11 @@ import type { Graph } from "../graph/graph.ts";
 import * as sz from "../graph/size.ts";
 import type { GpuImage, GpuKernel, HostTables } from "../image/image.ts";
 import { launchesOf, runBuffers, setupLaunches } from "../image/plan.ts";
-import type { ShaderTarget } from "../image/target.ts";
+import type { GpuFeatures, ShaderTarget } from "../image/target.ts";
+import { workOf } from "../kernel/work.ts";
 import { gridsOf, lowerShader } from "../lower/gpu/shader.ts";
 import { optimize } from "../optimize/optimize.ts";
+import { SIGNED_BYTES } from "../optimize/products.ts";
 import { forGpu } from "../schedule/gpu.ts";
 import type { Launch, Plan } from "../schedule/plan.ts";
 import { schedule } from "../schedule/schedule.ts";
@@ -15,24 +17,27 @@ import { tabulate } from "./host-tables.ts";
 import { emitShader, gpuTargetOf } from "./shaders.ts";
 import { Stripper, type WeightNumbers } from "./strip.ts";
 
-export function* planForGpu(
-  graph: Graph,
-  { features }: ShaderTarget,
-  donated: readonly number[],
-): Stages<{ readonly plan: Plan; readonly hostTables: HostTables | undefined }> {
-  const tabulated = features.float64 ? undefined : tabulate(graph);
-  const optimized = optimize(tabulated?.graph ?? graph);
-  yield;
-  return { plan: schedule(optimized, forGpu(gpuTargetOf(features)), donated), hostTables: tabulated?.tables };
+export interface Planned {
+  readonly plan: Plan;
+  readonly hostTables?: HostTables;
 }
 
-export function* compileForGpu(
-  graph: Graph,
+export const optimizeForGpu = (graph: Graph, { dotsBytes }: GpuFeatures): Graph =>
+  optimize(graph, dotsBytes ? [SIGNED_BYTES] : []);
+
+export function* planForGpu(graph: Graph, { features }: ShaderTarget, donated: readonly number[]): Stages<Planned> {
+  const tabulated = features.float64 ? undefined : tabulate(graph);
+  const optimized = optimizeForGpu(tabulated?.graph ?? graph, features);
+  yield;
+  return { plan: schedule(optimized, forGpu(features), donated), hostTables: tabulated?.tables };
+}
+
+export function* imageForGpu(
+  { plan, hostTables }: Planned,
   target: ShaderTarget,
   donated: readonly number[],
   numbers: WeightNumbers,
 ): Stages<GpuImage> {
-  const { plan, hostTables } = yield* planForGpu(graph, target, donated);
   const launches = [...launchesOf(plan), ...setupLaunches(runBuffers(plan))];
   const known = new Map<string, GpuKernel>();
   const kernels: GpuKernel[] = [];
@@ -57,5 +62,5 @@ function compileKernel({ kernel }: Launch, key: string, target: ShaderTarget): G
     const name = `${key} ${number}${target.clocked ? " clocked" : ""}`;
     return { margin, groups, counts, parameters, usesStatus, key: name, shader: emitShader(shader, target.language) };
   });
-  return { provided: kernel.provided ?? 1, grids };
+  return { provided: kernel.provided ?? 1, work: workOf(kernel), grids };
 }

@@ -13,15 +13,15 @@ import { nameKernel } from "../kernel/print.ts";
 import { lowerKernel } from "../lower/cpu/kernel.ts";
 import { lowerPlan } from "../lower/cpu/plan.ts";
 import { gridsOf, lowerShader } from "../lower/gpu/shader.ts";
-import { optimize } from "../optimize/optimize.ts";
 import type { Launch, Plan } from "../schedule/plan.ts";
 import { printPlan } from "../schedule/print.ts";
 import type { Operators } from "../schedule/sources.ts";
 import { printFunction } from "../ssa/print.ts";
 import { atOnce } from "../stages.ts";
-import { backEndFor, optimizeForCpu, planForCpu } from "./cpu.ts";
+import { planOf } from "./compile.ts";
+import { backEndFor, optimizeForCpu } from "./cpu.ts";
 import { type Explanation, explainGraph, explainPlan } from "./explanation.ts";
-import { planForGpu } from "./gpu.ts";
+import { optimizeForGpu } from "./gpu.ts";
 import { gpuTargetOf, listShader } from "./shaders.ts";
 
 export const STAGES = ["graph", "optimized", "plan", "kernels", "ssa", "code"] as const;
@@ -84,9 +84,7 @@ export class Inspection {
   }
 
   private planFor(target: CpuTarget | ShaderTarget): Plan {
-    const { graph, donated } = this;
-    if (target.kind === "gpu") return atOnce(planForGpu(graph, target, donated)).plan;
-    return atOnce(planForCpu(graph, target, donated));
+    return atOnce(planOf(this.graph, target, this.donated)).plan;
   }
 }
 
@@ -126,7 +124,7 @@ function gpuPrinter(target: ShaderTarget): Printer {
       .map((shader) => (stage === "ssa" ? printFunction(shader.fn) : listShader(shader, target.language)))
       .join("\n\n");
   return {
-    optimize: (graph) => optimize(graph),
+    optimize: (graph) => optimizeForGpu(graph, target.features),
     list: (launch) => ({ ssa: listStage(launch, "ssa"), code: listStage(launch, "code") }),
     listAll: (plan, stage) =>
       distinctLaunches(plan)

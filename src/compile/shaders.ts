@@ -27,6 +27,7 @@ export function emitShader(shader: Shader, language: ShaderLanguage): ShaderCode
         name: fn.name,
         code: spirv().translateShader(shader, language).slice(),
         parameterBytes: 4 * parameters,
+        subgroup: shader.matrixUnits?.subgroup,
         writable,
       };
 }

@@ -33,6 +33,8 @@ export function amdPreview(): Device {
     },
     maxBufferBytes: 2 ** 31,
     language: { name: "spirv", ...FEATURES },
+    submissionWork: Infinity,
+    accepts: refuse,
     allocate: refuse,
     compile: refuse,
     write: refuse,

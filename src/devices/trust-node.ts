@@ -1,5 +1,5 @@
 /**
- * Whether native code may run in this process. On a platform that we have never run, a fault of ours could kill the process or
+ * Whether native code, or a Vulkan driver, may run in this process. On a platform that we have never run, a fault of ours could kill the process or
  * give wrong answers. So the first use there runs a self-test in a child process, and the cache remembers the verdict.
  */
 
@@ -12,7 +12,7 @@ import { openCache } from "../variants/cache/cache.ts";
 import { disagreementIn } from "./self-test-report.ts";
 import { selfTestScript } from "./self-test-script-node.ts";
 
-/** Set for the child, which must not start another. */
+/** Names the device for the child, which must not start another. */
 export const IN_SELF_TEST = "TENSORKILN_IN_SELF_TEST";
 
 /** The test takes about a second. */
@@ -37,10 +37,12 @@ export function hasBeenRun(): boolean {
 }
 
 /** Throws a `device` error with the reason, if it may not. */
-export function requireTrust(): void {
+export function requireTrust(device: "native" | "vulkan" = "native"): void {
   if (process.env[IN_SELF_TEST] || hasBeenRun()) return;
   const slot = openCache()?.slot<Verdict>(
     "verdict",
+    device,
+    device === "vulkan" && process.env.TENSORKILN_VULKAN_DEVICE,
     process.platform,
     process.arch,
     release(),
@@ -50,17 +52,20 @@ export function requireTrust(): void {
     process.env.TENSORKILN_ISA,
   );
   const known = slot?.readSync();
-  const { failure, isFinal } = known ?? testInChild();
+  const { failure, isFinal } = known ?? testInChild(device);
   if (!known && isFinal) slot?.write({ failure, isFinal });
   if (failure !== undefined)
-    throw new TensorkilnError("device", `native code must pass a self-test on this platform, and that ${failure}`);
+    throw new TensorkilnError(
+      "device",
+      `${device === "native" ? "native code" : device} must pass a self-test on this platform, and that ${failure}`,
+    );
 }
 
-function testInChild(): Verdict {
+function testInChild(device: string): Verdict {
   try {
     // The executable is then the user's application, which must not be started a second time.
     if ("electron" in process.versions || isSingleExecutable()) throw new Error("this is no plain Node");
-    return { failure: failureOfChild(), isFinal: true };
+    return { failure: failureOfChild(device), isFinal: true };
   } catch (error) {
     return { failure: `could not be started: ${reasonOf(error)}`, isFinal: false };
   }
@@ -71,9 +76,9 @@ const isSingleExecutable = (): boolean =>
     ? !/bun(\.exe)?$/.test(process.execPath)
     : !("deno" in process.versions) && process.getBuiltinModule("node:sea").isSea();
 
-function failureOfChild(): string | undefined {
+function failureOfChild(device: string): string | undefined {
   // The options may preload the user's own code, or open a debugger's port.
-  const env = { ...process.env, [IN_SELF_TEST]: "1", TENSORKILN_CACHE: "off", NODE_OPTIONS: "" };
+  const env = { ...process.env, [IN_SELF_TEST]: device, TENSORKILN_CACHE: "off", NODE_OPTIONS: "" };
   // The script is too long for a command line. The argument stands for the main script, from which koffi is looked for.
   const args = ["-e", 'eval(require("node:fs").readFileSync(0, "utf8"))', resolveOptional("koffi")];
   const { error, signal, status, stdout, stderr } = spawnSync(process.execPath, args, {

@@ -79,6 +79,8 @@ export class Builder {
   readonly takesLayers: boolean;
   /** The `source` of the nodes that are added now. */
   source = "";
+  /** Whether the contractions that are added now `mayRound`. */
+  roundsProducts = false;
   private readonly scopes: Scope[] = [openScope(false)];
   private readonly constantIds: Map<TensorData, number> = new Map();
   private valueCount = 0;
@@ -106,6 +108,8 @@ export class Builder {
   }
 
   emit(op: Op<PlainKind>, inputs: readonly Value[]): readonly Value[] {
+    if (this.roundsProducts && op.kind === "contract" && !op.mayRound)
+      return this.emit({ ...op, mayRound: true }, inputs);
     let key = this.keyOf(op);
     for (let i = 0; i < inputs.length; i++) key += ` %${this.idOf(inputs[i])}`;
     for (let level = 0; level < this.scopes.length; level++) {

@@ -30,6 +30,8 @@ export interface Remote {
   readonly device: string;
   /** Whether the host has the bytes too, so that fetching them costs nothing. */
   readonly fetched: boolean;
+  /** On a GPU, the API's own handle of the buffer. */
+  readonly gpuBuffer?: unknown;
   /** Downloads the bytes, once. Rejects with the error of any run that the tensor depends on. */
   fetch(): Promise<Uint8Array>;
   /** The same, with the thread waiting. Where it cannot wait, this throws `WouldBlock`. */

@@ -124,8 +124,15 @@ interface Primitives {
    * A sum of products, in einsum's manner. `left` and `right` label the axes of the two operands. Labels below `rank`
    * are the result's axes, and the rest are summed. A summed label is in both operands, and none repeats in one.
    * With `mayQuantize`, a device may round each block of the operand that meets block-quantised weights to 8 bits.
+   * With `mayRound`, it may round each element of both operands to float16, if that is within its range.
    */
-  contract: { left: readonly number[]; right: readonly number[]; rank: number; mayQuantize?: boolean };
+  contract: {
+    left: readonly number[];
+    right: readonly number[];
+    rank: number;
+    mayQuantize?: boolean;
+    mayRound?: boolean;
+  };
 
   /** Repeats axes of size 1. The rank stays. */
   broadcast: { shape: readonly Size[] };

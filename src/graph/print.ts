@@ -60,7 +60,11 @@ export function attributesOf(op: Op): string {
     case "scatter":
       return fields({ axis: op.axis });
     case "contract":
-      return fields({ left: op.left, right: op.right }) + (op.mayQuantize ? " mayQuantize" : "");
+      return (
+        fields({ left: op.left, right: op.right }) +
+        (op.mayQuantize ? " mayQuantize" : "") +
+        (op.mayRound ? " mayRound" : "")
+      );
     case "slice":
       return fields({ starts: op.starts, steps: op.steps });
     case "window":

@@ -106,6 +106,8 @@ export interface GpuImage extends PlannedImage {
 export interface GpuKernel {
   /** It is launched only where this is positive. */
   readonly provided: Size;
+  /** Roughly, in multiply-adds. */
+  readonly work: Size;
   /** The ways to run it. The first whose margin allows is the best. */
   readonly grids: readonly GpuGrid[];
 }
@@ -131,6 +133,8 @@ export interface ShaderCode {
   readonly code: Uint8Array | string;
   /** The size of the uniform buffer that holds a dispatch's parameters. */
   readonly parameterBytes: number;
+  /** The threads that each subgroup must have, if it matters. */
+  readonly subgroup?: number;
   /** For each buffer, whether the shader may change it. A dispatch binds no such buffer twice. */
   readonly writable: readonly boolean[];
 }

@@ -13,5 +13,8 @@ export const CLOCK_WORDS = 4;
 /** The symbol whose value is the number of the launch that a dispatch belongs to. */
 export const LAUNCH = "launch$";
 
+/** The symbol for the number of a dispatch's first workgroup. A long launch is several dispatches. */
+export const FIRST_GROUP = "firstGroup$";
+
 /** A dispatch has at most 65,535 workgroups along an axis, so more than this are folded into rows of this many. */
 export const GROUPS_PER_ROW = 32768;

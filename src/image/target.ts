@@ -68,10 +68,22 @@ export interface GpuFeatures {
   readonly floatAtomics: boolean;
   /** Whether it has `widenHalf`. */
   readonly widensHalves: boolean;
+  /** Whether it has `dotQuads`, of signed bytes. */
+  readonly dotsBytes: boolean;
+  /** With these it has the matrix operations, and `packHalves`. */
+  readonly matrixUnits?: MatrixUnits;
   /** Whether it has `cubeFace`. */
   readonly cubeFaces: boolean;
   /** How many of the low bits of `clock` count before it wraps, up to 32. With 0 there is no clock. */
   readonly clockBits: number;
+}
+
+/** A subgroup of this many threads multiplies float16 matrices of `rows` × `depth` and `depth` × `columns`, and sums in float32. */
+export interface MatrixUnits {
+  readonly rows: number;
+  readonly columns: number;
+  readonly depth: number;
+  readonly subgroup: number;
 }
 
 /** What every GPU has. */
@@ -84,6 +96,7 @@ export const MINIMAL_FEATURES: GpuFeatures = {
   subgroups: false,
   floatAtomics: false,
   widensHalves: false,
+  dotsBytes: false,
   cubeFaces: false,
   clockBits: 0,
 };

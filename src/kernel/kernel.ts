@@ -131,6 +131,7 @@ export interface Product {
   readonly axes: readonly Axis[];
   /** As in the `contract` primitive. */
   readonly mayQuantize?: boolean;
+  readonly mayRound?: boolean;
   /** Set where each point of `axes` is a block of quantised weights. */
   readonly blocks?: QuantizedBlocks;
 }
@@ -177,7 +178,7 @@ export interface AttentionKernel extends Nest {
   readonly product: Product;
   readonly score: Expr;
   readonly guard: SoftmaxGuard;
-  /** A CPU's schedule chooses it. */
+  /** Scheduling chooses it. */
   readonly tiling?: AttentionTiling;
 }
 

@@ -118,11 +118,12 @@ function describeTiling(tiling: Tiling | AttentionTiling): string[] {
     ];
   }
   if (tiling.kind === "workgroups") {
-    const squares = tiling.squares.map(
-      ({ side, depth, minGroups }) =>
-        `squares of ${side} by ${depth} terms${minGroups === undefined ? "" : ` from ${minGroups} workgroups`}`,
+    const tiles = tiling.tiles.map(
+      ({ engine, workers, cells, depth, isDoubleBuffered, minGroups }) =>
+        `${workers.join(" × ")} workers of ${cells.join(" × ")} cells on ${engine}, ${1 + Number(isDoubleBuffered)} × ${depth} terms` +
+        (minGroups === undefined ? "" : `, from ${minGroups} workgroups`),
     );
-    return [`rows of operand ${tiling.rowOperand}, ${tiling.threads.join(" × ")} threads, ${squares.join(", or ")}`];
+    return [`rows of operand ${tiling.rowOperand}`, ...tiles];
   }
   const { columns, rows, vectors, heights, bandRows, blockRows, panelsFirst, group, padded, blockTerms } = tiling;
   const { productsPerTrip, unrollsTaps, slides, prefetchers, shortBlockRows, widensPanel } = tiling;

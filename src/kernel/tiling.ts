@@ -71,24 +71,39 @@ export const WIDENED_PANEL_BYTES: number = 96 * 1024;
 export const heightOfBlocks = (rowCount: Size, blockRows: number, tileRows: number): Size =>
   sz.roundUp(sz.ceilDiv(rowCount, sz.ceilDiv(rowCount, blockRows)), tileRows);
 
-/** For a GPU. A workgroup brings a slab of each operand into shared memory, and each thread sums a square of results. */
+/**
+ * For a GPU. A workgroup makes one *tile* of the result. It brings a *slab* of each operand, some terms deep, into shared memory,
+ * where its *workers* multiply them. A worker is a thread, or on matrix units a subgroup. Its sums are in *cells*, each of 4 × 4
+ * results or one matrix. One cell from each worker makes a *part*, and the tile leaves through shared memory a part at a time.
+ *
+ *           ├ part ─┤
+ *           ┌───┬───┬───┬───┐
+ *           │ a │ b │ a │ b │      2 × 2 workers, a to d,
+ *           ├───┼───┼───┼───┤      with 1 × 2 cells each
+ *           │ c │ d │ c │ d │
+ *           └───┴───┴───┴───┘
+ */
 export interface WorkgroupTiling {
   readonly kind: "workgroups";
   /** The operand that moves with the rows. The other moves with the columns, along which the result is contiguous. */
   readonly rowOperand: 0 | 1;
-  /** Of a workgroup, along the rows and along the columns. */
-  readonly threads: readonly [number, number];
-  /** Largest first. A dispatch takes the first that has enough work. */
-  readonly squares: readonly Square[];
+  /** The best first. A dispatch takes the first that has enough work. */
+  readonly tiles: readonly WorkgroupTile[];
 }
 
-export interface Square {
-  /** The results along each of its sides: a multiple of four. */
-  readonly side: number;
-  /** The terms in a slab. Both slabs fit the least shared memory that a GPU may have. */
+/** Its numbers are powers of two. Pairs are along the rows, and along the columns. */
+export interface WorkgroupTile {
+  /** Threads that multiply words, threads that take dot products of four bytes, or matrix units. */
+  readonly engine: "threads" | "bytes" | "units";
+  readonly workers: readonly [number, number];
+  /** Of one worker. */
+  readonly cells: readonly [number, number];
+  /** The terms in a slab. */
   readonly depth: number;
-  /** It needs this many workgroups, and rows and columns to fill one. Undefined for any number. */
-  readonly minGroups: number | undefined;
+  /** Whether the next slabs have memory of their own, which spares a barrier. */
+  readonly isDoubleBuffered: boolean;
+  /** It needs this many workgroups, and rows and columns to fill one. */
+  readonly minGroups?: number;
 }
 
 /**
@@ -123,7 +138,7 @@ export interface StripTiling {
 }
 
 /**
- * Attention of one query on a CPU. Vectors run along the head, and then along the columns. A task takes one chunk of the
+ * Attention of one query. On a CPU, vectors run along the head, and then along the columns. A task or a workgroup takes one chunk of the
  * keys, and does not finish the softmax: from the store's offset on, each chunk leaves its weighted sums for every column,
  * then the sum of its weights, and then the peak that those are relative to. Another kernel joins the chunks.
  */
@@ -137,7 +152,7 @@ export interface ChunkTiling {
   readonly vectors: number;
 }
 
-export type AttentionTiling = StripTiling | ChunkTiling;
+export type AttentionTiling = StripTiling | ChunkTiling | WorkgroupTiling;
 
 /** What follows a chunk's weighted sums, by its distance from their end. */
 export const CHUNK_TRAILER = { total: 0, peak: 1, length: 2 } as const;

@@ -36,6 +36,11 @@ export function computable(g: Builder, { operator }: SourceNode, operands: reado
 type TypeRule = (n: OnnxNode, output: number) => DType | undefined;
 
 const firstFloat: TypeRule = (n) => n.statedTypes.find((dtype) => dtype && isFloat(dtype));
+
+/** Whether the model says that the node's products are of float16. What is in a nested graph says so for itself. */
+export const multipliesHalves = (n: OnnxNode): boolean =>
+  firstFloat(n, 0) === "float16" && !TAKING_ANY_WIDTH.has(n.source.operator) && n.source.operator !== "SequenceMap";
+
 const likeInput =
   (position: number): TypeRule =>
   (n) =>

@@ -126,7 +126,7 @@ export const PRODUCT_RULES: readonly Rule[] = [
     const { dtype } = operands[0];
     if (bytesOf(dtype) >= 4) return undefined;
     const wide = operands.map((x) => restart(g, x, g.cast(sourceOf(x), isFloat(dtype) ? "float32" : "int32")));
-    return g.cast(g.emit(op, wide)[0], dtype);
+    return g.cast(g.emit(dtype === "float16" ? { ...op, mayRound: true } : op, wide)[0], dtype);
   }),
 
   rule(

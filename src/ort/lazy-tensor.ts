@@ -1,7 +1,7 @@
 /** ONNX Runtime tensors whose `data` is made only if someone reads it. Most of a key-value cache is only ever fed back. */
 
 import { Tensor } from "onnxruntime-common";
-import { countOf, fetchDataSync, type RemoteTensor, storageOf } from "../graph/data.ts";
+import { countOf, fetchData, fetchDataSync, type RemoteTensor, storageOf } from "../graph/data.ts";
 import { sameShape } from "../graph/size.ts";
 
 /** Until its `data` is read or set. After that the client may have changed it. */
@@ -29,6 +29,37 @@ export function lazyTensor(type: Tensor.Type, handle: RemoteTensor): Tensor {
   handles.set(tensor, handle);
   Object.assign(tensor, { dims: shape.slice(), size: countOf(shape) });
   return Object.defineProperty(tensor, FIELD, { get: make, set: settle });
+}
+
+/** Those that ONNX Runtime's `Tensor` can have on a GPU. */
+export const GPU_DTYPES: ReadonlySet<unknown> = new Set([
+  "float32",
+  "float16",
+  "int32",
+  "int64",
+  "uint32",
+  "uint8",
+  "bool",
+]);
+
+/** A tensor at the location `gpu-buffer`. Its `getData` downloads it, and its `dispose` frees it. */
+export function gpuTensor(type: Tensor.Type, handle: RemoteTensor): Tensor {
+  const { remote, shape } = handle;
+  const tensor: Tensor = Tensor.fromGpuBuffer(remote.gpuBuffer as Tensor.GpuBufferType, {
+    dataType: type as Tensor.GpuBufferDataTypes,
+    dims: shape.slice(),
+    async download() {
+      const { data } = new Tensor(type, storageOf(await fetchData(handle)).slice());
+      handles.delete(tensor);
+      return data as Float32Array;
+    },
+    dispose(): void {
+      handles.delete(tensor);
+      remote.dispose();
+    },
+  });
+  handles.set(tensor, handle);
+  return tensor;
 }
 
 /** What a lazy tensor stands for, unless the client has read it or given it another form. */

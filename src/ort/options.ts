@@ -6,13 +6,13 @@ import { TensorkilnError } from "../error.ts";
 import type { DownloadOptions } from "../formats/download.ts";
 import type { Resource } from "../formats/resource.ts";
 import type { SourceValue } from "../graph/source.ts";
-import { declarationsOf, type Model } from "../program/model.ts";
+import { declarationsOf, type Model, type SpeedOptions } from "../program/model.ts";
 import type { ExternalData } from "../program/read.ts";
 import type { Device } from "../runtime/device.ts";
 import { env } from "./env.ts";
 
 /** ONNX Runtime's, and those of `tk.load` that it lacks. */
-export interface SessionOptions extends InferenceSession.SessionOptions, DownloadOptions {
+export interface SessionOptions extends InferenceSession.SessionOptions, DownloadOptions, SpeedOptions {
   /** The most bytes that one run may allocate. A run that needs more is a `limit` error. */
   memoryLimit?: number;
   /** An integer that makes the model's random draws repeatable. */
@@ -44,6 +44,17 @@ export async function chooseDevice({ executionProviders = [] }: SessionOptions):
 export function chooseThreads({ intraOpNumThreads }: SessionOptions, device: Device): number {
   const counts = [intraOpNumThreads, device.name === "wasm" ? env.wasm.numThreads : undefined];
   return resolveThreads(counts.find((count) => count !== undefined && count !== 0));
+}
+
+/** The outputs that are to stay on a GPU. ONNX Runtime's other locations mean the host here. */
+export function residentOutputs(
+  { preferredOutputLocation: preferred }: SessionOptions,
+  { outputs }: Model,
+  device: Device,
+): Set<string> {
+  const stays = (name: string): boolean =>
+    (typeof preferred === "string" ? preferred : preferred?.[name]) === "gpu-buffer";
+  return new Set(device.upload ? outputs.map(({ name }) => name).filter(stays) : []);
 }
 
 export function externalDataOf({ externalData = [] }: SessionOptions): ExternalData {

@@ -8,7 +8,7 @@ import { HostMaker } from "#host/program/compiling/maker";
 import { TensorkilnError } from "../error.ts";
 import { AsyncRunner } from "../program/async-runner.ts";
 import { memoryLimitOf } from "../program/memory-limit.ts";
-import { fetching, type Model, requireSupported } from "../program/model.ts";
+import { fetching, type Model, requireSupported, withSpeedOptions } from "../program/model.ts";
 import { loadWithLacks, withDevice } from "../program/read.ts";
 import { inOrder } from "../program/signature.ts";
 import { systemClock } from "../runtime/clock.ts";
@@ -16,12 +16,14 @@ import { Recent } from "../runtime/recent.ts";
 import { optionsOf } from "../tensor/arguments.ts";
 import { Variants } from "../variants/variants.ts";
 import { registered } from "./backends.ts";
+import { GPU_DTYPES } from "./lazy-tensor.ts";
 import {
   chooseDevice,
   chooseThreads,
   externalDataOf,
   nameOfProvider,
   overrideSizes,
+  residentOutputs,
   type SessionOptions,
 } from "./options.ts";
 import { borrow, copyInto, isTensorLike, toMetadata, toOrtValue } from "./values.ts";
@@ -46,15 +48,17 @@ export class Session implements InferenceSession {
   readonly #runnerFor: (model: Model) => AsyncRunner;
   /** For calls that fetch only some outputs, by the positions of those. */
   readonly #partial: Recent<AsyncRunner> = new Recent(MAX_FETCH_LISTS, (runner) => runner.dispose());
+  readonly #resident: ReadonlySet<string>;
   #runner: AsyncRunner | undefined;
 
-  private constructor(model: Model, runnerFor: (model: Model) => AsyncRunner) {
+  private constructor(model: Model, resident: ReadonlySet<string>, runnerFor: (model: Model) => AsyncRunner) {
     const { inputs, outputs } = model;
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
     this.inputMetadata = inputs.map(toMetadata);
     this.outputMetadata = outputs.map(toMetadata);
     this.#everyOutput = outputs.map((_, position) => [position]);
+    this.#resident = resident;
     this.#runnerFor = runnerFor;
     this.#runner = runnerFor(model);
   }
@@ -81,14 +85,19 @@ export class Session implements InferenceSession {
     // An output that cannot be computed stops only the runs that fetch it.
     if (loaded.outputs.every(({ name }) => loaded.lacks.some(({ outputs }) => outputs.includes(name))))
       requireSupported(loaded);
-    const [fixed, threads] = [overrideSizes(loaded, options), chooseThreads(options, device)];
+    const [fixed, threads] = [
+      withSpeedOptions(overrideSizes(loaded, options), options),
+      chooseThreads(options, device),
+    ];
+    const resident = residentOutputs(options, fixed, device);
     if (device.target.kind === "reference") {
       const { Runner } = await import("../program/runner.ts");
-      return new Session(fixed, (part) => new Runner(part, device, threads, memoryLimit, options.seed));
+      return new Session(fixed, resident, (part) => new Runner(part, device, threads, memoryLimit, options.seed));
     }
     const variantsOf = (part: Model): Variants => new Variants(new HostMaker(part), device, memoryLimit);
     return new Session(
       fixed,
+      resident,
       (part) => new AsyncRunner(part, { threads, memoryLimit, seed: options.seed, variantsOf }),
     );
   }
@@ -108,7 +117,12 @@ export class Session implements InferenceSession {
     const positions = fetched && [...new Set(fetched.map(([position]) => position))].sort((a, b) => a - b);
     const giving = this.#giving(runner, positions);
     requireSupported(giving.model);
-    const results = await giving.runToHost(args, runner.keys?.next());
+    const isFilled = (name: string): boolean =>
+      !!fetched?.some(([position, target]) => target && this.outputNames[position] === name);
+    const wanted = giving.model.outputs.map(
+      ({ name, dtype }) => !(this.#resident.has(name) && GPU_DTYPES.has(dtype)) || isFilled(name),
+    );
+    const results = await giving.runToHost(args, runner.keys?.next(), wanted);
     const outputs: Record<string, Tensor> = {};
     for (const [position, target] of fetched ?? this.#everyOutput) {
       const [name, result] = [this.outputNames[position], results[positions?.indexOf(position) ?? position]];

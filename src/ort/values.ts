@@ -8,7 +8,7 @@ import { byteLengthOf, countOf, fetchDataSync, storageOf, type TensorData, type 
 import { DTYPES, type DType } from "../graph/dtype.ts";
 import type { SourceValue } from "../graph/source.ts";
 import { isHandle, isSequence, type Operand, Strings } from "../program/operands.ts";
-import { handleIn, lazyTensor } from "./lazy-tensor.ts";
+import { gpuTensor, handleIn, lazyTensor } from "./lazy-tensor.ts";
 
 /** ONNX Runtime's `Tensor` has no bfloat16. */
 const SHARED_DTYPES: ReadonlySet<unknown> = new Set(DTYPES.filter((dtype) => dtype !== "bfloat16"));
@@ -21,6 +21,12 @@ export const isTensorLike = (value: unknown): value is Tensor =>
 function viewOf(tensor: unknown, role: "input" | "output", name: string): TensorData {
   if (!isTensorLike(tensor)) throw new TensorkilnError("argument", `${role} "${name}" is not an ONNX Runtime Tensor`);
   if (tensor.location === "none") throw new TensorkilnError("disposed", `${role} "${name}" has been disposed`);
+  if (tensor.location === "gpu-buffer") {
+    throw new TensorkilnError(
+      "argument",
+      `${role} "${name}" is in a GPU buffer that no session here gave; await its getData() first`,
+    );
+  }
   const { type, dims, data } = tensor;
   if (!SHARED_DTYPES.has(type)) {
     throw new TensorkilnError("dtype", `${role} "${name}" has the dtype ${type}, which is not supported`);
@@ -59,7 +65,7 @@ function toOrtTensor(result: TensorHandle, name: string): Tensor {
   if (dtype === "bfloat16") {
     throw new TensorkilnError("dtype", `output "${name}" is bfloat16, which only the main tensorkiln API can return`);
   }
-  if (result.remote) return lazyTensor(dtype, result);
+  if (result.remote) return (result.remote.gpuBuffer ? gpuTensor : lazyTensor)(dtype, result);
   const { bytes } = result;
   // Clients reach for `data.buffer`, and expect it to hold that tensor alone.
   const alone = bytes.length === bytes.buffer.byteLength ? result : { dtype, shape, bytes: bytes.slice() };

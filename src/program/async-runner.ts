@@ -54,6 +54,7 @@ export class AsyncRunner<Kind extends Variants = Variants> {
     donated?: readonly number[],
     signal?: AbortSignal,
     keys: TensorHandle | undefined = this.keys?.next(),
+    wanted?: readonly boolean[],
   ): Promise<Operand[]> {
     this.check(args);
     const running = this.model.needsHost
@@ -62,17 +63,22 @@ export class AsyncRunner<Kind extends Variants = Variants> {
           keys,
           signal,
         )
-      : this.compiled.runOr(withKeys(args, keys), { threads: this.threads, donated, signal }, (own) =>
+      : this.compiled.runOr(withKeys(args, keys), { threads: this.threads, donated, signal, wanted }, (own) =>
           this.runInSteps(own.slice(0, args.length), keys, signal),
         );
     return whileBusy(running).then(threadPacer.yieldIfDue);
   }
 
-  /** `run`, for a caller that will read the results synchronously. */
-  async runToHost(args: readonly Operand[], keys?: TensorHandle): Promise<Operand[]> {
-    const results = await this.run(args, undefined, undefined, keys);
+  /** `run`, for a caller that will read the `wanted` results synchronously. */
+  async runToHost(
+    args: readonly Operand[],
+    keys?: TensorHandle,
+    wanted: readonly boolean[] = this.model.outputs.map(() => true),
+  ): Promise<Operand[]> {
+    const results = await this.run(args, undefined, undefined, keys, wanted);
     // Only a GPU has memory of its own.
-    return this.compiled.device.upload && results.every(isHandle) ? fetchAll(results) : results;
+    if (!this.compiled.device.upload || !results.every(isHandle)) return results;
+    return Promise.all(results.map(async (result, i) => (wanted[i] ? (await fetchAll([result]))[0] : result)));
   }
 
   /** Frees the generated code. An owner then drops the runner, so that the weights can be collected. */

@@ -10,6 +10,7 @@ import type { Tensor } from "../tensor/tensor.ts";
 import { type TensorSpec, traceSource } from "../tensor/trace.ts";
 import { modelOf } from "./describe.ts";
 import { memoryLimitOf } from "./memory-limit.ts";
+import { type SpeedOptions, withSpeedOptions } from "./model.ts";
 import { createProgram, type NamedTensors, type Program } from "./program.ts";
 import { loadModel, withDevice } from "./read.ts";
 import { Runner } from "./runner.ts";
@@ -22,7 +23,7 @@ export interface ProgramOptions extends DeviceOptions {
   readonly memoryLimit?: number;
 }
 
-export interface LoadOptions extends ProgramOptions, DownloadOptions {
+export interface LoadOptions extends ProgramOptions, DownloadOptions, SpeedOptions {
   /** An ONNX model's external data files, by the names that the model gives them, if they are not beside it. */
   readonly externalData?: Readonly<Record<string, Resource>>;
   /** An integer that makes the model's random draws repeatable: each run draws afresh, and each load draws the same runs. */
@@ -30,7 +31,14 @@ export interface LoadOptions extends ProgramOptions, DownloadOptions {
 }
 
 const PROGRAM_OPTIONS = { device: "any", threads: "any", memoryLimit: "any" } as const;
-const LOAD_OPTIONS = { ...PROGRAM_OPTIONS, ...READ_OPTIONS, externalData: "any", seed: "any" } as const;
+const LOAD_OPTIONS = {
+  ...PROGRAM_OPTIONS,
+  ...READ_OPTIONS,
+  externalData: "any",
+  seed: "any",
+  tune: "any",
+  roundProducts: "any",
+} as const;
 
 const threadsFor = ({ threads }: ProgramOptions): number =>
   threads === undefined ? defaultThreads() : resolveThreads(threads);
@@ -43,7 +51,7 @@ export async function load(source: Resource, options: LoadOptions = {}): Promise
   const { externalData, seed } = optionsOf("load", options, LOAD_OPTIONS);
   const [threads, memoryLimit] = [threadsFor(options), memoryLimitOf(options)];
   const [device, model] = await withDevice(deviceFor(options), loadModel(source, externalData, options));
-  return createProgram(new Runner(model, device, threads, memoryLimit, seed));
+  return createProgram(new Runner(withSpeedOptions(model, options), device, threads, memoryLimit, seed));
 }
 
 /** Calls `f` once, on tensors of the given types, and gives a program that does the same for any tensors of those types. */

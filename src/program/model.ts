@@ -31,6 +31,21 @@ export interface Model extends Omit<Description, "text"> {
   readonly outline: Outline;
   /** Beside the outline's constants. */
   readonly weights: readonly HostWeight[];
+  /** Whether an awaited run tunes each variant that the cache has no tuned image of. */
+  readonly tunes?: boolean;
+}
+
+export interface SpeedOptions {
+  /** Whether to time other tilings of the heavy products at the first awaited run, for up to ten seconds, and keep the best in the cache. */
+  readonly tune?: boolean;
+  /** Whether a GPU may round the factors of float32 products to float16, so as to use its matrix units. */
+  readonly roundProducts?: boolean;
+}
+
+export function withSpeedOptions(model: Model, { tune = false, roundProducts = false }: SpeedOptions): Model {
+  if (typeof tune !== "boolean" || typeof roundProducts !== "boolean")
+    throw new TensorkilnError("argument", "tune and roundProducts must each be true or false");
+  return { ...model, tunes: tune, outline: { ...model.outline, roundsProducts: roundProducts } };
 }
 
 /** Smaller weights hold too few whole pages to be worth taking back. */

@@ -38,6 +38,8 @@ export interface Call {
   readonly bindings: Bindings;
   /** By position. The caller will not change these, so they need no copy when a run pauses. */
   readonly growing?: ReadonlyMap<number, GrowingInput>;
+  /** For each result, whether the caller will read it. A GPU then sends those as the run ends, in the same wait. */
+  readonly wanted?: readonly boolean[];
   /** The call has waited for its code, and its inputs are copies that nobody else has. */
   readonly hasWaited?: boolean;
   /** A device that can finish a run before `run` returns says here that it has its results. */

@@ -1,5 +1,5 @@
 /**
- * Attention of one query on a CPU, as in decoding. There are few heads to share among threads, so the keys are cut into
+ * Attention of one query, as in decoding. There are few heads to share among threads, so the keys are cut into
  * chunks, and a second kernel joins the chunks' sums. kernel/tiling.ts says what the first leaves for it.
  */
 
@@ -29,11 +29,13 @@ import type { Processor } from "./tuning.ts";
 
 /** Long enough to hide the cost of a task and of joining it, and short enough for a plain sum. */
 const CHUNK_KEYS = 256;
+/** A thread for each. Short chunks make enough workgroups to fill a GPU. */
+const GPU_CHUNK_KEYS = 64;
 /** The most heads in a tile, and the most vectors. Eight sums hide the latency of a multiply-add. */
 const MAX_TILE_SIDE = 8;
 
 /** Other sizes and layouts stay two contractions, whose scores for one query are small anyway. */
-export function suitsChunks({ matching, weighted, sizes }: Attention, { lanes }: Processor): boolean {
+export function suitsChunks({ matching, weighted, sizes }: Attention, lanes: number): boolean {
   const fillsVectors = (size: Size): boolean => typeof size === "number" && size > 0 && size % lanes === 0;
   return (
     sizes.queries === 1 &&
@@ -55,19 +57,20 @@ function isContiguous({ op, inputs }: Node<"contract">, label: number): boolean 
   return strideAlong(indices.at(-1) ?? 0, name) === 1;
 }
 
-export function launchChunks(s: Scheduler, whole: AttentionKernel, processor: Processor): void {
+/** A GPU has no `processor`. */
+export function launchChunks(s: Scheduler, whole: AttentionKernel, processor?: Processor): void {
   // Where `head / 3` chooses the keys, three heads become an axis of their own.
   const cached = indicesUnder([whole.product.operands[1], whole.store.value]);
   const kernel = findSplits(cached, whole.axes.slice(0, -1)).splits.reduce(reindex, withNarrowComparisons(whole));
   const { axes, keys, store } = kernel;
   const [batch, columns] = [axes.slice(0, -1), axes[axes.length - 1]];
 
-  const chunks = sz.ceilDiv(keys.extent, CHUNK_KEYS);
+  const tiling = chooseTiling(kernel, processor);
+  const chunks = sz.ceilDiv(keys.extent, tiling.chunkKeys);
   const shape = [...batch.map(({ extent }) => extent), chunks, sz.add(columns.extent, CHUNK_TRAILER.length)];
   const buffer = s.allocate("float32", sz.product(shape), (store.buffer as PlanBuffer).storage.kind === "derived");
   const offsetOf = (chunk: Size, column: Size): Size =>
     linearize([...batch.map(({ index }) => index), chunk, column], shape);
-  const tiling = chooseTiling(kernel, processor);
   s.submit({ ...kernel, store: { buffer, offset: offsetOf(0, columns.index), value: store.value }, tiling });
 
   const partial = ({ index }: Axis, column: Size): Expr => ({
@@ -83,11 +86,13 @@ export function launchChunks(s: Scheduler, whole: AttentionKernel, processor: Pr
 const greatestDivisor = (count: number, most: number): number =>
   count % most === 0 ? most : greatestDivisor(count, most - 1);
 
-function chooseTiling({ axes, product, store }: AttentionKernel, { lanes, registers, tuning }: Processor): ChunkTiling {
+function chooseTiling({ axes, product, store }: AttentionKernel, processor: Processor | undefined): ChunkTiling {
   const isShared = ({ name, extent }: Axis): boolean =>
     typeof extent === "number" && ![product.operands[1], store.value].some((operand) => dependsOn(operand, name));
   const heads = axes.slice(0, -1).findLast(isShared);
   const height = greatestDivisor((heads?.extent ?? 1) as number, MAX_TILE_SIDE);
+  if (!processor) return { kind: "chunks", chunkKeys: GPU_CHUNK_KEYS, heads: heads?.name, height, vectors: 1 };
+  const { lanes, registers, tuning } = processor;
   // A quarter of the registers are for operands.
   const sums = tuning.tileRows === undefined ? (3 * registers) / 4 : MAX_TILE_SIDE;
   const most = Math.min(Math.floor(sums / height), MAX_TILE_SIDE);

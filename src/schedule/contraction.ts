@@ -1,5 +1,5 @@
 /**
- * Prepares a contraction's operands for a CPU. Matrix products and dense, grouped, depthwise and transposed convolutions
+ * Prepares a contraction's operands, mostly for a CPU. Matrix products and dense, grouped, depthwise and transposed convolutions
  * differ only in which axes each operand moves with, and that is all this file looks at.
  */
 
@@ -28,16 +28,23 @@ const MIN_ROWS_TO_PACK = 32;
 
 /** Replaces a kernel's accumulator by a plain reduction of products, with weights in the other operand's order. */
 export function asReduction(kernel: ContractionKernel, packer: Packer): MapKernel {
-  const { product } = kernel;
-  const axes = inMemoryOrder(product, (load) => !isWeight(load));
-  const inner = axes.at(-1)?.name ?? "";
-  const packing = { outer: kernel.axes, columns: { ...axis("none$", 1), index: 0 }, width: 1, summed: axes, inner: [] };
-  const operands = mapUnder(product.operands, (expr) =>
-    expr.kind === "load" && isWeight(expr) && ![0, 1].includes(strideAlong(expr.offset, inner) as number)
-      ? pack(expr, packing, packer)
-      : expr,
-  );
-  return withReduction(kernel, { operands, axes });
+  const axes = inMemoryOrder(kernel.product, (load) => !isWeight(load));
+  return withReduction(kernel, { operands: withContiguousWeights(kernel, axes, packer), axes });
+}
+
+/** The product's operands, with the weights that `pay` for it copied so as to run along the last of the `summed` axes. */
+export function withContiguousWeights(
+  { axes, product }: ContractionKernel,
+  summed: readonly Axis[],
+  packer: Packer,
+  pay: (weights: Expr<"load">, stride: sz.Size | undefined) => boolean = () => true,
+): Expr[] {
+  const packing = { outer: axes, columns: { ...axis("none$", 1), index: 0 }, width: 1, summed, inner: [] };
+  return mapUnder(product.operands, (expr) => {
+    if (expr.kind !== "load" || !isWeight(expr)) return expr;
+    const stride = strideAlong(expr.offset, summed.at(-1)?.name ?? "");
+    return stride !== 0 && stride !== 1 && pay(expr, stride) ? pack(expr, packing, packer) : expr;
+  });
 }
 
 /** The summed axes, in the order that suits the loads that stay where they are. */

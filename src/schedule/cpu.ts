@@ -41,7 +41,7 @@ export function forCpu(instructions: VectorInstructions, tuning: Tuning): Strate
     recipe.follow(s, buffers);
   };
   return {
-    fusesAttention: (attention) => suitsStrips(attention) || suitsChunks(attention, processor),
+    fusesAttention: (attention) => suitsStrips(attention) || suitsChunks(attention, processor.lanes),
     launchAttention: (s, kernel, attention) =>
       (suitsStrips(attention) ? launchStrips : launchChunks)(s, kernel, processor),
     polish: joinScatters,

@@ -1,11 +1,11 @@
 /**
- * Scheduling for a GPU. Nothing is packed and results are row-major, since a tile goes through shared memory anyway.
+ * Scheduling for a GPU. Results are row-major, since a tile goes through shared memory anyway.
  * What a CPU would do in order on one thread is recast here for many.
  */
 
 import { bytesOf } from "../graph/dtype.ts";
-import type { Size } from "../graph/size.ts";
 import * as sz from "../graph/size.ts";
+import type { GpuFeatures } from "../image/target.ts";
 import {
   type Axis,
   axis,
@@ -25,9 +25,11 @@ import {
 import { mergeAxes, simplifyLoops, splitAxes } from "../kernel/loops.ts";
 import { byStride, dominant, nominalPoints, pointsOf } from "../kernel/strides.ts";
 import type { Attention } from "./attention.ts";
+import { launchChunks, suitsChunks } from "./attention-chunks.ts";
+import { withContiguousWeights } from "./contraction.ts";
 import { elementOfNew, materialize } from "./materialize.ts";
 import type { Scheduler, Strategy } from "./scheduler.ts";
-import { chooseWorkgroupTiling } from "./tiling.ts";
+import { chooseAttentionTiling, chooseWorkgroupTiling } from "./workgroup-tiling.ts";
 
 /** Besides its operands, a shader binds its result and the run's status. */
 const OWN_BINDINGS = 2;
@@ -35,31 +37,41 @@ const OWN_BINDINGS = 2;
 const [MIN_TILE_SIDE, MIN_TILE_DEPTH] = [8, 8];
 /** A row that is reduced and then used belongs to one workgroup, which is too few for more points than this. */
 const MAX_ROW_POINTS = 16384;
-/** In attention, a thread keeps one query and one row of results in its registers. */
-const MAX_HEAD_SIZE = 64;
-/** Threads share keys, so with fewer queries or keys than this the two products are faster apart. */
+/** With fewer queries or keys than this, a tile of attention would be mostly padding. */
 const MIN_QUERIES = 16;
+/** Attention of one query reads its keys by quads. */
+const QUAD = 4;
 
-export const forGpu = ({ bindings, threads }: Readonly<Record<"bindings" | "threads", number>>): Strategy => ({
-  maxOperands: bindings - OWN_BINDINGS,
-  fusesAttention,
-  launchAttention: (s, kernel) => s.submit(kernel),
+export const forGpu = (gpu: GpuFeatures): Strategy => ({
+  maxOperands: gpu.bindings - OWN_BINDINGS,
+  fusesAttention: (attention) => suitsTiles(attention) || suitsChunks(attention, QUAD),
+  launchAttention(s, kernel, attention): void {
+    if (suitsTiles(attention)) s.submit({ ...kernel, tiling: chooseAttentionTiling(kernel.product, gpu) });
+    else launchChunks(s, kernel);
+  },
   launch(s, kernel): void {
     if (kernel.kind === "map") launchMap(s, kernel);
     else if (kernel.kind === "scatter") launchScatter(s, kernel);
     else s.submit(simplifyLoops(kernel));
   },
-  launchContraction: (s, trial, place) => launchContraction(s, place(trial.axes), threads),
+  launchContraction: (s, trial, place) => launchContraction(s, place(trial.axes), gpu),
 });
 
-function fusesAttention({ sizes: { queries, keys, head, columns } }: Attention): boolean {
-  const fitsRegisters = (size: Size): boolean => typeof size === "number" && size > 1 && size <= MAX_HEAD_SIZE;
-  return [head, columns].every(fitsRegisters) && [queries, keys].every((count) => sz.interval(count)[1] >= MIN_QUERIES);
-}
+const suitsTiles = ({ sizes: { queries, keys, head, columns } }: Attention): boolean =>
+  [head, columns].every((size) => sz.interval(size)[1] > 1) &&
+  [queries, keys].every((count) => sz.interval(count)[1] >= MIN_QUERIES);
 
-function launchContraction(s: Scheduler, whole: ContractionKernel, threads: number): void {
+function launchContraction(s: Scheduler, whole: ContractionKernel, gpu: GpuFeatures): void {
   const kernel = splitAxes(whole);
-  const { operands, axes } = kernel.product;
+  const offsets = loadsUnder(kernel.product.operands).map(({ offset }) => offset);
+  const axes = byStride(kernel.product.axes, dominant(offsets, kernel.product.axes));
+  // A word of narrow weights should hold terms of one sum, for one row, for dot products and for matrix units alike.
+  const operands = withContiguousWeights(
+    kernel,
+    axes,
+    s,
+    ({ dtype }, stride) => bytesOf(dtype) < 4 && typeof stride === "number",
+  );
   const isTiled =
     bytesOf(operands[0].dtype) === 4 &&
     nominalPoints(axes) >= MIN_TILE_DEPTH &&
@@ -68,10 +80,9 @@ function launchContraction(s: Scheduler, whole: ContractionKernel, threads: numb
     s.launch(withReduction(kernel, { operands, axes }));
     return;
   }
-  const offsets = loadsUnder(operands).map(({ offset }) => offset);
-  const product = { operands, axes: byStride(axes, dominant(offsets, axes)) };
+  const product = { operands, axes, mayRound: kernel.product.mayRound };
   const merged = mergeAxes({ ...kernel, axes: byStride(kernel.axes, kernel.store.offset), product });
-  s.submit({ ...merged, tiling: chooseWorkgroupTiling(merged, threads) });
+  s.submit({ ...merged, tiling: chooseWorkgroupTiling(merged, gpu) });
 }
 
 /** A reduction stays in its user's kernel only if that leaves enough rows to share, and none of them repeats it. */

@@ -114,6 +114,7 @@ export class Inliner {
           axes: inner.axes,
           operands: node.inputs.map((input, side) => this.element(input, inner.indices[side])),
           mayQuantize: op.mayQuantize,
+          mayRound: op.mayRound,
         };
         return { kind: "accumulator", dtype, operands: [] };
       }

@@ -1,7 +1,7 @@
 /**
- * Chooses how a contraction is cut up. kernel/tiling.ts has the picture and the words.
+ * Chooses how a contraction is cut up for a CPU. kernel/tiling.ts has the picture and the words.
  *
- * For a CPU the choice comes in three steps, since each needs what the one before led to: the columns decide the result's
+ * The choice comes in three steps, since each needs what the one before led to: the columns decide the result's
  * layout, the panel's width decides how operands are packed, and the rest depends on the strides that they then have.
  */
 
@@ -17,18 +17,10 @@ import {
   indicesUnder,
   loadsUnder,
   type Product,
-  sidesOf,
   summedAxesOf,
 } from "../kernel/kernel.ts";
 import { mentions, nominal, nominalPoints, pointsOf, strideAlong } from "../kernel/strides.ts";
-import {
-  BAND_BYTES,
-  heightOfBlocks,
-  type RegisterTiling,
-  type Square,
-  WIDENED_PANEL_BYTES,
-  type WorkgroupTiling,
-} from "../kernel/tiling.ts";
+import { BAND_BYTES, heightOfBlocks, type RegisterTiling, WIDENED_PANEL_BYTES } from "../kernel/tiling.ts";
 import { isWeight } from "./packing.ts";
 import type { Processor } from "./tuning.ts";
 
@@ -261,27 +253,4 @@ function tallestTile(
   const fitting = Math.min(Math.floor((registers - inFlight) / vectors), apart ? MAX_ROWS_APART : MAX_ROWS);
   // Row counts are mostly even, so an odd tile would mostly leave a remainder.
   return fitting > 5 ? fitting - (fitting % 2) : Math.max(1, fitting);
-}
-
-/** The threads along one side of a workgroup. */
-const [WIDE, NARROW] = [16, 8];
-const SMALL_SQUARE: Square = { side: 4, depth: 16, minGroups: undefined };
-/** It reads half as much shared memory for each term, but needs enough work to fill the GPU. */
-const LARGE_SQUARE: Square = { side: 8, depth: 8, minGroups: 128 };
-
-/** For a GPU whose workgroups have at most `maxThreads` threads. */
-export function chooseWorkgroupTiling({ axes, product }: ContractionKernel, maxThreads: number): WorkgroupTiling {
-  const sides = sidesOf(axes, product.operands);
-  const [first, second] = sides.map((side) => axes.indexOf(side[side.length - 1]));
-  const rowOperand = first < second ? 0 : 1;
-  const [down, across] = [sides[rowOperand], sides[1 - rowOperand]].map((side) =>
-    sz.interval(pointsOf(side))[1] <= NARROW * SMALL_SQUARE.side ? NARROW : WIDE,
-  );
-  const threads = [down * across > maxThreads ? NARROW : down, across] as const;
-  return {
-    kind: "workgroups",
-    rowOperand,
-    threads,
-    squares: threads.includes(NARROW) ? [SMALL_SQUARE] : [LARGE_SQUARE, SMALL_SQUARE],
-  };
 }

@@ -3,8 +3,8 @@
  * no addresses, calls or early returns: memory is arrays of 32-bit words, which it reaches through intrinsics.
  */
 
-import { type GpuFeatures, MINIMAL_FEATURES } from "../image/target.ts";
-import type { SsaFunction, Target } from "./ssa.ts";
+import { type GpuFeatures, type MatrixUnits, MINIMAL_FEATURES } from "../image/target.ts";
+import { type Block, blocksOf, type Intrinsic, type SsaFunction, type Target } from "./ssa.ts";
 
 /** What lowering needs to know of a GPU. */
 export interface GpuTarget extends Target, GpuFeatures {}
@@ -43,8 +43,23 @@ export type Update = "load" | "add" | "and" | "or" | "min" | "max" | "compareExc
  */
 export type Builtin = "thread" | "groupX" | "groupY" | "subgroup" | "subgroupCount" | "elected";
 
+/**
+ * On matrix units. A subgroup has numbered registers for sums, and for the factors of each side, 0 being the left. All its threads
+ * do these together. A load or a store takes the index of a quad of shared memory. From there on, each row of a sum or of a left
+ * factor, or each column of a right one, starts `pitch` words after the one before.
+ */
+export type MatrixOperation =
+  | { readonly name: "clearMatrix"; readonly sum: number }
+  | { readonly name: "loadMatrix"; readonly side: number; readonly factor: number; readonly pitch: number }
+  | { readonly name: "multiplyMatrices"; readonly left: number; readonly right: number; readonly sum: number }
+  | { readonly name: "storeMatrix"; readonly sum: number; readonly pitch: number };
+
+export const isMatrixOperation = (operation: ShaderOperation): operation is MatrixOperation =>
+  operation.name.includes("Matri");
+
 /** Operands and results are `i32` unless a comment says otherwise. */
 export type ShaderOperation =
+  | MatrixOperation
   | { readonly name: "builtin"; readonly builtin: Builtin }
   /** One of the words that a dispatch passes to all its threads. */
   | { readonly name: "parameter"; readonly position: number }
@@ -64,8 +79,11 @@ export type ShaderOperation =
   | { readonly name: "clock" };
 
 /** Whether an operation matters even if nothing uses its results. */
-export const hasEffect = ({ name }: ShaderOperation): boolean =>
-  name === "write" || name === "update" || name === "barrier";
+export const hasEffect = (operation: ShaderOperation): boolean =>
+  ["write", "update", "barrier"].includes(operation.name) || isMatrixOperation(operation);
+
+export const intrinsicsIn = ({ instructions }: Block): Intrinsic[] =>
+  instructions.flatMap((it) => (it.kind === "intrinsic" ? it : blocksOf(it).flatMap(intrinsicsIn)));
 
 export interface Shader {
   /** It has no parameters, and its one `return` comes last. */
@@ -73,6 +91,8 @@ export interface Shader {
   /** In a workgroup. */
   readonly threads: number;
   readonly sharedWords: number;
+  /** Those that it uses, if any. */
+  readonly matrixUnits?: MatrixUnits;
   /** How many words a dispatch passes. */
   readonly parameters: number;
   /** For each buffer, whether the shader may change it. A dispatch binds no such buffer twice. */

@@ -72,6 +72,7 @@ export interface Value {
  * - `swap(v, d)` exchanges each lane `i` with lane `i ^ d`, for a constant power of two `d`.
  * - `opaque` gives a float as it is, and keeps a GPU's driver from rearranging arithmetic across it.
  * - `widenHalf` gives the `f32` of the float16 in an `i32`'s low bits, on a GPU that `widensHalves`.
+ * - `packHalves` rounds two `f32` to the nearest float16, and gives their bits, the first in the low half.
  */
 export type Opcode =
   | Arithmetic
@@ -80,7 +81,7 @@ export type Opcode =
   | ("fma" | "dotPairs" | "dotQuads" | "dotBytePairs" | "addHalves" | "select" | "convert" | "uconvert" | "bitcast")
   | ("dotOctets" | "lowHalves" | "highHalves")
   | ("splat" | "laneNumbers" | "swap" | "firstLane" | "any")
-  | ("opaque" | "widenHalf");
+  | ("opaque" | "widenHalf" | "packHalves");
 
 export type Arithmetic =
   | ("add" | "sub" | "mul" | "div" | "udiv" | "rem" | "urem" | "min" | "max")

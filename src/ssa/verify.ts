@@ -1,7 +1,7 @@
 /** Checks that each value is defined before it is used, and that control flow carries matching types. */
 
 import { invariant } from "../error.ts";
-import type { GpuTarget, Shader, ShaderOperation } from "./shader.ts";
+import { type GpuTarget, isMatrixOperation, type Shader, type ShaderOperation } from "./shader.ts";
 import { type Block, blocksOf, operandsOf, resultsOf, returns, type SsaFunction, type Value } from "./ssa.ts";
 
 export function verifyFunction({ name, parameters, body }: SsaFunction): void {
@@ -63,7 +63,8 @@ export function verifyShader({ fn, threads, sharedWords, writable }: Shader, tar
         for (const carried of [parameters, results]) vary(carried, (i) => [enter, repeat, initial[i], body.yields[i]]);
       } else if (instruction.kind === "intrinsic" && !isUniform(instruction.operation)) {
         const { name } = instruction.operation;
-        invariant(!diverged || (name !== "barrier" && name !== "subgroupReduce"), `${fn.name}: a divergent ${name}`);
+        const isJoint = name === "barrier" || name === "subgroupReduce" || isMatrixOperation(instruction.operation);
+        invariant(!diverged || !isJoint, `${fn.name}: a divergent ${name}`);
         for (const result of instruction.results) varying.add(result);
       } else {
         vary(resultsOf(instruction), () => operandsOf(instruction));

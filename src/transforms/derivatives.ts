@@ -99,7 +99,9 @@ const DERIVATIVES: { readonly [K in PlainKind]: Derivative<K> | null } = {
   },
   contract: {
     // Leave to round an operand does not pass to its tangent.
-    forward: summing(({ g, op: { mayQuantize, ...exact }, inputs }, t, i) => g.emit(exact, inputs.with(i, t))[0]),
+    forward: summing(
+      ({ g, op: { mayQuantize, mayRound, ...exact }, inputs }, t, i) => g.emit(exact, inputs.with(i, t))[0],
+    ),
     // The same contraction, with the result and operand i in each other's places.
     reverse: ({ g, op: { left, right }, inputs }, t, i) => {
       const [own, other] = i === 0 ? [left, right] : [right, left];

@@ -5,6 +5,7 @@ import type { Graph } from "../graph/graph.ts";
 import type { Guards } from "../image/guards.ts";
 import type { Image } from "../image/image.ts";
 import type { CompileTarget } from "../image/target.ts";
+import type { Device } from "../runtime/device.ts";
 import type { HostWeight } from "../runtime/weight.ts";
 
 /** A call that needs a variant. */
@@ -18,6 +19,17 @@ export interface Request {
 export interface GuardedImage {
   readonly guards: Guards;
   readonly image: Image;
+  /** Only a tuned image has it. */
+  readonly tuning?: TuningReport;
+}
+
+/** How many tilings were tried, how many of them were wrong, and how many kernels have another than the default. */
+export type TuningReport = Readonly<Record<"tried" | "wrong" | "improved", number>>;
+
+/** Where the tuner runs its trials. */
+export interface TestBed {
+  readonly device: Device;
+  readonly threads: number;
 }
 
 export interface Made extends GuardedImage {
@@ -37,9 +49,9 @@ export interface VariantMaker {
   make(request: Request): Made;
   /**
    * Leaves the event loop free. The inputs must not change until it has ended. If it compiles on another thread, it may
-   * first give `pack` a packing image: see `CompileOptions`.
+   * first give `pack` a packing image: see `CompileOptions`. One that tunes does so on `bed`.
    */
-  makeAsync(request: Request, pack?: Pack): Promise<Made>;
+  makeAsync(request: Request, pack?: Pack, bed?: TestBed): Promise<Made>;
   /** Advice that a variant has come into use, so that its like may be wanted next. */
   anticipate?(request: Request): void;
   /** Drops what `anticipate` has started. */

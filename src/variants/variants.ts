@@ -21,6 +21,8 @@ export interface RunOptions {
   /** The positions of inputs whose memory the results may take. */
   readonly donated?: readonly number[];
   readonly signal?: AbortSignal;
+  /** As in a `Call`. */
+  readonly wanted?: readonly boolean[];
 }
 
 export interface Variant {
@@ -195,7 +197,7 @@ export class Variants {
     const takeTurn = async (): Promise<{ readonly result: Promise<Result> }> => {
       try {
         signal?.throwIfAborted();
-        const made = this.find(inputs, donated) ? undefined : await this.makeAndPack(request, Math.max(1, threads - 1));
+        const made = this.find(inputs, donated) ? undefined : await this.makeAndPack(request, threads);
         // A synchronous call may have made the same meanwhile.
         const match = this.find(inputs, donated) ?? this.add(request, made as Made);
         signal?.throwIfAborted();
@@ -219,11 +221,20 @@ export class Variants {
     const pack: Pack = (image, weights) => {
       this.dropPacked();
       this.packed = this.device.load(image, weights);
-      const call = { inputs: [], bindings: new Map(), threads, memoryLimit: this.memoryLimit, hasWaited: true };
+      const call = {
+        inputs: [],
+        bindings: new Map(),
+        threads: Math.max(1, threads - 1),
+        memoryLimit: this.memoryLimit,
+        hasWaited: true,
+      };
       // If this fails, so will the variant's own packing, whose caller hears of it.
       packing = this.packed.run(call, undefined).catch(() => {});
     };
-    const made = await this.maker.makeAsync(request, this.compilations === 0 ? pack : undefined);
+    const made = await this.maker.makeAsync(request, this.compilations === 0 ? pack : undefined, {
+      device: this.device,
+      threads,
+    });
     await packing;
     return made;
   }
@@ -233,8 +244,8 @@ export class Variants {
     this.packed = undefined;
   }
 
-  private callOf(inputs: readonly TensorHandle[], [, bindings]: Match, { threads }: RunOptions): Call {
-    return { inputs, bindings, threads, memoryLimit: this.memoryLimit };
+  private callOf(inputs: readonly TensorHandle[], [, bindings]: Match, { threads, wanted }: RunOptions): Call {
+    return { inputs, bindings, threads, wanted, memoryLimit: this.memoryLimit };
   }
 
   protected find(inputs: readonly TensorHandle[], donated: readonly number[]): Match | undefined {

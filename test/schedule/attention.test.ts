@@ -48,10 +48,8 @@ test("it is not found where the weights are used again, or normalised over the q
   expect([by(2, false), by(2, true), by(1, false)].map((f) => found(f, operands(8)).length)).toEqual([1, 0, 0]);
 });
 
-test("each strategy says which attention is one kernel", () => {
-  expect(kindsOn(GPU, 8)).toEqual(["attention"]);
-  expect(kindsOn(GPU, 100)).not.toContain("attention");
-  expect(kindsOn(CPU, 100)).toEqual(["attention"]);
+test.each([8, 100])("attention with heads of %i is one kernel on either strategy", (head) => {
+  expect([kindsOn(GPU, head), kindsOn(CPU, head)]).toEqual([["attention"], ["attention"]]);
 });
 
 describe.each(Object.entries({ CPU, GPU }))("on a %s, attention is one launch", (_, strategy) => {

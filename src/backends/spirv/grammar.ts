@@ -68,12 +68,20 @@ function bitsOf(mask: number): number[] {
   return bits;
 }
 
+/** SPV_KHR_cooperative_matrix, which is newer than the grammar that the tables come from. */
+const ADDITIONS: Readonly<Record<string, string>> = {
+  Op: `OpTypeCooperativeMatrixKHR,4456,result,id,id,id,id,id OpCooperativeMatrixLoadKHR,4457,type,result,id,id,id?,MemoryAccess?
+OpCooperativeMatrixStoreKHR,4458,id,id,id,id?,MemoryAccess? OpCooperativeMatrixMulAddKHR,4459,type,result,id,id,id
+OpCooperativeMatrixLengthKHR,4460,type,result,id`,
+  Capability: "CooperativeMatrixKHR,6022",
+};
+
 const unpacked = new Map<string, Enumeration>();
 
 export function enumerationNamed(name: string): Enumeration | undefined {
   if (!unpacked.has(name)) {
     const table = [VALUES, MASKS, EXTENDED_SETS].find((each) => Object.hasOwn(each, name));
-    if (table) unpacked.set(name, new Enumeration(table[name], table === MASKS));
+    if (table) unpacked.set(name, new Enumeration(`${table[name]} ${ADDITIONS[name] ?? ""}`, table === MASKS));
   }
   return unpacked.get(name);
 }

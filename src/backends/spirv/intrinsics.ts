@@ -1,14 +1,23 @@
 /** What only a GPU does, as SPIR-V instructions. */
 
-import type { Builtin, Memory, Shader, Update } from "../../ssa/shader.ts";
-import { type Block, blocksOf, type Intrinsic, type Value } from "../../ssa/ssa.ts";
+import {
+  type Builtin,
+  intrinsicsIn,
+  isMatrixOperation,
+  type Memory,
+  type Shader,
+  type Update,
+} from "../../ssa/shader.ts";
+import type { Intrinsic, Value } from "../../ssa/ssa.ts";
 import { AMD_GCN_SHADER } from "./amd.ts";
+import type { Argument } from "./builder.ts";
 import type { Code } from "./code.ts";
+import { Matrices } from "./matrices.ts";
 import type { Id } from "./module.ts";
 import { quadPath } from "./quads.ts";
 import { Variables, type View } from "./variables.ts";
 
-const SCOPE = { device: 1, workgroup: 2, subgroup: 3 } as const;
+const SCOPE = { device: 1, workgroup: 2, subgroup: 3, queueFamily: 5 } as const;
 const SEMANTICS = { relaxed: 0, acquireRelease: 0x8, workgroupMemory: 0x100 } as const;
 
 const ATOMICS: Readonly<Record<Update, string>> = {
@@ -30,14 +39,11 @@ const REDUCTIONS = {
 
 const viewOf = (words: readonly Value[]): View => (words.length === 4 ? "quads" : "words");
 
-function sharesQuads({ instructions }: Block): boolean {
-  return instructions.some((instruction) => {
-    if (instruction.kind !== "intrinsic") return blocksOf(instruction).some(sharesQuads);
-    const { operation, operands, results } = instruction;
-    const shared = "memory" in operation && operation.memory === "shared";
-    return shared && viewOf(operation.name === "read" ? results : operands.slice(1)) === "quads";
-  });
-}
+const sharesQuads = ({ operation, operands, results }: Intrinsic): boolean =>
+  isMatrixOperation(operation) ||
+  ("memory" in operation &&
+    operation.memory === "shared" &&
+    viewOf(operation.name === "read" ? results : operands.slice(1)) === "quads");
 
 export class Intrinsics {
   readonly variables: Variables;
@@ -45,18 +51,29 @@ export class Intrinsics {
   private readonly clock: "amd" | "khr";
   /** A driver moves four words at once only if the array is declared to hold vectors. */
   private readonly sharedView: View;
+  /** A shader that has these is under the Vulkan memory model. */
+  private readonly matrices: Matrices | undefined;
 
+  /** Call it at the start of the function's first block. */
   constructor(code: Code, shader: Shader, clock: "amd" | "khr") {
     this.variables = new Variables(code.b, code.types, shader);
     this.code = code;
     this.clock = clock;
-    this.sharedView = sharesQuads(shader.fn.body) ? "quads" : "words";
+    const intrinsics = intrinsicsIn(shader.fn.body);
+    this.sharedView = intrinsics.some(sharesQuads) ? "quads" : "words";
+    const sums = Math.max(...intrinsics.map(({ operation }) => ("sum" in operation ? operation.sum + 1 : 0)));
+    this.matrices = shader.matrixUnits && new Matrices(code, shader.matrixUnits, sums);
   }
 
   translate({ operation, operands, results }: Intrinsic): void {
     const { code } = this;
     const { b, types } = code;
     const [result] = results;
+    if (isMatrixOperation(operation)) {
+      const pointer = operands.length > 0 ? this.pointer("shared", "quads", operands[0]) : 0;
+      this.matrices?.translate(operation, pointer, this.access("shared", operation.name === "storeMatrix"));
+      return;
+    }
     switch (operation.name) {
       case "builtin":
         this.builtin(operation.builtin, result);
@@ -68,14 +85,20 @@ export class Intrinsics {
       }
       case "read": {
         const pointer = this.pointer(operation.memory, viewOf(results), operands[0]);
-        if (results.length === 1) code.assign(result, "OpLoad", pointer);
-        else this.unpack(results, b.add("OpLoad", types.vector("i32", 4), pointer));
+        const access = this.access(operation.memory, false);
+        if (results.length === 1) code.assign(result, "OpLoad", pointer, ...access);
+        else this.unpack(results, b.add("OpLoad", types.vector("i32", 4), pointer, ...access));
         break;
       }
       case "write": {
         const [index, ...words] = operands;
         const stored = words.length === 1 ? code.id(words[0]) : this.pack(words);
-        b.add("OpStore", this.pointer(operation.memory, viewOf(words), index), stored);
+        b.add(
+          "OpStore",
+          this.pointer(operation.memory, viewOf(words), index),
+          stored,
+          ...this.access(operation.memory, true),
+        );
         break;
       }
       case "update":
@@ -139,7 +162,12 @@ export class Intrinsics {
     const values = operands.map(code.id);
     // An exchange has a second ordering, for when it fails, and takes the replacement first.
     const rest = action === "compareExchange" ? [relaxed, ...values.reverse()] : values;
-    const args = [this.pointer(buffer, view, index), types.word(SCOPE.device), relaxed, ...rest];
+    const args = [
+      this.pointer(buffer, view, index),
+      types.word(this.matrices ? SCOPE.queueFamily : SCOPE.device),
+      relaxed,
+      ...rest,
+    ];
     b.define(result ? code.id(result) : b.id(), ATOMICS[action], this.variables.element(view), ...args);
   }
 
@@ -156,6 +184,12 @@ export class Intrinsics {
       code.require("ShaderClockKHR", "SPV_KHR_shader_clock");
       this.unpack([result], b.add("OpReadClockKHR", types.vector("i32", 2), types.word(SCOPE.subgroup)));
     }
+  }
+
+  /** Under the Vulkan memory model, a barrier orders only the accesses that say that they are shared. */
+  private access(memory: Memory, isWrite: boolean): Argument[] {
+    if (!this.matrices || memory !== "shared") return [];
+    return [`MakePointer${isWrite ? "Available" : "Visible"}|NonPrivatePointer`, this.code.types.word(SCOPE.workgroup)];
   }
 
   /** To the word at an index, or to the four that start there. */

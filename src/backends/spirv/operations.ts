@@ -87,6 +87,17 @@ export function translateOperation(code: Code, { opcode, result, operands }: Ope
     // FMin and FMax may give either operand when one is NaN.
     const replaces = b.add(nameOf("lt"), types.scalar("bool"), ...(opcode === "min" ? [y, x] : [x, y]));
     code.assign(result, "OpSelect", replaces, y, x);
+  } else if (opcode === "widenHalf") {
+    const pair = b.add("OpExtInst", types.vector("f32", 2), code.import("GLSL.std.450"), "UnpackHalf2x16", x);
+    code.assign(result, "OpCompositeExtract", pair, 0);
+  } else if (opcode === "packHalves") {
+    // PackHalf2x16 may round toward zero, which biases a sum and hides an overflow.
+    const halves = ids.map((id) => b.add("OpFConvert", types.half(), id));
+    code.assign(result, "OpBitcast", b.add("OpCompositeConstruct", b.add("OpTypeVector", types.half(), 2), ...halves));
+  } else if (opcode === "dotQuads") {
+    for (const capability of ["DotProduct", "DotProductInput4x8BitPacked"])
+      code.require(capability, "SPV_KHR_integer_dot_product");
+    code.assign(result, "OpSDot", x, y, "PackedVectorFormat4x8Bit");
   } else if (opcode === "rem") {
     // Vulkan leaves OpSRem undefined when an operand is negative.
     const quotient = b.add("OpSDiv", types.scalar(type), x, y);

@@ -26,13 +26,15 @@ export const listShader = (shader: Shader, features: SpirvFeatures): string =>
 function moduleOf(shader: Shader, features: SpirvFeatures): Module {
   const code = new Code();
   const { b, types } = code;
-  const intrinsics = new Intrinsics(code, shader, features.clock);
   code.require("Shader");
-  b.add("OpMemoryModel", "Logical", "GLSL450");
+  if (shader.matrixUnits) code.require("VulkanMemoryModel", "SPV_KHR_vulkan_memory_model");
+  b.add("OpMemoryModel", "Logical", shader.matrixUnits ? "Vulkan" : "GLSL450");
 
   const nothing = b.add("OpTypeVoid");
   const main = b.add("OpFunction", nothing, "None", b.add("OpTypeFunction", nothing));
-  new ControlFlow(code, intrinsics).block(shader.fn.body);
+  const entry = b.add("OpLabel");
+  const intrinsics = new Intrinsics(code, shader, features.clock);
+  new ControlFlow(code, intrinsics, entry).block(shader.fn.body);
   b.add("OpFunctionEnd");
 
   intrinsics.variables.decorateBuffers();
@@ -49,6 +51,11 @@ function moduleOf(shader: Shader, features: SpirvFeatures): Module {
       b.add("OpExecutionMode", main, mode, width);
     }
   }
+  // So a float32 that is too large for the units becomes infinite.
+  for (const mode of shader.matrixUnits ? ["RoundingModeRTE", "SignedZeroInfNanPreserve"] : []) {
+    code.require(mode, "SPV_KHR_float_controls");
+    b.add("OpExecutionMode", main, mode, 16);
+  }
   return b.finish();
 }
 
@@ -59,10 +66,10 @@ class ControlFlow {
   /** The label of the basic block that is being written. */
   private current: Id;
 
-  constructor(code: Code, intrinsics: Intrinsics) {
+  constructor(code: Code, intrinsics: Intrinsics, entry: Id) {
     this.code = code;
     this.intrinsics = intrinsics;
-    this.current = code.b.add("OpLabel");
+    this.current = entry;
   }
 
   block({ instructions, yields }: Block): readonly Value[] {

@@ -44,6 +44,13 @@ export class Types {
     });
   }
 
+  half(): Id {
+    return this.once("f16", () => {
+      this.b.add("OpCapability", "Float16");
+      return this.b.add("OpTypeFloat", 16);
+    });
+  }
+
   vector(type: ScalarType, count: number): Id {
     return this.once(`${type}x${count}`, () => this.b.add("OpTypeVector", this.scalar(type), count));
   }

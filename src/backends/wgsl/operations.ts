@@ -51,7 +51,8 @@ const TEMPLATES: Partial<Record<Opcode, Template>> = {
   convert: ([a], type) => call(type, a),
   bitcast: ([a], type) => call(`bitcast<${type}>`, a),
   opaque: ([a]) => hidden(`bitcast<i32>(${a})`),
-  widenHalf: ([a]) => `f32(bitcast<vec2h>(${a}).x)`,
+  widenHalf: ([a]) => `unpack2x16float(u32(${a})).x`,
+  dotQuads: ([a, b]) => `dot4I8Packed(u32(${a}), u32(${b}))`,
 };
 
 /** The operands are names, so no expression needs parentheses. */

@@ -7,8 +7,8 @@
  */
 
 import { invariant, present } from "../../error.ts";
-import type { Builtin, Memory, Shader, Update } from "../../ssa/shader.ts";
-import { type Block, blocksOf, constantOf, type Instruction, type Intrinsic, type Value } from "../../ssa/ssa.ts";
+import { type Builtin, intrinsicsIn, type Memory, type Shader, type Update } from "../../ssa/shader.ts";
+import { type Block, constantOf, type Instruction, type Intrinsic, type Value } from "../../ssa/ssa.ts";
 import { call, translateConstant, translateOperation, ZERO } from "./operations.ts";
 
 /** The size of a shader's uniform buffer. */
@@ -38,9 +38,6 @@ function nameOf(value: Value): string {
 const define = (value: Value, expression: string): string => `let ${nameOf(value)} = ${expression};`;
 const assign = (variables: readonly Value[], values: readonly Value[]): string[] =>
   variables.map((variable, i) => `${nameOf(variable)} = ${nameOf(values[i])};`);
-
-const intrinsicsIn = ({ instructions }: Block): Intrinsic[] =>
-  instructions.flatMap((it) => (it.kind === "intrinsic" ? it : blocksOf(it).flatMap(intrinsicsIn)));
 
 /** An array has one type of element, however it is reached. */
 type Element = "i32" | "vec4i" | "atomic<i32>";
@@ -79,7 +76,6 @@ export function translateShader({ fn, threads, sharedWords, parameters, writable
     return `var<workgroup> ${arrayName(memory)}: array<${element}, ${length}>;`;
   });
   return [
-    ...(main.includes("vec2h") ? ["enable f16;"] : []),
     // The analysis takes all that comes from writable memory, or from a subgroup's number, to differ between threads.
     ...(main.includes("subgroup") ? ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"] : []),
     ...arrays.sort(),

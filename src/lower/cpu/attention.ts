@@ -27,7 +27,7 @@ import type { Tasks } from "./tasks.ts";
 
 export function attentionTasks(kernel: AttentionKernel, target: Target): Tasks {
   const { tiling } = kernel;
-  invariant(tiling !== undefined, "attention has no tiling for a CPU");
+  invariant(tiling !== undefined && tiling.kind !== "workgroups", "attention has no tiling for a CPU");
   return tiling.kind === "strips" ? stripTasks(kernel, tiling, target) : chunkTasks(kernel, tiling, target);
 }
 

@@ -1,5 +1,6 @@
 /** The grid of a kernel with reductions, and all that uses them. */
 
+import { bytesOf, isHalf } from "../../graph/dtype.ts";
 import { identityOf } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import { mayDrift } from "../../kernel/drift.ts";
@@ -11,8 +12,9 @@ import { absorb, hoist, mayBeEmpty } from "../expression.ts";
 import { registerType, settle } from "../numbers.ts";
 import { type Block, REDUCTION_BLOCK, sumByBlocks } from "../summation.ts";
 import type { Grid, ShaderContext } from "./context.ts";
+import { inRuns, loadTogether } from "./runs.ts";
 import { lowerStore } from "./store.ts";
-import { chooseFormation, type Team, teamGrid } from "./team.ts";
+import { chooseFormation, ELEMENTS_PER_MEMBER, type Formation, type Team, teamGrid } from "./team.ts";
 
 /** A team computes a row's reductions, inner ones first, and then shares the points that use them. */
 export function reductionGrid(kernel: MapKernel, reductions: readonly Expr<"reduce">[], target: GpuTarget): Grid {
@@ -22,10 +24,17 @@ export function reductionGrid(kernel: MapKernel, reductions: readonly Expr<"redu
   const longest = [...nests, along].reduce((a, b) => (nominalPoints(b) > nominalPoints(a) ? b : a));
   const offsets = loadsUnder([kernel.store.value]).map(({ offset }) => offset);
   const walked = dominant(offsets, [...rows, ...longest]);
-  const formation = chooseFormation(rows, longest[longest.length - 1], pointsOf(longest), walked, target);
+  const formationFor = (length: sz.Size): Formation =>
+    chooseFormation(rows, longest[longest.length - 1], length, walked, target);
+  const plain = formationFor(pointsOf(longest));
+  const unrolled =
+    reductions.length === 1 && along.length === 0 && !plain.interleaved ? unroll(reductions[0]) : undefined;
+  // A run is work enough for a member.
+  const formation = unrolled ? formationFor(sz.mul(pointsOf(unrolled.axes), ELEMENTS_PER_MEMBER)) : plain;
 
   return teamGrid(formation, rows, pointsOf(along), nests.map(pointsOf), (c, team) => {
-    for (const reduction of reductions) c.remember(reduction, reduce(c, team, reduction));
+    for (const reduction of reductions)
+      c.remember(reduction, reduce(c, team, unrolled ?? reduction, unrolled !== undefined));
     const names = along.map(({ name }) => name);
     hoist(c, kernel.store.value, names);
     const end = c.b.select(team.isReal, c.size(pointsOf(along)), 0);
@@ -35,7 +44,27 @@ export function reductionGrid(kernel: MapKernel, reductions: readonly Expr<"redu
   });
 }
 
-function reduce(c: ShaderContext, team: Team, reduction: Expr<"reduce">): Value {
+/** The terms that fill a quad with weights of 4, 16 and 32 bits, by the bytes that they are loaded as. */
+const RUN_LENGTHS: Readonly<Record<number, number>> = { 1: 32, 2: 8, 4: 4 };
+/** With fewer runs than this, too few threads would share a row. */
+const MIN_RUNS = 8;
+
+/** A dot product as a sum of runs, which is how one row meets a matrix at the speed of memory. */
+function unroll(reduction: Expr<"reduce">): Expr<"reduce"> | undefined {
+  const { fn, dtype, axes } = reduction;
+  const [term] = reduction.operands;
+  if (fn !== "add" || term.kind !== "binary" || term.fn !== "mul" || isHalf(dtype) || bytesOf(dtype) !== 4)
+    return undefined;
+  const narrowest = Math.min(4, ...loadsUnder([term]).map((load) => bytesOf(load.dtype)));
+  const runs = inRuns(term, axes, RUN_LENGTHS[narrowest]);
+  if (runs.length === 1 || nominalPoints(runs.axes) < MIN_RUNS) return undefined;
+  const sum = runs.elements.reduce(
+    (total, { operands }): Expr => ({ kind: "fma", dtype, operands: [...operands, total] }),
+  );
+  return { ...reduction, axes: runs.axes, operands: [sum] };
+}
+
+function reduce(c: ShaderContext, team: Team, reduction: Expr<"reduce">, isUnrolled: boolean): Value {
   const { b } = c;
   const { fn, axes, dtype, operands } = reduction;
   const identity = b.constant(registerType(dtype), identityOf(fn, dtype));
@@ -44,7 +73,10 @@ function reduce(c: ShaderContext, team: Team, reduction: Expr<"reduce">): Value 
   const extents = nests.map(pointsOf);
   const namesFrom = (level: number): string[] => nests.slice(level).flatMap((nest) => nest.map(({ name }) => name));
   const walk = (block: Block, level: number, start: Value): Value => {
-    if (level === nests.length) return absorb(c, reduction, start);
+    if (level === nests.length) {
+      if (isUnrolled) loadTogether(c, operands);
+      return absorb(c, reduction, start);
+    }
     hoist(c, operands[0], namesFrom(level));
     const trip = (point: Value, [total]: readonly Value[]): Value[] => [
       c.atPoint(nests[level], point, () => walk(block, level + 1, total)),

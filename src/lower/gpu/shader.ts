@@ -3,11 +3,11 @@
 import { present, TensorkilnError } from "../../error.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import { CLOCK, CLOCK_WORDS, GROUPS_PER_ROW, LAUNCH, STATUS, STATUS_WORDS } from "../../image/status.ts";
+import { CLOCK, CLOCK_WORDS, FIRST_GROUP, GROUPS_PER_ROW, LAUNCH, STATUS, STATUS_WORDS } from "../../image/status.ts";
 import { applyTemplate, expressionsOf, type Kernel, signatureOf, type Templates } from "../../kernel/kernel.ts";
 import { nameKernel } from "../../kernel/print.ts";
 import { SsaBuilder } from "../../ssa/builder.ts";
-import type { GpuTarget, Shader } from "../../ssa/shader.ts";
+import { type GpuTarget, intrinsicsIn, isMatrixOperation, type Shader } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { splitWideIntegers } from "../../ssa/wide-integers.ts";
 import { attentionGrids } from "./attention.ts";
@@ -62,7 +62,7 @@ export function lowerShader(
 ): LoweredShader {
   const b = new SsaBuilder(target);
   const c = new ShaderContext(b, kernel, target);
-  const group = b.fma(c.builtin("groupY"), GROUPS_PER_ROW, c.builtin("groupX"));
+  const group = b.fma(c.builtin("groupY"), GROUPS_PER_ROW, b.add(c.builtin("groupX"), c.size(sz.symbol(FIRST_GROUP))));
   const lower = (): void => grid.lower(c, group);
   const body = clocked ? (): void => withClock(c, lower) : lower;
   // Only the last of several rows has workgroups to spare.
@@ -80,6 +80,9 @@ export function lowerShader(
     fn: target.int64 ? fn : splitWideIntegers(fn, target),
     threads: grid.threads,
     sharedWords,
+    matrixUnits: intrinsicsIn(fn.body).some(({ operation }) => isMatrixOperation(operation))
+      ? target.matrixUnits
+      : undefined,
     parameters: parameters.length,
     writable: usesStatus ? [...writable, true] : writable,
   };

@@ -24,7 +24,7 @@ export interface Formation {
 /** The threads of the widest common subgroup. */
 const WAVE = 64;
 /** Combining costs a few barriers, so each member should first take in about this many elements alone. */
-const ELEMENTS_PER_MEMBER = 4;
+export const ELEMENTS_PER_MEMBER = 4;
 /** A row this short is one thread's. */
 const MAX_SOLO_LENGTH = 16;
 /** This many rows fill a large GPU with one thread each. */

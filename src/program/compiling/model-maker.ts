@@ -8,7 +8,7 @@ import type { Specialized } from "../../optimize/specialize.ts";
 import { inSlices, threadPacer } from "../../runtime/pacing/pacer.ts";
 import { atOnce } from "../../stages.ts";
 import { type Cache, openCache, type Slot } from "../../variants/cache/cache.ts";
-import type { GuardedImage, Made, Pack, Request, VariantMaker } from "../../variants/maker.ts";
+import type { GuardedImage, Made, Pack, Request, TestBed, VariantMaker } from "../../variants/maker.ts";
 import type { Model } from "../model.ts";
 import { kindOf } from "./call-kinds.ts";
 import type * as Compiler from "./compiler.ts";
@@ -49,12 +49,14 @@ export class ModelMaker implements VariantMaker {
     return { ...made, weights: this.model.weights };
   }
 
-  async makeAsync(request: Request, pack?: Pack): Promise<Made> {
+  async makeAsync(request: Request, pack?: Pack, bed?: TestBed): Promise<Made> {
     for (;;) {
       try {
         const made =
-          this.takeAnticipated?.(request) ??
-          (await this.findOr(request, (outline) => this.compile(outline, request, pack)));
+          bed && this.model.tunes
+            ? await this.findOrTune(request, bed)
+            : (this.takeAnticipated?.(request) ??
+              (await this.findOr(request, (outline) => this.compile(outline, request, pack))));
         return { ...made, weights: this.model.weights };
       } catch (error) {
         this.reveal(error);
@@ -75,11 +77,12 @@ export class ModelMaker implements VariantMaker {
   protected async findOr<Compiled extends GuardedImage | undefined>(
     request: Request,
     compile: (outline: Outline) => Promise<Compiled>,
+    mustBeTuned = false,
   ): Promise<GuardedImage | Compiled> {
     const { outline } = this;
     const search = this.search(request);
     while (search.slot) {
-      const found = search.consider(await search.slot.read());
+      const found = search.consider(await search.slot.read(), mustBeTuned);
       if (found) return found;
     }
     const made = await compile(outline);
@@ -95,6 +98,13 @@ export class ModelMaker implements VariantMaker {
     if (!cache) return undefined;
     this.digest ??= digestOf(this.outline);
     return cache.slot(this.digest, this.keyOf(request), name);
+  }
+
+  /** The tuned image takes the plain one's place in the cache, so later programs get it without asking. */
+  private findOrTune(request: Request, bed: TestBed): Promise<GuardedImage> {
+    const tune = async (outline: Outline): Promise<GuardedImage> =>
+      (this.compiler ?? (await import("./compiler.ts"))).tuneOutline(outline, request, bed);
+    return this.findOr(request, tune, true);
   }
 
   private search(request: Request): Search {
@@ -136,10 +146,11 @@ class Search {
   }
 
   /** Takes what `slot` holds, and gives it back if it serves the call. */
-  consider(entry: GuardedImage | undefined): GuardedImage | undefined {
-    if (entry && admit(entry.guards, this.request.inputs)) return entry;
-    if (!entry) this.vacancy = this.slot;
-    this.slot = entry && this.slotAt(++this.position);
+  consider(entry: GuardedImage | undefined, mustBeTuned = false): GuardedImage | undefined {
+    const serves = entry && admit(entry.guards, this.request.inputs);
+    if (serves && (entry.tuning || !mustBeTuned)) return entry;
+    if (!entry || serves) this.vacancy = this.slot;
+    this.slot = this.vacancy ? undefined : this.slotAt(++this.position);
     return undefined;
   }
 

@@ -14,6 +14,8 @@ export interface Outline {
   readonly declared: Declarations;
   /** The positions of the outputs to compute, if not all. */
   readonly fetched?: readonly number[];
+  /** Whether all its products `mayRound`. */
+  readonly roundsProducts?: boolean;
 }
 
 export const isTraced = ({ nodes }: SourceGraph): boolean => nodes.some(({ domain }) => domain === OWN_DOMAIN);
@@ -23,8 +25,8 @@ export function graphOf({ text, constants, fetched }: Outline): SourceGraph {
   return fetched ? { ...graph, outputs: fetched.map((position) => graph.outputs[position]) } : graph;
 }
 
-export function digestOf({ text, constants, fetched }: Outline): string {
+export function digestOf({ text, constants, fetched, roundsProducts = false }: Outline): string {
   const types = constants.map((data) => (isSealed(data) ? data : [data.dtype, data.shape]));
   const elements = constants.flatMap((data) => (isSealed(data) ? [] : data.bytes));
-  return [sha256(text), sha256(JSON.stringify([types, fetched])), sha256(elements)].join();
+  return [sha256(text), sha256(JSON.stringify([types, fetched, roundsProducts])), sha256(elements)].join();
 }

@@ -13,9 +13,17 @@ export interface Resource {
 
 export interface GpuBuffer extends Resource {
   readonly bytes: number;
+  /** The API's own. */
+  readonly handle: unknown;
 }
 
 export type Pipeline = Resource;
+
+/** A third of a second, at 50 and at 400 thousand million multiply-adds a second. */
+export const SUBMISSION_WORK: Readonly<Record<"integrated" | "discrete", number>> = {
+  integrated: 2 ** 34,
+  discrete: 2 ** 37,
+};
 
 export interface Dispatch {
   readonly kind: "dispatch";
@@ -54,16 +62,21 @@ export interface Gpu {
   /** `vulkan` or `webgpu`. */
   readonly name: string;
   /** For people: the adapter and its driver. */
-  readonly description: string;
-  readonly features: GpuFeatures;
+  description: string;
+  /** What it claims, until it has been probed. */
+  features: GpuFeatures;
   readonly language: ShaderLanguage;
   /** The largest buffer that a shader can bind. */
   readonly maxBufferBytes: number;
+  /** The multiply-adds that the slowest GPU of its kind does well within the two seconds that a system allows one submission. */
+  readonly submissionWork: number;
   /** Whether a failure has ended it for good. */
   readonly closed?: boolean;
 
   /** `bytes` is a positive multiple of 16, within the limit. The contents are anything. */
   allocate(bytes: number): GpuBuffer;
+  /** Whether the driver can compile a shader. Asking does the device no harm. */
+  accepts(shader: ShaderCode): Promise<boolean>;
   /** Access beyond a buffer's end must be harmless in the pipeline. */
   compile(shader: ShaderCode): Pipeline;
 

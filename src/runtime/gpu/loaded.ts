@@ -6,7 +6,7 @@ import * as sz from "../../graph/size.ts";
 import { bytesIn, findReleases, layOutArena } from "../../image/arena.ts";
 import type { GpuImage, ImageLaunch } from "../../image/image.ts";
 import type { PlanBuffer, Step } from "../../image/plan.ts";
-import { GROUPS_PER_ROW, LAUNCH } from "../../image/status.ts";
+import { FIRST_GROUP, GROUPS_PER_ROW, LAUNCH } from "../../image/status.ts";
 import type { Stages } from "../../stages.ts";
 import type { Needs } from "../ledger.ts";
 import { Recent } from "../recent.ts";
@@ -82,10 +82,13 @@ export class LoadedImage {
 
   dispatch(launch: ImageLaunch, { stream, symbols, leaseOf, status }: Surroundings): void {
     const number = present(this.numbers.get(launch), "launch");
-    const { provided, grids } = this.image.kernels[number];
+    const { provided, work, grids } = this.image.kernels[number];
     if (sz.evaluate(provided, symbols) <= 0) return;
+    let first = 0;
     const evaluate = (size: Size): number =>
-      sz.evaluateWith(size, ({ key }) => (key === LAUNCH ? number : (symbols.get(key) ?? 0)));
+      sz.evaluateWith(size, ({ key }) =>
+        key === LAUNCH ? number : key === FIRST_GROUP ? first : (symbols.get(key) ?? 0),
+      );
     const grid = present(
       grids.find(({ margin }) => margin === undefined || evaluate(margin) >= 0),
       "grid",
@@ -97,10 +100,23 @@ export class LoadedImage {
       throw new TensorkilnError("limit", `a loop of ${Math.max(longest, groups)} steps is too long for a GPU`);
     }
     const shader = this.machine.shaderFor(grid);
-    stream.dispatch(number, shader, launch.buffers.map(leaseOf), grid.usesStatus ? status() : undefined, {
-      parameters: grid.parameters.map((size) => evaluate(size) | 0),
-      groups: [Math.min(groups, GROUPS_PER_ROW), Math.ceil(groups / GROUPS_PER_ROW)],
-    });
+    const groupWork = evaluate(work) / groups;
+    // Only the launch's last row may have workgroups to spare, so a piece is one row or whole ones.
+    const fitting = Math.max(1, Math.floor(this.machine.gpu.submissionWork / groupWork));
+    const piece = fitting >= groups ? groups : fitting - (fitting > GROUPS_PER_ROW ? fitting % GROUPS_PER_ROW : 0);
+    for (; first < groups; first += piece) {
+      const count = Math.min(piece, groups - first);
+      const parameters = grid.parameters.map((size) => evaluate(size) | 0);
+      const rows = [Math.min(count, GROUPS_PER_ROW), Math.ceil(count / GROUPS_PER_ROW)] as const;
+      stream.dispatch(
+        number,
+        shader,
+        launch.buffers.map(leaseOf),
+        grid.usesStatus ? status() : undefined,
+        { parameters, groups: rows },
+        count * groupWork,
+      );
+    }
   }
 
   /** Two runs may load them at once, and then both hold the same buffers. */

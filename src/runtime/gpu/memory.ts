@@ -42,6 +42,10 @@ export class GpuMemory implements Remote {
     return this.machine.gpu.name;
   }
 
+  get gpuBuffer(): unknown {
+    return this.lease?.buffer.handle;
+  }
+
   get fetched(): boolean {
     return this.bytes !== undefined;
   }

@@ -46,6 +46,7 @@ export class Run {
   readonly inherited: Promise<unknown>[] = [];
   readonly account: Account;
   private readonly loaded: LoadedImage;
+  private readonly wanted: Call["wanted"];
   private readonly around: Surroundings;
   private readonly symbols: Map<string, number> = new Map();
   private readonly leases: Map<PlanBuffer, Lease> = new Map();
@@ -53,8 +54,9 @@ export class Run {
   private steps = 0;
 
   /** Call `end` afterward, whatever happens. */
-  constructor(loaded: LoadedImage, { memoryLimit }: Call, { sink, clocked = false }: Instruments = {}) {
+  constructor(loaded: LoadedImage, { memoryLimit, wanted }: Call, { sink, clocked = false }: Instruments = {}) {
     this.loaded = loaded;
+    this.wanted = wanted;
     this.account = loaded.machine.ledger.open(memoryLimit);
     this.around = {
       stream: new Stream(loaded.machine, sink),
@@ -93,9 +95,9 @@ export class Run {
   /** Waits for the run to end, and throws its error if it has one. */
   *results(): Waiting<TensorHandle[]> {
     const { outputs } = this.loaded.image.plan;
-    const small = outputs.filter((output) => this.bytesIn(output) <= MAX_EAGER_BYTES);
-    const fetched = yield* this.read(small);
-    return outputs.map((output) => this.result(output, { bytes: fetched[small.indexOf(output)]?.bytes }));
+    const eager = outputs.filter((output, i) => this.wanted?.[i] ?? this.bytesIn(output) <= MAX_EAGER_BYTES);
+    const fetched = yield* this.read(eager);
+    return outputs.map((output) => this.result(output, { bytes: fetched[eager.indexOf(output)]?.bytes }));
   }
 
   /** The results of a run that may not have ended. Its error goes with them. */

@@ -20,6 +20,8 @@ export class Stream {
   private commands: Command[] = [];
   private launches: number[] = [];
   private key = "";
+  /** Of the dispatches in this batch. A system's watchdog times a submission whole. */
+  private work = 0;
   /** The buffers that commands since the last barrier use, and whether any of them writes there. */
   private readonly touched: Map<number, boolean> = new Map();
 
@@ -34,7 +36,10 @@ export class Stream {
     operands: readonly Lease[],
     status: Lease | undefined,
     { parameters, groups }: Pick<Dispatch, "parameters" | "groups">,
+    work: number,
   ): void {
+    if (this.work + work > this.machine.gpu.submissionWork) this.flush();
+    this.work += work;
     const bound = status ? [...operands, status] : operands;
     const command: Command = {
       kind: "dispatch",
@@ -68,7 +73,7 @@ export class Stream {
   readonly flush = (): void => {
     const { commands, launches, key } = this;
     if (commands.length === 0) return;
-    [this.commands, this.launches, this.key] = [[], [], ""];
+    [this.commands, this.launches, this.key, this.work] = [[], [], "", 0];
     this.touched.clear();
     const { gpu, recordings } = this.machine;
     if (this.sink) this.sink(commands, launches);

@@ -93,5 +93,5 @@ export function mapPages({ os }: System, length: number): number {
   return address;
 }
 
-export const writeWords = (system: System, address: number, words: readonly number[]): void =>
+export const writeWords = (system: System, address: number, words: readonly (number | bigint)[]): void =>
   system.copy(address, BigInt64Array.from(words, BigInt), words.length * WORD_BYTES);

@@ -6,6 +6,7 @@ import { type GpuFeatures, MINIMAL_FEATURES } from "../../image/target.ts";
 import { VK } from "./api.ts";
 import type { Vulkan } from "./binding.ts";
 import { check, created, enumerate, type Filled, filled, type Handle, type Structure, tagged } from "./binding.ts";
+import { findMatrixUnits, MATRIX_EXTENSIONS, MATRIX_FEATURES } from "./matrix-units.ts";
 
 export interface Adapter {
   readonly handle: Handle;
@@ -19,7 +20,7 @@ export interface Adapter {
   readonly timestampBits: number;
   readonly limits: Filled<"VkPhysicalDeviceLimits">;
   readonly maxBufferBytes: number;
-  /** Its `cubeFaces` says only that the driver offers them, not that they are right. */
+  /** What the driver offers, which may not be right. */
   readonly target: GpuFeatures;
   readonly spirv: SpirvFeatures;
   /** Those that the target needs. */
@@ -38,6 +39,12 @@ const FLOAT_ATOMICS = "VK_EXT_shader_atomic_float";
 const FLOAT_CONTROLS = "VK_KHR_shader_float_controls";
 const SHADER_CLOCK = "VK_KHR_shader_clock";
 const GCN_SHADER = "VK_AMD_gcn_shader";
+const DOT_PRODUCTS = "VK_KHR_shader_integer_dot_product";
+/** A loader hides a driver that is not wholly Vulkan, as MoltenVK is not, from a program that does not enable these. */
+const [PORTABLE_DRIVERS, PORTABLE_DEVICE] = ["VK_KHR_portability_enumeration", "VK_KHR_portability_subset"];
+
+/** AMD's matrix instructions are at their best in subgroups of this size, and NVIDIA has no other. */
+const MATRIX_SUBGROUP = 32;
 
 const AMD = 0x1002;
 /** From RDNA 2 on, a shader's clock is a register of this width. */
@@ -45,10 +52,34 @@ const RDNA_CLOCK_BITS = 20;
 
 const NO_DRIVER = "there is no Vulkan driver that has a device here";
 
+/** Those that `TENSORKILN_VULKAN_WITHOUT` names are taken to be absent. */
+function extensionsOf(vk: Vulkan, list: (count: Uint32Array, items: Uint8Array | null) => number): string[] {
+  const hidden = process.env.TENSORKILN_VULKAN_WITHOUT?.split(",") ?? [];
+  return enumerate(vk.sizeOf("VkExtensionProperties"), (count, items) =>
+    check(list(count, items), "list its extensions"),
+  )
+    .map((bytes) => vk.decode("VkExtensionProperties", bytes).extensionName)
+    .filter((name) => !hidden.includes(name));
+}
+
 export function createInstance(vk: Vulkan): Handle {
+  const isPortable =
+    process.platform === "darwin" &&
+    extensionsOf(vk, (count, items) => vk.vkEnumerateInstanceExtensionProperties(null, count, items)).includes(
+      PORTABLE_DRIVERS,
+    );
+  const portability = isPortable && {
+    flags: VK.INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR,
+    enabledExtensionCount: 1,
+    ppEnabledExtensionNames: [PORTABLE_DRIVERS],
+  };
   const pApplicationInfo = tagged("VkApplicationInfo", { pEngineName: "tensorkiln", apiVersion: VK.API_VERSION_1_1 });
   return created("start", (instance) => {
-    const result = vk.vkCreateInstance(tagged("VkInstanceCreateInfo", { pApplicationInfo }), null, instance);
+    const result = vk.vkCreateInstance(
+      tagged("VkInstanceCreateInfo", { pApplicationInfo, ...portability }),
+      null,
+      instance,
+    );
     if (result === VK.ERROR_INCOMPATIBLE_DRIVER) throw new TensorkilnError("device", NO_DRIVER);
     return result;
   });
@@ -69,7 +100,7 @@ export function chooseAdapter(vk: Vulkan, instance: Handle, wanted: string | und
   const [best] = devices
     .filter((device) => isWanted(device) && device.lack === undefined)
     .sort((a, b) => a.rank - b.rank || b.memory - a.memory);
-  if (best) return survey(vk, best);
+  if (best) return survey(vk, instance, best);
   const list = devices.map(({ number, name, lack }) => `${number}: ${name}${lack ? `, which lacks ${lack}` : ""}`);
   const which = wanted ? ` matches TENSORKILN_VULKAN_DEVICE=${wanted}` : " was found";
   throw new TensorkilnError("device", `no usable Vulkan device${which}. The devices are ${list.join("; ")}`);
@@ -141,11 +172,15 @@ export function memoryTypes(vk: Vulkan, physicalDevice: Handle): MemoryType[] {
   }));
 }
 
-function survey(vk: Vulkan, { handle, name, properties, queueFamily, timestampBits }: Candidate): Adapter {
+function survey(
+  vk: Vulkan,
+  instance: Handle,
+  { handle, name, properties, queueFamily, timestampBits }: Candidate,
+): Adapter {
   const { limits, deviceType, vendorID } = properties;
-  const offered = enumerate(vk.sizeOf("VkExtensionProperties"), (count, items) =>
-    check(vk.vkEnumerateDeviceExtensionProperties(handle, null, count, items), "list a device's extensions"),
-  ).map((bytes) => vk.decode("VkExtensionProperties", bytes).extensionName);
+  const offered = extensionsOf(vk, (count, items) =>
+    vk.vkEnumerateDeviceExtensionProperties(handle, null, count, items),
+  );
 
   /** A structure of an extension that the device lacks may not be asked for, and reads as zeros. */
   const ask = <Name extends Structure>(kind: "Properties" | "Features", name: Name, extension?: string): Filled<Name> =>
@@ -161,6 +196,18 @@ function survey(vk: Vulkan, { handle, name, properties, queueFamily, timestampBi
   const floats = ask("Properties", "VkPhysicalDeviceFloatControlsProperties", FLOAT_CONTROLS);
   const driver = ask("Properties", "VkPhysicalDeviceDriverProperties", "VK_KHR_driver_properties");
   const { maxMemoryAllocationSize } = ask("Properties", "VkPhysicalDeviceMaintenance3Properties");
+
+  const dots = ask("Features", "VkPhysicalDeviceShaderIntegerDotProductFeatures", DOT_PRODUCTS);
+  const hasMatrices =
+    MATRIX_EXTENSIONS.every((extension) => offered.includes(extension)) &&
+    MATRIX_FEATURES.every(([structure, wanted]) =>
+      Object.keys(wanted).every((member) => Reflect.get(ask("Features", structure), member)),
+    ) &&
+    sizes.requiredSubgroupSizeStages & VK.SHADER_STAGE_COMPUTE_BIT &&
+    floats.shaderRoundingModeRTEFloat16 &&
+    floats.shaderSignedZeroInfNanPreserveFloat16 &&
+    floats.roundingModeIndependence !== VK.SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+  const subgroup = Math.max(sizes.minSubgroupSize, Math.min(MATRIX_SUBGROUP, subgroups.subgroupSize));
 
   const gcn = offered.includes(GCN_SHADER);
   const clock = gcn && features.shaderInt64 ? "amd" : "khr";
@@ -180,6 +227,9 @@ function survey(vk: Vulkan, { handle, name, properties, queueFamily, timestampBi
       (subgroups.supportedStages & VK.SHADER_STAGE_COMPUTE_BIT) !== 0 &&
       (subgroups.supportedOperations & operations) === operations,
     floatAtomics: atomics.shaderBufferFloat32AtomicAdd !== 0,
+    widensHalves: true,
+    dotsBytes: dots.shaderIntegerDotProduct !== 0,
+    matrixUnits: hasMatrices ? findMatrixUnits(vk, instance, handle, subgroup) : undefined,
     cubeFaces: gcn,
     clockBits: clock === "amd" || clocks.shaderSubgroupClock ? clockBits : 0,
   };
@@ -188,6 +238,9 @@ function survey(vk: Vulkan, { handle, name, properties, queueFamily, timestampBi
     [FLOAT_ATOMICS]: target.floatAtomics,
     [SHADER_CLOCK]: clock === "khr" && target.clockBits > 0,
     [GCN_SHADER]: gcn,
+    [DOT_PRODUCTS]: target.dotsBytes,
+    [PORTABLE_DEVICE]: offered.includes(PORTABLE_DEVICE),
+    ...Object.fromEntries(MATRIX_EXTENSIONS.map((extension) => [extension, target.matrixUnits !== undefined])),
   };
   const software = deviceType === VK.PHYSICAL_DEVICE_TYPE_CPU;
   const about = [KINDS.get(deviceType), `${driver.driverName} ${driver.driverInfo}`.trim()];
@@ -226,6 +279,11 @@ export function createDevice(vk: Vulkan, { handle, queueFamily, target, extensio
   if (extensions.includes(SHADER_CLOCK)) {
     pNext = vk.link("VkPhysicalDeviceShaderClockFeaturesKHR", { pNext, shaderSubgroupClock: 1 });
   }
+  if (extensions.includes(DOT_PRODUCTS)) {
+    pNext = vk.link("VkPhysicalDeviceShaderIntegerDotProductFeatures", { pNext, shaderIntegerDotProduct: 1 });
+  }
+  for (const [structure, wanted] of target.matrixUnits ? MATRIX_FEATURES : [])
+    pNext = vk.link(structure, { pNext, ...wanted });
   const info = tagged("VkDeviceCreateInfo", {
     pNext,
     queueCreateInfoCount: 1,

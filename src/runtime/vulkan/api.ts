@@ -23,6 +23,11 @@ export const VK = {
   PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: 2,
   PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: 3,
   PHYSICAL_DEVICE_TYPE_CPU: 4,
+  INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR: 0x1,
+  PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT: 0x2,
+  COMPONENT_TYPE_FLOAT16_KHR: 0,
+  COMPONENT_TYPE_FLOAT32_KHR: 1,
+  SCOPE_SUBGROUP_KHR: 3,
   QUEUE_COMPUTE_BIT: 0x2,
   SHADER_STAGE_COMPUTE_BIT: 0x20,
   SUBGROUP_FEATURE_BASIC_BIT: 0x1,
@@ -67,7 +72,14 @@ export const STRUCTURES = {
     engineVersion: "u32",
     apiVersion: "u32",
   },
-  VkInstanceCreateInfo: { sType: 1, flags: "u32", pApplicationInfo: "VkApplicationInfo*", _names: "u64[4]" },
+  VkInstanceCreateInfo: {
+    sType: 1,
+    flags: "u32",
+    pApplicationInfo: "VkApplicationInfo*",
+    _layers: "u64[2]",
+    enabledExtensionCount: "u32",
+    ppEnabledExtensionNames: "text*",
+  },
   VkExtensionProperties: { extensionName: "char[256]", specVersion: "u32" },
   VkQueueFamilyProperties: { queueFlags: "u32", queueCount: "u32", timestampValidBits: "u32", _images: "u32[3]" },
 
@@ -114,7 +126,25 @@ export const STRUCTURES = {
     supportedOperations: "u32",
     quadOperationsInAllStages: "u32",
   },
-  VkPhysicalDeviceSubgroupSizeControlProperties: { sType: 1000225000, minSubgroupSize: "u32", _rest: "u32[3]" },
+  VkPhysicalDeviceSubgroupSizeControlProperties: {
+    sType: 1000225000,
+    minSubgroupSize: "u32",
+    maxSubgroupSize: "u32",
+    maxComputeWorkgroupSubgroups: "u32",
+    requiredSubgroupSizeStages: "u32",
+  },
+  VkCooperativeMatrixPropertiesKHR: {
+    sType: 1000506001,
+    MSize: "u32",
+    NSize: "u32",
+    KSize: "u32",
+    AType: "u32",
+    BType: "u32",
+    CType: "u32",
+    ResultType: "u32",
+    saturatingAccumulation: "u32",
+    scope: "u32",
+  },
   VkPhysicalDeviceMaintenance3Properties: {
     sType: 1000168000,
     maxPerSetDescriptors: "u32",
@@ -137,7 +167,9 @@ export const STRUCTURES = {
     shaderDenormPreserveFloat16: "u32",
     shaderDenormPreserveFloat32: "u32",
     shaderDenormPreserveFloat64: "u32",
-    _rest: "u32[9]",
+    _flushing: "u32[3]",
+    shaderRoundingModeRTEFloat16: "u32",
+    _rest: "u32[5]",
   },
 
   VkPhysicalDeviceFeatures: {
@@ -155,6 +187,20 @@ export const STRUCTURES = {
     _rest: "u32[10]",
   },
   VkPhysicalDeviceShaderClockFeaturesKHR: { sType: 1000181000, shaderSubgroupClock: "u32", shaderDeviceClock: "u32" },
+  VkPhysicalDeviceShaderIntegerDotProductFeatures: { sType: 1000280000, shaderIntegerDotProduct: "u32" },
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR: { sType: 1000506000, cooperativeMatrix: "u32", _robust: "u32" },
+  VkPhysicalDeviceVulkanMemoryModelFeatures: {
+    sType: 1000211000,
+    vulkanMemoryModel: "u32",
+    vulkanMemoryModelDeviceScope: "u32",
+    _chains: "u32",
+  },
+  VkPhysicalDeviceShaderFloat16Int8Features: { sType: 1000082000, shaderFloat16: "u32", shaderInt8: "u32" },
+  VkPhysicalDeviceSubgroupSizeControlFeatures: {
+    sType: 1000225002,
+    subgroupSizeControl: "u32",
+    computeFullSubgroups: "u32",
+  },
   VkDeviceQueueCreateInfo: {
     sType: 2,
     flags: "u32",
@@ -215,6 +261,7 @@ export const STRUCTURES = {
     pName: "text",
     pSpecializationInfo: "void*",
   },
+  VkPipelineShaderStageRequiredSubgroupSizeCreateInfo: { sType: 1000225001, requiredSubgroupSize: "u32" },
   VkComputePipelineCreateInfo: {
     sType: 29,
     flags: "u32",
@@ -270,6 +317,8 @@ export const STRUCTURES = {
 export const COMMANDS = {
   vkCreateInstance: ["result", "VkInstanceCreateInfo*", "null", "void*"],
   vkDestroyInstance: ["void", "handle", "null"],
+  vkEnumerateInstanceExtensionProperties: ["result", "null", "void*", "void*"],
+  vkGetInstanceProcAddr: ["null", "handle", "text"],
   vkEnumeratePhysicalDevices: ["result", "handle", "void*", "void*"],
   vkEnumerateDeviceExtensionProperties: ["result", "handle", "null", "void*", "void*"],
   vkGetPhysicalDeviceProperties: ["void", "handle", "void*"],
@@ -341,4 +390,9 @@ export const COMMANDS = {
   vkWaitForFences: ["result", "handle", "u32", "handle*", "u32", "u64"],
   vkQueueSubmit: ["result", "handle", "u32", "VkSubmitInfo*", "handle"],
   vkDeviceWaitIdle: ["result", "handle"],
+} as const;
+
+/** The loader does not export these. An instance gives their addresses. */
+export const EXTENSION_COMMANDS = {
+  vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR: ["result", "handle", "void*", "void*"],
 } as const;

@@ -1,7 +1,7 @@
 /** Vulkan as TypeScript sees it: types that follow from the tables, and the idioms of calling it. */
 
 import { TensorkilnError } from "../../error.ts";
-import { type COMMANDS, STRUCTURES, VK } from "./api.ts";
+import { type COMMANDS, type EXTENSION_COMMANDS, STRUCTURES, VK } from "./api.ts";
 
 export type Handle = bigint;
 export type Structure = keyof typeof STRUCTURES;
@@ -58,6 +58,12 @@ export interface Vulkan extends Commands {
   /** A structure as the `pNext` of another. */
   link<Name extends Structure>(name: Name, members: Given<Name>): unknown;
   view(address: bigint, length: number): Uint8Array;
+  extension<Name extends keyof typeof EXTENSION_COMMANDS>(
+    instance: Handle,
+    name: Name,
+  ): Signature<(typeof EXTENSION_COMMANDS)[Name]>;
+  /** For a call that is made after JavaScript has ended. The loader then stays in the process for good. */
+  addressOf(command: keyof Commands): bigint;
 }
 
 /** Adds a structure's tag. */

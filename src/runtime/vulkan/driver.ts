@@ -4,7 +4,17 @@ import { invariant, present, TensorkilnError } from "../../error.ts";
 import type { ShaderCode } from "../../image/image.ts";
 import type { GpuFeatures, ShaderLanguage } from "../../image/target.ts";
 import { roundUp } from "../alignment.ts";
-import type { Command, Dispatch, Gpu, GpuBuffer, Pipeline, Readback, Recording, Resource } from "../gpu/gpu.ts";
+import {
+  type Command,
+  type Dispatch,
+  type Gpu,
+  type GpuBuffer,
+  type Pipeline,
+  type Readback,
+  type Recording,
+  type Resource,
+  SUBMISSION_WORK,
+} from "../gpu/gpu.ts";
 import { type Adapter, createDevice } from "./adapter.ts";
 import { VK } from "./api.ts";
 import { check, created, type Handle, tagged, type Vulkan } from "./binding.ts";
@@ -31,8 +41,9 @@ type Stamp = (commands: Handle, stamp: number) => void;
 
 export class VulkanGpu implements Gpu {
   readonly name: string = "vulkan";
-  readonly description: string;
+  description: string;
   readonly maxBufferBytes: number;
+  readonly submissionWork: number;
   features: GpuFeatures;
   readonly language: ShaderLanguage;
 
@@ -49,6 +60,7 @@ export class VulkanGpu implements Gpu {
   constructor(vk: Vulkan, adapter: Adapter) {
     this.description = adapter.description;
     this.maxBufferBytes = adapter.maxBufferBytes;
+    this.submissionWork = adapter.unified ? SUBMISSION_WORK.integrated : SUBMISSION_WORK.discrete;
     this.features = adapter.target;
     this.language = { name: "spirv", ...adapter.spirv };
     this.vk = vk;
@@ -70,11 +82,20 @@ export class VulkanGpu implements Gpu {
     this.queue.hasEnded(0);
     const range = Math.min(bytes + GAP_BYTES, this.maxBufferBytes);
     const buffer = this.memory.allocate(range, "device");
-    const allocated: VulkanBuffer = { bytes, buffer, range, free: this.own(buffer.destroy) };
+    const allocated: VulkanBuffer = { bytes, handle: buffer.handle, buffer, range, free: this.own(buffer.destroy) };
     return allocated;
   }
 
-  compile({ name, code, parameterBytes, writable }: ShaderCode): Pipeline {
+  async accepts(shader: ShaderCode): Promise<boolean> {
+    try {
+      this.compile(shader).free();
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  compile({ name, code, parameterBytes, writable, subgroup }: ShaderCode): Pipeline {
     this.queue.assertAlive();
     if (parameterBytes > this.adapter.limits.maxUniformBufferRange) {
       throw new TensorkilnError(
@@ -82,7 +103,7 @@ export class VulkanGpu implements Gpu {
         `the kernel ${name} has ${parameterBytes / 4} parameters, too many for this GPU`,
       );
     }
-    const handle = this.pipelines.create(name, code as Uint8Array, writable.length);
+    const handle = this.pipelines.create(name, code as Uint8Array, writable.length, subgroup);
     const pipeline: VulkanPipeline = {
       handle,
       free: this.own(() => this.vk.vkDestroyPipeline(this.device, handle, null)),

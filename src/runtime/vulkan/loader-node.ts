@@ -1,12 +1,19 @@
 /** Binds the tables of `api.ts` to the system's Vulkan loader, through koffi. */
 
-import type { LibraryHandle, TypeObject } from "koffi";
+import type { TypeObject } from "koffi";
 import { TensorkilnError } from "../../error.ts";
 import { type Koffi, loadKoffi } from "../optional-node.ts";
-import { COMMANDS, STRUCTURES } from "./api.ts";
+import { COMMANDS, EXTENSION_COMMANDS, STRUCTURES } from "./api.ts";
 import { type Commands, type Structure, tagged, type Vulkan } from "./binding.ts";
 
-const LOADERS: Partial<Record<NodeJS.Platform, string>> = { linux: "libvulkan.so.1", win32: "vulkan-1.dll" };
+/** The first that loads is used. MoltenVK also serves without a loader, and macOS searches neither Homebrew's folder nor the SDK's. */
+const LOADERS: Partial<Record<NodeJS.Platform, readonly string[]>> = {
+  linux: ["libvulkan.so.1"],
+  win32: ["vulkan-1.dll"],
+  darwin: ["libvulkan.1.dylib", "libMoltenVK.dylib"].flatMap((name) =>
+    ["", "/opt/homebrew/lib/", "/usr/local/lib/"].map((folder) => folder + name),
+  ),
+};
 /** The tables take every handle and `size_t` for 64 bits. */
 const ARCHITECTURES: readonly string[] = ["x64", "arm64"];
 
@@ -22,26 +29,34 @@ const SCALARS: Readonly<Record<string, string>> = {
   null: "void *",
 };
 
+const RTLD_LAZY = 1;
+
 let vulkan: Vulkan | undefined;
 
 export function loadVulkan(): Vulkan {
-  const name = LOADERS[process.platform];
-  if (name === undefined || !ARCHITECTURES.includes(process.arch)) {
+  const names = LOADERS[process.platform];
+  if (names === undefined || !ARCHITECTURES.includes(process.arch)) {
     throw new TensorkilnError(
       "device",
-      `Vulkan needs 64-bit Linux or Windows, and this is ${process.platform} on ${process.arch}; use "webgpu"`,
+      `Vulkan needs 64-bit Linux, macOS or Windows, and this is ${process.platform} on ${process.arch}; use "webgpu"`,
     );
   }
   const koffi = loadKoffi("Vulkan");
-  try {
-    vulkan ??= bind(koffi, koffi.load(name));
-  } catch (cause) {
-    const reason = `the Vulkan loader, ${name}, is not installed or is older than 1.1`;
-    throw new TensorkilnError("device", `${reason}. It comes with a GPU's driver, or as Debian's libvulkan1`, {
-      cause,
-    });
+  let cause: unknown;
+  for (const name of names) {
+    try {
+      vulkan ??= bind(koffi, name);
+      return vulkan;
+    } catch (error) {
+      cause ??= error;
+    }
   }
-  return vulkan;
+  const source = process.platform === "darwin" ? "with MoltenVK" : "with a GPU's driver, or as Debian's libvulkan1";
+  throw new TensorkilnError(
+    "device",
+    `the Vulkan loader, ${names[0]}, is not installed or is older than 1.1. It comes ${source}`,
+    { cause },
+  );
 }
 
 /** koffi's type for one of the tables'. They are all anonymous, since every user of koffi shares its names. */
@@ -65,14 +80,28 @@ export function typesOf(koffi: Koffi): (name: string) => TypeObject {
   return typeOf;
 }
 
-function bind(koffi: Koffi, library: LibraryHandle): Vulkan {
-  const typeOf = typesOf(koffi);
+function bind(koffi: Koffi, path: string): Vulkan {
+  const [library, typeOf] = [koffi.load(path), typesOf(koffi)];
   const commands = Object.entries(COMMANDS).map(([name, [result, ...parameters]]) => [
     name,
     library.func(name, typeOf(result), parameters.map(typeOf)),
   ]);
+  const bound = Object.fromEntries(commands) as Commands;
   return {
-    ...(Object.fromEntries(commands) as Commands),
+    ...bound,
+    extension(instance, name) {
+      const [result, ...parameters] = EXTENSION_COMMANDS[name];
+      return koffi.decode(
+        bound.vkGetInstanceProcAddr(instance, name),
+        koffi.proto(typeOf(result), parameters.map(typeOf)),
+      );
+    },
+    addressOf(command): bigint {
+      // koffi closes a library with the thread that loaded it, so this opens it once more.
+      if (process.platform === "win32") koffi.load("kernel32.dll").func("void *LoadLibraryA(const char *)")(path);
+      else koffi.load(null).func("void *dlopen(const char *, int)")(path, RTLD_LAZY);
+      return koffi.address(library.symbol(command));
+    },
     sizeOf: (name) => typeOf(name).size,
     blank(name, next): Uint8Array {
       const bytes = new Uint8Array(typeOf(name).size);

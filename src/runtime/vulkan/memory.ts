@@ -61,7 +61,8 @@ interface Block {
 
 /**
  * `allowed` has a bit for each type that buffers can have. A discrete card's window onto its own memory is left alone,
- * since it may be small, and so is any type with a further property, such as being protected.
+ * since it may be small, and so is any type with a further property, such as being protected. An integrated GPU takes its largest
+ * heap, since all are the same chips: AMD's call only a few hundred megabytes of them local.
  */
 export function chooseTypes(
   types: readonly MemoryType[],
@@ -78,9 +79,16 @@ export function chooseTypes(
     return present(ranked[0], "a memory type that Vulkan guarantees");
   };
   return {
-    device: best(LOCAL, ({ flags, heapBytes }) =>
-      unified ? [heapBytes, flags & VISIBLE, flags & CACHED, flags & COHERENT] : [heapBytes, -(flags & VISIBLE)],
-    ),
+    device: unified
+      ? // Host memory that is cached costs the GPU a look into the processor's caches for each access.
+        best(LOCAL | VISIBLE, ({ flags, heapBytes }) => [
+          heapBytes,
+          flags & LOCAL,
+          flags & VISIBLE,
+          (flags & LOCAL ? 1 : -1) * (flags & CACHED),
+          flags & COHERENT,
+        ])
+      : best(LOCAL, ({ flags, heapBytes }) => [heapBytes, -(flags & VISIBLE)]),
     staging: best(VISIBLE, ({ flags }) => [flags & CACHED, -(flags & LOCAL), flags & COHERENT]),
   };
 }

@@ -27,7 +27,7 @@ export class Pipelines {
     this.device = device;
   }
 
-  create(name: string, spirv: Uint8Array, buffers: number): Handle {
+  create(name: string, spirv: Uint8Array, buffers: number, subgroup?: number): Handle {
     const { vk, device } = this;
     const doing = `compile the kernel ${name}`;
     const layout = this.layout(buffers).pipeline;
@@ -38,6 +38,10 @@ export class Pipelines {
         stage: VK.SHADER_STAGE_COMPUTE_BIT,
         module,
         pName: "main",
+        ...(subgroup && {
+          flags: VK.PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
+          pNext: vk.link("VkPipelineShaderStageRequiredSubgroupSizeCreateInfo", { requiredSubgroupSize: subgroup }),
+        }),
       });
       const info = tagged("VkComputePipelineCreateInfo", { stage, layout });
       return created(doing, (to) => vk.vkCreateComputePipelines(device, 0n, 1, info, null, to));

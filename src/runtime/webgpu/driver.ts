@@ -3,7 +3,16 @@
 import type { ShaderCode } from "../../image/image.ts";
 import type { GpuFeatures, ShaderLanguage } from "../../image/target.ts";
 import { roundUp } from "../alignment.ts";
-import type { Command, Dispatch, Gpu, GpuBuffer, Pipeline, Readback, Recording } from "../gpu/gpu.ts";
+import {
+  type Command,
+  type Dispatch,
+  type Gpu,
+  type GpuBuffer,
+  type Pipeline,
+  type Readback,
+  type Recording,
+  SUBMISSION_WORK,
+} from "../gpu/gpu.ts";
 import { Queue } from "./queue.ts";
 
 /** The specification's flags, which are globals only in a browser. */
@@ -65,8 +74,10 @@ function encode(encoder: GPUCommandEncoder, steps: readonly Step[], options?: GP
 
 export class WebGpu implements Gpu {
   readonly name: string = "webgpu";
-  readonly description: string;
+  description: string;
   readonly maxBufferBytes: number;
+  /** WebGPU does not tell the kind of GPU. */
+  readonly submissionWork: number = SUBMISSION_WORK.integrated;
   features: GpuFeatures;
   readonly language: ShaderLanguage = { name: "wgsl" };
   private readonly device: GPUDevice;
@@ -87,6 +98,16 @@ export class WebGpu implements Gpu {
   allocate(bytes: number, usage: number = USAGE.storage | USAGE.copyFrom | USAGE.copyTo): WebBuffer {
     const handle = this.device.createBuffer({ size: bytes, usage });
     return { bytes, handle, free: () => this.queue.add(() => handle.destroy()) };
+  }
+
+  /** A scope of its own keeps a refusal from the queue, which would close the device. */
+  async accepts({ code }: ShaderCode): Promise<boolean> {
+    const { device } = this;
+    device.pushErrorScope("validation");
+    const compute = { module: device.createShaderModule({ code: code as string }) };
+    const compiling = device.createComputePipelineAsync({ layout: "auto", compute }).catch(() => undefined);
+    const [pipeline, error] = await Promise.all([compiling, device.popErrorScope()]);
+    return pipeline !== undefined && !error;
   }
 
   compile(shader: ShaderCode): Pipeline {

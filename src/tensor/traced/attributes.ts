@@ -105,7 +105,8 @@ export const READERS: { readonly [K in Kinds]: (f: Fields) => Omit<Op<K>, "kind"
   contract: (f) => {
     const [left, right] = [f.get("left", integers), f.get("right", integers)];
     const rank = f.get("rank", oneOf([...Array(left.length + right.length + 1).keys()]));
-    return { left, right, rank, ...(f.has("mayQuantize") && { mayQuantize: f.get("mayQuantize", flag) }) };
+    const leave = ["mayQuantize", "mayRound"].filter((name) => f.has(name)).map((name) => [name, f.get(name, flag)]);
+    return { left, right, rank, ...Object.fromEntries(leave) };
   },
   broadcast: (f) => ({ shape: f.get("shape", f.sizes) }),
   reshape: (f) => ({ shape: f.get("shape", f.sizes) }),

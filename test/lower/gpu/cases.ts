@@ -35,6 +35,13 @@ const withElement = (data: TensorData, position: number, value: number): TensorD
 const product = (g: Builder, a: Value, b: Value): Value =>
   g.contract(a, [0, 2], g.conform(b, [a.shape[1], b.shape[1]], String), [2, 1], 2);
 
+const rounding =
+  (expand: Expand): Expand =>
+  (g, inputs) => {
+    g.roundsProducts = true;
+    return expand(g, inputs);
+  };
+
 const scatter = (fn: Combiner | "replace", dtype: DType): Case => ({
   expand: (g, inputs) => g.emit({ kind: "scatter", axis: 0, fn, operation: "put" }, inputs),
   inputs: [digits(dtype, 41, 3), tabulate("int64", [700, 3], (i) => ((i * 769) % 82) - 41), digits(dtype, 700, 3)],
@@ -71,6 +78,57 @@ export const CASES: Record<string, Case> = {
   "a matrix times a vector, both ways": {
     expand: (g, [a, x]) => [g.contract(a, [0, 1], x, [1], 1), g.contract(a, [1, 0], x, [1], 1)],
     inputs: [digits("float32", 301, 301), digits("float32", 301)],
+    launches: 2,
+  },
+  "a float16 product with elements beyond float16": {
+    expand: rounding((g, [a]) => {
+      const weights = g.cast(g.constant(digits("float16", 88, 67)), "float32");
+      return [g.binary("max", product(g, a, weights), g.full("float32", [71, 67], -9))];
+    }),
+    inputs: [withElement(withElement(digits("float32", 71, 88), 100, 2 ** 17), 999, -Infinity)],
+    launches: 1,
+  },
+  "a float16 product large enough for the large tiles": {
+    expand: (g, [a]) => [product(g, a, g.constant(digits("float16", 24, 1410)))],
+    inputs: [digits("float16", 1300, 24)],
+  },
+  "a product of bytes with a zero point": {
+    expand: (g, [a]) => {
+      const centered = g.binary("sub", g.cast(a, "int32"), g.full("int32", a.shape, 3));
+      return [
+        product(g, centered, g.cast(g.constant(tabulate("int8", [80, 85], (i) => ((i * 37) % 256) - 128)), "int32")),
+      ];
+    },
+    inputs: [tabulate("uint8", [37, 80], (i) => (i * i) % 256)],
+  },
+  "a product of bytes whose terms fill no whole word": {
+    expand: (g, inputs) => [product(g, ...(inputs.map((x) => g.cast(x, "int32")) as [Value, Value]))],
+    inputs: [tabulate("int8", [37, 75], (i) => ((i * i) % 256) - 128), digits("int8", 75, 44)],
+  },
+  "one row against weights of 32, 16 and 8 bits": {
+    expand: (g, [x]) =>
+      (["float32", "float16", "int8"] as const).map((dtype) =>
+        product(g, x, g.cast(g.constant(digits(dtype, 320, 21)), "float32")),
+      ),
+    inputs: [digits("float32", 1, 320)],
+    launches: 3,
+  },
+  "attention with wide heads that share their keys": {
+    expand: (g, [q, k, v]) => [attention(g, q, k, v, { causal: true })],
+    inputs: [noise([4, 40, 80], 1), noise([2, 40, 80], 2), noise([2, 40, 150], 3)],
+    tolerance: 1e-5,
+    launches: 1,
+  },
+  "attention that may round": {
+    expand: rounding((g, [q, k, v]) => [attention(g, q, k, v, { causal: true })]),
+    inputs: [noise([2, 50, 64], 1), noise([2, 50, 64], 2), noise([2, 50, 64], 3)],
+    tolerance: 2e-3,
+    launches: 1,
+  },
+  "one query against a long cache, in grouped heads": {
+    expand: (g, [q, k, v]) => [attention(g, q, k, v, {})],
+    inputs: [noise([6, 1, 24], 1), noise([2, 333, 24], 2), noise([2, 333, 72], 3)],
+    tolerance: 1e-5,
     launches: 2,
   },
   "a padded, strided convolution": {

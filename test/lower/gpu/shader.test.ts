@@ -18,6 +18,9 @@ const FULL: GpuTarget = {
   int64: true,
   subgroups: true,
   floatAtomics: true,
+  sharedWords: 12288,
+  dotsBytes: true,
+  matrixUnits: { rows: 16, columns: 16, depth: 16, subgroup: 32 },
 };
 
 const launchesOf = ({ expand, inputs, symbolic }: Case, target: GpuTarget) =>

@@ -184,10 +184,12 @@ describe("failures", () => {
 
   test("a lost device gives its memory back when the next is opened", () => {
     const held = new Map();
+    const stall = { on: false };
     const lost = openVulkan({
-      ...stalling(rationed(real, Infinity, held), { on: true }),
-      vkWaitForFences: () => VK.ERROR_DEVICE_LOST,
+      ...stalling(rationed(real, Infinity, held), stall),
+      vkWaitForFences: (...args) => (stall.on ? VK.ERROR_DEVICE_LOST : real.vkWaitForFences(...args)),
     });
+    stall.on = true;
     const { a, recording } = counter(lost);
     recording.submit();
     expect(() => lost.readSync([])).toThrow("the GPU was lost");

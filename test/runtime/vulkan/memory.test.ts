@@ -50,7 +50,7 @@ test("unified memory is mapped, and cached where it can be", () => {
   ).toEqual([1, 1]);
 });
 
-test("an integrated GPU is not confined to a small window", () => {
+test("an integrated GPU takes its largest heap, though that is not called local", () => {
   expect(
     choose(
       [
@@ -61,7 +61,7 @@ test("an integrated GPU is not confined to a small window", () => {
       ],
       true,
     ),
-  ).toEqual([0, 3]);
+  ).toEqual([1, 3]);
 });
 
 test("types that need a feature, or that buffers cannot have, are passed over", () => {

@@ -1,22 +1,21 @@
 /** The tables against Vulkan's own header, as a C compiler reads it. */
 
 import { spawnSync } from "node:child_process";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadKoffi } from "../../../src/runtime/optional-node.ts";
 import { COMMANDS, STRUCTURES, VK } from "../../../src/runtime/vulkan/api.ts";
 import { typesOf } from "../../../src/runtime/vulkan/loader-node.ts";
 
+/** Debian's are older than matrix units. */
+const HEADERS = join(homedir(), ".cache/tensorkiln/mesa/include");
+
 const compile = (source: string) =>
-  spawnSync("g++", ["-fsyntax-only", "-std=c++17", "-x", "c++", "-"], {
+  spawnSync("g++", ["-fsyntax-only", "-std=c++17", `-I${HEADERS}`, "-x", "c++", "-"], {
     input: `#include <stddef.h>\n#include <vulkan/vulkan_core.h>\n${source}`,
     encoding: "utf8",
   });
-
-const hasTools = compile("").status === 0;
-if (!hasTools) {
-  if (process.env.CI === "true") throw new Error("the test of Vulkan's tables needs g++ and libvulkan-dev");
-  console.warn("SKIPPING the test of Vulkan's tables: it needs g++ and libvulkan-dev");
-}
 
 /** `Is<T>` says how a value of the type is passed, and for a pointer to a structure, its size. */
 const TRAITS = `
@@ -39,10 +38,11 @@ const tagOf = (name: string) =>
   `VK_STRUCTURE_TYPE_${name
     .slice(2)
     .replace(/(?<=[a-z])(?=[A-Z\d])/g, "_")
-    .replace("3", "3_")
+    .replace(/(?<=3|Int_8)/, "_")
+    .replace("Float_16Int_8", "Float16_Int8")
     .toUpperCase()}`;
 
-test.skipIf(!hasTools)("every constant, offset, size and prototype is the header's", () => {
+test("every constant, offset, size and prototype is the header's", () => {
   const typeOf = typesOf(loadKoffi("this test"));
   const kindOf = (type: string) => (type === "f32" ? -4 : typeOf(type).size);
   const pointee = (type: string) => (type.endsWith("*") && type !== "void*" ? typeOf(type.slice(0, -1)).size : 0);
