@@ -29,7 +29,7 @@ if (!existsSync(join(LIBRARIES, "libvulkan_radeon.so"))) {
 
 const env = {
   ...process.env,
-  VK_ICD_FILENAMES: join(DRIVER, "usr/share/vulkan/icd.d/radeon_icd.x86_64.json"),
+  VK_ICD_FILENAMES: join(DRIVER, "usr/share/vulkan/icd.d/radeon_icd.json"),
   LD_LIBRARY_PATH: LIBRARIES,
   RADV_FORCE_FAMILY: "navi31",
   RADV_DEBUG: "shaders,shaderstats,nocache",

@@ -7,6 +7,7 @@ export type { Resource } from "../formats/resource.ts";
 export type { TensorSpec } from "../tensor/trace.ts";
 export { loadCheckpoint, saveCheckpoint } from "./checkpoints.ts";
 export { type LoadOptions, load, type ProgramOptions, trace } from "./create.ts";
+export type { SpeedOptions } from "./model.ts";
 export type { ModelValue } from "./model-values.ts";
 export {
   type CallOptions,

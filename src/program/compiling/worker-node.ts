@@ -1,6 +1,6 @@
 /** The whole program of the thread that compiles. It answers jobs in the order in which they come. */
 
-import { parentPort, receiveMessageOnPort } from "node:worker_threads";
+import { parentPort } from "node:worker_threads";
 import { provideSpirv } from "../../compile/shaders.ts";
 import type { SourceGraph } from "../../graph/source.ts";
 import type { Image } from "../../image/image.ts";
@@ -43,18 +43,17 @@ async function answer({ outline, outlineId: id, request, wantsPacking }: Job): P
   );
 }
 
+let rehearsal: ReturnType<typeof rehearse> | undefined = rehearse();
+
+/** A step at a time, until that is over or the first job has come. */
+function rehearseOn(): void {
+  if (rehearsal?.next().done === false) setImmediate(rehearseOn);
+}
+
 function take(job: Job): void {
+  rehearsal = undefined;
   answering = answering.then(() => answer(job));
 }
 
-/** Rehearses until that is over, or the first job has come. */
-function awaitFirstJob(): void {
-  const rehearsal = rehearse();
-  let first: { message: Job } | undefined;
-  do first = parentPort ? receiveMessageOnPort(parentPort) : undefined;
-  while (!first && !rehearsal.next().done);
-  if (first) take(first.message);
-}
-
-awaitFirstJob();
+setImmediate(rehearseOn);
 parentPort?.on("message", take);

@@ -1,4 +1,4 @@
-/** WebGPU in Node is Dawn, from the optional peer `webgpu`. */
+/** WebGPU in Node is Dawn, from the optional peer `webgpu`. Deno has its own. */
 
 import { TensorkilnError } from "../../error.ts";
 import { requireOptional } from "../optional-node.ts";
@@ -22,6 +22,7 @@ function loadDawn(): typeof import("webgpu") {
 }
 
 export async function webGpuEntry(): Promise<GPU> {
+  if (globalThis.navigator?.gpu) return navigator.gpu;
   // Coarse timestamps defend a browser from its pages, and would only spoil a profile here.
   dawn ??= loadDawn().create(["disable-dawn-features=timestamp_quantization"]);
   return dawn;

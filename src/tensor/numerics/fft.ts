@@ -30,7 +30,7 @@ export interface FftOptions {
   /** The last by default. */
   readonly axis?: number;
   /** Which direction is divided by the length: "backward" by default. With "ortho" both are divided by its root. */
-  readonly norm?: (typeof NORMS)[number];
+  readonly norm?: "backward" | "ortho" | "forward";
 }
 
 export interface FftnOptions extends Pick<FftOptions, "norm"> {

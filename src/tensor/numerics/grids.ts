@@ -114,7 +114,7 @@ export interface InterpolateOptions {
   /** In the place of `size`. The lengths are rounded down. */
   readonly scaleFactor?: number | readonly number[];
   /** "nearest" by default. */
-  readonly mode?: (typeof MODES)[number];
+  readonly mode?: "nearest" | "nearest-exact" | "linear" | "bilinear" | "trilinear" | "bicubic";
   /** Puts the first and last samples of the result on those of the input. */
   readonly alignCorners?: boolean;
   /** Widens the filter when shrinking. */
