@@ -4,7 +4,9 @@ import { readFileSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 import { minifySync } from "vite";
+import { BROWSER_CONSTANTS, withGlobalConstants, withoutRemarks } from "./browser-constants.ts";
 import { type Entries, PRECOMPUTED, SHARING } from "./bundle.ts";
+import { withArrows, withNumbersInline, withoutBareFields, withoutPairs } from "./compaction.ts";
 import { internalNames } from "./internal-names.ts";
 import { outsideNames } from "./outside-names.ts";
 import { markPure, unmentionedMethods, withoutMethods } from "./tree-shaking.ts";
@@ -25,7 +27,9 @@ const sourcesWithout = (methods: readonly string[]): Plugin => ({
   setup: ({ onLoad }) =>
     onLoad({ filter: /\.(ts|m?js)$/ }, async ({ path }) => {
       const code = withoutMethods(path, await readFile(path, "utf8"), methods);
-      return path.endsWith(".ts") ? { contents: withStaticImports(code), loader: "ts" } : { contents: code };
+      return path.endsWith(".ts")
+        ? { contents: withStaticImports(withoutRemarks(path, withGlobalConstants(path, code))), loader: "ts" }
+        : { contents: code };
     }),
 });
 
@@ -40,6 +44,7 @@ export async function bundleForBrowser(entryPoints: Entries, outdir: string): Pr
     platform: "browser",
     target: "es2023",
     minify: true,
+    define: BROWSER_CONSTANTS,
     plugins: [PRECOMPUTED, sourcesWithout(unused)],
   } as const satisfies BuildOptions;
 
@@ -60,8 +65,12 @@ export async function bundleForBrowser(entryPoints: Entries, outdir: string): Pr
   const { metafile } = await build({ ...options, mangleProps });
   for (const path of Object.keys(metafile.outputs)) {
     // This minifier inlines the constants that esbuild leaves.
-    const { code } = minifySync(path, await readFile(path, "utf8"), { module: true, compress: { target: "es2023" } });
-    await writeFile(path, markPure(code));
+    const { code } = minifySync(
+      path,
+      withNumbersInline(withoutBareFields(withoutPairs(await readFile(path, "utf8")))),
+      { module: true, compress: { target: "es2023" } },
+    );
+    await writeFile(path, markPure(withArrows(code)));
   }
   return metafile;
 }

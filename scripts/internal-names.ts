@@ -2,33 +2,42 @@
 
 import { type ESTree, parseSync, Visitor } from "vite";
 
-/** The compiler's later stages, and the runtime. Their records are never saved, printed by key, or made from a user's text. */
-const CLOSED_RECORDS = /^src\/(backends|compile|image|kernel|lower|optimize|runtime|schedule|ssa|variants)\//;
-/** No instance of these folders' classes reaches a user. */
-const CLOSED_CLASSES = new RegExp(`${CLOSED_RECORDS.source}|^src/(graph|onnx|ops|transforms|program/compiling)/`);
+/** Their records are saved, or printed by key, or belong to a library. */
+const OPEN = /^(?!src\/)|^src\/(formats|ort|tensor\/traced)\/|^src\/graph\/(primitives|routines|source)\.ts$/;
+/** The compiler's later stages, and the runtime. They have no table whose keys come from a model or a user. */
+const WITHOUT_TABLES = /^src\/(backends|compile|image|kernel|lower|optimize|runtime|schedule|ssa|variants)\//;
 
 /** `sources` has the text of each file in the build, by its path. */
 export function internalNames(sources: ReadonlyMap<string, string>, outside: ReadonlySet<string>): string[] {
   const [internal, spelled] = [new Set<string>(), new Set(outside)];
   for (const [path, code] of sources) {
-    const noteIf =
-      (closed: RegExp) =>
+    const noteIn =
+      (names: Set<string>) =>
       ({ key }: { key: ESTree.PropertyKey }): void => {
-        if (key.type === "Identifier") (closed.test(path) ? internal : spelled).add(key.name);
+        if (key.type === "Identifier") names.add(key.name);
       };
-    const [field, member] = [noteIf(CLOSED_RECORDS), noteIf(CLOSED_CLASSES)];
+    const member = noteIn(OPEN.test(path) ? spelled : internal);
     const { program, module } = parseSync(path, code);
     // A module's namespace object has these as properties.
     for (const { exportName } of module.staticExports.flatMap(({ entries }) => entries))
       spelled.add(`${exportName.name}`);
+    // A table is an object outside every function.
+    let depth = 0;
+    const [enter, exit] = [(): void => void depth++, (): void => void depth--];
     new Visitor({
+      ArrowFunctionExpression: enter,
+      "ArrowFunctionExpression:exit": exit,
+      FunctionDeclaration: enter,
+      "FunctionDeclaration:exit": exit,
+      FunctionExpression: enter,
+      "FunctionExpression:exit": exit,
       MethodDefinition: member,
       PropertyDefinition: member,
-      TSMethodSignature: field,
-      TSPropertySignature: field,
+      TSMethodSignature: member,
+      TSPropertySignature: member,
       ObjectExpression({ properties }) {
-        if (CLOSED_RECORDS.test(path)) return;
-        for (const property of properties) if (property.type === "Property") field(property);
+        if (!OPEN.test(path) && (depth > 0 || WITHOUT_TABLES.test(path))) return;
+        for (const property of properties) if (property.type === "Property") noteIn(spelled)(property);
       },
       Literal({ value }) {
         if (typeof value === "string") spelled.add(value);

@@ -1,6 +1,7 @@
 /** What a bundler cannot see for itself is unused: variables that a call makes, and methods. */
 
 import { type ESTree, parseSync, Visitor } from "vite";
+import { applyEdits } from "./edits.ts";
 
 /** Evaluating these runs no code, as every bundler knows. */
 const INERT: readonly string[] = [
@@ -10,18 +11,6 @@ const INERT: readonly string[] = [
   "FunctionExpression",
   "ClassExpression",
 ];
-
-interface Span {
-  readonly start: number;
-  readonly end: number;
-}
-
-/** The spans are in order and do not overlap. */
-const replaceSpans = (code: string, spans: readonly Span[], replace: (text: string) => string): string =>
-  spans.reduceRight(
-    (text, { start, end }) => text.slice(0, start) + replace(text.slice(start, end)) + text.slice(end),
-    code,
-  );
 
 /** esbuild writes `export * as x` as an empty object, and a statement that fills it. This makes one initialiser of the two. */
 const withWholeNamespaces = (code: string): string =>
@@ -37,10 +26,13 @@ export function markPure(minified: string): string {
   const initialisers = parseSync("chunk.js", code)
     .program.body.flatMap((statement) => (statement.type === "VariableDeclaration" ? statement.declarations : []))
     .flatMap(({ init }) => (init && !INERT.includes(init.type) ? init : []));
-  return replaceSpans(code, initialisers, (initialiser) => `/*@__PURE__*/(()=>(${initialiser}))()`);
+  return applyEdits(
+    code,
+    initialisers.map(({ start, end }) => ({ start, end, text: `/*@__PURE__*/(()=>(${code.slice(start, end)}))()` })),
+  );
 }
 
-interface Method extends Span {
+interface Method extends ESTree.Span {
   readonly name: string;
 }
 
@@ -74,8 +66,8 @@ export function unmentionedMethods(chunks: readonly string[]): string[] {
 export function withoutMethods(path: string, code: string, names: readonly string[]): string {
   if (!names.some((name) => code.includes(name))) return code;
   const dropped = methodsIn(path, code).filter(({ name }) => names.includes(name));
-  const outermost = dropped.filter(
-    ({ start, end }) => !dropped.some((other) => other.start < start && end < other.end),
+  return applyEdits(
+    code,
+    dropped.map(({ start, end }) => ({ start, end, text: "" })),
   );
-  return replaceSpans(code, outermost, () => "");
 }

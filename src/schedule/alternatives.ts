@@ -45,8 +45,10 @@ const UNIT_SHAPES = [
 /** The default's last tile stays, for the sums that matrix units cannot take. */
 function workgroupAlternatives(tiling: WorkgroupTiling, gpu: GpuFeatures): WorkgroupTiling[] {
   const [{ engine }] = tiling.tiles;
-  return (engine === "units" ? UNIT_SHAPES : THREAD_SHAPES).flatMap(([down, across, rows, columns, steps]) => {
-    const tile = fitTile(engine, [down, across], [rows, columns], steps, gpu);
-    return tile ? { ...tiling, tiles: [tile, ...tiling.tiles.slice(-1)] } : [];
-  });
+  return (gpu.matrixUnits && engine === "units" ? UNIT_SHAPES : THREAD_SHAPES).flatMap(
+    ([down, across, rows, columns, steps]) => {
+      const tile = fitTile(engine, [down, across], [rows, columns], steps, gpu);
+      return tile ? { ...tiling, tiles: [tile, ...tiling.tiles.slice(-1)] } : [];
+    },
+  );
 }

@@ -67,9 +67,10 @@ export function chooseWorkgroupTiling({ axes, product }: ContractionKernel, gpu:
   const threads = [down * across > gpu.threads ? NARROW : down, across] as const;
   const engine = engineOf(product, gpu);
   const plain = engine === "units" ? "threads" : engine;
-  const onUnits = [onlyIfLarge(fitTile(engine, [2, 4], [4, 2], 2, gpu)), fitTile(engine, [2, 2], [2, 2], 2, gpu)];
   const tiles = [
-    ...(engine === "units" ? onUnits : []),
+    ...(gpu.matrixUnits && engine === "units"
+      ? [onlyIfLarge(fitTile(engine, [2, 4], [4, 2], 2, gpu)), fitTile(engine, [2, 2], [2, 2], 2, gpu)]
+      : []),
     threads.includes(NARROW) ? undefined : onlyIfLarge(fitTile(plain, threads, [2, 2], 8, gpu)),
     fitTile(plain, threads, [1, 1], 16, gpu),
   ];

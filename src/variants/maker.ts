@@ -44,11 +44,12 @@ export type Pack = (image: Image, weights: readonly HostWeight[]) => void;
 export interface VariantMaker {
   /** For messages. Only a model has them. */
   readonly inputNames?: readonly string[];
+  readonly hasOwnThread?: boolean;
   /** The graph that would be compiled for a call. */
   specialize(inputs: readonly TensorHandle[]): { readonly graph: Graph; readonly guards: Guards };
   make(request: Request): Made;
   /**
-   * Leaves the event loop free. The inputs must not change until it has ended. If it compiles on another thread, it may
+   * Leaves the event loop free. The inputs must not change until it has ended. If it `hasOwnThread`, it may
    * first give `pack` a packing image: see `CompileOptions`. One that tunes does so on `bed`.
    */
   makeAsync(request: Request, pack?: Pack, bed?: TestBed): Promise<Made>;

@@ -231,10 +231,14 @@ export class Variants {
       // If this fails, so will the variant's own packing, whose caller hears of it.
       packing = this.packed.run(call, undefined).catch(() => {});
     };
-    const made = await this.maker.makeAsync(request, this.compilations === 0 ? pack : undefined, {
-      device: this.device,
-      threads,
-    });
+    const made = await this.maker.makeAsync(
+      request,
+      this.maker.hasOwnThread && this.compilations === 0 ? pack : undefined,
+      {
+        device: this.device,
+        threads,
+      },
+    );
     await packing;
     return made;
   }

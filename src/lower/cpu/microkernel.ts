@@ -29,7 +29,7 @@ export function lowerTile(
   const multiplyAdd = (before: readonly Value[], steps: number): Value[] => {
     const sums = [...before];
     const [left, right] = factors.map((factor) => factorReader(c, contraction, factor, tile));
-    if (group === 8) return multiplyOctets(b, tile, [left, right], sums, steps);
+    if (b.target.dotsOctets && group === 8) return multiplyOctets(b, tile, [left, right], sums, steps);
     for (const [step, row] of termOrder(contraction, factors, steps, tile.rows)) {
       for (let vector = 0; vector < tile.vectors; vector++) {
         const at = row * tile.vectors + vector;
@@ -68,7 +68,7 @@ export function lowerTile(
     atTile(c, contraction, tile, () => sum(0, zeros, prefetchers));
   const usual = sumAll(tile.prefetchers);
   const sums = tile.isMain && tile.isShort ? b.if(tile.isShort, sumAll(2), usual) : usual();
-  for (const [at, total] of (group === 8 ? rowsOfOctets(b, tile, sums) : sums).entries()) {
+  for (const [at, total] of (b.target.dotsOctets && group === 8 ? rowsOfOctets(b, tile, sums) : sums).entries()) {
     const offset =
       laneBytesOf(b.target) * (Math.floor(at / tile.vectors) * tile.width + (at % tile.vectors) * b.target.lanes);
     b.store(type, { base: destination, offset }, total);

@@ -1,6 +1,6 @@
 /** What multiplies two slabs in shared memory: threads, or a GPU's matrix units. kernel/tiling.ts has the picture and the words. */
 
-import { present } from "../../error.ts";
+import type { MatrixUnits } from "../../image/target.ts";
 import type { WorkgroupTile } from "../../kernel/tiling.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { GpuTarget, MatrixOperation } from "../../ssa/shader.ts";
@@ -26,8 +26,8 @@ export interface Engine {
   spill(c: ShaderContext, cell: number, sums: readonly Value[], pitch: number): void;
 }
 
-export const engineFor = (tile: WorkgroupTile, target: GpuTarget): Engine =>
-  tile.engine === "units" ? matrixUnits(tile, target) : threadsAlone(tile);
+export const engineFor = (tile: WorkgroupTile, { matrixUnits }: GpuTarget): Engine =>
+  matrixUnits && tile.engine === "units" ? onUnits(tile, matrixUnits) : threadsAlone(tile);
 
 /** A worker's place among the workgroup's rows and columns of workers. */
 const placeOf = (b: SsaBuilder, worker: Value, { workers }: WorkgroupTile): Value[] => [
@@ -79,9 +79,8 @@ function threadsAlone(tile: WorkgroupTile): Engine {
 }
 
 /** A slab is a line of float16 terms for each position across it. The sums are in matrix registers, and so are no values. */
-function matrixUnits(tile: WorkgroupTile, target: GpuTarget): Engine {
+function onUnits(tile: WorkgroupTile, units: MatrixUnits): Engine {
   const { workers, cells, depth } = tile;
-  const units = present(target.matrixUnits, "matrix units");
   const cell = [units.rows, units.columns];
   const pitch = depth / 2 + QUAD;
   const apply = ({ b }: ShaderContext, operation: MatrixOperation, ...operands: Value[]): void =>

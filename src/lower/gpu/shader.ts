@@ -80,9 +80,10 @@ export function lowerShader(
     fn: target.int64 ? fn : splitWideIntegers(fn, target),
     threads: grid.threads,
     sharedWords,
-    matrixUnits: intrinsicsIn(fn.body).some(({ operation }) => isMatrixOperation(operation))
-      ? target.matrixUnits
-      : undefined,
+    matrixUnits:
+      target.matrixUnits && intrinsicsIn(fn.body).some(({ operation }) => isMatrixOperation(operation))
+        ? target.matrixUnits
+        : undefined,
     parameters: parameters.length,
     writable: usesStatus ? [...writable, true] : writable,
   };

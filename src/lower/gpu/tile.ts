@@ -96,7 +96,7 @@ export class Tile {
     for (const cell of range(cells[0] * cells[1]))
       b.if(b.eq(part, cell), () => this.engine.spill(c, cell, sums, pitch));
     c.barrier();
-    if (engine === "units") this.mendOverflows(c, product, part, pitch);
+    if (c.target.matrixUnits && engine === "units") this.mendOverflows(c, product, part, pitch);
   }
 
   /** A factor beyond float16 has become infinite, and so has spoiled every sum that it is in. Those are made again in float32. */

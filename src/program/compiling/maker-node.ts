@@ -28,6 +28,7 @@ function idOf(outline: Outline): number {
 }
 
 export class HostMaker extends ModelMaker {
+  readonly hasOwnThread: boolean = true;
   /** By `keyOf`: the kinds of call that have been used or compiled ahead, and the images of the latter until they are used. */
   private readonly anticipated: Map<string, GuardedImage | undefined> = new Map();
 
