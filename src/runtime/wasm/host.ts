@@ -1,6 +1,6 @@
 /** The Wasm device's host: one memory for all modules, and if it can be shared, workers that join the pool from inside them. */
 
-import { helperRefusal } from "#host/runtime/threads";
+import { callLater, helperRefusal } from "#host/runtime/threads";
 import { TensorkilnError } from "../../error.ts";
 import { WORD_BYTES } from "../../image/frame.ts";
 import type { TrialModules } from "../../image/support.ts";
@@ -17,6 +17,8 @@ import { BALLAST_BYTES, WorkerPool } from "./worker-pool.ts";
 const SLICE_FUEL = 2e6;
 
 const NOT_SHARED = "the engine cannot reserve a shared memory";
+
+const RETRY_MILLISECONDS = 1000;
 
 type Entry = (frame: number) => number;
 
@@ -53,6 +55,8 @@ export function wasmHost(trials: TrialModules, whyAlone: string | undefined = he
       pool.bytes().fill(0);
       entries = new WeakMap();
       promptCollection();
+      // A collection that was under way has already counted the old memory as alive.
+      callLater(RETRY_MILLISECONDS, promptCollection);
     },
   };
 

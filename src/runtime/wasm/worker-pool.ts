@@ -10,6 +10,8 @@ import { Words } from "../cpu/words.ts";
 const HELPER_SPINS = 300_000;
 /** A new buffer this large prompts the engine to collect garbage. It is never touched, so it takes no memory. */
 export const BALLAST_BYTES: number = 2 ** 27;
+/** Each moves a collection on by a step, and a worker that has gone back to serving takes no other. These see two to their end. */
+const PROMPTS = 8;
 /** A module's code is freed when every worker has collected it, and a worker makes too little garbage to collect often. */
 const MODULES_BETWEEN_COLLECTIONS = 16;
 
@@ -24,7 +26,8 @@ return ({ memory, pool, record, id, module }) => {
   if (!module) {
     if (id === undefined) servers.clear();
     else servers.delete(id);
-    if (id === undefined || ++forgotten % ${MODULES_BETWEEN_COLLECTIONS} === 0) try { new ArrayBuffer(${BALLAST_BYTES}); } catch {}
+    let prompts = id === undefined ? ${PROMPTS} : ++forgotten % ${MODULES_BETWEEN_COLLECTIONS} === 0;
+    while (prompts--) try { new ArrayBuffer(${BALLAST_BYTES}); } catch {}
     return;
   }
   servers.set(id, new WebAssembly.Instance(module, { env: { memory } }).exports.serve);
