@@ -28,6 +28,7 @@ export function elideCopies(plan: Plan, donated: readonly number[]): Plan {
     // Swapping moves memory between two buffers, so both must be the arena's.
     const swapped = [from, to].some((buffer) => references.get(buffer)?.some(({ kind }) => kind === "swap"));
     const [source, target] = [from.storage, to.storage];
+    if (source.kind === "growing" && target.kind === "growing") return from;
     if (results.has(from) || (target.kind !== "arena" && target.kind !== "output")) return undefined;
     if (source.kind === "input") return donated.includes(source.position) && !swapped ? from : undefined;
     return source.kind === "arena" && (target.kind === "arena" || !swapped) ? to : undefined;
@@ -52,14 +53,17 @@ export function elideCopies(plan: Plan, donated: readonly number[]): Plan {
       // In a loop, what was made outside is needed again by the next trip.
       const local =
         positionOf(reads[0]) >= start && positionOf(step) <= end && (isTop || from.storage.kind === "arena");
-      if (writes[0] !== step || !(replaced || (next === undefined && local))) continue;
+      // A buffer whose size only the run will tell is reserved just before it is written. Only loop state gives up its own.
+      const reservations = to.storage.kind === "growing" ? writes.filter(({ kind }) => kind === "reserve") : [];
+      const isFree = reservations.length > 0 ? replaced && resolve(next.next) === to : replaced || (!next && local);
+      if (!isFree || reservations.length > 1 || writes[reservations.length] !== step) continue;
       merged.set(kept === to ? from : to, kept);
       references.set(
         kept,
         [...reads, ...writes].sort((a, b) => positionOf(a) - positionOf(b)),
       );
       if (results.has(to)) results.add(kept);
-      elided.add(step);
+      for (const each of [step, ...reservations]) elided.add(each);
     }
   };
   visit(plan.steps, true);
@@ -71,6 +75,8 @@ export function elideCopies(plan: Plan, donated: readonly number[]): Plan {
       switch (step.kind) {
         case "launch":
           return elided.has(step) ? [] : { ...step, buffers: step.buffers.map(resolve) };
+        case "reserve":
+          return elided.has(step) ? [] : step;
         case "read":
           return { ...step, buffer: resolve(step.buffer) };
         case "swap": {

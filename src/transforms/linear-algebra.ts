@@ -10,7 +10,6 @@ import { equal } from "../graph/condition.ts";
 import type { Value } from "../graph/graph.ts";
 import * as ops from "../ops/index.ts";
 import { cofactors, type Factors, factorize, solveWith } from "../ops/linalg/elimination.ts";
-import { tallPseudoinverse } from "../ops/linalg/jacobi.ts";
 import {
   asColumn,
   asRow,
@@ -24,6 +23,7 @@ import {
   transposed,
   upper,
 } from "../ops/linalg/matrices.ts";
+import { tallPseudoinverse } from "../ops/linalg/spectra.ts";
 import { solveTriangular } from "../ops/linalg/triangular.ts";
 import type { Perturbation, Site } from "./derivatives.ts";
 

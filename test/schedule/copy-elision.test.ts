@@ -59,6 +59,14 @@ test("a scatter updates loop state in place, however deep the loop", () => {
   expect(copies((g, [x]) => repeat(g, [x], ([state]) => [once(g, state)])).inLoops).toBe(0);
 });
 
+test("so it does state whose size comes from data", () => {
+  const expand: Expand = (g, [x]) => {
+    const some = ops.narrow(g, x, 0, 0, g.extent(ops.clip(g, g.cast(ops.sum(g, x, 0), "int32"), 9, 20)));
+    return repeat(g, [some], ([state], trip) => [bump(g, state, trip)]);
+  };
+  expect(copies(expand).inLoops).toBe(0);
+});
+
 test("state that a trip leaves alone costs nothing", () => {
   expect(copies((g, inputs) => repeat(g, inputs, ([a, b]) => [ops.add(g, a, b), b])).inLoops).toBe(0);
 });

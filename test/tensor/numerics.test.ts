@@ -7,6 +7,14 @@ import { refusal } from "../scratch.ts";
 
 const { linalg, fft } = tk;
 
+const SPECTRA = {
+  distinct: (i) => i - 20.25,
+  "zero or one": (i) => Number(i > 30),
+  "all zero": () => 0,
+  graded: (i) => 10 ** (0.4 * i - 20),
+  "close in pairs": (i) => (i >> 1) + (i % 2) * 1e-9,
+};
+
 describe.each(CPU_DEVICES)("on %s", (device) => {
   const of = (values, dtype = "float64") => tk.tensor(values, { dtype, device });
   const noise = (...shape) =>
@@ -21,6 +29,21 @@ describe.each(CPU_DEVICES)("on %s", (device) => {
     const [a, b] = [noise(2, 37, 37).mul(identity(37).equal(0)), noise(2, 37, 2)];
     expectNear(a.matmul(linalg.solve(a, b)), b);
   });
+
+  // The interpreter would take a minute.
+  test.each(device === "reference" ? [] : Object.entries(SPECTRA))(
+    "a large matrix whose eigenvalues are %s is decomposed",
+    (_, spectrum) => {
+      const { Q } = linalg.qr(noise(50, 50));
+      const values = of(Array.from({ length: 50 }, (_, i) => spectrum(i)));
+      const a = Q.mul(values).matmul(Q.transpose());
+      const [{ eigenvalues, eigenvectors }, { U, S, Vh }] = [linalg.eigh(a), linalg.svd(a)];
+      expectNear(eigenvalues, values);
+      expectNear(eigenvectors.mul(eigenvalues).matmul(eigenvectors.transpose()), a);
+      expectNear(U.mul(S).matmul(Vh), a);
+      for (const basis of [eigenvectors, U, Vh]) expectNear(basis.transpose().matmul(basis), identity(50));
+    },
+  );
 
   test("the factors of a matrix multiply back to it", () => {
     const a = noise(6, 4);

@@ -51,7 +51,7 @@ describe.each(DEVICES.filter((name) => name !== "reference"))("on %s", (name) =>
     const planted = ({ tiling }) => [
       tiling.kind === "registers"
         ? { ...tiling, blockTerms: 16 }
-        : { ...tiling, tiles: [{ ...tiling.tiles.at(-1), cells: [3, 3] }] },
+        : { ...tiling, tiles: [{ ...tiling.tiles.at(-1), cells: [1, 3], isDoubleBuffered: false }] },
     ];
     const { report, before, after } = await tuned([50, 1], planted);
     expect(report).toEqual({ tried: 1, wrong: 1, improved: 0 });

@@ -34,7 +34,7 @@ export function attentionGrids(kernel: AttentionKernel, target: GpuTarget): Grid
   if (tiling?.kind === "chunks") return [chunkGrid(kernel, tiling)];
   invariant(tiling?.kind === "workgroups", "attention has no tiling for a GPU");
   const tile = new Tile(tiling.tiles[0], target);
-  return gridsByLength(sz.ceilDiv(keys.extent, tile.sides[1]), (compensates) => [tiledGrid(kernel, tile, compensates)]);
+  return gridsByLength(keys.extent, (compensates) => [tiledGrid(kernel, tile, compensates)]);
 }
 
 function tiledGrid(kernel: AttentionKernel, tile: Tile, compensates: boolean): Grid {

@@ -11,6 +11,7 @@ import {
   batchOf,
   columnsOf,
   derived,
+  epsilonOf,
   identity,
   normalized,
   rowsOf,
@@ -22,22 +23,36 @@ import {
 const reflected = (g: Builder, x: Value, v: Value, factor: Value): Value =>
   ops.sub(g, x, ops.mul(g, asColumn(g, ops.mul(g, v, factor)), ops.matmul(g, asRow(g, v), x)));
 
+/** The reflection I − factor·v·vᵀ that clears a vector beyond position `k`. Its element there, `head`, becomes `target`. */
+export function reflectionFor(
+  g: Builder,
+  vector: Value,
+  head: Value,
+  k: Value,
+): Record<"v" | "factor" | "target", Value> {
+  const positions = g.iota("int32", columnsOf(vector));
+  const tail = ops.where(g, ops.greater(g, positions, k), vector, 0);
+  const below = ops.sum(g, ops.square(g, tail), -1, { keepdims: true });
+  const length = g.unary("sqrt", ops.add(g, ops.square(g, head), below));
+  // The head goes to the side where nothing cancels.
+  const target = ops.where(g, ops.less(g, head, 0), length, g.unary("neg", length));
+  // Squares that are near to vanishing have lost their digits, and their elements count for nothing.
+  const isDone = ops.less(g, below, epsilonOf(vector) ** 4);
+  const gap = ops.where(g, isDone, 1, ops.sub(g, head, target));
+  return {
+    v: ops.where(g, ops.equal(g, positions, k), 1, ops.div(g, tail, gap)),
+    factor: ops.where(g, isDone, 0, g.unary("neg", ops.div(g, gap, target))),
+    target: ops.where(g, isDone, head, target),
+  };
+}
+
 /** The first `count` columns of Q, and R with all the rows of `a`. It has no gradient, and `a` must be `normalized`. */
 export function householder(g: Builder, a: Value, count: Size): [q: Value, r: Value] {
   const [m, steps] = [rowsOf(a), sz.min(rowsOf(a), columnsOf(a))];
-  const positions = g.iota("int32", m);
   const { final, collected } = g.loop({ limit: steps, state: [a] }, (k, [r]) => {
     const column = ops.take(g, r, -1, k);
     const head = ops.take(g, column, -1, g.reshape(k, [1]));
-    const tail = ops.where(g, ops.greater(g, positions, k), column, 0);
-    const below = ops.sum(g, ops.square(g, tail), -1, { keepdims: true });
-    const length = g.unary("sqrt", ops.add(g, ops.square(g, head), below));
-    // The head goes to the side where nothing cancels.
-    const target = ops.where(g, ops.less(g, head, 0), length, g.unary("neg", length));
-    const isDone = ops.equal(g, below, 0);
-    const gap = ops.where(g, isDone, 1, ops.sub(g, head, target));
-    const v = ops.where(g, ops.equal(g, positions, k), 1, ops.div(g, tail, gap));
-    const factor = ops.where(g, isDone, 0, g.unary("neg", ops.div(g, gap, target)));
+    const { v, factor } = reflectionFor(g, column, head, k);
     return { state: [reflected(g, r, v, factor)], emitted: [v, factor] };
   });
   const scanned = collected.map((rows) => ops.flip(g, rows, 0));

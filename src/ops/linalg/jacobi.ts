@@ -9,19 +9,7 @@ import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../index.ts";
 import { householder } from "./householder.ts";
-import {
-  asColumn,
-  asRow,
-  chosen,
-  derived,
-  diagonalOf,
-  epsilonOf,
-  identity,
-  lower,
-  normalized,
-  rowsOf,
-  transposed,
-} from "./matrices.ts";
+import { asColumn, asRow, chosen, columnsOf, diagonalOf, epsilonOf, identity, rowsOf, transposed } from "./matrices.ts";
 
 /** About ten are usual. */
 const MAX_SWEEPS = 60;
@@ -94,30 +82,25 @@ function orthogonalize(g: Builder, given: Value, length: Size): Value {
 const lengthsOf = (g: Builder, rows: Value): Value => g.unary("sqrt", ops.sum(g, ops.square(g, rows), -1));
 
 /**
- * From the lower triangle, with the eigenvalues ascending. A shift makes the matrix positive definite and well conditioned, and then
- * its orthogonal rows are along its eigenvectors.
+ * For a symmetric matrix that is `normalized`, with the eigenvalues ascending. A shift makes it positive definite and well conditioned,
+ * and then its orthogonal rows are along its eigenvectors.
  */
-export function eigh(g: Builder, a: Value): [eigenvalues: Value, eigenvectors: Value] {
+export function eighByJacobi(g: Builder, a: Value): [values: Value, vectors: Value] {
   const n = rowsOf(a);
-  const [unit, scale] = normalized(g, ops.add(g, lower(g, a), transposed(g, lower(g, a, -1))));
   // Both norms bound the eigenvalues.
-  const bounds = [ops.max(g, ops.sum(g, g.unary("abs", unit), -1), -1), lengthsOf(g, ops.flatten(g, unit, -2))];
+  const bounds = [ops.max(g, ops.sum(g, g.unary("abs", a), -1), -1), lengthsOf(g, ops.flatten(g, a, -2))];
   const shift = ops.unsqueeze(g, ops.mul(g, ops.maximum(g, ops.minimum(g, bounds[0], bounds[1]), 1), 1.25), [-2, -1]);
-  const rows = orthogonalize(g, ops.add(g, unit, ops.mul(g, identity(g, a, n), shift)), n);
+  const rows = orthogonalize(g, ops.add(g, a, ops.mul(g, identity(g, a, n), shift)), n);
   const vectors = ops.div(g, rows, asColumn(g, lengthsOf(g, rows)));
-  const values = ops.sum(g, ops.mul(g, ops.matmul(g, vectors, unit), vectors), -1);
+  const values = ops.sum(g, ops.mul(g, ops.matmul(g, vectors, a), vectors), -1);
   const order = ops.argsort(g, values, -1, false);
-  const results = [
-    ops.mul(g, ops.gather(g, values, -1, order), ops.squeeze(g, scale, -1)),
-    transposed(g, chosen(g, vectors, -2, order)),
-  ];
-  return [derived(g, "eigenvalues", results[0], a, ...results), derived(g, "eigenvectors", results[1], a, ...results)];
+  return [ops.gather(g, values, -1, order), transposed(g, chosen(g, vectors, -2, order))];
 }
 
-/** For a matrix that is no wider than it is tall, with the singular values descending. With `isFull`, U is square. */
-export function tallSvd(g: Builder, a: Value, isFull: boolean): [u: Value, s: Value, v: Value] {
-  const [[m, n], [unit, scale]] = [a.shape.slice(-2), normalized(g, a)];
-  const [q, r] = householder(g, unit, isFull ? m : n);
+/** For a matrix that is `normalized`, and no wider than it is tall. The singular values descend. */
+export function svdByJacobi(g: Builder, a: Value): [u: Value, s: Value, v: Value] {
+  const n = columnsOf(a);
+  const [q, r] = householder(g, a, n);
   // The identity beside the triangle collects the rotations.
   const both = orthogonalize(g, ops.concat(g, [ops.narrow(g, r, -2, 0, n), identity(g, a, n)], -1), n);
   const lengths = lengthsOf(g, ops.narrow(g, both, -1, 0, n));
@@ -125,25 +108,9 @@ export function tallSvd(g: Builder, a: Value, isFull: boolean): [u: Value, s: Va
   const [rows, rotations] = ops.split(g, chosen(g, both, -2, order), [n, n], -1);
   // Dividing by the lengths would fail where they are zero. This completes the basis there.
   const [basis, signs] = householder(g, transposed(g, rows), n);
-  const results = [
-    ops.matmul(g, ops.narrow(g, q, -1, 0, n), transposed(g, rotations)),
-    ops.mul(g, ops.gather(g, lengths, -1, order), ops.squeeze(g, scale, -1)),
+  return [
+    ops.matmul(g, q, transposed(g, rotations)),
+    ops.gather(g, lengths, -1, order),
     ops.where(g, ops.less(g, asRow(g, diagonalOf(g, signs)), 0), g.unary("neg", basis), basis),
   ];
-  const [u, s, v] = ["U", "S", "V"].map((name, i) => derived(g, name, results[i], a, ...results));
-  if (!isFull || sz.same(m, n)) return [u, s, v];
-  return [ops.concat(g, [u, derived(g, "complement", ops.narrow(g, q, -1, n, sz.sub(m, n)), a)], -1), s, v];
-}
-
-/** For such a matrix too. Singular values up to `rtol` times the greatest count as zero. */
-export function tallPseudoinverse(g: Builder, a: Value, rtol: number | undefined): Value {
-  const [u, s, v] = tallSvd(g, ops.stopGradient(g, a), false);
-  const share = rtol ?? ops.mul(g, g.size(rowsOf(a), a.dtype), epsilonOf(a));
-  const inverses = ops.where(
-    g,
-    ops.lessEqual(g, s, ops.mul(g, ops.max(g, s, -1, { keepdims: true }), share)),
-    0,
-    ops.div(g, 1, s),
-  );
-  return derived(g, "pinv", ops.matmul(g, ops.mul(g, v, asRow(g, inverses)), transposed(g, u)), a);
 }

@@ -105,3 +105,7 @@ export function normalized(g: Builder, given: Value): [Value, Value] {
 }
 
 export const epsilonOf = ({ dtype }: Value): number => (dtype === "float64" ? 2 ** -52 : 2 ** -23);
+
+/** Whether no element's magnitude is beyond `bound`, or NaN. */
+export const isWithin = (g: Builder, x: Value, bound: Value | number): Value =>
+  ops.min(g, ops.lessEqual(g, g.unary("abs", x), bound), undefined);

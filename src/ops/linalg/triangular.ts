@@ -58,15 +58,15 @@ export function solveTriangular(g: Builder, a: Value, b: Value, side: "lower" | 
   return derived(g, side, x, a, b);
 }
 
-/** The lower factor, from the lower triangle. Its transpose is found a block of rows at a time, from the rows above. */
-export function cholesky(g: Builder, a: Value): Value {
-  const [n, given] = [rowsOf(a), transposed(g, ops.stopGradient(g, a))];
-  const [u] = inBlocks(g, n, [g.full(a.dtype, a.shape, 0)], (start, width, [u]) => {
+/** Cholesky's factor, from the upper triangle, a block of rows at a time. It has no gradient and no check, and junk below its diagonal. */
+export function upperFactor(g: Builder, a: Value): Value {
+  const n = rowsOf(a);
+  return inBlocks(g, n, [g.full(a.dtype, a.shape, 0)], (start, width, [u]) => {
     const rest = [start, sz.sub(n, start)];
     const known = ops.matmul(g, transposed(g, part(g, u, [0, start], [start, width])), part(g, u, [0, start], rest));
     const [corner, beside] = ops.split(
       g,
-      ops.sub(g, part(g, given, [start, width], rest), known),
+      ops.sub(g, part(g, a, [start, width], rest), known),
       [width, sz.sub(rest[1], width)],
       -1,
     );
@@ -90,7 +90,12 @@ export function cholesky(g: Builder, a: Value): Value {
         ops.pad(g, rows, rows.shape.map((): ops.Margin => [0, 0]).with(-1, [start, 0])),
       ),
     ];
-  });
+  })[0];
+}
+
+/** The lower factor, from the lower triangle. */
+export function cholesky(g: Builder, a: Value): Value {
+  const u = upperFactor(g, transposed(g, ops.stopGradient(g, a)));
   const faults = g.unary("not", ops.greater(g, diagonalOf(g, u), 0));
   return derived(
     g,

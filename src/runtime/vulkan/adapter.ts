@@ -45,6 +45,7 @@ const [PORTABLE_DRIVERS, PORTABLE_DEVICE] = ["VK_KHR_portability_enumeration", "
 
 /** AMD's matrix instructions are at their best in subgroups of this size, and NVIDIA has no other. */
 const MATRIX_SUBGROUP = 32;
+const LAVAPIPE_SUBGROUP = 8;
 
 const AMD = 0x1002;
 /** From RDNA 2 on, a shader's clock is a register of this width. */
@@ -199,6 +200,8 @@ function survey(
 
   const dots = ask("Features", "VkPhysicalDeviceShaderIntegerDotProductFeatures", DOT_PRODUCTS);
   const hasMatrices =
+    // Lavapipe offers its matrices at any width of vector, and crashes on them but at its usual one.
+    (deviceType !== VK.PHYSICAL_DEVICE_TYPE_CPU || subgroups.subgroupSize === LAVAPIPE_SUBGROUP) &&
     MATRIX_EXTENSIONS.every((extension) => offered.includes(extension)) &&
     MATRIX_FEATURES.every(([structure, wanted]) =>
       Object.keys(wanted).every((member) => Reflect.get(ask("Features", structure), member)),

@@ -7,7 +7,6 @@ import { formatType, type Value } from "../../graph/graph.ts";
 import * as ops from "../../ops/index.ts";
 import * as elimination from "../../ops/linalg/elimination.ts";
 import { tallQr, wideQr } from "../../ops/linalg/householder.ts";
-import * as jacobi from "../../ops/linalg/jacobi.ts";
 import {
   asColumn,
   batchOf,
@@ -19,6 +18,7 @@ import {
   transposed,
   unlessAny,
 } from "../../ops/linalg/matrices.ts";
+import * as spectra from "../../ops/linalg/spectra.ts";
 import * as triangular from "../../ops/linalg/triangular.ts";
 import { optionsOf, requireNoMore } from "../arguments.ts";
 import { liftMany } from "../lift.ts";
@@ -153,7 +153,7 @@ export function qr(a: TensorLike, options?: { readonly mode?: "reduced" | "compl
   return { Q, R };
 }
 
-const eighStep = define("eigh", "square", (g, [a]) => jacobi.eigh(g, a));
+const eighStep = define("eigh", "square", (g, [a]) => spectra.eigh(g, a));
 
 /** Of a symmetric matrix, from its lower triangle. The eigenvalues ascend, and the eigenvectors are columns, of either sign. */
 export function eigh(a: TensorLike, ...extra: []): { eigenvalues: Tensor; eigenvectors: Tensor } {
@@ -163,8 +163,8 @@ export function eigh(a: TensorLike, ...extra: []): { eigenvalues: Tensor; eigenv
 
 const svdStep = define<boolean>("svd", "any", (g, [a], isFull) => {
   const [u, s, v] = isTall(g, "svd", a)
-    ? jacobi.tallSvd(g, a, isFull)
-    : jacobi.tallSvd(g, transposed(g, a), isFull).reverse();
+    ? spectra.tallSvd(g, a, isFull)
+    : spectra.tallSvd(g, transposed(g, a), isFull).reverse();
   return [u, s, transposed(g, v)];
 });
 
@@ -184,8 +184,8 @@ export interface RankOptions {
 
 const pseudoinverse = (g: Builder, name: string, a: Value, rtol: number | undefined): Value =>
   isTall(g, name, a)
-    ? jacobi.tallPseudoinverse(g, a, rtol)
-    : transposed(g, jacobi.tallPseudoinverse(g, transposed(g, a), rtol));
+    ? spectra.tallPseudoinverse(g, a, rtol)
+    : transposed(g, spectra.tallPseudoinverse(g, transposed(g, a), rtol));
 
 const pinvStep = define<number | undefined>("pinv", "any", (g, [a], rtol) => pseudoinverse(g, "pinv", a, rtol));
 
