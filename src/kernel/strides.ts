@@ -12,7 +12,9 @@ const NOMINAL_SYMBOL = 64;
 
 const nominalVariable = ({ below }: sz.Variable): number => (below === undefined ? NOMINAL_SYMBOL : 0);
 
-export const nominal = (size: Size): number => Math.max(1, sz.evaluateWith(size, nominalVariable));
+/** A difference of symbols, such as what is left of an axis, would come to nothing. It is taken to be as large as they are. */
+export const nominal = (size: Size): number =>
+  Math.max(1, sz.evaluateWith(size, nominalVariable) || Math.min(sz.interval(size)[1], NOMINAL_SYMBOL));
 
 export const nominalPoints = (axes: readonly Axis[]): number => axes.reduce((n, { extent }) => n * nominal(extent), 1);
 

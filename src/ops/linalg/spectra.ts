@@ -4,7 +4,7 @@
  */
 
 import type { Builder } from "../../graph/builder.ts";
-import { atLeast } from "../../graph/condition.ts";
+import { atLeast, equal } from "../../graph/condition.ts";
 import type { Value } from "../../graph/graph.ts";
 import * as sz from "../../graph/size.ts";
 import * as ops from "../index.ts";
@@ -29,6 +29,9 @@ import {
 import { eighByTridiagonal } from "./tridiagonal.ts";
 
 const MIN_LARGE_COLUMNS = 48;
+/** Up to this, two terms of its series make a rotation. A larger angle is between equal singular values, or is beyond mending. */
+const MAX_ANGLE = 1e-5;
+const MAX_CORRECTIONS = 3;
 
 type Method = (g: Builder, a: Value) => readonly Value[];
 
@@ -70,17 +73,21 @@ function svdByEigenvectors(g: Builder, a: Value): Value[] {
 
   const [, rough, isSound] = eighByTridiagonal(g, normalized(g, gramOf(a))[0]);
   const skewed = times(g, a, rough);
-  const gram = gramOf(skewed);
-  const squares = diagonalOf(g, gram);
-  const exact = ops.div(g, gram, ops.sub(g, asRow(g, squares), asColumn(g, squares)));
-  // A larger angle is between equal singular values, and would spoil v.
-  const angles = ops.where(g, ops.less(g, g.unary("abs", exact), Math.sqrt(epsilon)), exact, 0);
-  const [columns, v] = [skewed, rough].map((x) => ops.add(g, x, times(g, x, angles)));
+  const state = [skewed, rough, gramOf(skewed), g.full("bool", [], 0)];
+  const [columns, v, gram, areOrthogonal] = g.loop({ limit: MAX_CORRECTIONS, state }, (_, [left, right, before]) => {
+    const squares = diagonalOf(g, before);
+    const exact = ops.div(g, before, ops.sub(g, asRow(g, squares), asColumn(g, squares)));
+    const angles = ops.where(g, ops.less(g, g.unary("abs", exact), MAX_ANGLE), exact, 0);
+    const change = ops.add(g, angles, ops.mul(g, times(g, angles, angles), 0.5));
+    const turned = [left, right].map((x) => ops.add(g, x, times(g, x, change)));
+    const after = gramOf(turned[0]);
+    const isDone = isWithin(g, cosinesOf(after), tolerance);
+    return { proceed: g.unary("not", isDone), state: [...turned, after, isDone] };
+  }).final;
 
-  const after = gramOf(columns);
-  const lengths = g.unary("sqrt", diagonalOf(g, after));
+  const lengths = g.unary("sqrt", diagonalOf(g, gram));
   const order = ops.argsort(g, lengths, -1, true);
-  const isRegular = ops.and(g, isWithin(g, ops.div(g, epsilon, lengths), 1), isWithin(g, cosinesOf(after), tolerance));
+  const isRegular = ops.and(g, isWithin(g, ops.div(g, epsilon, lengths), 1), areOrthogonal);
   return [
     chosen(g, ops.div(g, columns, asRow(g, lengths)), -1, order),
     ops.gather(g, lengths, -1, order),
@@ -95,7 +102,8 @@ export function tallSvd(g: Builder, a: Value, isFull: boolean): [u: Value, s: Va
   const found = byBestMethod(g, unit, svdByEigenvectors, svdByJacobi);
   const results = found.with(1, ops.mul(g, found[1], ops.squeeze(g, scale, -1)));
   const [u, s, v] = ["U", "S", "V"].map((name, i) => derived(g, name, results[i], a, ...results));
-  if (!isFull || sz.same(m, n)) return [u, s, v];
+  if (!isFull) return [u, s, v];
+  if (g.facts.decide(equal(m, n))) return [g.conform(u, u.shape.with(-1, m), () => ""), s, v];
   const others = ops.narrow(g, householder(g, found[0], m)[0], -1, n, sz.sub(m, n));
   return [ops.concat(g, [u, derived(g, "complement", others, a)], -1), s, v];
 }

@@ -15,30 +15,32 @@ import {
   identity,
   inBlocks,
   isWithin,
-  lower,
   part,
   rowsOf,
   times,
   transposed,
+  upper,
   withRows,
 } from "./matrices.ts";
-import { forwardSubstitution, upperFactor } from "./triangular.ts";
+import { backSubstitution, forwardSubstitution, upperFactor } from "./triangular.ts";
 
 /** The diagonal, and the element to the right of each of its own, as [position, ...batch, 1]. */
 type Bands = readonly [diagonal: Value, beside: Value];
 
 /** Each halves the interval of an eigenvalue, down to the last bit. */
 const BISECTIONS = 53;
+/** A shift that is off by this share of the gap to the next eigenvalue leaves as much of that one's vector, in each solve. */
+const ROUGH_SHARE = 1e-5;
 const MAX_ROUNDS = 5;
 
 /**
- * Householder's reduction, a = qᵀ·t·q. A reflection I − u·uᵀ on both sides takes u·wᵀ + w·uᵀ from the matrix. As in LAPACK's `dlatrd`,
+ * Householder's reduction. Each row of `reflections` is a u, and its reflection I − u·uᵀ on both sides takes u·wᵀ + w·uᵀ from the matrix. As in LAPACK's `dlatrd`,
  * a block's u and w are only noted, and taken from the rest of the matrix in one product.
  */
-function reduce(g: Builder, a: Value): [bands: Bands, q: Value] {
+function reduce(g: Builder, a: Value): [bands: Bands, reflections: Value] {
   const [n, batch] = [rowsOf(a), batchOf(a)];
-  const state = [a, identity(g, a, n), g.full(a.dtype, [...batch, n, 2], 0)];
-  const [, q, found] = inBlocks(g, n, state, (start, width, [whole, q, found]) => {
+  const state = [a, g.full(a.dtype, a.shape, 0), g.full(a.dtype, [...batch, n, 2], 0)];
+  const [, reflections, found] = inBlocks(g, n, state, (start, width, [whole, reflections, found]) => {
     const [span, top] = [[start, sz.sub(n, start)], g.size(start, "int32")];
     const rest = part(g, whole, span, span);
     const positions = g.iota("int32", span[1]);
@@ -65,41 +67,59 @@ function reduce(g: Builder, a: Value): [bands: Bands, q: Value] {
     const [us, ws] = final;
     const change = times(g, transposed(g, ops.concat(g, [us, ws], -2)), ops.concat(g, [ws, us], -2));
     const margins = whole.shape.map((_, axis): ops.Margin => [axis < batch.length ? 0 : start, 0]);
-    // The block's reflections, one after another, are I − usᵀ·L⁻¹·us for this L.
-    const joint = ops.add(g, lower(g, times(g, us, transposed(g, us)), -1), identity(g, a, width));
-    const moved = ops.narrow(g, q, -2, start, span[1]);
-    const weights = forwardSubstitution(g, joint, us);
     return [
       g.conform(ops.pad(g, ops.sub(g, rest, change), margins), whole.shape, () => ""),
-      withRows(g, q, top, ops.sub(g, moved, times(g, transposed(g, us), times(g, weights, moved)))),
+      withRows(g, reflections, top, ops.pad(g, us, margins.with(-2, [0, 0]))),
       withRows(g, found, top, ops.moveAxis(g, collected[0], 0, -2)),
     ];
   });
   const [diagonal, beside] = ops.split(g, ops.moveAxis(g, found, -2, 0), [1, 1], -1);
-  return [[diagonal, beside], q];
+  return [[diagonal, beside], reflections];
+}
+
+/** Applies the reflections to the columns of `x`, the last first. Those of a block together are I − usᵀ·joint⁻¹·us. */
+function reflected(g: Builder, reflections: Value, x: Value): Value {
+  const n = rowsOf(x);
+  return inBlocks(g, n, [x], (done, width, [columns]) => {
+    const count = sz.add(done, width);
+    const start = sz.sub(n, count);
+    const [us, moved] = [
+      part(g, reflections, [start, width], [start, count]),
+      ops.narrow(g, columns, -2, start, count),
+    ];
+    const joint = ops.add(g, upper(g, times(g, us, transposed(g, us)), 1), identity(g, x, width));
+    const change = times(g, transposed(g, us), backSubstitution(g, joint, times(g, us, moved)));
+    return [withRows(g, columns, g.size(start, "int32"), ops.sub(g, moved, change))];
+  })[0];
 }
 
 /** `x` moved along its first axis by one place, with a zero where nothing comes. */
 const shifted = (g: Builder, x: Value, by: 1 | -1): Value =>
   ops.pad(g, x, x.shape.map((): ops.Margin => [0, 0]).with(0, [by, -by]));
 
-/** Ascending. As many eigenvalues lie below x as t − x·I has negative pivots, by Sylvester's law of inertia. */
-function bisect(g: Builder, [diagonal, beside]: Bands, bound: Value): Value {
+/**
+ * The eigenvalues, ascending. As many lie below x as t − x·I has negative pivots, by Sylvester's law of inertia. If all are far apart,
+ * it stops early, and says that they are `rough`.
+ */
+function bisect(g: Builder, [diagonal, beside]: Bands, bound: Value): [values: Value, areRough: Value] {
   const shape = diagonal.shape.slice(1).with(-1, diagonal.shape[0]);
   const ranks = g.iota(bound.dtype, diagonal.shape[0]);
+  const filled = (value: number): Value => g.full(bound.dtype, shape, value);
   // With no square that is zero, a pivot of zero makes the next infinite, and never NaN.
   const scanned = [diagonal, ops.maximum(g, ops.square(g, shifted(g, beside, 1)), epsilonOf(bound) ** 4)];
-  return g.loop({ limit: BISECTIONS, state: [g.full(bound.dtype, shape, 0), bound] }, (_, [middle, radius]) => {
-    const state = [1, 0].map((value) => g.full(bound.dtype, shape, value));
-    const [, below] = g.loop({ state, scanned }, (_, [before, count], [own, square]) => {
+  const state = [filled(0), g.full("bool", [], 0), bound];
+  const [values, areRough] = g.loop({ limit: BISECTIONS, state }, (_, [middle, , radius]) => {
+    const [, below] = g.loop({ state: [filled(1), filled(0)], scanned }, (_, [before, count], [own, square]) => {
       const pivot = ops.sub(g, ops.sub(g, own, middle), ops.div(g, square, before));
       return { state: [pivot, ops.where(g, ops.less(g, pivot, 0), ops.add(g, count, 1), count)] };
     }).final;
     const half = ops.mul(g, radius, 0.5);
-    return {
-      state: [ops.where(g, ops.greater(g, below, ranks), ops.sub(g, middle, half), ops.add(g, middle, half)), half],
-    };
-  }).final[0];
+    const next = ops.where(g, ops.greater(g, below, ranks), ops.sub(g, middle, half), ops.add(g, middle, half));
+    const [lesser, greater] = [0, 1].map((first) => ops.narrow(g, next, -1, first, sz.sub(diagonal.shape[0], 1)));
+    const areApart = isWithin(g, ops.div(g, half, ops.sub(g, greater, lesser)), ROUGH_SHARE);
+    return { proceed: g.unary("not", areApart), state: [next, areApart, half] };
+  }).final;
+  return [values, areRough];
 }
 
 /**
@@ -171,26 +191,29 @@ function scrambled(g: Builder, like: Value): Value {
 
 /** `a` is symmetric and `normalized`. The vectors are columns. `isSound` says whether every matrix's results passed their check. */
 export function eighByTridiagonal(g: Builder, a: Value): [values: Value, vectors: Value, isSound: Value] {
-  const [bands, q] = reduce(g, a);
+  const [bands, reflections] = reduce(g, a);
   const [diagonal, beside] = bands;
   const greatest = (band: Value): Value => ops.max(g, g.unary("abs", band), 0);
   // By Gershgorin's theorem no eigenvalue is larger.
   const bound = ops.maximum(g, ops.add(g, greatest(diagonal), ops.mul(g, greatest(beside), 2)), 1);
-  const values = bisect(g, bands, bound);
+  const [estimates, areRough] = bisect(g, bands, bound);
   const noise = ops.mul(g, bound, epsilonOf(a));
   // From a little way off, the vectors of equal eigenvalues all grow alike, and so stay apart.
-  const shifts = ops.add(g, values, ops.mul(g, noise, 3));
+  const shifts = ops.add(g, estimates, ops.mul(g, noise, 3));
   const solve = (b: Value): Value => solveShifted(g, bands, shifts, noise, b);
 
-  const state = [solve(ops.moveAxis(g, scrambled(g, a), -2, 0)), g.full("bool", [], 0)];
-  const [vectors, isSound] = g.loop({ limit: MAX_ROUNDS, state }, (_, [guess]) => {
+  const state = [estimates, solve(solve(ops.moveAxis(g, scrambled(g, a), -2, 0))), g.full("bool", [], 0)];
+  const [values, vectors, isSound] = g.loop({ limit: MAX_ROUNDS, state }, (_, [, guess]) => {
     const [columns, isOrthogonal] = orthogonalize(g, ops.moveAxis(g, solve(guess), 0, -2));
     const z = ops.moveAxis(g, columns, -2, 0);
     const neighbours = ops.add(g, ops.mul(g, beside, shifted(g, z, -1)), shifted(g, ops.mul(g, beside, z), 1));
-    const residual = ops.add(g, ops.mul(g, ops.sub(g, diagonal, values), z), neighbours);
+    const image = ops.add(g, ops.mul(g, diagonal, z), neighbours);
+    // Rayleigh's quotients are exact, but would shuffle eigenvalues that differ only by rounding.
+    const values = ops.where(g, areRough, ops.sum(g, ops.mul(g, z, image), 0), estimates);
+    const residual = ops.sub(g, image, ops.mul(g, values, z));
     const error = ops.div(g, g.unary("sqrt", ops.sum(g, ops.square(g, residual), 0)), noise);
     const isSound = ops.and(g, isOrthogonal, isWithin(g, error, g.size(rowsOf(a), a.dtype)));
-    return { proceed: g.unary("not", isSound), state: [z, isSound] };
+    return { proceed: g.unary("not", isSound), state: [values, z, isSound] };
   }).final;
-  return [values, times(g, transposed(g, q), ops.moveAxis(g, vectors, 0, -2)), isSound];
+  return [values, reflected(g, reflections, ops.moveAxis(g, vectors, 0, -2)), isSound];
 }

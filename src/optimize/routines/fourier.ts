@@ -1,5 +1,5 @@
 /**
- * The discrete Fourier transform on a CPU, in float64, from products and elementwise work. In this file complex numbers are
+ * The discrete Fourier transform on a CPU, from products and elementwise work. In this file complex numbers are
  * [2, length, batch]: the real parts, and then the imaginary ones.
  */
 
@@ -18,6 +18,7 @@ export function fourier(g: Builder, x: Value, inverse: boolean): Value {
   const length = x.shape[x.shape.length - 2];
   if (x.shape.includes(0)) return x;
   const count = sz.product(x.shape.slice(0, -2));
+  // Bluestein's method loses more digits.
   const dtype = x.dtype !== "float64" && typeof length === "number" && radicesOf(length) ? "float32" : "float64";
   const transform = (rows: Value): Value => {
     const given = g.transpose(g.cast(rows, dtype), [2, 1, 0]);

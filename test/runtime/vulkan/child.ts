@@ -26,6 +26,9 @@ const worker = (way: string) =>
     workerData: way,
   });
 
+/** A software driver's memory is the process's. */
+const HELD_BYTES = 400e6;
+
 const WAYS = {
   finishes: async () => console.log(await start()),
   exitsEarly() {
@@ -38,6 +41,22 @@ const WAYS = {
     await once(doomed, "message");
     await doomed.terminate();
     console.log(await start());
+  },
+  async terminatesHolder() {
+    await start();
+    const holder = worker("holds");
+    await once(holder, "message");
+    const held = process.memoryUsage.rss();
+    await holder.terminate();
+    console.log(held - process.memoryUsage.rss() > HELD_BYTES);
+  },
+  holds() {
+    const gpu = openVulkan();
+    const piece = new Uint8Array(HELD_BYTES / 8).fill(1);
+    for (let i = 0; i < 8; i++) gpu.write(gpu.allocate(piece.length), piece);
+    gpu.readSync([]);
+    parentPort.postMessage("full");
+    setInterval(() => {}, 1000);
   },
   waits() {
     start();

@@ -1,6 +1,6 @@
 /** What real GPUs need and software drivers do not show, with the driver in disguise. */
 
-import { describe, expect, test, vi } from "vitest";
+import { beforeEach, describe, expect, test, vi } from "vitest";
 import { requestDevice } from "../../../src/devices/devices.ts";
 import { openGpuDevice } from "../../../src/devices/gpu-probe.ts";
 import { openVulkan } from "../../../src/devices/vulkan-node.ts";
@@ -72,6 +72,31 @@ describe("matrix units", () => {
     const vk = loadVulkan();
     // The whole of the probe's work is dropped.
     expect(openVulkan({ ...vk, vkCmdDispatch: () => 0 }).features.matrixUnits).toBeUndefined();
+  });
+});
+
+describe("on macOS", () => {
+  beforeEach(() => {
+    loadVulkan();
+    const { platform } = process;
+    Object.defineProperty(process, "platform", { value: "darwin" });
+    return () => {
+      Object.defineProperty(process, "platform", { value: platform });
+      vi.unstubAllEnvs();
+    };
+  });
+
+  test("the loader is asked for drivers that are not wholly Vulkan", () => {
+    const vk = loadVulkan();
+    const vkCreateInstance = vi.fn(vk.vkCreateInstance);
+    openVulkan({ ...vk, vkCreateInstance });
+    expect(vkCreateInstance.mock.calls[0][0].ppEnabledExtensionNames).toEqual(["VK_KHR_portability_enumeration"]);
+  });
+
+  test("a driver must first pass the self-test, in another process", () => {
+    expect(openVulkan().description).toContain("llvmpipe");
+    vi.stubEnv("VK_ICD_FILENAMES", "/absent.json");
+    expect(() => openVulkan()).toThrow("vulkan must pass a self-test");
   });
 });
 

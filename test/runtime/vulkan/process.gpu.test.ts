@@ -22,6 +22,10 @@ test.each([
   expect(run(way)).toMatchObject({ status: 0, stdout });
 });
 
+test("a terminated worker's memory is given back", () => {
+  expect(run("terminatesHolder")).toMatchObject({ status: 0, stdout: "true\n" });
+});
+
 test("a machine with no driver is told so", () => {
   const { stderr } = run("finishes", { VK_ICD_FILENAMES: scratch()("none.json") });
   expect(stderr).toContain("TensorkilnError: there is no Vulkan driver");

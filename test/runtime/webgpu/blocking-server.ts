@@ -38,5 +38,5 @@ port.on("message", async ({ method, given, id, asked }) => {
   Atomics.notify(answers, 0);
 });
 
-const { name, description, features, language, maxBufferBytes } = gpu;
-parentPort.postMessage({ name, description, features, language, maxBufferBytes });
+const { name, description, features, language, maxBufferBytes, submissionWork } = gpu;
+parentPort.postMessage({ name, description, features, language, maxBufferBytes, submissionWork });

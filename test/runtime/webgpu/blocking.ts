@@ -47,6 +47,7 @@ export async function openWebGpu(): Promise<Gpu> {
   return {
     ...facts,
     allocate: (bytes) => ({ bytes, ...make("allocate", bytes) }),
+    accepts: async (shader) => ask("accepts", shader),
     compile: (shader) => make("compile", shader),
     write: (buffer, bytes) => tell("write", numbered(buffer), new Uint8Array(bytes)),
     record: (commands) => make("record", numbered(commands)),
