@@ -99,7 +99,7 @@ test.each<[() => unknown, string]>([
   ],
   [
     () => tk.load("model.onnx", any("wasm")),
-    'argument: load: the options must be { device, threads, memoryLimit, onProgress, signal, externalData, seed }, not "wasm"',
+    'argument: load: the options must be { device, threads, memoryLimit, onProgress, signal, externalData, seed, tune, roundProducts }, not "wasm"',
   ],
 ])("%s", async (act, message) => {
   expect(await refusal(act)).toContain(message);

@@ -1,5 +1,5 @@
 /**
- * The discrete Fourier transform on a CPU, from products and elementwise work. In this file complex numbers are
+ * The discrete Fourier transform on a CPU, in float64, from products and elementwise work. In this file complex numbers are
  * [2, length, batch]: the real parts, and then the imaginary ones.
  */
 
@@ -18,10 +18,8 @@ export function fourier(g: Builder, x: Value, inverse: boolean): Value {
   const length = x.shape[x.shape.length - 2];
   if (x.shape.includes(0)) return x;
   const count = sz.product(x.shape.slice(0, -2));
-  // Bluestein's method loses more digits.
-  const dtype = x.dtype !== "float64" && typeof length === "number" && radicesOf(length) ? "float32" : "float64";
   const transform = (rows: Value): Value => {
-    const given = g.transpose(g.cast(rows, dtype), [2, 1, 0]);
+    const given = g.transpose(g.cast(rows, "float64"), [2, 1, 0]);
     return g.transpose(g.cast(inverse ? backward(g, given, forward) : forward(g, given), x.dtype), [2, 1, 0]);
   };
   const rows = g.reshape(x, [count, length, 2]);
@@ -98,10 +96,7 @@ function stage(g: Builder, x: Value, radix: number): Value {
   const [, length, batch] = x.shape as [2, number, sz.Size];
   const rest = length / radix;
   const table = (rows: number, period: number): Value =>
-    g.cast(
-      roots(g, ops.mul(g, ops.unsqueeze(g, g.iota("int64", rows), 1), g.iota("int64", radix)), g.size(period, "int64")),
-      x.dtype,
-    );
+    roots(g, ops.mul(g, ops.unsqueeze(g, g.iota("int64", rows), 1), g.iota("int64", radix)), g.size(period, "int64"));
   // [part in, part out, digit in, digit out]: a real part is multiplied by w, and an imaginary one by i·w.
   const matrix = table(radix, radix);
   const [cos, sin] = ops.split(g, matrix, [1, 1], 0);
