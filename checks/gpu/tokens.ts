@@ -4,7 +4,7 @@
  */
 
 import assert from "node:assert/strict";
-import { symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { ZOO } from "../../bench/pipelines/catalogue.ts";
 import { install, pack, packBuild, runScript } from "../project.ts";
@@ -21,6 +21,17 @@ const project = install(
 );
 symlinkSync(resolve("node_modules/webgpu"), join(project, "node_modules/webgpu"));
 writeFileSync(join(project, "speech.bin"), Float32Array.from(speak("The weather is cold today.", 16_000)));
+
+// The chat model's `accuracy_level` lets a CPU round activations to 8 bits, which tips near ties. A GPU does not round them,
+// so the CPU gets a copy of the model that forbids it.
+const UNROUNDED = join(project, "unrounded");
+cpSync(join(ZOO, "smollm2-genai"), UNROUNDED, { recursive: true });
+const model = join(UNROUNDED, "onnx/model_q4.onnx");
+writeFileSync(
+  model,
+  readFileSync(model, "latin1").replaceAll("accuracy_level\x18\x04", "accuracy_level\x18\x00"),
+  "latin1",
+);
 
 const SCRIPT = `
 import { readFileSync } from "node:fs";
@@ -43,7 +54,7 @@ const steps = [];
 const streamer = { put: () => steps.push({ ...traffic }), end() {} };
 let words;
 if (task === "chat") {
-  const chat = await pipeline("text-generation", "smollm2-genai", { ...options, dtype: "q4" });
+  const chat = await pipeline("text-generation", device === "cpu" ? ${JSON.stringify(UNROUNDED)} : "smollm2-genai", { ...options, dtype: "q4" });
   words = (await chat("The capital of France is", { max_new_tokens: ${TOKENS}, do_sample: false, streamer }))[0].generated_text;
 } else {
   const listen = await pipeline("automatic-speech-recognition", "whisper-tiny.en", { ...options, dtype: "fp32" });
@@ -53,8 +64,8 @@ const [before, last] = steps.slice(-2);
 console.log(JSON.stringify({ words, waits: last.waits - before.waits, bytes: last.bytes - before.bytes }));
 `;
 
-/** Of one token's logits, with a run's status. */
-const MOST_BYTES = { chat: 4 * 49_152 + 32, whisper: 4 * 51_864 + 32 };
+/** Of one token's logits, with a run's status. Whisper's model also gives the weights of its 24 heads, over 1,500 frames and the tokens. */
+const MOST_BYTES = { chat: 4 * 49_152 + 32, whisper: 4 * (51_864 + 24 * (1500 + TOKENS + 1)) + 32 };
 
 for (const [task, mostBytes] of Object.entries(MOST_BYTES)) {
   const answerOn = (device: string): { words: string; waits: number; bytes: number } =>
