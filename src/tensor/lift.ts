@@ -65,11 +65,8 @@ export function liftMany<Args extends unknown[]>(
   const id = `${name}#${liftCount++}`;
   const call = (holes: readonly Hole[], skeleton: Skeleton<unknown[]>): Tensor[] => {
     const { operands, sizes, sources } = parametersOf(name, holes);
-    const sites = sitesOfCall(name).concat(
-      ...sources.map((source) => (source.kind === "lambda" ? sitesIn(source.tape) : [])),
-    );
     return apply(
-      { ...stepOf(name, id, build as Build, skeleton, sources, sizes), sites },
+      stepOf(name, id, build as Build, skeleton, sources, sizes),
       operands,
       isCostly || holes.some(isLambda),
     );
@@ -169,6 +166,9 @@ function stepOf(
     name,
     key: `${id}${skeleton}[${sources.map(keyOf).join("|")}]`,
     sizes,
+    sites: sitesOfCall(name).concat(
+      sources.flatMap((source) => (source.kind === "lambda" ? sitesIn(source.tape) : [])),
+    ),
     build: (g, operands, given) =>
       [build(g, ...skeleton.fill(sources.map((source) => fill(source, operands, given))))].flat(),
   };
