@@ -35,11 +35,14 @@ const CREATION_OPTIONS = { dtype: "any", device: "any" } as const;
 const deviceFor = ({ device }: CreationOptions): Device =>
   device === undefined ? currentDevice() : openDevice(device);
 
+/** Made once, since V8 leaves garbage in its old generation for each spread that adds a key. */
+const TENSOR_OPTIONS = { ...CREATION_OPTIONS, shape: "any" } as const;
+
 /** Copies a scalar, nested arrays or a typed array into a tensor. */
 export function tensor(values: Literal | Tensor, options: TensorOptions = {}): Tensor {
   // `arrays.map(tk.tensor)` passes each one's position too.
   if (typeof options === "number") return tensor(values);
-  const { dtype, shape } = optionsOf("tensor", options, { ...CREATION_OPTIONS, shape: "any" });
+  const { dtype, shape } = optionsOf("tensor", options, TENSOR_OPTIONS);
   if (isTensor(values)) {
     if (options.device !== undefined && deviceFor(options).name !== values.device) {
       throw new TensorkilnError("device", `tensor: use await t.to(device) to move a tensor from ${values.device}`);
