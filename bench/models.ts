@@ -5,9 +5,11 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Tokenizer } from "@huggingface/tokenizers";
-import sharp from "sharp";
 import { download } from "../examples/hub.ts";
 import { Random } from "../test/random.ts";
+
+/** Only pictures need it, and the kit for a bare GPU machine lacks it. */
+const loadSharp = async (): Promise<typeof import("sharp").default> => (await import("sharp")).default;
 
 /** An ONNX Runtime tensor as plain data, which can be sent to another process. */
 export interface PlainTensor {
@@ -94,7 +96,7 @@ export async function passage(length: number): Promise<Tensors> {
 export const LINES: readonly string[] = ["Fired at 1280 degrees", "Glaze and cool slowly", "Open the kiln on Monday"];
 
 /** Black lines of text on white, as a PNG file. */
-export function renderText(lines: readonly string[], height: number, width: number): Promise<Buffer> {
+export async function renderText(lines: readonly string[], height: number, width: number): Promise<Buffer> {
   const pitch = height / lines.length;
   const size = Math.min(0.6 * pitch, width / 15);
   const texts = lines.map((line, i) => `<text x="${size / 2}" y="${(i + 0.5) * pitch + size / 3}">${line}</text>`);
@@ -102,13 +104,13 @@ export function renderText(lines: readonly string[], height: number, width: numb
     <rect width="100%" height="100%" fill="white"/>
     <g font-family="DejaVu Sans, sans-serif" font-size="${size}">${texts.join("")}</g>
   </svg>`;
-  return sharp(Buffer.from(svg)).png().toBuffer();
+  return (await loadSharp())(Buffer.from(svg)).png().toBuffer();
 }
 
 /** A batch of images as the OCR models take them: channels first, from -1 to 1. */
 export async function images(texts: readonly (readonly string[])[], height: number, width: number): Promise<Tensors> {
   const toGrey = async (lines: readonly string[]): Promise<Buffer> =>
-    sharp(await renderText(lines, height, width))
+    (await loadSharp())(await renderText(lines, height, width))
       .extractChannel(0)
       .raw()
       .toBuffer();

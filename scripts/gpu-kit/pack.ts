@@ -28,9 +28,11 @@ await build({
   bundle: true,
   format: "esm",
   platform: "node",
+  target: "node20.19",
   banner: {
     js: 'import { createRequire as requiring } from "node:module"; const require = requiring(import.meta.url);',
   },
+  external: ["sharp"],
   plugins: PLUGINS,
   logLevel: "error",
 });
