@@ -88,7 +88,8 @@ export function wrapPosition(c: Context, { dtype, size }: Expr<"position">, give
 
 /** Combines a reduction's body, at the current point, with the total so far. */
 export function absorb(c: Context, { fn, dtype, operands: [body] }: Expr<"reduce">, total: Value): Value {
-  const isDot = fn === "add" && body.kind === "binary" && body.fn === "mul" && !isHalf(dtype);
+  // Vectors of 64-bit integers can add, but cannot multiply.
+  const isDot = fn === "add" && body.kind === "binary" && body.fn === "mul" && !isHalf(dtype) && total.type !== "i64";
   if (!isDot) return binary(c.b, fn, total, lowerExpression(c, body), dtype);
   return c.b.fma(lowerExpression(c, body.operands[0]), lowerExpression(c, body.operands[1]), total);
 }

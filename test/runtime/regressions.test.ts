@@ -17,6 +17,24 @@ test("a softmax of an integer product is no attention", () => {
   );
 });
 
+test("products of int64 are summed down columns, though vectors cannot multiply them", () => {
+  expectAgreement(
+    "wide products",
+    (g, [a, b]) => [g.reduce("add", g.binary("mul", a, g.conform(b, a.shape, String)), [0])],
+    [[digits("int64", 40, 15), digits("int64", 40, 15)]],
+    within(0),
+  );
+  expectAgreement(
+    "repeated wide products",
+    (g, [a, b]) => {
+      const repeated = (x) => g.broadcast(g.conform(x, [1, 15], String), [a.shape[1], 15]);
+      return [g.contract(repeated(a), [1, 0], repeated(b), [1, 0], 1)];
+    },
+    [[digits("int64", 1, 15), digits("int64", 1, 15)]],
+    within(0),
+  );
+});
+
 test("trip numbers and ranges can be operands of a contraction, and can be scanned", () => {
   expectAgreement(
     "counters",
