@@ -12,6 +12,7 @@ import { ZOO } from "../../bench/pipelines/catalogue.ts";
 import { download } from "../../examples/hub.ts";
 import { install, pack, packBuild, shell } from "../project.ts";
 import { speak } from "../speech.ts";
+import { visitOffline } from "./offline.ts";
 
 const alias = `file:${pack("alias")}`;
 const dependencies = {
@@ -75,9 +76,7 @@ console.log(
 );
 
 for (const browser of ["chromium", "firefox"]) {
-  // With a network of its own, the page can fetch nothing from elsewhere, and nor can the browser.
-  const visit = ["sh", "-c", 'ip link set lo up && exec npx tsx checks/applications/visit.ts "$0" "$1"', browser, site];
-  const { error, near, far, reply, seconds } = JSON.parse(shell(".", "unshare", "--map-root-user", "--net", ...visit));
+  const { error, near, far, reply, seconds } = JSON.parse(shell(".", ...visitOffline(browser, site)));
   assert.equal(error, undefined);
   assert(near > 0.4 && far < 0.2, `the similarities are ${near}, ${far}`);
   assert.match(reply, /^The capital of France is Paris/);

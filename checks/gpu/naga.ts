@@ -21,6 +21,7 @@ import { CASES } from "../../test/lower/gpu/cases.ts";
 import { sourceOf } from "../../test/runtime/fuzz/check.ts";
 import { generate } from "../../test/runtime/fuzz/generate.ts";
 import { graphOf } from "../../test/schedule/plans.ts";
+import { visitOffline } from "../applications/offline.ts";
 import { install, packBuild, shell } from "../project.ts";
 import { inTurn, withSessions } from "../sessions.ts";
 
@@ -108,6 +109,4 @@ buildSync({
   format: "esm",
   outfile: join(site, "main.js"),
 });
-// With a network of its own, the browser can reach nothing else.
-const visit = ["sh", "-c", 'ip link set lo up && exec npx tsx checks/applications/visit.ts firefox "$0"', site];
-judge("Firefox", shell(".", ...UNVALIDATED, "unshare", "--map-root-user", "--net", ...visit));
+judge("Firefox", shell(".", ...UNVALIDATED, ...visitOffline("firefox", site)));

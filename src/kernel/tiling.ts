@@ -9,6 +9,12 @@ import * as sz from "../graph/size.ts";
 export type Tiling = RegisterTiling | WorkgroupTiling;
 
 /**
+ * The words in a GPU's widest access. So it is also the elements that a thread moves at a time where it can, the side of a
+ * thread's cell, and the padding in a line of a slab.
+ */
+export const QUAD = 4;
+
+/**
  * For a CPU, after Goto and van de Geijn. The result is a matrix of rows by columns, and vectors run along the columns.
  *
  *             panel: `vectors` vectors wide (NR)

@@ -200,8 +200,9 @@ export class Program {
   /** A new program with these tensors in the place of the weights of their names. They must have the same dtypes and shapes. */
   withWeights(weights: NamedTensors): Program {
     const runner = this.#open("withWeights");
-    const graph = withoutWeights("withWeights", wholeGraph(runner.model), typesOf("withWeights", weights));
-    const constants = new Map(wholeGraph(runner.model).constants);
+    const whole = wholeGraph(runner.model);
+    const graph = withoutWeights("withWeights", whole, typesOf("withWeights", weights));
+    const constants = new Map(whole.constants);
     for (const [name, tensor] of Object.entries(weights)) {
       const data = dataOf(tensor, "withWeights");
       constants.set(name, { ...data, bytes: data.bytes.slice() });

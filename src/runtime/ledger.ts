@@ -44,8 +44,8 @@ export class Ledger {
   readonly capacity: number;
   private readonly spare: SpareMemory;
   private readonly clock: Clock;
-  /** The runs in flight, in the order of their admission. A `Set` would leave its old tables in V8's old generation. */
-  private readonly admitted: Account[] = [];
+  /** The runs in flight, in the order of their admission. */
+  private readonly admitted: Set<Account> = new Set();
   /** The runs that wait to start or to grow, each with what wakes it. */
   private readonly waiting: Map<Account, () => void> = new Map();
   private opened = 0;
@@ -77,7 +77,7 @@ export class Ledger {
     if (account.wantedBytes <= (account.grantedBytes ?? -1)) return true;
     if (!this.hasRoomFor(account)) return false;
     account.grantedBytes = account.wantedBytes;
-    if (!this.admitted.includes(account)) this.admitted.push(account);
+    this.admitted.add(account);
     return true;
   }
 
@@ -90,8 +90,7 @@ export class Ledger {
 
   close(account: Account): void {
     this.recentBytes = Math.max(this.recentBytes, account.wantedBytes);
-    const position = this.admitted.indexOf(account);
-    if (position >= 0) this.admitted.splice(position, 1);
+    this.admitted.delete(account);
     // It has nothing more to ask for.
     account.grantedBytes = account.wantedBytes;
     if (this.waiting.size > 0) {
@@ -107,7 +106,7 @@ export class Ledger {
   }
 
   private hasRoomFor(account: Account): boolean {
-    if (this.admitted.length === 0) return true;
+    if (this.admitted.size === 0) return true;
     // The oldest run never waits, so runs that have grown cannot all wait for each other.
     const [oldest] = this.admitted;
     if (oldest === account) return true;
@@ -126,8 +125,8 @@ export class Ledger {
   /** A run may overtake one that waits, unless such overtakers are all that the waiting one is still waiting for. */
   private wouldStarveAnother(account: Account): boolean {
     const [first] = this.waiting.keys();
-    if (first === undefined || first === account || this.admitted.includes(account)) return false;
-    return this.admitted.every(({ number }) => number > first.number);
+    if (first === undefined || first === account || this.admitted.has(account)) return false;
+    return [...this.admitted].every(({ number }) => number > first.number);
   }
 
   private admitWaiting(): void {

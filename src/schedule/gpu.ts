@@ -24,6 +24,7 @@ import {
 } from "../kernel/kernel.ts";
 import { mergeAxes, simplifyLoops, splitAxes } from "../kernel/loops.ts";
 import { byStride, dominant, nominalPoints, pointsOf } from "../kernel/strides.ts";
+import { QUAD } from "../kernel/tiling.ts";
 import type { Attention } from "./attention.ts";
 import { launchChunks, suitsChunks } from "./attention-chunks.ts";
 import { withContiguousWeights } from "./contraction.ts";
@@ -39,8 +40,6 @@ const [MIN_TILE_SIDE, MIN_TILE_DEPTH] = [8, 8];
 const MAX_ROW_POINTS = 16384;
 /** With fewer queries or keys than this, a tile of attention would be mostly padding. */
 const MIN_QUERIES = 16;
-/** Attention of one query reads its keys by quads. */
-const QUAD = 4;
 
 export const forGpu = (gpu: GpuFeatures): Strategy => ({
   maxOperands: gpu.bindings - OWN_BINDINGS,

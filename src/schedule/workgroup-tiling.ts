@@ -4,14 +4,12 @@ import * as sz from "../graph/size.ts";
 import type { GpuFeatures } from "../image/target.ts";
 import { type ContractionKernel, type Product, sidesOf } from "../kernel/kernel.ts";
 import { pointsOf } from "../kernel/strides.ts";
-import type { WorkgroupTile, WorkgroupTiling } from "../kernel/tiling.ts";
+import { QUAD, type WorkgroupTile, type WorkgroupTiling } from "../kernel/tiling.ts";
 
 type Pair = readonly [number, number];
 
 /** The threads along one side of a workgroup. */
 const [WIDE, NARROW] = [16, 8];
-/** The results along a side of a thread's cell, and the words of padding in a line of a slab. */
-const QUAD = 4;
 /** A large tile reads half as much shared memory for each term, but needs this many workgroups to fill a GPU. */
 const MIN_LARGE_GROUPS = 128;
 /** Slabs are doubled only within this, so that several workgroups still share a core's memory. */

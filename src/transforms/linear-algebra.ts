@@ -14,6 +14,7 @@ import {
   asColumn,
   asRow,
   columnsOf,
+  decomposition,
   derived,
   identity,
   isOnDiagonal,
@@ -44,11 +45,11 @@ const ofMatrix = (forward: (da: Value) => Value, reverse: (cotangent: Value) => 
 const symmetric = (g: Builder, x: Value): Value => ops.mul(g, ops.add(g, x, transposed(g, x)), 0.5);
 const lessTranspose = (g: Builder, x: Value): Value => ops.sub(g, x, transposed(g, x));
 
-/** x = A⁻¹b, where A is `form(a)`, and `unform` is the adjoint of that. */
+/** x = A⁻¹b, where A is `form(a)`, and `form` is its own adjoint. */
 function solution(
   g: Builder,
   x: Value,
-  [form, unform]: readonly ((a: Value) => Value)[],
+  form: (a: Value) => Value,
   solve: (b: Value, isTransposed: boolean) => Value,
 ): Derivative {
   return {
@@ -58,7 +59,7 @@ function solution(
       if (!adjoints.has(cotangent) || adjoints.get(cotangent)?.[0] !== x)
         adjoints.set(cotangent, [x, solve(cotangent, true)]);
       const [, db] = adjoints.get(cotangent) as Value[];
-      return i === 2 ? db : i === 1 ? unform(g.unary("neg", times(g, db, transposed(g, x)))) : undefined;
+      return i === 2 ? db : i === 1 ? form(g.unary("neg", times(g, db, transposed(g, x)))) : undefined;
     },
   };
 }
@@ -70,7 +71,7 @@ const triangular =
   (side: "lower" | "upper"): Rule =>
   (g, x, a) => {
     const keep = (matrix: Value): Value => (side === "lower" ? lower : upper)(g, matrix);
-    return solution(g, x, [keep, keep], (b, isTransposed) =>
+    return solution(g, x, keep, (b, isTransposed) =>
       isTransposed
         ? solveTriangular(g, transposed(g, a), b, side === "lower" ? "upper" : "lower")
         : solveTriangular(g, a, b, side),
@@ -81,9 +82,7 @@ const general =
   (isOfTranspose: boolean): Rule =>
   (g, x, a, _, l, u, order) => {
     const form = (matrix: Value): Value => (isOfTranspose ? transposed(g, matrix) : matrix);
-    return solution(g, x, [form, form], (b, isTransposed) =>
-      solveWith(g, a, [l, u, order], b, isTransposed !== isOfTranspose),
-    );
+    return solution(g, x, form, (b, isTransposed) => solveWith(g, a, [l, u, order], b, isTransposed !== isOfTranspose));
   };
 
 const withGradient = (g: Builder, gradient: Value): Derivative =>
@@ -91,10 +90,6 @@ const withGradient = (g: Builder, gradient: Value): Derivative =>
     (da) => ops.sum(g, ops.mul(g, gradient, da), [-2, -1]),
     (cotangent) => ops.mul(g, gradient, ops.unsqueeze(g, cotangent, [-2, -1])),
   );
-
-/** The results of a decomposition, with their derivatives. */
-const siblings = (g: Builder, names: readonly string[], a: Value, results: readonly Value[]): Value[] =>
-  names.map((name, i) => derived(g, name, results[i], a, ...results));
 
 /** 1 / (xⱼ - xᵢ), and 0 on the diagonal. Equal values give infinities, since their vectors have no derivative. */
 function inverseGaps(g: Builder, x: Value): Value {
@@ -105,7 +100,7 @@ function inverseGaps(g: Builder, x: Value): Value {
 const qr =
   (isQ: boolean): Rule =>
   (g, _, a, ...results) => {
-    const [q, r] = siblings(g, ["Q", "R"], a, results);
+    const [q, r] = decomposition(g, ["Q", "R"], a, results);
     const qt = transposed(g, q);
     const byInverse = (x: Value): Value =>
       transposed(g, solveTriangular(g, transposed(g, r), transposed(g, x), "lower"));
@@ -131,7 +126,7 @@ const qr =
 const singularVectors =
   (isLeft: boolean): Rule =>
   (g, _, a, ...results) => {
-    const [u, s, v] = siblings(g, ["U", "S", "V"], a, results);
+    const [u, s, v] = decomposition(g, ["U", "S", "V"], a, results);
     const [ut, vt, gaps] = [transposed(g, u), transposed(g, v), inverseGaps(g, ops.square(g, s))];
     const weights = (isLeft ? asRow : asColumn)(g, s);
     const own = isLeft ? u : v;
@@ -176,7 +171,7 @@ const RULES: Readonly<Record<string, Rule>> = {
   R: qr(false),
 
   eigenvalues(g, _, a, ...results): Derivative {
-    const [, v] = siblings(g, ["eigenvalues", "eigenvectors"], a, results);
+    const [, v] = decomposition(g, ["eigenvalues", "eigenvectors"], a, results);
     return ofMatrix(
       (da) => ops.sum(g, ops.mul(g, v, times(g, da, v)), -2),
       (dw) => times(g, ops.mul(g, v, asRow(g, dw)), transposed(g, v)),
@@ -193,7 +188,7 @@ const RULES: Readonly<Record<string, Rule>> = {
   U: singularVectors(true),
   V: singularVectors(false),
   S(g, _, a, ...results): Derivative {
-    const [u, , v] = siblings(g, ["U", "S", "V"], a, results);
+    const [u, , v] = decomposition(g, ["U", "S", "V"], a, results);
     return ofMatrix(
       (da) => ops.sum(g, ops.mul(g, u, times(g, da, v)), -2),
       (ds) => times(g, ops.mul(g, u, asRow(g, ds)), transposed(g, v)),

@@ -9,6 +9,7 @@ import { invariant } from "../../error.ts";
 import * as sz from "../../graph/size.ts";
 import { type AttentionKernel, axis } from "../../kernel/kernel.ts";
 import { pointsOf } from "../../kernel/strides.ts";
+import { QUAD } from "../../kernel/tiling.ts";
 import { LOWEST_FLOAT32 } from "../../ops/normalization.ts";
 import type { GpuTarget } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
@@ -21,7 +22,7 @@ import { chunkGrid } from "./attention-chunks.ts";
 import type { Grid, ShaderContext } from "./context.ts";
 import { type Factor, factorOf, type Span } from "./factors.ts";
 import { gridsByLength } from "./long-sums.ts";
-import { QUAD, range, readWords, writeElement, writeWords } from "./memory.ts";
+import { range, readWords, writeElement, writeWords } from "./memory.ts";
 import { type Multiplication, Tile } from "./tile.ts";
 
 /** The most columns of the result in a thread's registers. Further ones are another workgroup's, which makes the scores again. */

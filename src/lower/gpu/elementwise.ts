@@ -14,11 +14,12 @@ import {
   serialAxisOf,
 } from "../../kernel/kernel.ts";
 import { pointsOf, strideAlong } from "../../kernel/strides.ts";
+import { QUAD } from "../../kernel/tiling.ts";
 import type { GpuTarget } from "../../ssa/shader.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { hoist, lowerExpression } from "../expression.ts";
 import { fullWorkgroup, type Grid, type ShaderContext } from "./context.ts";
-import { QUAD, range, readQuad, writeQuad } from "./memory.ts";
+import { range, readQuad, writeQuad } from "./memory.ts";
 import { lowerStore } from "./store.ts";
 
 /** Quads make the code four times as long. That pays for a large kernel that does little but move memory. */

@@ -1,12 +1,12 @@
 /** What multiplies two slabs in shared memory: threads, or a GPU's matrix units. kernel/tiling.ts has the picture and the words. */
 
 import type { MatrixUnits } from "../../image/target.ts";
-import type { WorkgroupTile } from "../../kernel/tiling.ts";
+import { QUAD, type WorkgroupTile } from "../../kernel/tiling.ts";
 import type { SsaBuilder } from "../../ssa/builder.ts";
 import type { GpuTarget, MatrixOperation } from "../../ssa/shader.ts";
 import type { ScalarType, Value } from "../../ssa/ssa.ts";
 import type { ShaderContext } from "./context.ts";
-import { QUAD, range, readWords, writeWords } from "./memory.ts";
+import { range, readWords, writeWords } from "./memory.ts";
 
 /** Sides are numbered: 0 for the rows, and 1 for the columns. */
 export interface Engine {

@@ -1,13 +1,11 @@
 /** Elements of every dtype in memory that has only 32-bit words. Narrow ones are packed, low bits first. */
 
 import { bytesOf, type DType, kindOf } from "../../graph/dtype.ts";
+import { QUAD } from "../../kernel/tiling.ts";
 import type { SsaBuilder, ValueOrLiteral } from "../../ssa/builder.ts";
 import type { Memory, Update } from "../../ssa/shader.ts";
 import type { ScalarType, Value } from "../../ssa/ssa.ts";
 import { fromMemory, registerType, toMemory } from "../numbers.ts";
-
-/** The words in the widest access, and the elements that a thread moves at a time where it can. */
-export const QUAD = 4;
 
 export const wordsIn = (type: ScalarType): number => (type === "i64" || type === "f64" ? 2 : 1);
 

@@ -7,10 +7,11 @@ import { bytesOf } from "../../graph/dtype.ts";
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
 import { type Axis, axis, type Expr, expressionsUnder, loadsUnder, substituteIn } from "../../kernel/kernel.ts";
+import { QUAD } from "../../kernel/tiling.ts";
 import type { Value } from "../../ssa/ssa.ts";
 import { lowerExpression } from "../expression.ts";
 import type { ShaderContext } from "./context.ts";
-import { extract, QUAD, range, readWords } from "./memory.ts";
+import { extract, range, readWords } from "./memory.ts";
 
 export interface Runs {
   /** The nest that counts the runs. */

@@ -2,7 +2,7 @@
 
 import type { Size } from "../../graph/size.ts";
 import * as sz from "../../graph/size.ts";
-import type { WorkgroupTile } from "../../kernel/tiling.ts";
+import { QUAD, type WorkgroupTile } from "../../kernel/tiling.ts";
 import type { GpuTarget } from "../../ssa/shader.ts";
 import type { ScalarType, Value } from "../../ssa/ssa.ts";
 import { abs, less } from "../math/strict.ts";
@@ -10,7 +10,7 @@ import type { ShaderContext } from "./context.ts";
 import { type Engine, engineFor } from "./engines.ts";
 import type { Factor } from "./factors.ts";
 import { atEndOfBlock, moveToTotals } from "./long-sums.ts";
-import { QUAD, range, readWords, writeWords } from "./memory.ts";
+import { range, readWords, writeWords } from "./memory.ts";
 
 /** The rows' factor and the columns', and the length of their sum. */
 export interface Multiplication {

@@ -10,6 +10,7 @@ import {
   asRow,
   batchOf,
   columnsOf,
+  decomposition,
   derived,
   epsilonOf,
   identity,
@@ -67,7 +68,7 @@ export function tallQr(g: Builder, a: Value, isComplete: boolean): [q: Value, r:
   const [[m, n], [unit, scale]] = [a.shape.slice(-2), normalized(g, a)];
   const [whole, triangle] = householder(g, unit, isComplete ? m : n);
   const factors = [ops.narrow(g, whole, -1, 0, n), ops.mul(g, ops.narrow(g, triangle, -2, 0, n), scale)];
-  const [q, r] = ["Q", "R"].map((name, i) => derived(g, name, factors[i], a, ...factors));
+  const [q, r] = decomposition(g, ["Q", "R"], a, factors);
   if (!isComplete || sz.same(m, n)) return [q, r];
   const extra = sz.sub(m, n);
   return [

@@ -109,3 +109,7 @@ export const epsilonOf = ({ dtype }: Value): number => (dtype === "float64" ? 2 
 /** Whether no element's magnitude is beyond `bound`, or NaN. */
 export const isWithin = (g: Builder, x: Value, bound: Value | number): Value =>
   ops.min(g, ops.lessEqual(g, g.unary("abs", x), bound), undefined);
+
+/** The results of a decomposition of `a`. Each has the rule of its name, which may use them all. */
+export const decomposition = (g: Builder, names: readonly string[], a: Value, results: readonly Value[]): Value[] =>
+  names.map((name, i) => derived(g, name, results[i], a, ...results));

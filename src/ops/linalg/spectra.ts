@@ -15,6 +15,7 @@ import {
   asRow,
   chosen,
   columnsOf,
+  decomposition,
   derived,
   diagonalOf,
   epsilonOf,
@@ -54,7 +55,7 @@ export function eigh(g: Builder, a: Value): [eigenvalues: Value, eigenvectors: V
   // Bisection ends beside the eigenvalues of a matrix of zeros, and not on them.
   const greatest = ops.mul(g, scale, ops.max(g, g.unary("abs", unit), [-2, -1], { keepdims: true }));
   const results = [ops.mul(g, values, ops.squeeze(g, greatest, -1)), vectors];
-  return [derived(g, "eigenvalues", results[0], a, ...results), derived(g, "eigenvectors", results[1], a, ...results)];
+  return decomposition(g, ["eigenvalues", "eigenvectors"], a, results) as [Value, Value];
 }
 
 /**
@@ -101,7 +102,7 @@ export function tallSvd(g: Builder, a: Value, isFull: boolean): [u: Value, s: Va
   const [[m, n], [unit, scale]] = [a.shape.slice(-2), normalized(g, a)];
   const found = byBestMethod(g, unit, svdByEigenvectors, svdByJacobi);
   const results = found.with(1, ops.mul(g, found[1], ops.squeeze(g, scale, -1)));
-  const [u, s, v] = ["U", "S", "V"].map((name, i) => derived(g, name, results[i], a, ...results));
+  const [u, s, v] = decomposition(g, ["U", "S", "V"], a, results);
   if (!isFull) return [u, s, v];
   if (g.facts.decide(equal(m, n))) return [g.conform(u, u.shape.with(-1, m), () => ""), s, v];
   const others = ops.narrow(g, householder(g, found[0], m)[0], -1, n, sz.sub(m, n));

@@ -132,8 +132,9 @@ function normOperands(
 
 function axisNorm(name: string, build: typeof ops.layerNorm): (x: TensorLike, options?: LayerNormOptions) => Tensor {
   const step = lift(name, build);
+  const known = { ...NORM_OPTIONS, axis: "any" } as const;
   return (x, options) => {
-    const { axis, ...rest } = optionsOf(name, options, { ...NORM_OPTIONS, axis: "any" });
+    const { axis, ...rest } = optionsOf(name, options, known);
     const [[input], parameters] = normOperands(name, [x], rest);
     return step(input, axis ?? -1, parameters);
   };

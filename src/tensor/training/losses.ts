@@ -42,8 +42,10 @@ function loss<Name extends string = never>(
   };
 }
 
+const distance = (g: Builder, x: Value, y: Value): Value => g.unary("abs", ops.sub(g, x, y));
+
 function huber(g: Builder, x: Value, y: Value, delta: number): Value {
-  const gap = g.unary("abs", ops.sub(g, x, y));
+  const gap = distance(g, x, y);
   return ops.where(
     g,
     ops.less(g, gap, delta),
@@ -51,8 +53,6 @@ function huber(g: Builder, x: Value, y: Value, delta: number): Value {
     ops.mul(g, ops.sub(g, gap, delta / 2), delta),
   );
 }
-
-const distance = (g: Builder, x: Value, y: Value): Value => g.unary("abs", ops.sub(g, x, y));
 
 /** The squared error. */
 export const mseLoss: Loss = loss("mseLoss", (g, x, y) => ops.square(g, ops.sub(g, x, y)));
